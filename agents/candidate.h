@@ -37,6 +37,7 @@ inline constexpr std::string_view kAcceptedOutcome = "accepted";
 inline constexpr std::string_view kCompiledOutcome = "compiled";
 inline constexpr std::string_view kCompileFailedOutcome = "compile_failed";
 inline constexpr std::string_view kRepairOrigin = "repair";
+inline constexpr std::string_view kRecombinationOrigin = "recombination";
 inline constexpr std::string_view kPlainOrigin = "plain";
 
 // A kernel that a language model wrote: as written_kernel.h describes, or a Python file.

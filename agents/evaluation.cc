@@ -39,7 +39,9 @@ void ReportLaunches(const Executable& executable, pb::Evaluation& evaluation) {
 }  // namespace
 
 std::string StrategyText(ProgramGenes genes) {
-  if (PartitionOptionsOf(genes.partition) == PartitionOptions()) genes.partition.clear();
+  if (genes.partition.contains("fuse") && genes.partition["fuse"] == GenesOf({})["fuse"]) {
+    genes.partition.erase("fuse");
+  }
   return ToString(genes);
 }
 

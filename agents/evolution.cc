@@ -53,6 +53,7 @@ void Evolution::Raise(Round round, const pb::Guidance& guidance, std::vector<Dra
   examiner_.Screen(children, round);
   while (RepairFailures()) {
   }
+  if (native_) examiner_.Screen(manager_.Recombine(population_), round);
   if (models_) models_->Finish();
 }
 

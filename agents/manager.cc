@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "agents/alignment.h"
+#include "agents/region_ledger.h"
 #include "base/arithmetic.h"
 #include "base/hash.h"
 #include "strategy/schedule/catalogue.h"
@@ -25,31 +26,56 @@ constexpr double kPartitionMutationChance = 0.05;
 // Estimates this close are ranked partly by chance. Otherwise the changes that the model cannot see
 // at all would always come before those that it thinks a little worse.
 constexpr double kModelDoubt = 0.15;
+constexpr const char* kRecutOrigin = "recut";
 
 bool CutAlike(const ProgramGenes& a, const ProgramGenes& b) {
   return a.partition == b.partition &&
          std::ranges::equal(a.regions, b.regions, {}, &RegionGenes::kind, &RegionGenes::kind);
 }
 
-// Gives each region of `leader` the genes under which that region was measured fastest.
-std::pair<ProgramGenes, std::vector<std::string>> BestOfEachRegion(const Candidate& leader,
-                                                                   const Population& population) {
-  ProgramGenes genes = leader.genes();
-  std::vector<std::string> parents = {leader.id};
-  const int regions = leader.screening.region_ms_size();
-  for (int region = 0; region < regions; ++region) {
-    const Candidate* best = &leader;
-    for (const Candidate* other : population.Ranked()) {
-      if (other->screening.region_ms_size() == regions && CutAlike(other->genes(), genes) &&
-          other->screening.region_ms(region) < best->screening.region_ms(region)) {
-        best = other;
-      }
+// The techniques of the whole program that are one step from `partition`, the likeliest gains
+// first.
+std::vector<Genes> OtherPartitions(const Genes& partition) {
+  std::vector<Genes> others;
+  for (const char* name : {"fold_reductions", "fold_pools", "fold_norms", "materialize",
+                           "separate_epilogues", kHalfIntermediates, "channels_last"}) {
+    Genes& other = others.emplace_back(partition);
+    if (Parameters& fuse = other["fuse"]; fuse.contains(name)) {
+      fuse[name] = fuse[name] == 0 ? 2 : 0;
+    } else if (other.erase(name) == 0) {
+      other[name];
     }
-    if (genes.regions[region] == best->genes().regions[region]) continue;
-    genes.regions[region] = best->genes().regions[region];
-    if (std::ranges::count(parents, best->id) == 0) parents.push_back(best->id);
   }
-  return {genes, parents};
+  return others;
+}
+
+// One region by its time, and each other one by its time beside the slowest. `region_ms` is zero
+// for those that must stay. Twins count as their first.
+std::vector<size_t> RegionsToChange(const std::vector<double>& region_ms, const Cut& cut,
+                                    Random& random) {
+  std::vector<double> together_ms(region_ms.size());
+  for (size_t region = 0; region < region_ms.size(); ++region) {
+    together_ms[cut.FirstTwinOf(region)] += region_ms[region];
+  }
+  std::vector<size_t> regions = {random.Weighted(together_ms)};
+  const double slowest_ms = std::ranges::max(together_ms);
+  for (size_t region = 0; region < together_ms.size(); ++region) {
+    if (region != regions[0] && random.Chance(together_ms[region] / slowest_ms)) {
+      regions.push_back(region);
+    }
+  }
+  return regions;
+}
+
+// Gives twins the same genes, so that they are searched and compiled once.
+ProgramGenes WithTwinsAlike(ProgramGenes genes, const Cut& cut) {
+  if (!std::ranges::equal(genes.regions, cut.program.regions, {}, &RegionGenes::kind, KindOf)) {
+    return genes;
+  }
+  for (size_t region = 0; region < genes.regions.size(); ++region) {
+    genes.regions[region] = genes.regions[cut.FirstTwinOf(region)];
+  }
+  return genes;
 }
 
 }  // namespace
@@ -97,12 +123,12 @@ std::vector<Draft> Manager::Breed(const Population& population, const pb::Guidan
     for (const Candidate& failure : population.all()) parents.push_back(&failure);
     if (parents.empty()) return brood;
   } else {
-    auto [genes, donors] = BestOfEachRegion(*parents.front(), population);
-    Admit({std::move(genes), "recombination", std::move(donors)}, population, brood);
+    Recut(*parents.front(), population, brood);
     for (const Idea& idea : AdvisedIdeas(*parents.front(), guidance)) {
       if (std::ssize(brood) < CeilDiv(options_.population, 3)) Admit(idea, population, brood);
     }
   }
+  const size_t cuts = std::ranges::count(brood, kRecutOrigin, &Draft::origin);
   Random random = RandomFor(round);
   const size_t drafts = kOversampling * options_.population;
   for (size_t i = 0; brood.size() < drafts && i < drafts * kIdeasPerDraft; ++i) {
@@ -110,14 +136,51 @@ std::vector<Draft> Manager::Breed(const Population& population, const pb::Guidan
   }
   // A third go to the GPU whatever the model says, so that it can be shown wrong.
   const size_t count = CompileBudget(options_.population);
-  Shortlist(task_.measured() ? count / 3 : 0, count, random, brood);
+  Shortlist(task_.measured() ? std::max(count / 3, cuts) : 0, count, random, brood);
   return brood;
+}
+
+std::vector<Draft> Manager::Recombine(const Population& population) {
+  std::vector<Draft> brood;
+  const Candidate* leader = population.Leader();
+  if (leader == nullptr) return brood;
+  if (auto best =
+          RegionLedger(task_, translator_, population, *leader).Improvement(options_.noise)) {
+    Admit({best->genes, std::string(kRecombinationOrigin), best->donors}, population, brood);
+  }
+  return brood;
+}
+
+void Manager::Recut(const Candidate& leader, const Population& population,
+                    std::vector<Draft>& brood) {
+  if (leader.written || leader.genes().regions.size() < 2) return;
+  const RegionLedger ledger(task_, translator_, population, leader);
+  const auto is_tried = [&](const Genes& partition) {
+    return std::ranges::any_of(population.all(), [&](const Candidate& each) {
+      return each.genes().partition == partition;
+    });
+  };
+  const Cut& cut = translator_.CutFor(leader.genes().partition);
+  for (const Genes& partition : OtherPartitions(leader.genes().partition)) {
+    if (std::ssize(brood) >= CeilDiv(options_.population, 3)) break;
+    if (is_tried(partition)) continue;
+    const Cut& other = translator_.CutFor(partition);
+    if (&other != &cut && other.keys == cut.keys) continue;
+    const size_t before = brood.size();
+    const Assembly assembly = ledger.Under(partition);
+    Admit({assembly.genes, kRecutOrigin, assembly.donors}, population, brood);
+    if (brood.size() > before && is_tried(brood.back().genes().partition)) brood.pop_back();
+  }
 }
 
 std::vector<Manager::Idea> Manager::StartingIdeas() {
   const Target& target = task_.hardware.target;
-  const std::vector<ProgramGenes> catalogue =
-      SeedGenes(translator_.CutFor({}).program, target, task_.precision);
+  const Cut& cut = translator_.CutFor({});
+  const std::vector<ProgramGenes> catalogue = SeedGenes(cut.program, target, task_.precision);
+  const Cut& folded_cut = translator_.CutFor(
+      GenesOf({.fold_norms = true, .fold_pools = true, .fold_reductions = true}));
+  std::vector<ProgramGenes> folded;
+  if (folded_cut.keys != cut.keys) folded = SeedGenes(folded_cut.program, target, task_.precision);
   std::vector<RetrievedSeed> retrieved;
   if (retriever_ != nullptr) {
     retrieved = retriever_->Seeds(task_.shape, target, std::max(1, options_.seeds * 3 / 8));
@@ -133,9 +196,11 @@ std::vector<Manager::Idea> Manager::StartingIdeas() {
           genes.regions[region] = catalogue.front().regions[region];
         }
       }
+      genes.partition[kOverlapLaunches];
       ideas.push_back({std::move(genes), "history", {}});
     }
     if (i < catalogue.size()) ideas.push_back({catalogue[i], "catalogue", {}});
+    if (i < folded.size()) ideas.push_back({folded[i], "catalogue", {}});
   }
   return ideas;
 }
@@ -201,15 +266,17 @@ ProgramGenes Manager::Mutant(ProgramGenes genes, std::span<const double> region_
   for (size_t region = 0; region < chances.size(); ++region) {
     if (cut.catalogues[region].empty()) chances[region] = 0;
   }
-  if (std::reduce(chances.begin(), chances.end()) <= 0 || random.Chance(kPartitionMutationChance)) {
+  if (std::reduce(chances.begin(), chances.end()) <= 0 ||
+      (!cut.IsLarge() && random.Chance(kPartitionMutationChance))) {
     genes.partition = Mutate(genes.partition, PartitionTechniques(), weights, random);
     return genes;
   }
-  do {
-    const size_t region = random.Weighted(chances);
+  for (const size_t region : RegionsToChange(chances, cut, random)) {
     Genes& own = genes.regions[region].genes;
-    own = Mutate(std::move(own), cut.catalogues[region], weights, random);
-  } while (random.Chance(kFurtherMutationChance));
+    do {
+      own = Mutate(std::move(own), cut.catalogues[region], weights, random);
+    } while (random.Chance(kFurtherMutationChance));
+  }
   return genes;
 }
 
@@ -222,7 +289,10 @@ std::vector<double> Manager::RegionTimes(const Draft& draft) const {
 }
 
 void Manager::Admit(const Idea& idea, const Population& population, std::vector<Draft>& brood) {
-  std::optional<Draft> draft = revisor_.Fit(idea.genes, [&](const std::string& id) {
+  const ProgramGenes genes =
+      idea.origin == "given" ? idea.genes
+                             : WithTwinsAlike(idea.genes, translator_.CutFor(idea.genes.partition));
+  std::optional<Draft> draft = revisor_.Fit(genes, [&](const std::string& id) {
     return population.Find(id) == nullptr && std::ranges::count(brood, id, &Draft::id) == 0;
   });
   if (!draft) return;

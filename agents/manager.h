@@ -33,6 +33,9 @@ class Manager {
   // Up to `options.population` children; fewer once the neighbourhood is used up.
   std::vector<Draft> Breed(const Population& population, const pb::Guidance& guidance, Round round);
 
+  // At most one child, which gives each region the genes under which it has been fastest.
+  std::vector<Draft> Recombine(const Population& population);
+
  private:
   struct Idea {
     ProgramGenes genes;
@@ -40,6 +43,8 @@ class Manager {
     std::vector<std::string> parents;
   };
 
+  // Adds cuts that are one step from the leader's and have not been tried.
+  void Recut(const Candidate& leader, const Population& population, std::vector<Draft>& brood);
   std::vector<Idea> StartingIdeas();
   // One step from `leader` for each technique that the guidance calls for.
   std::vector<Idea> AdvisedIdeas(const Candidate& leader, const pb::Guidance& guidance);

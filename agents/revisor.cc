@@ -8,6 +8,7 @@
 #include "agents/diagnosis.h"
 #include "base/hash.h"
 #include "base/log.h"
+#include "strategy/schedule/catalogue.h"
 #include "strategy/schedule/mutation.h"
 
 namespace sce {
@@ -60,6 +61,17 @@ std::optional<Draft> Revisor::Fit(const ProgramGenes& genes, const IsNew& is_new
     return is_new(draft->id) ? std::optional(std::move(*draft)) : std::nullopt;
   }
   const Refusal& refusal = std::get<Refusal>(planned);
+  if (const Cut& cut = translator_.CutFor(genes.partition); cut.IsLarge()) {
+    // The refused region and its twins go back to their first seed.
+    if (genes.regions.size() != cut.keys.size()) return std::nullopt;
+    const Genes seed = FirstSeedFor({cut.program.regions[refusal.region], cut.program.buffers,
+                                     task_.hardware.target, task_.precision});
+    ProgramGenes reseeded = genes;
+    for (size_t region = 0; region < cut.keys.size(); ++region) {
+      if (cut.keys[region] == cut.keys[refusal.region]) reseeded.regions[region].genes = seed;
+    }
+    return reseeded == genes ? std::nullopt : Fit(reseeded, is_new);
+  }
   const std::string text = ToString(genes);
 
   ProgramGenes shrunk = genes;
@@ -123,7 +135,7 @@ std::vector<Draft> Revisor::Repair(const Population& population, Round round) {
 std::optional<Draft> Revisor::RepairOne(const Candidate& candidate, const Population& population,
                                         const IsNew& is_new) {
   const std::optional<Ailment> ailment = Diagnose(candidate);
-  if (!ailment) return std::nullopt;
+  if (!ailment || translator_.CutFor(candidate.genes().partition).IsLarge()) return std::nullopt;
   const Candidate* leader = population.Leader();
   if (ailment == Ailment::kSpills &&
       (leader == nullptr || candidate.time_ms() > kWorthMendingRatio * leader->time_ms())) {

@@ -33,6 +33,7 @@ const Cut& Translator::CutFor(const Genes& partition) {
     if (cut.options == options) return cut;
   }
   Cut cut{options, Partition(*task_.problem.graph, options), {}};
+  cut.keys = RegionKeys(cut.program);
   for (const Region& region : cut.program.regions) {
     cut.catalogues.push_back(
         TechniquesFor({region, cut.program.buffers, task_.hardware.target, task_.precision}));

@@ -2,6 +2,7 @@
 // what its kernels really do.
 #pragma once
 
+#include <algorithm>
 #include <deque>
 #include <functional>
 #include <span>
@@ -27,6 +28,13 @@ struct Cut {
   PartitionOptions options;
   Program program;
   std::vector<std::vector<TechniqueSpec>> catalogues;
+  std::vector<uint64_t> keys;  // As RegionKeys gives them. Twins are regions with one key.
+
+  size_t FirstTwinOf(size_t region) const {
+    return std::ranges::find(keys, keys[region]) - keys.begin();
+  }
+  // Whether it has too many regions to plan every neighbour of a strategy.
+  bool IsLarge() const { return keys.size() > 12; }
 };
 
 struct Application {

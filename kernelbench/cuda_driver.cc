@@ -34,7 +34,7 @@ Driver::Driver() {
   bind(module_unload, "cuModuleUnload");
   bind(module_get_function, "cuModuleGetFunction");
   bind(function_set_attribute, "cuFuncSetAttribute");
-  bind(launch, "cuLaunchKernel");
+  bind(launch, "cuLaunchKernelEx");
   bind(event_create, "cuEventCreate");
   bind(event_record, "cuEventRecord");
   bind(event_query, "cuEventQuery");

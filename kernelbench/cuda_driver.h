@@ -20,6 +20,20 @@ struct IpcHandle {
   char bytes[64];
 };
 
+struct LaunchAttribute {
+  int id;
+  alignas(8) int value[16];
+};
+struct LaunchConfig {
+  unsigned grid[3];
+  unsigned block[3];
+  unsigned shared_bytes;
+  Stream stream;
+  const LaunchAttribute* attributes;
+  unsigned attribute_count;
+};
+
+inline constexpr LaunchAttribute kProgrammaticStreamSerialization = {6, {1}};
 inline constexpr Result kSuccess = 0;
 inline constexpr int kMaxDynamicSharedBytes = 8;
 inline constexpr int kNonPortableClusterSizeAllowed = 14;
@@ -47,9 +61,7 @@ struct Driver {
   Result (*module_unload)(Module);
   Result (*module_get_function)(Function*, Module, const char* name);
   Result (*function_set_attribute)(Function, int attribute, int value);
-  Result (*launch)(Function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
-                   unsigned block_y, unsigned block_z, unsigned shared_bytes, Stream,
-                   void** parameters, void** extra);
+  Result (*launch)(const LaunchConfig*, Function, void** parameters, void** extra);
   Result (*event_create)(Event*, unsigned flags);
   Result (*event_record)(Event, Stream);
   Result (*event_query)(Event);

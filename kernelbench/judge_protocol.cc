@@ -25,7 +25,8 @@ json EncodeStep(const Step& step) {
           {"blocks", launch.blocks},
           {"threads", launch.threads},
           {"cluster_blocks", launch.cluster_blocks},
-          {"shared_bytes", launch.shared_bytes}};
+          {"shared_bytes", launch.shared_bytes},
+          {"overlaps", launch.overlaps}};
 }
 
 Reason DecodeReason(const json& name) { return ParseReason(name.get<std::string>()).value(); }

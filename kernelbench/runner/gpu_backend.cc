@@ -10,7 +10,7 @@
 namespace sce::runner {
 namespace {
 
-constexpr size_t kMostLoadedModules = 256;
+constexpr size_t kMostLoadedModules = 1024;
 constexpr int kLargestPortableCluster = 8;
 // Several times what the host needs to queue a call.
 constexpr int64_t kWaitUs = 100;
@@ -66,7 +66,9 @@ class GpuBackend : public Backend {
     }
     for (size_t i = 0; i < steps; ++i) {
       if (call.time_steps && i > 0) Record(i);
-      Start(call.launches[i], functions[i], call.offsets);
+      // No launch may begin before the event that its time counts from.
+      Start(call.launches[i], functions[i], call.offsets,
+            call.launches[i].overlaps && i > 0 && !call.time_steps);
     }
     const size_t last = std::max<size_t>(steps, 1);
     Record(last);
@@ -144,16 +146,20 @@ class GpuBackend : public Backend {
     return function;
   }
 
-  void Start(const Launch& launch, cuda::Function function, const std::vector<int64_t>& offsets) {
+  void Start(const Launch& launch, cuda::Function function, const std::vector<int64_t>& offsets,
+             bool overlaps) {
     std::vector<cuda::Address> addresses(launch.buffers.size());
     std::vector<void*> parameters(launch.buffers.size());
     for (size_t i = 0; i < addresses.size(); ++i) {
       addresses[i] = arena_ + offsets.at(launch.buffers[i]);
       parameters[i] = &addresses[i];
     }
-    Check(driver_.launch(function, launch.blocks, 1, 1, launch.threads, 1, 1, launch.shared_bytes,
-                         nullptr, parameters.data(), nullptr),
-          "launching", &launch);
+    const cuda::LaunchConfig config{.grid = {static_cast<unsigned>(launch.blocks), 1, 1},
+                                    .block = {static_cast<unsigned>(launch.threads), 1, 1},
+                                    .shared_bytes = static_cast<unsigned>(launch.shared_bytes),
+                                    .attributes = &cuda::kProgrammaticStreamSerialization,
+                                    .attribute_count = overlaps ? 1U : 0U};
+    Check(driver_.launch(&config, function, parameters.data(), nullptr), "launching", &launch);
   }
 
   void Settle(bool flush, int64_t steps) {
@@ -163,9 +169,10 @@ class GpuBackend : public Backend {
                     .count = flush ? settings_.flush_bytes / kSettleWordBytes : 0,
                     .wait_cycles = (kWaitUs + kWaitPerStepUs * steps) * settings_.cycles_per_us};
     void* parameter = &args;
-    Check(driver_.launch(settle_, settings_.settle_blocks, 1, 1, settings_.settle_threads, 1, 1, 0,
-                         nullptr, &parameter, nullptr),
-          "flushing L2");
+    const cuda::LaunchConfig config{
+        .grid = {static_cast<unsigned>(settings_.settle_blocks), 1, 1},
+        .block = {static_cast<unsigned>(settings_.settle_threads), 1, 1}};
+    Check(driver_.launch(&config, settle_, &parameter, nullptr), "flushing L2");
   }
 
   void Record(size_t event) { Check(driver_.event_record(events_[event], nullptr), "timing"); }

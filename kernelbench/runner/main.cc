@@ -52,7 +52,8 @@ Call ParseCall(const json& request) {
                              .blocks = launch.at("blocks"),
                              .threads = launch.at("threads"),
                              .cluster_blocks = launch.at("cluster_blocks"),
-                             .shared_bytes = launch.at("shared_bytes")});
+                             .shared_bytes = launch.at("shared_bytes"),
+                             .overlaps = launch.value("overlaps", false)});
   }
   return call;
 }

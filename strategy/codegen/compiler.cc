@@ -5,14 +5,18 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <atomic>
 #include <condition_variable>
+#include <future>
 #include <mutex>
 #include <optional>
 #include <set>
+#include <thread>
 
 #include "base/files.h"
 #include "base/hash.h"
 #include "base/paths.h"
+#include "strategy/codegen/assembly.h"
 #include "strategy/codegen/cache_trim.h"
 #include "strategy/codegen/device_headers.h"
 #include "strategy/codegen/host_compiler.h"
@@ -159,26 +163,37 @@ std::variant<CompiledKernel, CompileFailure> Compiler::Compile(const KernelSourc
 
 std::variant<CompiledProgram, CompileFailure> Compiler::Compile(const ProgramPlan& plan,
                                                                 Backend backend) {
-  CompiledProgram program{.executable = {.buffers = plan.program.buffers}};
-  for (size_t i = 0; i < plan.regions.size(); ++i) {
-    program.kernels.emplace_back();
-    if (const auto* fallback = std::get_if<FallbackRegion>(&plan.program.regions.at(i))) {
-      program.executable.steps.emplace_back(*fallback);
-    }
-    for (const KernelPlan& kernel : plan.regions[i].kernels) {
-      const KernelSource source = EmitKernel(kernel, plan.program.buffers);
-      auto outcome = Compile(source, plan.target, backend);
-      if (auto* failure = std::get_if<CompileFailure>(&outcome)) return std::move(*failure);
-      const CompiledKernel& compiled =
-          program.kernels.back().emplace_back(std::get<CompiledKernel>(std::move(outcome)));
-      program.executable.steps.emplace_back(Launch{.binary = compiled.binary,
-                                                   .entry = source.entry,
-                                                   .buffers = source.buffers,
-                                                   .blocks = kernel.blocks,
-                                                   .threads = kernel.threads,
-                                                   .cluster_blocks = kernel.cluster_blocks,
-                                                   .shared_bytes = kernel.shared_bytes,
-                                                   .resources = compiled.resources});
+  std::vector<KernelSource> sources;
+  for (const RegionPlan& region : plan.regions) {
+    for (const KernelPlan& kernel : region.kernels)
+      sources.push_back(EmitKernel(kernel, plan.program.buffers));
+  }
+  std::vector<std::variant<CompiledKernel, CompileFailure>> outcomes(sources.size());
+  std::atomic<size_t> next = 0;
+  const auto work = [&] {
+    for (size_t i = next++; i < sources.size(); i = next++)
+      outcomes[i] = Compile(sources[i], plan.target, backend);
+  };
+  // A whole model has far more kernels than a generation has children.
+  constexpr size_t kKernelsPerThread = 8;
+  std::vector<std::future<void>> helpers(std::min<size_t>(sources.size() / kKernelsPerThread,
+                                                          std::thread::hardware_concurrency() / 2));
+  for (std::future<void>& helper : helpers) helper = std::async(std::launch::async, work);
+  work();
+  for (std::future<void>& helper : helpers) helper.get();
+
+  CompiledProgram program{.executable = Assemble(plan, sources)};
+  auto outcome = outcomes.begin();
+  auto step = program.executable.steps.begin();
+  for (const RegionPlan& region : plan.regions) {
+    std::vector<CompiledKernel>& kernels = program.kernels.emplace_back();
+    while (kernels.size() < region.kernels.size()) {
+      if (auto* failure = std::get_if<CompileFailure>(&*outcome)) return std::move(*failure);
+      auto* launch = std::get_if<Launch>(&*step++);
+      if (launch == nullptr) continue;
+      kernels.push_back(std::get<CompiledKernel>(std::move(*outcome++)));
+      launch->binary = kernels.back().binary;
+      launch->resources = kernels.back().resources;
     }
   }
   return program;

@@ -47,7 +47,7 @@ class Compiler {
   std::variant<CompiledKernel, CompileFailure> Compile(const KernelSource& source,
                                                        const Target& target, Backend backend);
 
-  // Emits and compiles every kernel of the plan, one after another.
+  // Emits and compiles every kernel of the plan; of a large plan, several at a time.
   std::variant<CompiledProgram, CompileFailure> Compile(const ProgramPlan& plan, Backend backend);
 
  private:

@@ -14,7 +14,7 @@
 namespace sce::codegen {
 namespace {
 
-BufferUses UsesOf(const KernelPlan& plan, std::span<const Buffer> buffers) {
+BufferUses UsesOf(const KernelPlan& plan, std::span<const Buffer> buffers, bool by_position) {
   BufferUses uses;
   const auto note_loads = [&](const Expr& expr) {
     for (const Expr& load : Collect(expr, Op::kLoad)) uses[load->id].read = true;
@@ -31,13 +31,14 @@ BufferUses UsesOf(const KernelPlan& plan, std::span<const Buffer> buffers) {
     uses[binding.buffer].bound = true;
     taken.insert(binding.name);
   }
+  int position = 0;
   for (auto& [id, use] : uses) {
     if (id < 0 || id >= std::ssize(buffers)) {
       throw std::logic_error(
           fmt::format("a plan for {} uses buffer {} of {}", plan.skeleton, id, buffers.size()));
     }
     use.buffer = &buffers[id];
-    use.member = Identifier(use.buffer->name);
+    use.member = by_position ? fmt::format("buffer{}", position++) : Identifier(use.buffer->name);
     while (!taken.insert(use.member).second) use.member += "_buffer";
   }
   return uses;
@@ -87,7 +88,7 @@ namespace sce {
 
 KernelSource EmitKernel(const KernelPlan& plan, std::span<const Buffer> buffers,
                         const std::string& suffix) {
-  const codegen::BufferUses uses = codegen::UsesOf(plan, buffers);
+  const codegen::BufferUses uses = codegen::UsesOf(plan, buffers, suffix.empty());
   const bool wide = codegen::NeedsWideIndex(plan, uses);
   const size_t scope_end = plan.skeleton.rfind(':');
   KernelSource source{.entry =
@@ -129,6 +130,7 @@ KernelSource EmitKernel(const KernelPlan& plan, std::span<const Buffer> buffers,
   // Launch bounds do not tell the optimizer this, and with it many range checks fold away.
   text += fmt::format("  const int thread = thread_index();\n  SCE_ASSUME(thread < {});\n",
                       plan.threads);
+  if (plan.awaits_previous) text += "  if (!await_previous_kernel()) return;\n";
   text += fmt::format(
       "  sce::{}<Config>(Config::Args{{{}}});\n}}\n\n}}  // namespace sce::generated{}\n",
       plan.skeleton, fmt::join(arguments, ", "), suffix);

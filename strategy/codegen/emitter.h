@@ -16,6 +16,7 @@ struct KernelSource {
 };
 
 // `suffix` ends the names of the entry point and of its namespace, for kernels that share a file.
+// Without one, buffers are named by position, so that identical regions have the same source.
 // Throws std::logic_error if the plan is malformed.
 KernelSource EmitKernel(const KernelPlan& plan, std::span<const Buffer> buffers,
                         const std::string& suffix = "");

@@ -30,6 +30,7 @@ nlohmann::json StepToJson(const Step& step) {
           {"threads", launch.threads},
           {"cluster_blocks", launch.cluster_blocks},
           {"shared_bytes", launch.shared_bytes},
+          {"overlaps", launch.overlaps},
           {"registers", launch.resources.registers},
           {"spill_bytes", launch.resources.spill_bytes},
           {"stack_bytes", launch.resources.stack_bytes}};
@@ -50,15 +51,15 @@ Step StepFromJson(const nlohmann::json& step, size_t buffers) {
                           BufferListFromJson(step.at("reads"), buffers),
                           BufferListFromJson(step.at("writes"), buffers)};
   }
-  return Launch{
-      .binary = step.at("binary").get<std::string>(),
-      .entry = step.at("entry"),
-      .buffers = BufferListFromJson(step.at("buffers"), buffers),
-      .blocks = step.at("blocks"),
-      .threads = step.at("threads"),
-      .cluster_blocks = step.at("cluster_blocks"),
-      .shared_bytes = step.at("shared_bytes"),
-      .resources = {step.at("registers"), step.at("spill_bytes"), step.at("stack_bytes")}};
+  return Launch{.binary = step.at("binary").get<std::string>(),
+                .entry = step.at("entry"),
+                .buffers = BufferListFromJson(step.at("buffers"), buffers),
+                .blocks = step.at("blocks"),
+                .threads = step.at("threads"),
+                .cluster_blocks = step.at("cluster_blocks"),
+                .shared_bytes = step.at("shared_bytes"),
+                .resources = {step.at("registers"), step.at("spill_bytes"), step.at("stack_bytes")},
+                .overlaps = step.value("overlaps", false)};
 }
 
 Buffer BufferFromJson(const nlohmann::json& buffer) {

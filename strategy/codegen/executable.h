@@ -26,6 +26,8 @@ struct Launch {
   int cluster_blocks = 1;  // Also compiled into the cubin, so a plain launch is enough.
   int64_t shared_bytes = 0;
   KernelResources resources;
+  // It may begin before the previous kernel has ended, and itself waits for that one.
+  bool overlaps = false;
 };
 
 using Step = std::variant<Launch, FallbackRegion>;

@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include "strategy/ir/half_intermediates.h"
+
 namespace sce::codegen {
 namespace {
 
@@ -42,6 +44,8 @@ Expr CoordinatePart(const Expr& condition, bool outcome) {
 
 bool NeedsDataGuard(const Expr& branch, const Expr& condition, const BufferUses& uses) {
   if (!condition->uses_data) return false;
+  // Loading the wide value regardless would be safe, but would undo the saving.
+  if (condition->name == kIsEscape) return !Equal(branch, condition->args[0]);
   const RiskyLoads risky(branch, uses);
   if (risky.hashes().empty()) return false;
   // What the condition itself loads, whatever its outcome, has been loaded already.

@@ -6,6 +6,7 @@
 
 #include "base/paths.h"
 #include "base/text.h"
+#include "strategy/codegen/assembly.h"
 #include "strategy/codegen/device_headers.h"
 #include "strategy/codegen/emitter.h"
 
@@ -38,9 +39,9 @@ std::string LaunchCalls(const Executable& executable) {
     if (launch == nullptr) return "  return cudaErrorNotSupported;";
     calls += fmt::format(
         "  launcher.launch({}, {{/*blocks=*/{}, /*threads=*/{}, /*shared_bytes=*/{}, "
-        "/*cluster_blocks=*/{}}}",
+        "/*cluster_blocks=*/{}, /*overlaps=*/{}}}",
         launch->entry, launch->blocks, launch->threads, launch->shared_bytes,
-        launch->cluster_blocks);
+        launch->cluster_blocks, launch->overlaps);
     for (const int id : launch->buffers) calls += fmt::format(", {}", id);
     calls += ");\n";
   }
@@ -50,30 +51,21 @@ std::string LaunchCalls(const Executable& executable) {
 }  // namespace
 
 ProgramSource EmitProgram(const ProgramPlan& plan) {
-  ProgramSource program{.executable = {plan.program.buffers}, .target = plan.target};
   // Every header comes first, so that the generated part stands together at the end.
+  std::string includes;
   std::string kernels;
-  int count = 0;
+  std::vector<KernelSource> sources;
   for (size_t i = 0; i < plan.regions.size(); ++i) {
-    if (const auto* fallback = std::get_if<FallbackRegion>(&plan.program.regions[i])) {
-      program.executable.steps.emplace_back(*fallback);
-    }
     for (const KernelPlan& kernel : plan.regions[i].kernels) {
-      const KernelSource source =
-          EmitKernel(kernel, plan.program.buffers, fmt::format("_{}", count++));
-      const size_t includes_end = source.text.find("\n\n") + 1;
-      program.text += source.text.substr(0, includes_end);
-      kernels += fmt::format("\n// Region {}.{}", i, source.text.substr(includes_end));
-      program.executable.steps.emplace_back(Launch{.entry = source.entry,
-                                                   .buffers = source.buffers,
-                                                   .blocks = kernel.blocks,
-                                                   .threads = kernel.threads,
-                                                   .cluster_blocks = kernel.cluster_blocks,
-                                                   .shared_bytes = kernel.shared_bytes});
+      sources.push_back(
+          EmitKernel(kernel, plan.program.buffers, fmt::format("_{}", sources.size())));
+      const std::string& text = sources.back().text;
+      const size_t includes_end = text.find("\n\n") + 1;
+      includes += text.substr(0, includes_end);
+      kernels += fmt::format("\n// Region {}.{}", i, text.substr(includes_end));
     }
   }
-  program.text += kernels;
-  return program;
+  return {includes + kernels, Assemble(plan, sources), plan.target};
 }
 
 std::string ForNvcc(const ProgramSource& program, const std::vector<std::string>& more_headers) {

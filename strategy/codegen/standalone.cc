@@ -28,15 +28,16 @@ std::string StrategyComment(const ProgramPlan& plan) {
   return text;
 }
 
-std::string HeaderComment(const ProgramPlan& plan, std::string_view title) {
+std::string HeaderComment(const ProgramPlan& plan, const std::vector<Buffer>& buffers,
+                          std::string_view title) {
   constexpr std::array<std::string_view, 4> kRoles = {"input", "output", "scratch", "scratch"};
   std::string text =
       CommentLine(std::string(title)) + CommentLine("") + StrategyComment(plan) + CommentLine("");
   text += CommentLine(
       "sce_launch, at the end of this file, takes these device buffers, each aligned to 256 "
       "bytes:");
-  for (size_t i = 0; i < plan.program.buffers.size(); ++i) {
-    const Buffer& buffer = plan.program.buffers[i];
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    const Buffer& buffer = buffers[i];
     text += CommentLine(fmt::format("  {:>2}  {:<7}  {} {}[{}]", i,
                                     kRoles.at(static_cast<size_t>(buffer.role)),
                                     NameOf(buffer.type), buffer.name, buffer.elements));
@@ -47,7 +48,8 @@ std::string HeaderComment(const ProgramPlan& plan, std::string_view title) {
 }  // namespace
 
 std::string EmitStandalone(const ProgramPlan& plan, std::string_view title) {
-  return HeaderComment(plan, title) + ForNvcc(EmitProgram(plan), {}) +
+  const ProgramSource program = EmitProgram(plan);
+  return HeaderComment(plan, program.executable.buffers, title) + ForNvcc(program, {}) +
          "\nextern \"C\" cudaError_t sce_launch(void* const* buffers, cudaStream_t stream) {\n"
          "  return sce::tuned::launch(buffers, stream);\n}\n";
 }

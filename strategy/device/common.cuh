@@ -205,6 +205,20 @@ SCE_DEVICE void arrive_named(int id, int threads) {
 }
 #endif
 
+// The first call of a kernel that may be launched while the one before it still runs. It waits
+// until that one's writes are visible, and lets the next launch begin. It always gives true, which
+// no compiler can know: a kernel that branches on it has no load moved above the wait.
+SCE_DEVICE bool await_previous_kernel() {
+#if SCE_SM >= 90 && defined(__CUDA_ARCH__)
+  uint64_t clock;
+  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents; mov.u64 %0, %%clock64;"
+               : "=l"(clock)::"memory");
+  return clock != ~uint64_t{0};
+#else
+  return true;
+#endif
+}
+
 SCE_DEVICE int lane_index() { return static_cast<uint32_t>(thread_index()) % kWarpSize; }
 SCE_DEVICE int warp_index() { return static_cast<uint32_t>(thread_index()) / kWarpSize; }
 

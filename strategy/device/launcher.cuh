@@ -13,6 +13,7 @@ class Launcher {
     unsigned threads;
     int shared_bytes;
     int cluster_blocks;
+    bool overlaps;  // It may begin before the previous kernel has ended.
   };
 
   // `probe` has a launch bound above 32 only where the code that this GPU runs has the kernels.
@@ -43,8 +44,12 @@ class Launcher {
     }
     if (status_ != cudaSuccess) return;
     void* arguments[] = {const_cast<void**>(buffers_ + numbers)..., nullptr};
-    status_ = cudaLaunchKernel(kernel, shape.blocks, shape.threads, arguments, shape.shared_bytes,
-                               stream_);
+    cudaLaunchAttribute overlap{};
+    overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    overlap.val.programmaticStreamSerializationAllowed = 1;
+    const cudaLaunchConfig_t config{shape.blocks, shape.threads, size_t(shape.shared_bytes),
+                                    stream_,      &overlap,      shape.overlaps ? 1u : 0u};
+    status_ = cudaLaunchKernelExC(&config, reinterpret_cast<const void*>(kernel), arguments);
   }
 
   cudaError_t status() const { return status_; }

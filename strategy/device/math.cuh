@@ -127,6 +127,18 @@ template <class T> SCE_DEVICE T round_to_float16(T x) { return widen(narrow<Half
 template <class T> SCE_DEVICE T round_to_bfloat16(T x) { return widen(narrow<BFloat16>(x)); }
 // clang-format on
 
+// See strategy/ir/half_intermediates.h.
+SCE_DEVICE bool is_escape(float x) { return x != x; }
+
+// Keys whose unsigned order is that of maximum(), so NaN is last. Zero stands for no value.
+SCE_DEVICE uint32_t to_ordered_bits(float x) {
+  const int32_t bits = bit_cast<int32_t>(x);
+  return x != x ? 0xffffffffu : bits ^ (bits >> 31 | 0x80000000u);
+}
+SCE_DEVICE float from_ordered_bits(int32_t key) {
+  return key == 0 ? -infinity() : bit_cast<float>(key ^ (~key >> 31 | 0x80000000u));
+}
+
 // Integer division by zero gives zero: both sides of a selection are evaluated, and must not trap.
 template <class T>
 SCE_DEVICE T trunc_divide(T a, T b) {

@@ -94,6 +94,9 @@ Interval BoundsOf(const Expr& index);
 
 // How `index` moves when coordinate `id` grows by one, if that is the same everywhere.
 std::optional<int64_t> StrideAlong(const Expr& index, int id);
+// Whether `index` provably stays the same along each aligned run of `length` values of coordinate
+// `id`.
+bool IsConstantInRuns(const Expr& index, int id, int64_t length);
 // A number that divides every value of `index`; 0 if it is always zero.
 int64_t DivisorOf(const Expr& index);
 

@@ -170,4 +170,15 @@ int64_t DivisorOf(const Expr& index) {
   }
 }
 
+bool IsConstantInRuns(const Expr& index, int id, int64_t length) {
+  constexpr int kWithinRun = 1 << 20;  // No region has so many coordinates.
+  const Expr split = Rewrite(index, [&](const Expr& node) -> Expr {
+    if (node->op != Op::kVar || node->id != id) return nullptr;
+    const Expr run = Var(id, (node->integer + length - 1) / length);
+    return Binary(Op::kAdd, Binary(Op::kMul, run, IndexConst(length)),
+                  Var(kWithinRun, std::min(length, node->integer)));
+  });
+  return !UsesVar(split, kWithinRun);
+}
+
 }  // namespace sce

@@ -6,9 +6,11 @@
 #include <cctype>
 #include <set>
 
+#include "base/hash.h"
 #include "strategy/ir/fusion/attention.h"
 #include "strategy/ir/fusion/coordinates.h"
 #include "strategy/ir/fusion/grouping.h"
+#include "strategy/ir/fusion/layout.h"
 #include "strategy/ir/graph_json.h"
 #include "strategy/ir/lowering/lower.h"
 
@@ -30,7 +32,8 @@ class BufferTable {
 
   int BufferOf(int stage) {
     if (!numbers_.contains(stage)) {
-      Add(stage, fmt::format("temporary{}", temporaries_++), BufferRole::kScratch);
+      Add(stage, fmt::format("temporary{}", temporaries_++),
+          stages_[stage].kind == StageKind::kFolded ? BufferRole::kZeroed : BufferRole::kScratch);
     }
     return numbers_[stage];
   }
@@ -65,17 +68,6 @@ class BufferTable {
   int temporaries_ = 0;
 };
 
-void RenumberBuffers(Region& region, BufferTable& table) {
-  const std::function<Expr(const Expr&)> rule = [&](const Expr& node) -> Expr {
-    if (node->op != Op::kLoad) return nullptr;
-    return Load(table.BufferOf(node->id), node->type, Rewrite(node->args[0], rule));
-  };
-  TransformExpressions(region, [&](const Expr& expr) { return Rewrite(expr, rule); });
-  for (std::vector<Store>* stores : StoreListsOf(region)) {
-    for (Store& store : *stores) store.buffer = table.BufferOf(store.buffer);
-  }
-}
-
 FallbackRegion DescribeFallback(const Operation& operation, const Pipeline& pipeline,
                                 BufferTable& table) {
   std::map<int, BufferView> views;
@@ -96,9 +88,8 @@ FallbackRegion DescribeFallback(const Operation& operation, const Pipeline& pipe
   return region;
 }
 
-std::vector<Group> CanonicalGroups(const Pipeline& pipeline,
-                                   const std::vector<Placement>& placements,
-                                   const PartitionOptions& options) {
+std::vector<Group> CanonicalGroups(Pipeline& pipeline, const std::vector<Placement>& placements,
+                                   PartitionOptions& options) {
   std::vector<Group> groups = GroupStages(pipeline, placements, options);
   std::set<int> kept(pipeline.outputs.begin(), pipeline.outputs.end());
   for (Group& group : groups) {
@@ -118,20 +109,44 @@ std::vector<Group> CanonicalGroups(const Pipeline& pipeline,
 Program Partition(const Graph& graph, const PartitionOptions& options) {
   lowering::Pipeline pipeline = lowering::Lower(graph);
   const std::vector<lowering::Placement> placements = PlaceStages(pipeline, options);
+  Program program{.cut = options};
+  program.cut.channels_last = options.channels_last && PutChannelsLast(pipeline, placements);
   InlineStages(pipeline, placements);
   lowering::BufferTable table(graph, pipeline);
-  Program program;
-  for (lowering::Group& group : lowering::CanonicalGroups(pipeline, placements, options)) {
+  for (lowering::Group& group : lowering::CanonicalGroups(pipeline, placements, program.cut)) {
     if (std::holds_alternative<FallbackRegion>(group.region)) {
       const Operation& operation = graph.operations[pipeline.stages[group.stage].operation];
       group.region = DescribeFallback(operation, pipeline, table);
     } else {
-      RenumberBuffers(group.region, table);
+      lowering::RenumberBuffers(group.region, [&](int stage) { return table.BufferOf(stage); });
     }
     program.regions.push_back(std::move(group.region));
   }
   program.buffers = table.buffers();
   return program;
+}
+
+std::vector<uint64_t> RegionKeys(const Program& program) {
+  std::vector<uint64_t> keys;
+  for (Region region : program.regions) {
+    std::vector<int> used;
+    Program alone;
+    lowering::RenumberBuffers(region, [&](int id) {
+      const auto number = static_cast<int>(std::ranges::find(used, id) - used.begin());
+      if (number == std::ssize(used)) {
+        used.push_back(id);
+        alone.buffers.push_back({.type = program.buffers[id].type});
+      }
+      return number;
+    });
+    // An expression's text can be exponentially longer than the expression.
+    lowering::TransformExpressions(region, [](const Expr& expr) {
+      return IntConst(static_cast<int64_t>(expr->hash), DType::kI64);
+    });
+    alone.regions.push_back(std::move(region));
+    keys.push_back(StableHash(ToString(alone)));
+  }
+  return keys;
 }
 
 std::vector<std::string> FallbackOps(const Program& program) {

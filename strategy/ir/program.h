@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "strategy/ir/partition_options.h"
 #include "strategy/ir/region.h"
 
 namespace sce {
@@ -28,6 +29,8 @@ struct Program {
   // The graph's inputs in order, then its outputs in order, then intermediates.
   std::vector<Buffer> buffers;
   std::vector<Region> regions;
+  // How it was cut, less the options that are off by default and changed nothing.
+  PartitionOptions cut;
 };
 
 }  // namespace sce

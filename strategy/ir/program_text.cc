@@ -23,7 +23,11 @@ std::string Line(std::string_view label, const Expr& expr) {
 std::string Lines(std::string_view label, const std::vector<Store>& stores) {
   std::string text;
   for (const Store& store : stores) {
-    text += Line(fmt::format("{}{}({})", label, store.buffer, ToString(store.offset)), store.value);
+    constexpr std::array<std::string_view, 4> kFolds = {"", "fold sum ", "fold max ",
+                                                        "fold moments "};
+    text += Line(fmt::format("{}{}{}({})", kFolds.at(static_cast<size_t>(store.fold)), label,
+                             store.buffer, ToString(store.offset)),
+                 store.value);
     text += Line("  guard", store.guard);
   }
   return text;

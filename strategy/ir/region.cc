@@ -1,5 +1,6 @@
 #include "strategy/ir/region.h"
 
+#include <algorithm>
 #include <limits>
 #include <set>
 
@@ -72,6 +73,12 @@ std::vector<int> BuffersWritten(const Region& region) {
   }
   for (const Store& store : Decompose(region).stores) buffers.insert(store.buffer);
   return {buffers.begin(), buffers.end()};
+}
+
+const Store* FoldOf(const std::vector<Store>& stores) {
+  const auto found =
+      std::ranges::find_if(stores, [](const Store& store) { return store.fold != Fold::kNone; });
+  return found == stores.end() ? nullptr : &*found;
 }
 
 RowRegion SoftmaxRows(const std::vector<int64_t>& outer, int64_t length, const Expr& score,

@@ -2,7 +2,6 @@
 
 #include <array>
 
-#include "strategy/schedule/snap.h"
 #include "strategy/schedule/typical_regions.h"
 
 namespace sce {
@@ -28,37 +27,9 @@ std::vector<Genes> SeedsFor(const ScheduleContext& context) {
   return scheduler ? scheduler->seeds(context) : std::vector<Genes>();
 }
 
-std::vector<TechniqueSpec> PartitionTechniques() {
-  return {{.name = "fuse",
-           .group = GeneGroup::kFusion,
-           .relieves = Bound::kMemory,
-           .summary =
-               "Keeps intermediates out of memory: pointwise work joins its neighbours, reductions "
-               "over the same rows share a kernel, and attention is one region. A contraction's "
-               "pointwise input is written out when "
-               "that is cheaper (materialize=0), always (1) or only when it is costly (2).",
-           .parameters = {{"pointwise", {0, 1}},
-                          {"reductions", {0, 1}},
-                          {"attention", {0, 1}},
-                          {"materialize", {0, 1, 2}}},
-           .required = true}};
-}
-
-PartitionOptions PartitionOptionsOf(const Genes& genes) {
-  std::vector<std::string> repairs;
-  const Parameters fuse = SnapGenes(genes, PartitionTechniques(), GenesOf({}), repairs).at("fuse");
-  return {.fuse_pointwise = fuse.at("pointwise") != 0,
-          .fuse_reductions = fuse.at("reductions") != 0,
-          .fuse_attention = fuse.at("attention") != 0,
-          .materialize_prologue = static_cast<MaterializePrologue>(fuse.at("materialize"))};
-}
-
-Genes GenesOf(const PartitionOptions& options) {
-  return {{"fuse",
-           {{"pointwise", options.fuse_pointwise ? 1 : 0},
-            {"reductions", options.fuse_reductions ? 1 : 0},
-            {"attention", options.fuse_attention ? 1 : 0},
-            {"materialize", static_cast<int64_t>(options.materialize_prologue)}}}};
+Genes FirstSeedFor(const ScheduleContext& context) {
+  const std::vector<Genes> seeds = SeedsFor(context);
+  return seeds.empty() ? Genes() : seeds.front();
 }
 
 std::vector<CatalogueSection> Catalogue(const Target& target) {

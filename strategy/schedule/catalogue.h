@@ -14,14 +14,18 @@ namespace sce {
 // Nothing for a FallbackRegion.
 std::optional<Scheduler> SchedulerFor(const Region& region);
 
-// As they apply to one region, in its scheduler's order. Both are empty for a FallbackRegion.
+// As they apply to one region, in its scheduler's order. All are empty for a FallbackRegion.
 std::vector<TechniqueSpec> TechniquesFor(const ScheduleContext& context);
 std::vector<Genes> SeedsFor(const ScheduleContext& context);
+Genes FirstSeedFor(const ScheduleContext& context);
 
 // The techniques that decide where a program is cut. What genes leave out has its default.
 std::vector<TechniqueSpec> PartitionTechniques();
 PartitionOptions PartitionOptionsOf(const Genes& genes);
 Genes GenesOf(const PartitionOptions& options);
+// Two of them leave the cut as it is, and are applied by Resolve.
+inline constexpr const char* kHalfIntermediates = "half_intermediates";
+inline constexpr const char* kOverlapLaunches = "overlap_launches";
 
 struct CatalogueSection {
   std::string kind;  // "partition", or a kind of region.

@@ -82,6 +82,8 @@ struct KernelPlan {
   int min_blocks_per_sm = 1;
   int cluster_blocks = 1;
   int64_t shared_bytes = 0;  // All shared memory is dynamic.
+  bool awaits_previous =
+      false;  // Its launch may overlap the previous kernel, and the next one's it.
   WorkEstimate work;
 };
 
@@ -98,6 +100,7 @@ enum class RefusalReason : uint8_t { kSharedMemory, kRegisters, kLaunchLimit, kU
 struct Refusal {
   RefusalReason reason;
   std::string detail;
+  size_t region = 0;  // Of a whole program, the first that is refused.
 };
 
 }  // namespace sce

@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <limits>
 
+#include "strategy/ir/half_intermediates.h"
 #include "strategy/schedule/catalogue.h"
+#include "strategy/schedule/clearing.h"
 #include "strategy/schedule/plan_hash.h"
 #include "strategy/schedule/snap.h"
 
@@ -39,8 +41,7 @@ Genes GenesForRegion(const ProgramGenes& genes, const ScheduleContext& context, 
   }
   if (match != nullptr) return *match;
   if (genes.regions.empty()) return {};
-  const std::vector<Genes> seeds = SeedsFor(context);
-  return seeds.empty() ? Genes() : seeds.front();
+  return FirstSeedFor(context);
 }
 
 void AppendBuffers(std::vector<Buffer>& added, size_t region, std::vector<Buffer>& buffers) {
@@ -50,6 +51,17 @@ void AppendBuffers(std::vector<Buffer>& added, size_t region, std::vector<Buffer
       buffer.name += fmt::format("_{}", region);
     buffers.push_back(buffer);
   }
+}
+
+bool OverlapLaunches(ProgramPlan& plan) {
+  constexpr int kFirstSm = 90;
+  size_t launches = 0;
+  for (const RegionPlan& region : plan.regions) launches += region.kernels.size();
+  if (plan.target.sm < kFirstSm || launches < 2) return false;
+  for (RegionPlan& region : plan.regions) {
+    for (KernelPlan& kernel : region.kernels) kernel.awaits_previous = true;
+  }
+  return true;
 }
 
 }  // namespace
@@ -70,23 +82,31 @@ Resolution ResolveRegion(const ScheduleContext& context, const Genes& genes) {
 ProgramResolution Resolve(const Program& program, const ProgramGenes& genes, const Target& target,
                           Precision precision) {
   ProgramPlan plan{.target = target, .program = program};
-  plan.realised.partition =
-      SnapGenes(genes.partition, PartitionTechniques(), GenesOf({}), plan.repairs);
+  const Genes asked = SnapGenes(genes.partition, PartitionTechniques(), GenesOf({}), plan.repairs);
+  plan.realised.partition = GenesOf(program.cut);
+  if (asked.contains(kHalfIntermediates) && precision == Precision::kTf32 &&
+      HalveIntermediates(plan.program)) {
+    plan.realised.partition[kHalfIntermediates];
+  }
   std::map<std::string_view, int> seen;
   for (size_t i = 0; i < program.regions.size(); ++i) {
-    const ScheduleContext context{program.regions[i], plan.program.buffers, target, precision};
+    const ScheduleContext context{plan.program.regions[i], plan.program.buffers, target, precision};
     const std::string_view kind = KindOf(context.region);
     const auto located = [&](const std::string& text) {
       return fmt::format("region {} ({}): {}", i, kind, text);
     };
     Resolution resolution = ResolveRegion(context, GenesForRegion(genes, context, seen[kind]++));
     if (const auto* refusal = std::get_if<Refusal>(&resolution))
-      return Refusal{refusal->reason, located(refusal->detail)};
+      return Refusal{refusal->reason, located(refusal->detail), i};
 
     RegionPlan& region = plan.regions.emplace_back(std::get<RegionPlan>(std::move(resolution)));
     AppendBuffers(region.new_buffers, i, plan.program.buffers);
     plan.realised.regions.push_back({std::string(kind), region.realised});
     for (const std::string& repair : region.repairs) plan.repairs.push_back(located(repair));
+  }
+  GatherClearing(plan);
+  if (asked.contains(kOverlapLaunches) && OverlapLaunches(plan)) {
+    plan.realised.partition[kOverlapLaunches];
   }
   plan.hash = PlanHash(plan);
   return plan;
@@ -101,12 +121,17 @@ std::vector<ProgramGenes> SeedGenes(const Program& program, const Target& target
                                     Precision precision) {
   std::vector<std::vector<Genes>> seeds;
   size_t count = 1;
+  const std::vector<uint64_t> keys = RegionKeys(program);
   for (const Region& region : program.regions) {
-    seeds.push_back(SeedsFor({region, program.buffers, target, precision}));
+    const size_t twin = std::ranges::find(keys, keys[seeds.size()]) - keys.begin();
+    seeds.push_back(twin < seeds.size() ? seeds[twin]
+                                        : SeedsFor({region, program.buffers, target, precision}));
     if (seeds.back().empty()) seeds.back().emplace_back();
     count = std::max(count, seeds.back().size());
   }
-  std::vector<ProgramGenes> programs(count, {.partition = GenesOf({})});
+  Genes partition = GenesOf(program.cut);
+  partition[kOverlapLaunches];
+  std::vector<ProgramGenes> programs(count, {.partition = partition});
   for (size_t i = 0; i < count; ++i) {
     for (size_t r = 0; r < seeds.size(); ++r) {
       programs[i].regions.push_back(

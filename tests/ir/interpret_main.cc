@@ -1,10 +1,11 @@
 // Lowers graphs and runs them, for the Python tests to compare with PyTorch.
 //
-// Each line of standard input is "FUSE_POINTWISE FUSE_REDUCTIONS PROLOGUE HOW FOLDER". HOW is 0 for
-// the interpreter. Otherwise it seeds a random strategy whose kernels are emulated, with a planted
-// indexing fault if it is negative. The folder has graph.json and, to run it, the buffers input0,
-// input1, ... as float64. The outputs are written likewise, and the regions as program.txt. One
-// line of JSON answers.
+// Each line of standard input is "FUSE_POINTWISE FUSE_REDUCTIONS PROLOGUE TECHNIQUES HOW FOLDER".
+// TECHNIQUES are the whole program's others, between commas, with "tf32" for that class. HOW is 0
+// for the interpreter. Otherwise it seeds a random strategy whose kernels are emulated, with a
+// planted indexing fault if it is negative. The folder has graph.json and, to run it, the buffers
+// input0, input1, ... as float64. The outputs are written likewise, and the regions as program.txt.
+// One line of JSON answers.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -13,6 +14,7 @@
 #include <iostream>
 
 #include "base/files.h"
+#include "base/text.h"
 #include "strategy/ir/partition.h"
 #include "strategy/ir/work.h"
 #include "strategy/schedule/catalogue.h"
@@ -24,13 +26,14 @@ namespace sce {
 namespace {
 
 // For each region, a few random steps away from one of its seeds.
-ProgramPlan RandomPlan(const Program& program, uint64_t seed) {
+ProgramPlan RandomPlan(const Program& program, const Genes& partition, uint64_t seed) {
+  const Precision precision = partition.contains("tf32") ? Precision::kTf32 : Precision::kStrict;
   Random random(seed);
   const Target target = FindTarget(seed % 4 == 0 ? "sm_86" : "h100");
   while (true) {
-    ProgramGenes genes;
+    ProgramGenes genes{partition};
     for (const Region& region : program.regions) {
-      const ScheduleContext context{region, program.buffers, target, Precision::kStrict};
+      const ScheduleContext context{region, program.buffers, target, precision};
       const std::vector<Genes> seeds = SeedsFor(context);
       Genes own = seeds.at(random.Below(seeds.size()));
       for (size_t steps = random.Below(6); steps > 0; --steps) {
@@ -38,7 +41,7 @@ ProgramPlan RandomPlan(const Program& program, uint64_t seed) {
       }
       genes.regions.push_back({std::string(KindOf(region)), own});
     }
-    ProgramResolution resolution = Resolve(program, genes, target, Precision::kStrict);
+    ProgramResolution resolution = Resolve(program, genes, target, precision);
     if (auto* plan = std::get_if<ProgramPlan>(&resolution)) return std::move(*plan);
   }
 }
@@ -63,7 +66,7 @@ void PlantFault(ProgramPlan& plan) {
   }
 }
 
-void RunOnFiles(const Program& program, size_t inputs, int how,
+void RunOnFiles(const Program& program, const Genes& partition, size_t inputs, int how,
                 const std::filesystem::path& folder) {
   test::Memory memory;
   for (const Buffer& buffer : program.buffers) memory.emplace_back(buffer.elements, std::nan(""));
@@ -76,7 +79,7 @@ void RunOnFiles(const Program& program, size_t inputs, int how,
   if (how == 0) {
     test::Interpret(program, memory);
   } else {
-    ProgramPlan plan = RandomPlan(program, std::abs(how));
+    ProgramPlan plan = RandomPlan(program, partition, std::abs(how));
     WriteFileAtomically(folder / "program.txt", ToString(program) + ToString(plan.realised));
     if (how < 0) PlantFault(plan);
     memory = test::Emulated(plan, memory);
@@ -89,12 +92,12 @@ void RunOnFiles(const Program& program, size_t inputs, int how,
   }
 }
 
-std::string Answer(const PartitionOptions& options, int how, const std::filesystem::path& folder) {
+std::string Answer(const Genes& partition, int how, const std::filesystem::path& folder) {
   const Graph graph = ParseGraph(ReadFile(folder / "graph.json"));
-  const Program program = Partition(graph, options);
+  const Program program = Partition(graph, PartitionOptionsOf(partition));
   WriteFileAtomically(folder / "program.txt", ToString(program));
   if (exists(folder / "input0") && FallbackOps(program).empty()) {
-    RunOnFiles(program, graph.inputs.size(), how, folder);
+    RunOnFiles(program, partition, graph.inputs.size(), how, folder);
   }
   std::vector<std::string_view> kinds;
   std::vector<std::string_view> calls;
@@ -116,14 +119,18 @@ std::string Answer(const PartitionOptions& options, int how, const std::filesyst
 int main() {
   sce::PartitionOptions options;
   int prologue = 0;
+  std::string techniques;
   int how = 0;
   std::string folder;
-  while (std::cin >> options.fuse_pointwise >> options.fuse_reductions >> prologue >> how &&
+  while (std::cin >> options.fuse_pointwise >> options.fuse_reductions >> prologue >> techniques >>
+             how &&
          std::getline(std::cin >> std::ws, folder)) {
     options.fuse_attention = options.fuse_reductions;
     options.materialize_prologue = static_cast<sce::MaterializePrologue>(prologue);
+    sce::Genes partition = sce::GenesOf(options);
+    for (const std::string_view name : sce::Split(techniques, ',')) partition[std::string(name)];
     try {
-      std::cout << sce::Answer(options, how, folder) << '\n' << std::flush;
+      std::cout << sce::Answer(partition, how, folder) << '\n' << std::flush;
     } catch (const std::exception& error) {
       std::cout << "failed: " << error.what() << '\n' << std::flush;
     }

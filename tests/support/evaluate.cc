@@ -1,4 +1,5 @@
 // Functions are written from their definitions here, and share nothing with math.cuh.
+#include <bit>
 #include <cmath>
 #include <map>
 #include <stdexcept>
@@ -17,6 +18,11 @@ double Remainder(double a, double b) {
   return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
 int64_t Whole(double x) { return std::abs(x) < 0x1p63 ? static_cast<int64_t>(x) : 0; }
+
+double FromOrderedBits(double stored) {
+  const auto key = static_cast<uint32_t>(Whole(stored));
+  return key == 0 ? -INFINITY : std::bit_cast<float>(key >> 31 != 0 ? key ^ 1U << 31 : ~key);
+}
 
 double CallFunction(const std::string& name, Arguments arguments) {
 #define FUNCTION(name, value)                         \
@@ -59,6 +65,8 @@ double CallFunction(const std::string& name, Arguments arguments) {
       FUNCTION("bitwise_xor", Whole(a[0]) ^ Whole(a[1])),
       FUNCTION("shift_left", std::ldexp(a[0], Whole(a[1]))),
       FUNCTION("shift_right", std::floor(std::ldexp(a[0], -Whole(a[1])))),
+      FUNCTION("is_escape", std::isnan(a[0])),
+      FUNCTION("from_ordered_bits", FromOrderedBits(a[0])),
       FUNCTION("fma", a[0] * a[1] + a[2]),
       FUNCTION("round_to_float16", RoundTo(DType::kF16, a[0])),
       FUNCTION("round_to_bfloat16", RoundTo(DType::kBF16, a[0])),

@@ -1,5 +1,7 @@
 #include "tests/support/interpreter.h"
 
+#include <algorithm>
+#include <bit>
 #include <cmath>
 #include <numeric>
 #include <stdexcept>
@@ -79,6 +81,13 @@ void ForEachTap(const WindowAxes& axes, const Point& output, bool transposed, co
   });
 }
 
+// What Fold::kMax leaves in a slot that held `stored`.
+int32_t LargerKey(double stored, float value) {
+  const auto bits = std::bit_cast<uint32_t>(value);
+  const uint32_t key = std::isnan(value) ? ~0U : std::signbit(value) ? ~bits : bits | 1U << 31;
+  return static_cast<int32_t>(std::max(key, static_cast<uint32_t>(static_cast<int32_t>(stored))));
+}
+
 struct RegionInterpreter {
   std::span<const Buffer> buffers;
   Memory& memory;
@@ -94,9 +103,28 @@ struct RegionInterpreter {
       if (store.guard && Evaluate(store.guard, point, inputs, memory) == 0) continue;
       const DType type = buffers[store.buffer].type;
       const double value = Evaluate(store.value, point, inputs, memory);
-      memory.at(store.buffer)
-          .at(static_cast<int64_t>(Evaluate(store.offset, point, inputs, memory))) =
-          type == DType::kF32 ? value : RoundTo(type, value);
+      const auto at = static_cast<int64_t>(Evaluate(store.offset, point, inputs, memory));
+      std::vector<double>& values = memory.at(store.buffer);
+      switch (store.fold) {
+        case Fold::kNone:
+          values.at(at) = type == DType::kF32 ? value : RoundTo(type, value);
+          break;
+        case Fold::kSum:
+          values.at(at) += value;
+          break;
+        case Fold::kMax:
+          values.at(at) = LargerKey(values.at(at), static_cast<float>(value));
+          break;
+        case Fold::kMoments:
+          values.at(2 * at) += value;
+          values.at(2 * at + 1) += value * value;
+      }
+    }
+  }
+
+  void BeginFold(const std::vector<Store>& stores) const {
+    if (const Store* fold = FoldOf(stores)) {
+      std::ranges::fill(memory.at(fold->buffer), 0);
     }
   }
 
@@ -146,6 +174,7 @@ struct RegionInterpreter {
   }
 
   void operator()(const ContractRegion& product) const {
+    BeginFold(product.stores);
     const auto tabulate = [&](const Expr& operand, int64_t rows) {
       std::vector<double> values;
       ForEachPoint({}, {product.batch, rows, product.k}, [&](const Point& point) {
@@ -165,6 +194,7 @@ struct RegionInterpreter {
   }
 
   void operator()(const ConvRegion& conv) const {
+    BeginFold(conv.stores);
     const WindowAxes& axes = conv.axes;
     const int64_t depth = conv.in_channels / conv.groups;
     // Both tables have the channel last, so that the inner loop is a plain dot product.

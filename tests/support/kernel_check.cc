@@ -140,7 +140,7 @@ ProgramPlan PlanOf(const Program& program, const RegionPlan& only_region,
     for (const CompiledKernel& kernel : kernels) context += "\nsource: " + kernel.source.string();
   }
 
-  const std::vector<Buffer>& buffers = plan.program.buffers;
+  const std::vector<Buffer>& buffers = compiled.executable.buffers;
   Memory expected = DrawMemory(plan.program, options);
   std::vector<Bytes> bytes = StartingBytes(buffers, expected);
   const std::vector<std::span<std::byte>> views(bytes.begin(), bytes.end());
@@ -167,12 +167,13 @@ Memory Emulated(const ProgramPlan& plan, const Memory& memory) {
   if (const auto* failed = std::get_if<CompileFailure>(&outcome)) {
     throw std::runtime_error(failed->log);
   }
-  std::vector<Bytes> bytes = StartingBytes(plan.program.buffers, memory);
+  const Executable& executable = std::get<CompiledProgram>(outcome).executable;
+  std::vector<Bytes> bytes = StartingBytes(executable.buffers, memory);
   const std::vector<std::span<std::byte>> views(bytes.begin(), bytes.end());
-  const EmulationResult result = Emulate(std::get<CompiledProgram>(outcome).executable, views, {});
+  const EmulationResult result = Emulate(executable, views, {});
   if (result.status != EmulationStatus::kDone) throw std::runtime_error(result.message);
   Memory after;
-  for (const Buffer& buffer : plan.program.buffers) {
+  for (const Buffer& buffer : executable.buffers) {
     after.push_back(Decode(buffer.type, bytes[after.size()]));
   }
   return after;

@@ -44,6 +44,17 @@ def _sce_warn(reason: str) -> None:
         warnings.warn(f"PyTorch runs this call, since {reason}", stacklevel=3)
 
 
+class _SceLaunchConfig(ctypes.Structure):
+    """The driver's CUlaunchConfig."""
+
+    _fields_ = (
+        ("shape", ctypes.c_uint * 7),
+        ("stream", ctypes.c_void_p),
+        ("attributes", ctypes.c_void_p),
+        ("attribute_count", ctypes.c_uint),
+    )
+
+
 class _SceKernels:
     """Compiles CUDA source with PyTorch's NVRTC, and launches it on the current stream."""
 
@@ -201,5 +212,8 @@ class _SceKernels:
     def _launch(self, function: Any, step: Any, buffers: list[torch.Tensor], stream: Any) -> None:
         pointers = [ctypes.c_void_p(buffers[number].data_ptr()) for number in step["buffers"]]
         arguments = (ctypes.c_void_p * len(pointers))(*map(ctypes.addressof, pointers))
+        programmatic_stream_serialization = 6
+        attribute = (ctypes.c_uint64 * 9)(programmatic_stream_serialization, 1)
         shape = (step["blocks"], 1, 1, step["threads"], 1, 1, step["shared_bytes"])
-        self._call("cuLaunchKernel", function, *shape, stream, arguments, None)
+        config = _SceLaunchConfig(shape, stream, ctypes.addressof(attribute), step["overlaps"])
+        self._call("cuLaunchKernelEx", ctypes.byref(config), function, arguments, None)

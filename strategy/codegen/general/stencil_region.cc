@@ -165,10 +165,11 @@ class RegionStenciller {
   }
 
   void Write(const std::vector<Store>& stores) {
-    for (const auto& [buffer, offset, value, guard] : stores) {
-      Line((guard ? "if (" + StencilOf(guard) + ") " : "") + fmt::format("a.b{}[", buffer) +
-           StencilOf(offset) + fmt::format("] = narrow<{}>(", TypeName(buffers_[buffer].type)) +
-           StencilOf(value) + ");");
+    for (const Store& store : stores) {
+      Line((store.guard ? "if (" + StencilOf(store.guard) + ") " : "") +
+           fmt::format("a.b{}[", store.buffer) + StencilOf(store.offset) +
+           fmt::format("] = narrow<{}>(", TypeName(buffers_[store.buffer].type)) +
+           StencilOf(store.value) + ");");
     }
   }
 

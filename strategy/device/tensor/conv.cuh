@@ -5,7 +5,7 @@
 // write it to shared memory as 16-bit planes. A tap is then only an offset into those planes.
 #pragma once
 
-#include "strategy/device/tensor/conv_store.cuh"
+#include "strategy/device/tensor/conv_fold.cuh"
 #include "strategy/device/tensor/job_queue.cuh"
 #include "strategy/device/tensor/operand_format.cuh"
 
@@ -245,10 +245,15 @@ class Conv {
 
       const int slab = (job.row_tile * Config::kRowBlocks + row_block) * 4 + warp % 4;
       if (slab >= Config::kSlabs) return;
-      SCE_UNROLL
-      for (int run = 0; run < Config::kRuns; ++run) {
-        shared.stores[warp].write(args, job, slab, Config::run_start(first_run + run),
-                                  sums.sums[run]);
+      if constexpr (Config::kWrites) {
+        SCE_UNROLL
+        for (int run = 0; run < Config::kRuns; ++run) {
+          shared.stores[warp].write(args, job, slab, Config::run_start(first_run + run),
+                                    sums.sums[run]);
+        }
+      }
+      if constexpr (Config::kFold != kNoFold) {
+        fold_slab<Config>(args, job, slab, first_run, sums, shared.stores[warp]);
       }
     });
   }

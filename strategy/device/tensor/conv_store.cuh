@@ -41,6 +41,14 @@ struct SlabOutputs {
            output.h < Config::kOutputH;
   }
 
+  // The output number `along` from a unit on, counting every width phase. False if there is none.
+  SCE_DEVICE bool locate_lane(int first_unit, uint32_t along, Position& output) const {
+    const Position at = halo_position<Config>(first_unit + along / Config::kWidthPhases);
+    const bool inside = locate(at, output);
+    output.w += along % Config::kWidthPhases;
+    return inside && at.w < Config::kTileW && output.w < Config::kOutputW;
+  }
+
   SCE_DEVICE bool has(int i) const {
     return Config::kBundleOutputs % Config::kSlabChannels == 0 ||
            first + i < Config::kBundleOutputs;
@@ -65,6 +73,8 @@ class StoreByColumns {
     }
   }
 
+  SCE_DEVICE TurningTile& tile() { return tile_; }
+
  private:
   SCE_DEVICE void write_tile(const typename Config::Args& args, const SlabOutputs<Config>& outputs,
                              int first_unit) const {
@@ -72,11 +82,8 @@ class StoreByColumns {
     SCE_NO_UNROLL
     for (uint32_t pass = 0; pass < kPhases; ++pass) {
       const uint32_t along = 32 * pass + lane_index();
-      const Position at = halo_position<Config>(first_unit + along / kPhases);
       Position to;
-      const bool inside = outputs.locate(at, to);
-      to.w += along % kPhases;
-      if (!inside || at.w >= Config::kTileW || to.w >= Config::kOutputW) continue;
+      if (!outputs.locate_lane(first_unit, along, to)) continue;
       SCE_UNROLL
       for (int i = 0; i < Config::kSlabChannels; ++i) {
         const float sum[1] = {tile_.values[i * kPhases + along % kPhases][along / kPhases]};

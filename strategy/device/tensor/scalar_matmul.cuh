@@ -2,7 +2,7 @@
 // cores cannot: integers, float64, older chips, and values that a 16-bit format would spoil.
 #pragma once
 
-#include "strategy/device/common.cuh"
+#include "strategy/device/tensor/fold.cuh"
 
 namespace sce::tensor {
 
@@ -125,6 +125,15 @@ class ScalarMatmul {
       const Index column = left + place<kColumns>(x, i % kColumns);
       if (row < Config::kM && column < Config::kN) {
         Config::write(args, batch, row, column, split, sums[i / kColumns][i % kColumns]);
+      }
+    }
+    if constexpr (Config::kFold != kNoFold) {
+      SCE_UNROLL
+      for (int i = 0; i < kRows; ++i) {
+        fold_row<Config, kColumns, kSide>(
+            args, batch, top + place<kRows>(y, i),
+            [&](int j) { return left + place<kColumns>(x, j); },
+            [&](int j) { return sums[i][j][0]; });
       }
     }
   }

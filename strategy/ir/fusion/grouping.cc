@@ -4,6 +4,7 @@
 #include <set>
 
 #include "strategy/ir/fusion/coordinates.h"
+#include "strategy/ir/fusion/folding.h"
 #include "strategy/ir/fusion/join.h"
 
 namespace sce::lowering {
@@ -51,16 +52,29 @@ bool TooLarge(const Region& region) {
          BuffersWritten(region).size() > kMaxStores || BuffersRead(region).size() > kMaxBuffersRead;
 }
 
+// Such as the counter of each batch norm of a model.
+bool IsScalar(const Region& region) {
+  const auto* map = std::get_if<MapRegion>(&region);
+  return map != nullptr && Volume(map->extents) == 1;
+}
+
 class Grouper {
  public:
-  Grouper(const Pipeline& pipeline, const PartitionOptions& options)
-      : pipeline_(pipeline), options_(options), writers_(pipeline.stages.size()) {}
+  Grouper(Pipeline& pipeline, const std::vector<Placement>& placements,
+          const PartitionOptions& options)
+      : pipeline_(pipeline),
+        options_(options),
+        used_(options),
+        folder_(pipeline, placements),
+        writers_(pipeline.stages.size()) {
+    used_.fold_norms = used_.fold_pools = used_.fold_reductions = false;
+  }
 
   void Add(Region region, int stage, bool apart) {
+    if (!folded_.contains(stage)) FoldIntoSomeGroup(region, stage);
+    if (folded_.contains(stage)) region = folded_.at(stage);
     SimplifyCoordinates(region);
-    std::set<int> needs;
-    for (int buffer : BuffersRead(region))
-      needs.insert(writers_[buffer].begin(), writers_[buffer].end());
+    std::set<int> needs = WritersFor(region);
     const std::vector<int> written = BuffersWritten(region);
     int host = JoinSomeGroup(region, stage, needs);
     if (host < 0) {
@@ -74,6 +88,8 @@ class Grouper {
     if (apart) closed_[host] = true;
     for (int buffer : written) writers_[buffer].insert(host);
   }
+
+  const PartitionOptions& used() const { return used_; }
 
   std::vector<Group> InRunningOrder() {
     std::vector<Group> ordered;
@@ -96,13 +112,38 @@ class Grouper {
   }
 
  private:
+  std::set<int> WritersFor(const Region& region) const {
+    std::set<int> writers;
+    for (int buffer : BuffersRead(region))
+      writers.insert(writers_[buffer].begin(), writers_[buffer].end());
+    return writers;
+  }
+
+  void FoldIntoSomeGroup(const Region& region, int stage) {
+    if (!options_.fold_norms && !options_.fold_pools && !options_.fold_reductions) return;
+    std::set<int> needs = WritersFor(region);
+    for (const int host : std::set(needs)) {
+      std::optional<Folding> folding = folder_.Plan(groups_[host].region, stage);
+      if (!folding || !(options_.*folding->option) || WaitsFor(needs, host)) continue;
+      used_.*folding->option = true;
+      StoreListsOf(groups_[host].region)[0]->push_back(folding->store);
+      pipeline_.stages.push_back(folding->buffer);
+      writers_.push_back({host});
+      folded_.merge(folding->finish);
+      needs.erase(host);
+      needs_[host].merge(needs);
+      return;
+    }
+  }
+
   // Tries the groups that it reads from, latest first, then recent ones. Returns -1 if none fits.
   int JoinSomeGroup(const Region& region, int stage, const std::set<int>& needs) {
     std::vector<int> hosts(needs.rbegin(), needs.rend());
     const auto count = static_cast<int>(groups_.size());
-    for (int host = count - 1; host >= std::max(count - kSiblingDistance, 0); --host) {
-      if (!needs.contains(host) && groups_[host].region.index() == region.index())
-        hosts.push_back(host);
+    for (int host = count - 1; host >= 0; --host) {
+      const Region& other = groups_[host].region;
+      const bool near = host >= count - kSiblingDistance || (IsScalar(region) && IsScalar(other));
+      if (near && !needs.contains(host) && other.index() == region.index()) hosts.push_back(host);
     }
     for (int host : hosts) {
       if (!MayJoin(host, region, stage)) continue;
@@ -116,6 +157,7 @@ class Grouper {
 
   bool MayJoin(int host, const Region& region, int stage) const {
     if (closed_[host]) return false;
+    if (options_.separate_epilogues && IsContraction(groups_[host].region)) return false;
     if (std::holds_alternative<RowRegion>(region) && !options_.fuse_reductions) return false;
     const Stage& guest = pipeline_.stages[stage];
     return options_.fuse_pointwise || guest.kind == StageKind::kView ||
@@ -137,8 +179,11 @@ class Grouper {
     return false;
   }
 
-  const Pipeline& pipeline_;
-  PartitionOptions options_;
+  Pipeline& pipeline_;
+  const PartitionOptions options_;
+  PartitionOptions used_;
+  const Folder folder_;
+  std::map<int, MapRegion> folded_;  // What is left of the stages that have been folded.
   std::vector<Group> groups_;
   std::vector<std::set<int>> needs_;  // For each group, those that must run before it.
   std::vector<bool> closed_;
@@ -159,10 +204,10 @@ void DropUnreadStores(std::vector<Group>& groups, const std::vector<int>& output
 
 }  // namespace
 
-std::vector<Group> GroupStages(const Pipeline& pipeline, const std::vector<Placement>& placements,
-                               const PartitionOptions& options) {
-  Grouper grouper(pipeline, options);
-  for (int id = 0; id < std::ssize(pipeline.stages); ++id) {
+std::vector<Group> GroupStages(Pipeline& pipeline, const std::vector<Placement>& placements,
+                               PartitionOptions& options) {
+  Grouper grouper(pipeline, placements, options);
+  for (int id = 0; id < std::ssize(placements); ++id) {
     if (placements[id] == Placement::kUnused || placements[id] == Placement::kInlined) continue;
     for (Region& region : RegionsOf(pipeline, id)) {
       grouper.Add(std::move(region), id, placements[id] == Placement::kStoredApart);
@@ -170,6 +215,9 @@ std::vector<Group> GroupStages(const Pipeline& pipeline, const std::vector<Place
   }
   std::vector<Group> groups = grouper.InRunningOrder();
   DropUnreadStores(groups, pipeline.outputs);
+  options = grouper.used();
+  options.separate_epilogues &=
+      std::ranges::any_of(groups, [](const Group& group) { return IsContraction(group.region); });
   return groups;
 }
 

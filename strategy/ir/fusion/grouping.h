@@ -13,8 +13,9 @@ struct Group {
 };
 
 // The stages must have been inlined. The groups are in an order in which they can run, and store
-// only what an output or a later group needs.
-std::vector<Group> GroupStages(const Pipeline& pipeline, const std::vector<Placement>& placements,
-                               const PartitionOptions& options);
+// only what an output or a later group needs. Each fold adds a stage, and the options for folds and
+// epilogues are switched off where they change nothing.
+std::vector<Group> GroupStages(Pipeline& pipeline, const std::vector<Placement>& placements,
+                               PartitionOptions& options);
 
 }  // namespace sce::lowering

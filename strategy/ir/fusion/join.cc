@@ -1,54 +1,12 @@
 #include "strategy/ir/fusion/join.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "strategy/ir/fusion/coordinates.h"
+#include "strategy/ir/fusion/cover.h"
 
 namespace sce::lowering {
 namespace {
-
-// How an offset covers a buffer: each of its elements once, by the digits of a number.
-struct Cover {
-  struct Digit {
-    int coordinate;
-    int64_t stride;  // Negative where the dimension is flipped.
-  };
-  std::vector<Digit> digits;  // By falling size of stride.
-  std::vector<int> unused;    // The coordinates that the offset ignores.
-};
-
-std::optional<Cover> CoverOf(const Expr& offset, const Shape& extents, int64_t elements) {
-  if (offset->uses_data || BoundsOf(offset).min != 0) return std::nullopt;
-  Cover cover;
-  for (int i = 0; i < std::ssize(extents); ++i) {
-    const std::optional<int64_t> stride = StrideAlong(offset, i);
-    if (!stride) return std::nullopt;
-    if (*stride != 0) cover.digits.push_back({i, *stride});
-    if (*stride == 0 && extents[i] > 1) cover.unused.push_back(i);
-  }
-  std::ranges::sort(cover.digits, std::greater(),
-                    [](auto& digit) { return std::abs(digit.stride); });
-  int64_t rest = elements;
-  for (const Cover::Digit& digit : cover.digits) {
-    if (std::abs(digit.stride) * extents[digit.coordinate] != rest) return std::nullopt;
-    rest = std::abs(digit.stride);
-  }
-  return rest == 1 ? std::optional(cover) : std::nullopt;
-}
-
-// The coordinates at which the covering offset equals `offset`. Unused ones are zero.
-Coords Invert(const Cover& cover, const Shape& extents, const Expr& offset) {
-  Shape radices;
-  for (const Cover::Digit& digit : cover.digits) radices.push_back(extents[digit.coordinate]);
-  const Coords values = Unflatten(offset, radices);
-  Coords coords(extents.size(), 0);
-  for (size_t i = 0; i < values.size(); ++i) {
-    coords[cover.digits[i].coordinate] =
-        cover.digits[i].stride > 0 ? values[i] : radices[i] - 1 - values[i];
-  }
-  return coords;
-}
 
 // A load of the guest and the host's store that it was matched with by construction. The
 // simplifier need not be able to see again that they are equal.
@@ -67,7 +25,7 @@ Expr Forward(const Expr& expr, const Coords& coords, const std::vector<Store>& i
     if (node->op != Op::kLoad || !std::ranges::binary_search(written, node->id)) return nullptr;
     const Expr offset = Rewrite(node->args[0], rule);
     for (const Store& store : in_hand) {
-      if (store.buffer != node->id) continue;
+      if (store.buffer != node->id || store.fold != Fold::kNone) continue;
       const bool pivotal =
           Equal(node->args[0], pivot.load_offset) && Equal(store.offset, pivot.store_offset);
       if (pivotal || Equal(offset, store.offset)) return store.value;
@@ -121,22 +79,6 @@ std::optional<Region> JoinAlongRows(Region host, const MapRegion& guest, const E
   return AddStore(host, 1, guest.stores[0], coords, {load->args[0], store_offset});
 }
 
-int64_t PointsOf(const Region& host, size_t list) {
-  if (const auto* map = std::get_if<MapRegion>(&host)) return Volume(map->extents);
-  if (const auto* row = std::get_if<RowRegion>(&host)) {
-    return Volume(row->outer) * (list == 0 ? 1 : Volume(row->reduced));
-  }
-  if (const auto* scan = std::get_if<ScanRegion>(&host)) return Volume(scan->outer) * scan->length;
-  if (const auto* product = std::get_if<ContractRegion>(&host)) {
-    return product->batch * product->m * product->n;
-  }
-  const auto* conv = std::get_if<ConvRegion>(&host);
-  const auto* window = std::get_if<WindowRegion>(&host);
-  int64_t points = conv ? conv->batch * conv->out_channels : window->batch * window->channels;
-  for (const WindowAxis& axis : conv ? conv->axes : window->axes) points *= axis.output;
-  return points;
-}
-
 std::optional<Region> JoinMap(Region host, const MapRegion& guest, std::span<const Stage> stages) {
   const std::vector<std::vector<Store>*> lists = StoreListsOf(host);
   for (size_t list = lists.size(); list-- > 0;) {
@@ -170,7 +112,7 @@ bool ShareALoad(const Expr& expr, const Region& region) {
   return false;
 }
 
-// Two maps over the same data read it once.
+// Two maps over the same data read it once. Two of one element each share a launch.
 std::optional<Region> JoinSiblingMap(Region host, const MapRegion& guest) {
   MapRegion& map = std::get<MapRegion>(host);
   const std::optional<Shape> fine = CommonRefinement(map.extents, guest.extents);
@@ -178,8 +120,10 @@ std::optional<Region> JoinSiblingMap(Region host, const MapRegion& guest) {
   Recoordinate(host, Coarsen(CoordsOf(*fine), *fine, map.extents));
   map.extents = *fine;
   const Coords coords = Coarsen(CoordsOf(*fine), *fine, guest.extents);
-  if (!ShareALoad(SubstituteVars(guest.stores[0].value, ExprsOf(coords)), host))
+  if (Volume(*fine) > 1 &&
+      !ShareALoad(SubstituteVars(guest.stores[0].value, ExprsOf(coords)), host)) {
     return std::nullopt;
+  }
   return AddStore(host, 0, guest.stores[0], coords, {});
 }
 

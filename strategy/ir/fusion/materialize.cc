@@ -69,7 +69,10 @@ class Placer {
         if (MustKeepFor(stage, operand)) Keep(operand);
       }
       if (stage.kind == StageKind::kPointwise) PlacePointwise(id);
-      if (stage.anchor && stage.AnchorAs<RowRegion>() == nullptr) KeepEpilogueOf(id);
+      if (stage.anchor && stage.AnchorAs<RowRegion>() == nullptr &&
+          !(options_.separate_epilogues && IsContraction(*stage.anchor))) {
+        KeepEpilogueOf(id);
+      }
     }
     return placements_;
   }

@@ -59,6 +59,22 @@ void TransformExpressions(Region& region, const std::function<Expr(const Expr&)>
   }
 }
 
+void RenumberBuffers(Region& region, const std::function<int(int)>& number) {
+  const std::function<Expr(const Expr&)> rule = [&](const Expr& node) -> Expr {
+    if (node->op != Op::kLoad) return nullptr;
+    return Load(number(node->id), node->type, Rewrite(node->args[0], rule));
+  };
+  TransformExpressions(region, [&](const Expr& expr) { return Rewrite(expr, rule); });
+  for (std::vector<Store>* stores : StoreListsOf(region)) {
+    for (Store& store : *stores) store.buffer = number(store.buffer);
+  }
+}
+
+bool IsContraction(const Region& region) {
+  return std::holds_alternative<ContractRegion>(region) ||
+         std::holds_alternative<ConvRegion>(region);
+}
+
 std::vector<std::vector<Store>*> StoreListsOf(Region& region) {
   return std::visit(
       [](auto& kind) -> std::vector<std::vector<Store>*> {

@@ -20,6 +20,7 @@ enum class StageKind : uint8_t {
   kAnchor,     // `anchor`, which has no stores yet, gives each element.
   kFallback,   // PyTorch runs the operation. The stage itself has no elements.
   kFallbackResult,
+  kFolded,  // A zeroed buffer that a store folds its values into.
 };
 
 // A box of a concatenation, with `value` over the box's own coordinates.
@@ -62,6 +63,10 @@ std::vector<int> ProducersOf(const Stage& stage);
 
 // Replaces each expression of the region, its stores' included, by what `change` returns.
 void TransformExpressions(Region& region, const std::function<Expr(const Expr&)>& change);
+// Replaces the number of each buffer that the region's expressions and stores name.
+void RenumberBuffers(Region& region, const std::function<int(int)>& number);
+// Whether it is a product or a convolution.
+bool IsContraction(const Region& region);
 // The region's lists of stores. A RowRegion's row stores come first.
 std::vector<std::vector<Store>*> StoreListsOf(Region& region);
 

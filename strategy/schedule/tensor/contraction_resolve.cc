@@ -2,6 +2,7 @@
 
 #include "strategy/schedule/snap.h"
 #include "strategy/schedule/tensor/contraction.h"
+#include "strategy/schedule/tensor/folds.h"
 #include "strategy/schedule/tensor/index_arithmetic.h"
 #include "strategy/schedule/tensor/matmul_choices.h"
 
@@ -104,6 +105,7 @@ class ContractionResolver {
     }
     kernels().push_back(TensorMatmulKernel(job_, choices));
     if (choices.out_of_range) {
+      ClearFoldForStandby(context_, job_.stores, builder_);
       kernels().push_back(
           TensorMatmulKernel(job_, WideChoices(context_.target, *choices.out_of_range)));
     }

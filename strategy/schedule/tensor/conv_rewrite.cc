@@ -77,7 +77,10 @@ ConvRegion WithMergedAxes(ConvRegion conv) {
     if (height.kernel > 1 && width.input > kShortRow) break;
     MergeWidth(conv);
   }
-  if (IsPointwise(conv.axes[0]) && conv.axes[0].input == 1) MoveImagesToDepth(conv);
+  // A fold with a slot for each image is quickest where a tile stays within one.
+  const Store* fold = FoldOf(conv.stores);
+  const bool by_image = fold != nullptr && UsesVar(fold->offset, 0) && !UsesVar(fold->offset, 4);
+  if (IsPointwise(conv.axes[0]) && conv.axes[0].input == 1 && !by_image) MoveImagesToDepth(conv);
   return conv;
 }
 

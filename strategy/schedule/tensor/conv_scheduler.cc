@@ -5,6 +5,7 @@
 #include "strategy/schedule/snap.h"
 #include "strategy/schedule/tensor/contraction.h"
 #include "strategy/schedule/tensor/conv_rewrite.h"
+#include "strategy/schedule/tensor/folds.h"
 #include "strategy/schedule/tensor/halo_conv.h"
 #include "strategy/schedule/tensor/matmul_kernels.h"
 #include "strategy/schedule/tensor/seed_ranking.h"
@@ -118,6 +119,10 @@ HaloChoices ResolveHaloChoices(const ConvRegion& conv, Genes& genes, PlanBuilder
   if (4 % MakeGridAxis(conv.axes[2], conv.transposed, fold[2], false).phases != 0) {
     builder.Drop(genes, "store_rows", "the width's phases do not divide four rows");
   }
+  const Store* folded = FoldOf(conv.stores);
+  if (folded != nullptr && (conv.stores.size() == 1 || !FoldsByChannel(*folded))) {
+    builder.Drop(genes, "store_rows", "the results are folded");
+  }
   if (genes.contains("store_rows")) roles.staging_bytes = 16 * (tile("run") + 8);
   return {.layout = {fold, genes.contains("unroll_width_taps"), channels},
           .roles = roles,
@@ -153,6 +158,7 @@ Resolution ResolveConv(const ScheduleContext& context, const Genes& asked) {
   builder.Set(genes, "multi_stage", "stages", fit->choices.input_slots, "shared memory runs out");
 
   AddHaloKernels(context, conv, *fit, format, builder.AddJobCounter(genes), builder);
+  ClearFoldForStandby(context, conv.stores, builder);
   // The packed weights have zeros where no tap is, and a zero times an infinity would spread NaN.
   // So the kernel that stands by multiplies only real taps, in float32.
   const int64_t tile_m = product.m <= 16 ? 16 : product.m <= 32 ? 32 : product.m <= 64 ? 64 : 128;

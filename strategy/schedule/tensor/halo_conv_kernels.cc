@@ -2,6 +2,7 @@
 #include <functional>
 
 #include "base/arithmetic.h"
+#include "strategy/schedule/tensor/folds.h"
 #include "strategy/schedule/tensor/halo_conv.h"
 #include "strategy/schedule/tensor/index_arithmetic.h"
 
@@ -183,7 +184,7 @@ KernelPlan ConvKernel(const ScheduleContext& context, const ConvRegion& conv, co
       {.name = "write",
        .extents = Extents(conv.batch, conv.out_channels, conv.axes, &WindowAxis::output),
        .inputs = {DType::kF32},
-       .stores = conv.stores,
+       .stores = PlainStores(conv.stores),
        .streaming = choices.streaming_stores}};
   if (choices.align_lines) {
     constexpr int64_t kLanes = 32;
@@ -191,6 +192,9 @@ KernelPlan ConvKernel(const ScheduleContext& context, const ConvRegion& conv, co
                                .extents = kernel.functors.back().extents,
                                .results = {Cast(conv.stores[0].offset % kLanes, DType::kI32)}});
   }
+  AddFold(context, conv.stores,
+          Extents(conv.batch, conv.out_channels, conv.axes, &WindowAxis::output), kernel);
+  if (const Store* fold = FoldOf(conv.stores)) AddConvFold(*fold, kernel);
   kernel.work = ConvWork(context, conv, fit);
   return kernel;
 }

@@ -5,6 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "strategy/codegen/spelling.h"
+#include "strategy/schedule/tensor/folds.h"
 #include "strategy/schedule/tensor/index_arithmetic.h"
 
 namespace sce::tensor {
@@ -171,7 +172,7 @@ Functor Writer(const MatmulJob& job, int width, bool streaming) {
           .vector_var = 2,
           .width = width,
           .inputs = {job.product.a->type},
-          .stores = job.stores,
+          .stores = PlainStores(job.stores),
           .streaming = streaming};
 }
 
@@ -263,6 +264,8 @@ KernelPlan TensorMatmulKernel(const MatmulJob& job, const TensorMatmulChoices& c
        {"kOnlyIfOutOfRange", choices.only_if_out_of_range},
        {"kGridBlocks", kernel.blocks},
        {"kSharedBytes", kernel.shared_bytes}});
+  AddFold(job.context, job.stores, {product.batch, product.m, product.n}, kernel);
+  if (const Store* fold = FoldOf(job.stores)) AddProductFold(*fold, kernel);
   if (!choices.only_if_out_of_range) kernel.work = TensorMatmulWork(job, a, b, choices, live_tiles);
   return kernel;
 }
@@ -276,6 +279,7 @@ KernelPlan ScalarMatmulKernel(const MatmulJob& job, int64_t tile_m, int64_t tile
   const DType type = product.a->type;
   KernelPlan kernel = OperandKernel("tensor/scalar_matmul.cuh", "scalar_matmul", a, b, false);
   kernel.functors.push_back(Writer(job, 1, false));
+  AddFold(job.context, job.stores, {product.batch, product.m, product.n}, kernel);
   kernel.types = {{"Value", std::string(codegen::TypeName(type))}};
   const int64_t tiles = CeilDiv(product.m, tile_m) * CeilDiv(product.n, tile_n) * product.batch;
   // A kernel that almost always returns at once must not have many blocks to start.

@@ -15,6 +15,7 @@ from sce_torch.judge.verdict import Rejected, Verdict
 _SLACK = 4  # PyTorch's result is itself off, by about one limit at the most.
 _LOSER_FACTOR, _LOSER_MARGIN_MS = 1.08, 0.015
 _TIMING_BUDGET_MS, _FEWEST_CALLS, _MOST_CALLS = 6.0, 3, 11
+_FEW_STEPS = 3
 
 _log = logging.getLogger(__name__)
 
@@ -63,7 +64,11 @@ def _time(bench: Bench, best_ms: float) -> tuple[CallTime, list[float]]:
         first = bench.call(time_steps=True)
         if first.exposed:  # Loading its code held the device up.
             first = bench.call(time_steps=True)
-        if first.total_ms == 0 or first.total_ms > _LOSER_FACTOR * best_ms + _LOSER_MARGIN_MS:
-            return first, [first.total_ms]
-        calls = min(max(int(_TIMING_BUDGET_MS / first.total_ms), _FEWEST_CALLS), _MOST_CALLS)
-        return first, [first.total_ms, *(bench.call().total_ms for _ in range(calls - 1))]
+        # The events between many steps add up, and keep launches from overlapping.
+        whole_ms = first.total_ms
+        if whole_ms > 0 and len(first.step_ms) > _FEW_STEPS:
+            whole_ms = bench.call().total_ms
+        if whole_ms == 0 or whole_ms > _LOSER_FACTOR * best_ms + _LOSER_MARGIN_MS:
+            return first, [whole_ms]
+        calls = min(max(int(_TIMING_BUDGET_MS / whole_ms), _FEWEST_CALLS), _MOST_CALLS)
+        return first, [whole_ms, *(bench.call().total_ms for _ in range(calls - 1))]

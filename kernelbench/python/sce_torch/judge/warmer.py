@@ -10,10 +10,10 @@ from typing import Any
 
 import torch
 from torch._inductor.compile_fx import compile_fx
+from torch._inductor.runtime.benchmarking import benchmarker
 
 from sce_torch.judge.gpu import bytes_at
 from sce_torch.judge.task import Task, TensorLayout
-from sce_torch.judge.trace import MATMULS
 
 _PR_SET_PDEATHSIG = 1
 _LARGEST_REAL_BYTES = 1 << 20
@@ -22,13 +22,14 @@ _log = logging.getLogger("sce_torch.judge.warmer")
 
 
 class _Compiled(BaseException):
-    """Raised instead of running the compiled code."""
+    """Raised instead of running anything on the GPU."""
+
+
+def _stop(*_: Any, **__: Any) -> None:
+    raise _Compiled
 
 
 def warm(task: Task, device: torch.device) -> None:
-    # For a matrix product the compiler times paddings, which needs the GPU to itself.
-    if any(task.trace.calls(MATMULS.__contains__)):
-        return
     anchor = torch.empty(_LARGEST_REAL_BYTES, dtype=torch.uint8, device=device)
 
     def stand_in(layout: TensorLayout) -> torch.Tensor:
@@ -41,11 +42,7 @@ def warm(task: Task, device: torch.device) -> None:
 
     def compile_only(graph: torch.fx.GraphModule, inputs: list[torch.Tensor]) -> Any:
         compile_fx(graph, inputs)
-
-        def stop(*_: Any) -> None:
-            raise _Compiled
-
-        return stop
+        return _stop
 
     instance = task.bind([stand_in(layout) for layout in task.inputs])
     try:
@@ -66,6 +63,8 @@ def main() -> None:
     _log.setLevel(logging.INFO)
     device = torch.device("cuda", int(sys.argv[1]))
     torch.cuda.set_device(device)
+    # To pad some matrix products the compiler times them, which needs the GPU to itself.
+    benchmarker.benchmark = benchmarker.benchmark_gpu = _stop
     for line in sys.stdin:
         began_s = time.perf_counter()
         try:

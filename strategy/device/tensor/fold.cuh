@@ -1,0 +1,133 @@
+// Merges a contraction's results into slots: first within a thread, then among neighbouring lanes,
+// and then atomically in memory. Config::kFold is a Fold of strategy/ir/region.h.
+#pragma once
+
+#include "strategy/device/math.cuh"
+#include "strategy/device/ptx/memory.cuh"
+#include "strategy/device/ptx/warp.cuh"
+
+namespace sce::tensor {
+
+enum Fold { kNoFold, kFoldSum, kFoldMax, kFoldMoments };
+
+// One thread's few dozen values. Totals merge in any order.
+template <int kFold>
+struct Tally;
+
+template <>
+struct Tally<kFoldSum> {
+  using Total = float;
+  SCE_DEVICE void add(float value, bool valid) { sum += valid ? value : 0.0f; }
+  SCE_DEVICE Total total() const { return sum; }
+  static SCE_DEVICE Total merge(Total a, Total b) { return a + b; }
+  template <class T>
+  static SCE_DEVICE void commit(T* slots, int slot, Total total) {
+    ptx::atomic_add(slots + slot, T{total});
+  }
+
+  float sum = -0.0f;
+};
+
+template <>
+struct Tally<kFoldMax> {
+  using Total = float;
+  SCE_DEVICE void add(float value, bool valid) { top = valid ? merge(top, value) : top; }
+  SCE_DEVICE Total total() const { return top; }
+  static SCE_DEVICE Total merge(Total a, Total b) { return math::maximum(a, b); }
+  static SCE_DEVICE void commit(int32_t* slots, int slot, Total total) {
+    ptx::atomic_max(reinterpret_cast<uint32_t*>(slots) + slot, math::to_ordered_bits(total));
+  }
+
+  float top = -math::infinity();
+};
+
+// The float32 sums are of distances from the first value, so that a large mean costs no accuracy.
+template <>
+struct Tally<kFoldMoments> {
+  struct Total {
+    double sum, squares;
+  };
+  SCE_DEVICE void add(float value, bool valid) {
+    first = count == 0 ? value : first;
+    const float distance = valid ? value - first : 0.0f;
+    sum += distance;
+    squares = math::fma(distance, distance, squares);
+    count += valid;
+  }
+  SCE_DEVICE Total total() const {
+    const double centre = count == 0 ? 0.0f : first;
+    const double whole = sum + count * centre;
+    return {whole, squares + centre * (whole + sum)};
+  }
+  static SCE_DEVICE Total merge(Total a, Total b) { return {a.sum + b.sum, a.squares + b.squares}; }
+  static SCE_DEVICE void commit(double* slots, int slot, Total total) {
+    ptx::atomic_add(slots + 2 * slot, total.sum);
+    ptx::atomic_add(slots + 2 * slot + 1, total.squares);
+  }
+
+  float first = 0, sum = 0, squares = 0;
+  int count = 0;
+};
+
+// Neighbouring lanes with the same slot, in runs of at most kLanes. Whole warps use it.
+template <class Config, int kLanes>
+class SlotRuns {
+ public:
+  using Tally = tensor::Tally<Config::kFold>;
+
+  explicit SCE_DEVICE SlotRuns(int slot) {
+    if constexpr (kLanes > 1) {
+      const int lane = lane_index();
+      const uint32_t starts = ptx::ballot(ptx::shuffle_up(slot, 1) != slot) | 1;
+      const uint32_t up_to_here = ptx::kAllLanes >> (31 - lane);
+      const uint32_t later = starts & ~up_to_here;
+      left_ = (later == 0 ? kWarpSize : ptx::lowest_bit(later)) - lane;
+      leads_ = ((lane - ptx::highest_bit(starts & up_to_here)) & (kLanes - 1)) == 0;
+    }
+  }
+
+  // A slot below zero takes nothing.
+  SCE_DEVICE void commit(const typename Config::Args& args, int slot,
+                         typename Tally::Total total) const {
+    SCE_UNROLL
+    for (int distance = 1; distance < kLanes; distance *= 2) {
+      const auto other = ptx::shuffle_down(total, distance);
+      if (distance < left_) total = Tally::merge(total, other);
+    }
+    const int way = static_cast<uint32_t>(block_index()) % Config::kFoldWays;
+    if (leads_ && slot >= 0)
+      Tally::commit(args.folded + way * Config::kFoldWayElements, slot, total);
+  }
+
+ private:
+  int left_ = 1;
+  bool leads_ = true;
+};
+
+// Folds kCount sums of one row of a product, whose other columns are with the neighbouring kLanes
+// lanes. It is quick where they share a slot. Whole warps call it.
+template <class Config, int kCount, int kLanes, class ColumnOf, class SumOf>
+SCE_DEVICE void fold_row(const typename Config::Args& args, int batch, typename Config::Index row,
+                         ColumnOf column_of, SumOf sum_of) {
+  Tally<Config::kFold> shared;
+  int first_slot = -1;
+  SCE_UNROLL
+  for (int i = 0; i < kCount; ++i) {
+    int slot[1] = {-1};
+    float value[1] = {};
+    if (row < Config::kM && column_of(i) < Config::kN) {
+      const float sum[1] = {sum_of(i)};
+      Config::fold(args, batch, row, column_of(i), sum, slot, value);
+    }
+    if (i == 0) first_slot = slot[0];
+    shared.add(value[0], slot[0] == first_slot);
+    if (slot[0] != first_slot) {
+      Tally<Config::kFold> alone;
+      alone.add(value[0], true);
+      SlotRuns<Config, 1>(slot[0]).commit(args, slot[0], alone.total());
+    }
+  }
+  SlotRuns<Config, kLanes>(first_slot).commit(args, first_slot, shared.total());
+}
+
+}  // namespace sce::tensor

@@ -1,0 +1,206 @@
+#include "strategy/ir/fusion/folding.h"
+
+#include <algorithm>
+#include <set>
+
+#include "strategy/ir/fusion/cover.h"
+
+namespace sce::lowering {
+namespace folding {
+namespace {
+
+// Atomic operations on one address take turns, so a buffer of few slots is repeated.
+constexpr int64_t kFewSlots = 4096;
+constexpr int kWays = 8;
+constexpr int64_t kMostSlots = int64_t{1} << 29;
+constexpr int64_t kLongestFloat32Sum = 256;
+// A product merges this many neighbouring columns before it goes to memory.
+constexpr int64_t kProductSpan = 16;
+
+// A reduction over the points of `extents`, each of which goes to one slot or to none.
+struct Gathering {
+  Shape extents;
+  Shape slots;
+  Coords slot;
+  Expr guard;
+  ReduceOp op;
+  Expr value;
+};
+
+std::optional<Gathering> GatheringOf(const Stage& stage) {
+  if (const auto* row = stage.AnchorAs<RowRegion>()) {
+    const auto& [op, value] = row->reductions[0];
+    if (op != ReduceOp::kSum && op != ReduceOp::kMax && op != ReduceOp::kMin) return std::nullopt;
+    return Gathering{
+        Concat(row->outer, row->reduced), row->outer, CoordsOf(row->outer), nullptr, op, value};
+  }
+  const auto* window = stage.AnchorAs<WindowRegion>();
+  if (window == nullptr || window->weight) return std::nullopt;
+  Gathering pool{.extents = {window->batch, window->channels},
+                 .slots = stage.layout.shape,
+                 .op = window->op,
+                 .value = window->input};
+  for (const WindowAxis& axis : window->axes) pool.extents.push_back(axis.input);
+  pool.slot = CoordsOf(pool.extents);
+  Scalar inside = Scalar(1).As(DType::kBool);
+  for (size_t i = 0; i < window->axes.size(); ++i) {
+    const WindowAxis& axis = window->axes[i];
+    if (axis.stride != axis.kernel || axis.dilation != 1 || axis.padding != 0) return std::nullopt;
+    inside = inside & (pool.slot[2 + i] < axis.output * axis.kernel);
+    pool.slot[2 + i] = pool.slot[2 + i] / axis.kernel;
+  }
+  if (inside.expr()->op != Op::kConst) pool.guard = inside.expr();
+  return pool;
+}
+
+// The centre, if `stage` sums the squared distances of `sum`'s terms from one for each row.
+Expr CentreOf(const Stage& stage, const RowRegion& sum) {
+  const auto* row = stage.AnchorAs<RowRegion>();
+  if (row == nullptr || row->outer != sum.outer || row->reduced != sum.reduced) return nullptr;
+  const auto& [op, square] = row->reductions[0];
+  if (op != ReduceOp::kSum || square->op != Op::kMul || !Equal(square->args[0], square->args[1])) {
+    return nullptr;
+  }
+  const Expr& distance = square->args[0];
+  if (distance->op != Op::kSub || !Equal(distance->args[0], sum.reductions[0].value)) {
+    return nullptr;
+  }
+  const std::vector<Expr> vars = Collect(distance->args[1], Op::kVar);
+  const auto along = [&](const Expr& var) { return var->id >= std::ssize(sum.outer); };
+  return std::ranges::any_of(vars, along) ? nullptr : distance->args[1];
+}
+
+// The gathering as a store in the host's coordinates, with the host's `source` for its loads.
+std::optional<Store> InHost(const Gathering& gathering, const Store& source, int64_t points,
+                            const std::vector<int>& written) {
+  std::vector<Expr> loads = Collect(gathering.value, Op::kLoad);
+  std::erase_if(loads,
+                [&](const Expr& load) { return std::ranges::count(written, load->id) == 0; });
+  if (loads.size() != 1 || loads[0]->id != source.buffer) return std::nullopt;
+  const std::optional<Cover> cover = CoverOf(loads[0]->args[0], gathering.extents, points);
+  if (!cover || !cover->unused.empty()) return std::nullopt;
+  const std::vector<Expr> coords = ExprsOf(Invert(*cover, gathering.extents, source.offset));
+  const Expr value = Rewrite(gathering.value, [&](const Expr& node) -> Expr {
+    if (node->op == Op::kVar) return coords.at(node->id);
+    return Equal(node, loads[0]) ? source.value : nullptr;
+  });
+  return Store{.offset = SubstituteVars(Flatten(gathering.slot, gathering.slots).expr(), coords),
+               .value = gathering.op == ReduceOp::kMin ? (-Scalar(value)).expr() : value,
+               .guard = gathering.guard ? SubstituteVars(gathering.guard, coords) : nullptr};
+}
+
+// Fills in the buffer of `folding`, whose store is set, and the maps that read it.
+class Finisher {
+ public:
+  Finisher(const Pipeline& pipeline, const Gathering& gathering, Folding& folding)
+      : stages_(pipeline.stages),
+        slots_(gathering.slots),
+        terms_(Volume(gathering.extents) / Volume(slots_)),
+        folding_(folding) {
+    Store& store = folding.store;
+    store.buffer = static_cast<int>(stages_.size());
+    store.ways = Volume(slots_) < kFewSlots ? kWays : 1;
+    const bool short_sum = store.fold == Fold::kSum && terms_ <= kLongestFloat32Sum;
+    const DType type = store.fold == Fold::kMax ? DType::kI32
+                       : short_sum              ? DType::kF32
+                                                : DType::kF64;
+    folding.buffer = {.kind = StageKind::kFolded,
+                      .layout = {type, {store.ways * Volume(slots_) * Width()}, {1}}};
+  }
+
+  // Number `part` of a slot, merged over the ways.
+  Scalar Total(int part = 0) const {
+    const Store& store = folding_.store;
+    Scalar total;
+    for (int way = 0; way < store.ways; ++way) {
+      const Scalar at = (Flatten(CoordsOf(slots_), slots_) + way * Volume(slots_)) * Width() + part;
+      Expr one = Load(store.buffer, folding_.buffer.layout.type, at.expr());
+      if (store.fold == Fold::kMax) one = Call("from_ordered_bits", DType::kF32, {one});
+      total = way == 0 ? Scalar(one) : store.fold == Fold::kMax ? Max(total, one) : total + one;
+    }
+    return total;
+  }
+
+  // The squares about the mean, and those that come of the centre's distance from the mean.
+  Scalar SquaresAbout(const Scalar& centre) const {
+    const auto terms = static_cast<double>(terms_);
+    const Scalar mean = Total(0) * (1 / terms);
+    const Scalar distance = mean - centre.As(DType::kF64);
+    return Max(Total(1) - Total(0) * mean, 0) + distance * distance * terms;
+  }
+
+  void Finish(int stage, const Scalar& value) {
+    const TensorType& layout = stages_[stage].layout;
+    const Scalar offset = Dot(CoordsOf(slots_), layout.strides);
+    folding_.finish[stage] = {slots_, {{stage, offset.expr(), value.As(layout.type).expr()}}};
+  }
+
+ private:
+  int Width() const { return folding_.store.fold == Fold::kMoments ? 2 : 1; }
+
+  const std::vector<Stage>& stages_;
+  const Shape slots_;
+  const int64_t terms_;
+  Folding& folding_;
+};
+
+}  // namespace
+}  // namespace folding
+
+Folder::Folder(const Pipeline& pipeline, const std::vector<Placement>& placements)
+    : pipeline_(pipeline), readers_(pipeline.stages.size()) {
+  for (int id = 0; id < std::ssize(placements); ++id) {
+    if (placements[id] == Placement::kUnused || placements[id] == Placement::kInlined) continue;
+    const Stage& stage = pipeline.stages[id];
+    std::set<int> read;
+    for (const auto& [tensor, operand] : stage.operands) read.insert(operand);
+    for (const Expr& expr :
+         stage.anchor ? ExpressionsOf(*stage.anchor) : std::vector{stage.value}) {
+      for (const Expr& load : Collect(expr, Op::kLoad)) read.insert(load->id);
+    }
+    for (const int source : read) readers_[source].push_back(id);
+  }
+}
+
+std::optional<Folding> Folder::Plan(const Region& host, int guest) const {
+  const Stage& stage = pipeline_.stages[guest];
+  const std::optional<folding::Gathering> gathering = folding::GatheringOf(stage);
+  if (!gathering || !IsContraction(host) || gathering->value->type != DType::kF32 ||
+      Volume(gathering->slots) > folding::kMostSlots) {
+    return std::nullopt;
+  }
+  const auto* product = std::get_if<ContractRegion>(&host);
+  const std::vector<Store>& stores = product ? product->stores : std::get<ConvRegion>(host).stores;
+  if (FoldOf(stores) != nullptr) return std::nullopt;
+  for (const Store& source : stores) {
+    const int64_t points = PointsOf(host, 0);
+    if (pipeline_.stages[source.buffer].Elements() != points) continue;
+    std::optional<Store> store = folding::InHost(*gathering, source, points, BuffersWritten(host));
+    if (!store || (product && !IsConstantInRuns(store->offset, 2, folding::kProductSpan))) continue;
+
+    const auto* row = stage.AnchorAs<RowRegion>();
+    const std::vector<int>& readers = readers_[source.buffer];
+    const auto squares = std::ranges::find_if(readers, [&](int reader) {
+      return row != nullptr && reader > guest && gathering->op == ReduceOp::kSum &&
+             folding::CentreOf(pipeline_.stages[reader], *row);
+    });
+    const bool norm = squares != readers.end();
+    // If the values are stored and read again anyway, as by a softmax, folding saves nothing.
+    if (!norm && readers.size() > 1) continue;
+    store->fold = norm ? Fold::kMoments : gathering->op == ReduceOp::kSum ? Fold::kSum : Fold::kMax;
+    Folding plan{.store = *store,
+                 .option = norm             ? &PartitionOptions::fold_norms
+                           : row != nullptr ? &PartitionOptions::fold_reductions
+                                            : &PartitionOptions::fold_pools};
+    folding::Finisher finisher(pipeline_, *gathering, plan);
+    finisher.Finish(guest, gathering->op == ReduceOp::kMin ? -finisher.Total() : finisher.Total());
+    if (norm) {
+      finisher.Finish(*squares,
+                      finisher.SquaresAbout(folding::CentreOf(pipeline_.stages[*squares], *row)));
+    }
+    return plan;
+  }
+  return std::nullopt;
+}
+
+}  // namespace sce::lowering

@@ -1,0 +1,33 @@
+// Moves a reduction, a pool or a norm's statistics into the product or convolution before it, as a
+// store that folds. What is left of the reduction is a map that reads the folded buffer.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "strategy/ir/fusion/materialize.h"
+
+namespace sce::lowering {
+
+struct Folding {
+  Store store;                      // For the host.
+  Stage buffer;                     // The one that it folds into.
+  std::map<int, MapRegion> finish;  // For each stage that it stands for.
+  bool PartitionOptions::*option;   // The one that allows it.
+};
+
+// The stages must have been inlined, and `pipeline` must outlive this.
+class Folder {
+ public:
+  Folder(const Pipeline& pipeline, const std::vector<Placement>& placements);
+
+  // How `host` can do the work of stage `guest`, if it can. The buffer is to be the next stage.
+  std::optional<Folding> Plan(const Region& host, int guest) const;
+
+ private:
+  const Pipeline& pipeline_;
+  std::vector<std::vector<int>> readers_;  // For each stage, the stored ones that load it.
+};
+
+}  // namespace sce::lowering

@@ -1,0 +1,37 @@
+// The choices of where a graph is cut.
+#pragma once
+
+#include <cstdint>
+
+namespace sce {
+
+// When pointwise work before a contraction, convolution or window gets a buffer of its own.
+enum class MaterializePrologue : uint8_t {
+  kWhenCheaper,  // If it is costly and would be recomputed, or an earlier region can store it.
+  kAlways,
+  kUnlessCheap,  // Only if it is costly and would be recomputed.
+};
+
+// The search treats these as genes. The defaults give the fusion that always pays.
+struct PartitionOptions {
+  // Off: each operator of the graph that computes something writes its result to memory.
+  bool fuse_pointwise = true;
+  // Off: each reduction is a region of its own.
+  bool fuse_reductions = true;
+  // Off: attention is a product, a softmax and a product, with its scores in memory.
+  bool fuse_attention = true;
+  MaterializePrologue materialize_prologue = MaterializePrologue::kWhenCheaper;
+  // Pointwise work after a product or a convolution is left to the region that reads it.
+  bool separate_epilogues = false;
+  // A product or a convolution itself takes the statistics of the norm that follows it, the pool,
+  // or the sum, maximum or minimum.
+  bool fold_norms = false;
+  bool fold_pools = false;
+  bool fold_reductions = false;
+  // The second dimension of an intermediate, or the first of two, is the contiguous one.
+  bool channels_last = false;
+
+  bool operator==(const PartitionOptions&) const = default;
+};
+
+}  // namespace sce

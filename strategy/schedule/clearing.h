@@ -1,0 +1,20 @@
+// Kernels that zero buffers.
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "strategy/schedule/program_plan.h"
+
+namespace sce {
+
+// Zeroes the buffers with these `ids`. With `only_if`, it does so only when that flag buffer is
+// set.
+KernelPlan ClearKernel(std::span<const int> ids, std::span<const Buffer> buffers,
+                       std::optional<int> only_if);
+
+// If the plan has several small zeroed buffers, its first launch clears them in place of a memset
+// each, and they become plain scratch.
+void GatherClearing(ProgramPlan& plan);
+
+}  // namespace sce

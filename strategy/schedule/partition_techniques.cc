@@ -1,0 +1,97 @@
+// The techniques of a whole program, which catalogue.h declares.
+#include "strategy/schedule/catalogue.h"
+#include "strategy/schedule/snap.h"
+
+namespace sce {
+namespace {
+
+struct CutSwitch {
+  const char* name;
+  bool PartitionOptions::*option;
+  const char* summary;
+  const char* condition;
+};
+
+constexpr CutSwitch kCutSwitches[] = {
+    {"fold_norms", &PartitionOptions::fold_norms,
+     "A product or convolution sums its results and their squares for the norm that follows, which "
+     "then only scales.",
+     "a mean and a variance of its results"},
+    {"fold_pools", &PartitionOptions::fold_pools,
+     "A convolution pools its results itself, and never stores them.",
+     "windows that neither overlap nor pad"},
+    {"fold_reductions", &PartitionOptions::fold_reductions,
+     "A product or convolution takes the sum, maximum or minimum of its results itself, and never "
+     "stores them.",
+     "results that nothing else reads"},
+    {"separate_epilogues", &PartitionOptions::separate_epilogues,
+     "Leaves the pointwise work after a product or convolution to the kernel that reads it.",
+     "a product or convolution"},
+    {"channels_last", &PartitionOptions::channels_last,
+     "Stores intermediates with their channels contiguous, and matrices transposed.",
+     "an intermediate of several dimensions"},
+};
+
+}  // namespace
+
+std::vector<TechniqueSpec> PartitionTechniques() {
+  std::vector<TechniqueSpec> specs = {
+      {.name = "fuse",
+       .group = GeneGroup::kFusion,
+       .relieves = Bound::kMemory,
+       .summary =
+           "Keeps intermediates out of memory: pointwise work joins its neighbours, reductions "
+           "over the same rows share a kernel, and attention is one region. A contraction's "
+           "pointwise input is written out when that is cheaper (materialize=0), always (1) "
+           "or only when it is costly (2).",
+       .parameters = {{"pointwise", {0, 1}},
+                      {"reductions", {0, 1}},
+                      {"attention", {0, 1}},
+                      {"materialize", {0, 1, 2}}},
+       .required = true},
+      {.name = kHalfIntermediates,
+       .group = GeneGroup::kFusion,
+       .relieves = Bound::kMemory,
+       .summary =
+           "Stores intermediates as float16, and the rare value outside its range as float32.",
+       .condition = "the tf32 class, and an intermediate that is only an operand of contractions"},
+      {.name = kOverlapLaunches,
+       .group = GeneGroup::kWorkDistribution,
+       .relieves = Bound::kLatency,
+       .summary = "Launches each kernel while the one before it still runs.",
+       .condition = "several kernels, from sm_90 on"}};
+  for (const CutSwitch& each : kCutSwitches) {
+    specs.push_back({.name = each.name,
+                     .group = GeneGroup::kFusion,
+                     .relieves = Bound::kMemory,
+                     .summary = each.summary,
+                     .condition = each.condition});
+  }
+  return specs;
+}
+
+PartitionOptions PartitionOptionsOf(const Genes& genes) {
+  std::vector<std::string> repairs;
+  const Parameters fuse = SnapGenes(genes, PartitionTechniques(), GenesOf({}), repairs).at("fuse");
+  PartitionOptions options{
+      .fuse_pointwise = fuse.at("pointwise") != 0,
+      .fuse_reductions = fuse.at("reductions") != 0,
+      .fuse_attention = fuse.at("attention") != 0,
+      .materialize_prologue = static_cast<MaterializePrologue>(fuse.at("materialize"))};
+  for (const CutSwitch& each : kCutSwitches) options.*each.option = genes.contains(each.name);
+  return options;
+}
+
+Genes GenesOf(const PartitionOptions& options) {
+  Genes genes = {{"fuse",
+                  {{"pointwise", options.fuse_pointwise ? 1 : 0},
+                   {"reductions", options.fuse_reductions ? 1 : 0},
+                   {"attention", options.fuse_attention ? 1 : 0},
+                   {"materialize", static_cast<int64_t>(options.materialize_prologue)}}}};
+  for (const CutSwitch& each : kCutSwitches) {
+    if (options.*each.option) genes[each.name];
+  }
+  return genes;
+}
+
+}  // namespace sce

@@ -1,0 +1,125 @@
+"""Chains of operators under the techniques of a whole program, interpreted and emulated."""
+
+import math
+import os
+
+import pytest
+import torch
+from lowering_harness import FOLDED, FUSED, RELAID, check, lower, problem_of
+
+from sce_torch.export_graph import export_graph
+
+ROUNDS = range(int(os.environ.get("SCE_CHAIN_ROUNDS", "1")))
+CONV = "nn.Conv2d(5, 20, 3)"
+IMAGES = "randn(3, 5, 13, 37)"
+# What is folded, then forward(), its inputs and its layer.
+FOLDS = {
+    "batch norm": ("moments", "layer(x)", IMAGES, f"nn.Sequential({CONV}, nn.BatchNorm2d(20))"),
+    "group norm": ("moments", "F.group_norm(layer(x).tanh(), 4)", IMAGES, CONV),
+    "instance norm of three phases": (
+        "moments",
+        "F.instance_norm(layer(x))",
+        "randn(2, 8, 5, 9)",
+        "nn.ConvTranspose2d(8, 7, 4, stride=3)",
+    ),
+    "uneven max pool": ("max", "F.max_pool2d(layer(x), 3).tanh()", IMAGES, CONV),
+    "average pool": (
+        "sum",
+        "F.avg_pool3d(layer(x).relu(), 2)",
+        "randn(2, 3, 3, 4, 9)",
+        "nn.ConvTranspose3d(3, 6, 3, stride=2)",
+    ),
+    "global pool": ("sum", "F.gelu(layer(x)).mean((2, 3))", IMAGES, CONV),
+    "least channel": ("max", "layer(x).amin(1)", IMAGES, CONV),
+    "weighted rows": ("sum", "(layer(x) * y).sum(2)", f"{IMAGES}, randn(11, 35)", CONV),
+    "product's sum": ("sum", "layer(x).sigmoid().sum(1)", "randn(70, 40)", "nn.Linear(40, 150)"),
+    "product's norm": (
+        "moments",
+        "F.group_norm(layer(x), 5)",
+        "randn(70, 40)",
+        "nn.Linear(40, 80)",
+    ),
+}
+
+
+def check_emulated(problem, options, how, change=lambda x: x):
+    """Returns the regions and the strategy as text."""
+    instance = problem.instantiate("cpu", seed=how)
+    change(instance.tensors[0])
+    lowered = lower(export_graph(problem), f"{options},tf32", instance.tensors, how)
+    exact = instance.call([t.double() if t.is_floating_point() else t for t in instance.tensors])
+    for actual, wanted in zip(lowered.outputs, exact, strict=True):
+        torch.testing.assert_close(
+            actual,
+            wanted.double().flatten(),
+            rtol=3e-3,
+            atol=3e-3 * wanted.nan_to_num(0, 0, 0).abs().max().item(),
+            equal_nan=True,
+            msg=lambda message: f"{message}\n{lowered.text}",
+        )
+    return lowered.text
+
+
+@pytest.mark.parametrize("name", FOLDS)
+def test_folding_keeps_the_meaning(name):
+    fold, *problem = FOLDS[name]
+    assert f"fold {fold}" in check(problem_of(*problem), (FOLDED, RELAID)).text
+
+
+@pytest.mark.parametrize("round", ROUNDS)
+@pytest.mark.parametrize("name", FOLDS)
+def test_folded_kernels_match_pytorch(name, round):
+    check_emulated(problem_of(*FOLDS[name][1:]), FOLDED, 1 + round + list(FOLDS).index(name))
+
+
+@pytest.mark.parametrize("name", ["batch norm", "product's norm"])
+def test_the_kernel_that_stands_by_folds_from_nothing(name):
+    # One value beyond float16, so that the first kernel has folded all the others.
+    problem = problem_of(*FOLDS[name][1:])
+    assert "half_operands" in check_emulated(problem, FOLDED, 1, lambda x: x.view(-1)[7].fill_(7e4))
+
+
+def test_a_folded_maximum_keeps_nan():
+    problem = problem_of(*FOLDS["uneven max pool"][1:])
+    check_emulated(problem, FOLDED, 1, lambda x: x.view(-1)[40].fill_(math.nan))
+
+
+def test_a_large_mean_costs_folded_moments_no_accuracy():
+    problem = problem_of("F.group_norm(layer(x) + 1000, 4)", IMAGES, CONV)
+    assert "fold moments" in check_emulated(problem, FOLDED, 1)
+
+
+@pytest.mark.parametrize(
+    "forward",
+    [
+        "layer(x).softmax(1)",
+        "F.max_pool2d(layer(x), 3, 2)",
+        "layer(x).argmax(1)",
+        "layer(x).prod(1)",
+    ],
+)
+def test_what_cannot_fold_is_left(forward):
+    assert "fold" not in check(problem_of(forward, IMAGES, CONV), (FOLDED,)).text
+
+
+@pytest.mark.parametrize("scale", [1, 1e-7, 1e7])
+def test_half_intermediates_lose_no_range(scale):
+    layers = "nn.Sequential(nn.Linear(40, 72, False), nn.ReLU(), nn.Linear(72, 24, False))"
+    problem = problem_of("layer(x)", "randn(33, 40)", layers)
+    text = check_emulated(problem, f"{FUSED}half_intermediates", 1, lambda x: x.mul_(scale))
+    assert "half_intermediates" in text
+
+
+def test_half_intermediates_are_only_operands():
+    problem = problem_of("F.group_norm(layer(x), 4)", "randn(33, 40)", "nn.Linear(40, 72)")
+    assert "half_intermediates" not in check_emulated(problem, f"{FUSED}half_intermediates", 1)
+
+
+@pytest.mark.parametrize("mode", ["train", "eval"])
+def test_a_residual_block_with_two_results(mode):
+    half = "nn.Conv2d(8, 8, 3, padding=1), nn.BatchNorm2d(8)"
+    layers = f"nn.Sequential({half}, nn.ReLU(), {half}).{mode}()"
+    problem = problem_of("(z := layer(x) + x).relu(), z.mean((2, 3))", "randn(2, 8, 9, 9)", layers)
+    check(problem, (FUSED, FOLDED, RELAID))
+    text = check_emulated(problem, f"{FOLDED},half_intermediates,overlap_launches", 1)
+    assert "overlap_launches" in text
