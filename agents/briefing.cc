@@ -94,7 +94,7 @@ llm::Fields CommonFields(const Task& task, const Cut& cut, const pb::Guidance& g
       {"problem",
        prompts.Render("problem", {{"source", task.problem.source},
                                   {"buffers", DescribeBuffers(*task.problem.graph, cut.program)},
-                                  {"architecture", fmt::format("sm_{}", task.hardware.target.sm)},
+                                  {"architecture", task.hardware.target.Architecture()},
                                   {"precision", prompts.Render(rounds ? "tf32" : "strict", {})}})},
       {"catalogue", DescribeCatalogue(cut)},
       {"guidance", advice},

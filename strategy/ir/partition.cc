@@ -107,9 +107,10 @@ std::vector<Group> CanonicalGroups(Pipeline& pipeline, const std::vector<Placeme
 }  // namespace lowering
 
 Program Partition(const Graph& graph, const PartitionOptions& options) {
-  lowering::Pipeline pipeline = lowering::Lower(graph);
+  lowering::Pipeline pipeline = lowering::Lower(graph, options.reorder_sums);
   const std::vector<lowering::Placement> placements = PlaceStages(pipeline, options);
   Program program{.cut = options};
+  program.cut.reorder_sums = pipeline.reordered_sums;
   program.cut.channels_last = options.channels_last && PutChannelsLast(pipeline, placements);
   InlineStages(pipeline, placements);
   lowering::BufferTable table(graph, pipeline);

@@ -28,6 +28,8 @@ struct PartitionOptions {
   bool fold_norms = false;
   bool fold_pools = false;
   bool fold_reductions = false;
+  // A sum of a product's or convolution's results is taken of its operands first.
+  bool reorder_sums = false;
   // The second dimension of an intermediate, or the first of two, is the contiguous one.
   bool channels_last = false;
 

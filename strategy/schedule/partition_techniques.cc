@@ -24,6 +24,10 @@ constexpr CutSwitch kCutSwitches[] = {
      "A product or convolution takes the sum, maximum or minimum of its results itself, and never "
      "stores them.",
      "results that nothing else reads"},
+    {"reorder_sums", &PartitionOptions::reorder_sums,
+     "Rewrites a sum of a product's or convolution's results as a small contraction of sums of its "
+     "operands, which is the same by linearity.",
+     "a sum over all rows, columns or positions, with only additions and factors between"},
     {"separate_epilogues", &PartitionOptions::separate_epilogues,
      "Leaves the pointwise work after a product or convolution to the kernel that reads it.",
      "a product or convolution"},

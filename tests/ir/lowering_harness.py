@@ -18,7 +18,7 @@ BUILD = Path(os.environ.get("SCE_BUILD_DIR", Path(__file__).parents[2] / "build"
 FUSED = "1 1 0 ,"
 UNFUSED = "0 0 1 ,"
 FOLDED = "1 1 0 fold_norms,fold_pools,fold_reductions"
-RELAID = "1 1 2 separate_epilogues,channels_last"
+RELAID = "1 1 2 separate_epilogues,channels_last,reorder_sums"
 
 TEMPLATE = """
 import torch

@@ -102,6 +102,38 @@ def test_what_cannot_fold_is_left(forward):
     assert "fold" not in check(problem_of(forward, IMAGES, CONV), (FOLDED,)).text
 
 
+@pytest.mark.parametrize(
+    ("forward", "inputs", "layer"),
+    [
+        ("(y - layer(x) / 2).sum(1) * 3", "randn(9, 40), randn(21)", "nn.Linear(40, 21)"),
+        ("(layer(x) * y).mean(0)", "randn(9, 40), randn(21)", "nn.Linear(40, 21)"),
+        ("(x @ y).sum(2)", "randn(3, 9, 40), randn(3, 40, 7)", "None"),
+        ("layer(x).mean((2, 3))", "randn(2, 6, 9, 11)", "nn.Conv2d(6, 4, (3, 2), 2, 1, 2, 2)"),
+        ("F.adaptive_avg_pool2d(layer(x), 1)", IMAGES, "nn.ConvTranspose2d(5, 4, 3, 2, 1, 1)"),
+    ],
+)
+def test_a_reordered_sum_needs_no_contraction(forward, inputs, layer):
+    problem = problem_of(forward, inputs, layer)
+    regions = check(problem, (f"{FUSED}reorder_sums",)).regions.split()
+    assert set(regions) <= {"row", "map"}
+    check_emulated(problem, f"{FUSED}reorder_sums", 1)
+
+
+@pytest.mark.parametrize(
+    "forward",
+    [
+        "layer(x).relu().sum(1)",
+        "(layer(x) * y).sum(1)",
+        "(z := layer(x)).mul(z).sum(1)",
+        "(1 / layer(x)).sum(1)",
+        "layer(x)[:, 1:].sum(1)",
+    ],
+)
+def test_a_sum_that_is_not_linear_or_whole_keeps_its_contraction(forward):
+    problem = problem_of(forward, "randn(9, 40), randn(21)", "nn.Linear(40, 21)")
+    assert "contract" in check(problem, (f"{FUSED}reorder_sums",)).regions
+
+
 @pytest.mark.parametrize("scale", [1, 1e-7, 1e7])
 def test_half_intermediates_lose_no_range(scale):
     layers = "nn.Sequential(nn.Linear(40, 72, False), nn.ReLU(), nn.Linear(72, 24, False))"

@@ -83,7 +83,7 @@ SCE_DEVICE void fold_by_position(const typename Config::Args& args,
     const bool inside = outputs.locate_lane(first_unit, along, to);
     if (!ptx::vote_any(inside)) continue;
     if (!inside) to = {};
-    const auto take = [&](int i, Tally<Config::kFold>& tally) {
+    const auto take = [&](int i, auto& tally) {
       const float sum[1] = {tile.values[i * kPhases + along % kPhases][along / kPhases]};
       int slot[1];
       float value[1];
@@ -91,19 +91,31 @@ SCE_DEVICE void fold_by_position(const typename Config::Args& args,
       tally.add(value[0], true);
       return inside ? slot[0] : -1;
     };
-    Tally<Config::kFold> tally;
-    int slot = take(0, tally);
-    const SlotRuns<Config, Config::kFoldLanes> runs(slot);
-    SCE_UNROLL
-    for (int i = 1; i < Config::kSlabChannels; ++i) {
-      if (!outputs.has(i)) continue;
-      if constexpr (!Config::kFoldAcrossChannels) {
-        runs.commit(args, slot, tally.total());
-        tally = {};
+    using Tally = tensor::Tally<Config::kFold>;
+    Tally first;
+    const int first_slot = take(0, first);
+    const SlotRuns<Config, Config::kFoldLanes> runs(first_slot);
+    if constexpr (Config::kFoldAcrossChannels) {
+      SCE_UNROLL
+      for (int i = 1; i < Config::kSlabChannels; ++i) {
+        if (outputs.has(i)) take(i, first);
       }
-      slot = take(i, tally);
+      runs.commit(args, first_slot, first.total());
+    } else {
+      constexpr int kBatch = min_of(Config::kSlabChannels, Config::kFold == kFoldMoments ? 2 : 8);
+      SCE_UNROLL
+      for (int begin = 0; begin < Config::kSlabChannels; begin += kBatch) {
+        int slots[kBatch];
+        typename Tally::Total totals[kBatch];
+        SCE_UNROLL
+        for (int i = begin; i < begin + kBatch; ++i) {
+          Tally own;
+          slots[i - begin] = i < Config::kSlabChannels && outputs.has(i) ? take(i, own) : -1;
+          totals[i - begin] = own.total();
+        }
+        runs.commit(args, slots, totals);
+      }
     }
-    runs.commit(args, slot, tally.total());
   }
 }
 

@@ -74,6 +74,7 @@ template <class Config, int kLanes>
 class SlotRuns {
  public:
   using Tally = tensor::Tally<Config::kFold>;
+  using Total = typename Tally::Total;
 
   explicit SCE_DEVICE SlotRuns(int slot) {
     if constexpr (kLanes > 1) {
@@ -86,17 +87,31 @@ class SlotRuns {
     }
   }
 
-  // A slot below zero takes nothing.
-  SCE_DEVICE void commit(const typename Config::Args& args, int slot,
-                         typename Tally::Total total) const {
+  // A slot below zero takes nothing. Several at once hide the latency of each other's shuffles.
+  template <int kCount>
+  SCE_DEVICE void commit(const typename Config::Args& args, const int (&slots)[kCount],
+                         Total (&totals)[kCount]) const {
     SCE_UNROLL
     for (int distance = 1; distance < kLanes; distance *= 2) {
-      const auto other = ptx::shuffle_down(total, distance);
-      if (distance < left_) total = Tally::merge(total, other);
+      SCE_UNROLL
+      for (Total& total : totals) {
+        const Total merged = Tally::merge(total, ptx::shuffle_down(total, distance));
+        total = distance < left_ ? merged : total;
+      }
     }
+    if (!leads_) return;
     const int way = static_cast<uint32_t>(block_index()) % Config::kFoldWays;
-    if (leads_ && slot >= 0)
-      Tally::commit(args.folded + way * Config::kFoldWayElements, slot, total);
+    SCE_UNROLL
+    for (int i = 0; i < kCount; ++i) {
+      if (slots[i] >= 0)
+        Tally::commit(args.folded + way * Config::kFoldWayElements, slots[i], totals[i]);
+    }
+  }
+
+  SCE_DEVICE void commit(const typename Config::Args& args, int slot, Total total) const {
+    Total totals[1] = {total};
+    const int slots[1] = {slot};
+    commit(args, slots, totals);
   }
 
  private:

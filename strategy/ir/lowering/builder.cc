@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "strategy/ir/lowering/reorder_sums.h"
+
 namespace sce::lowering {
 namespace {
 
@@ -174,6 +176,12 @@ Tensor Builder::Reduce(ReduceOp op, const Shape& outer, const Shape& reduced, co
   if (GivesPosition(op) && Volume(reduced) <= 1) return Fill(outer, type, 0);
   if (Volume(reduced) == 0 || Volume(outer) == 0) return Fill(outer, type, IdentityOf(op, type));
   if (Volume(reduced) == 1) return Map(outer, type, [&](const Coords&) { return value; });
+  if (pipeline_->may_reorder_sums && op == ReduceOp::kSum && type == DType::kF32) {
+    if (const auto sum = ReorderSum(*this, pipeline_->stages, outer, reduced, value.expr())) {
+      pipeline_->reordered_sums = true;
+      return *sum;
+    }
+  }
   const Scalar wide = Widen(value);
   const RowRegion region{.outer = outer, .reduced = reduced, .reductions = {{op, wide.expr()}}};
   return Convert(Anchor(region, outer, GivesPosition(op) ? type : wide.type()), type);

@@ -71,8 +71,8 @@ bool AllResultsAreEmpty(const Graph& graph, const Operation& operation) {
 
 }  // namespace
 
-Pipeline Lower(const Graph& graph) {
-  Pipeline pipeline;
+Pipeline Lower(const Graph& graph, bool reorder_sums) {
+  Pipeline pipeline{.may_reorder_sums = reorder_sums};
   pipeline.stage_of_tensor.assign(graph.tensors.size(), -1);
   Builder outside(pipeline, -1);
   for (const GraphInput& input : graph.inputs) {

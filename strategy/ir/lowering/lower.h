@@ -7,6 +7,6 @@
 namespace sce::lowering {
 
 // An operation that the table lacks or refuses becomes a kFallback stage.
-Pipeline Lower(const Graph& graph);
+Pipeline Lower(const Graph& graph, bool reorder_sums = false);
 
 }  // namespace sce::lowering

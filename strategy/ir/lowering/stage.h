@@ -53,6 +53,8 @@ struct Pipeline {
   std::vector<Stage> stages;
   std::vector<int> stage_of_tensor;  // By index in Graph::tensors; -1 where there is none.
   std::vector<int> outputs;          // Distinct stages, each dense and row-major.
+  bool may_reorder_sums = false;
+  bool reordered_sums = false;
 };
 
 // Stages read each other through calls that no kernel ever sees.
