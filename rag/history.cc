@@ -17,6 +17,7 @@
 #include "base/text.h"
 #include "rag/embedding.h"
 #include "rag/exchange.h"
+#include "rag/node_claim.h"
 #include "rag/schema.h"
 
 namespace sce {
@@ -66,6 +67,7 @@ struct History::State {
   }
 
   void OpenAsOwner(const std::filesystem::path& starter) {
+    claim.emplace(folder);
     store.emplace(folder / "store", Database::Access::kOwner);
     RefuseNewerFormat();
     if (!store->Get(schema::kFormatKey)) {
@@ -118,6 +120,7 @@ struct History::State {
 
   std::filesystem::path folder;
   Descriptor lock;  // Before the store, so that it is released after it.
+  std::optional<NodeClaim> claim;
   std::optional<Database> store;
   bool owner = false;
   std::mutex writing;
@@ -144,6 +147,7 @@ History::History(const std::filesystem::path& folder, const std::filesystem::pat
                     folder.string()));
   }
   CreateDirectories(folder);
+  RefuseClaimOfAnotherNode(folder);
   for (int attempt = 1; !state_->TryLock(); ++attempt) {
     try {
       state_->OpenAsReader();

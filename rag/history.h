@@ -33,13 +33,14 @@ struct HistoryView {
   bool Excludes(const pb::ProblemShape& problem) const;
 };
 
-// Thread-safe. Any number of processes may open one folder. The first owns the store; the others
-// read it as it was when they opened it, and leave their records in its inbox, which an owner takes
-// in when it opens or closes. Methods throw EnvironmentError if the disk fails.
+// Thread-safe. Any number of processes on one node may open a folder. The first owns the store; the
+// others read it as it was when they opened it, and leave their records in its inbox, which an
+// owner takes in when it opens or closes. Methods throw EnvironmentError if the disk fails.
 class History {
  public:
   // Creates the folder if need be, and takes in `starter` (empty for none) unless it has before.
-  // Throws InputError if `folder` is a file, or holds a newer format.
+  // Throws InputError if `folder` is a file, or holds a newer format, and EnvironmentError if
+  // another node has it open.
   explicit History(const std::filesystem::path& folder,
                    const std::filesystem::path& starter = StarterHistoryFile());
   ~History();
