@@ -23,14 +23,22 @@ void Evolution::Run(std::span<const ProgramGenes> given, const Written* written)
   for (int epoch = 1; epoch <= options_.epochs && GoesOnTo({epoch, 1}); ++epoch) {
     pb::Guidance& guidance = guidance_.emplace_back(prophet_.Advise(population_.Leader()));
     if (hooks_.steer && options_.roofline) hooks_.steer(*this, guidance);
-    for (Round round{epoch, 1}; round.generation <= options_.generations && GoesOnTo(round);
-         ++round.generation) {
-      Raise(round, guidance,
-            native_ ? manager_.Breed(population_, guidance, round) : std::vector<Draft>());
+    if (orchestrator_.Leads(epoch)) {
+      RaiseIslands(epoch, guidance);  // In team/islands.cc: each worker runs RaiseGenerations.
+    } else {
+      RaiseGenerations({epoch, 1}, guidance);
     }
     CloseEpoch();
   }
   Conclude();
+}
+
+void Evolution::RaiseGenerations(Round first, const pb::Guidance& guidance) {
+  const int end = first.generation + options_.generations;
+  for (Round round = first; round.generation < end && GoesOnTo(round); ++round.generation) {
+    Raise(round, guidance,
+          native_ ? manager_.Breed(population_, guidance, round) : std::vector<Draft>());
+  }
 }
 
 // The Translator applies each child, the judge screens it, and the Revisor mends what failed.
@@ -145,16 +153,24 @@ void Evolution::DisqualifyElite(const Verdict& verdict) {
 
 Evolution::Evolution(const Task& task, const SearchOptions& options, const Workshop& workshop,
                      SearchHooks hooks)
+    : Evolution(task, options, workshop, std::move(hooks), nullptr, 0) {}
+
+Evolution::Evolution(const Task& task, const SearchOptions& options, const Workshop& workshop,
+                     SearchHooks hooks, const Population* mainland, int worker)
     : task_(task),
       options_(options),
+      workshop_(workshop),
       hooks_(std::move(hooks)),
       model_(workshop.model),
+      population_(mainland),
       translator_(task, workshop.compile, workshop.pool, workshop.compile_source),
       revisor_(task, options, translator_, model_),
       prophet_(task, options),
       manager_(task, options, translator_, revisor_, model_,
                options.rag ? workshop.retriever : nullptr),
-      examiner_(task, translator_, workshop.judge, workshop.journal, model_, population_),
+      examiner_(task, translator_, workshop.judge, workshop.journal, model_, population_, worker),
+      orchestrator_(task, options, translator_, revisor_, examiner_, population_,
+                    options.rag ? workshop.retriever : nullptr),
       native_(workshop.client == nullptr || !workshop.client->options().only) {
   if (workshop.client == nullptr) return;
   models_.emplace(task, options, *workshop.client, translator_, examiner_, population_,

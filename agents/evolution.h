@@ -11,6 +11,7 @@
 #include "agents/model_agents.h"
 #include "agents/prophet.h"
 #include "agents/revisor.h"
+#include "agents/team/orchestrator.h"
 #include "agents/translator.h"
 
 namespace sce {
@@ -29,9 +30,12 @@ struct Workshop {
   llm::Client* client = nullptr;
   CompileSourceFunction compile_source;
   const History* history = nullptr;
+  // The judge of a team's worker, from 1. If this is empty, all share `judge`.
+  std::function<Judge&(int worker)> judge_of;
 };
 
-// How the caller follows and bounds a search. Each may be empty.
+// How the caller follows and bounds a search. Each may be empty. They are called one at a time, but
+// in a team's round from several threads.
 struct SearchHooks {
   std::function<void(Round)> on_round;
   std::function<void(const Population&, int epoch)> on_epoch_end;
@@ -40,6 +44,8 @@ struct SearchHooks {
   std::function<void(const Evolution&, pb::Guidance&)> steer;
   // Gets Evolution::Winner after each epoch, also without a GPU. False ends the search.
   std::function<bool(const Candidate* winner)> goes_on;
+  // Before and after each round of a team.
+  std::function<void(const TeamRecord&)> on_team;
 };
 
 // Given a journal that holds part of this search, it goes on from there. For one thread at a time.
@@ -66,11 +72,21 @@ class Evolution {
   }
   // One for each epoch that was begun.
   const std::vector<pb::Guidance>& guidance() const { return guidance_; }
-  // "roofline", "time_limit", "llm_limit", "enough", "cannot_run", or empty if every epoch was run.
+  // "roofline", "time_limit", "llm_limit", "enough", "cannot_run", a team's "team_empty_rounds" or
+  // "team_small_gains", or empty if every epoch was run.
   const std::string& stopped_by() const { return stopped_by_; }
   int refused_replies() const { return examiner_.refused_replies(); }
+  // It has no rounds unless a team was formed.
+  const TeamRecord& team() const { return orchestrator_.record(); }
 
  private:
+  // The island of `worker`, or with no `mainland` a whole search.
+  Evolution(const Task& task, const SearchOptions& options, const Workshop& workshop,
+            SearchHooks hooks, const Population* mainland, int worker);
+
+  void RaiseGenerations(Round first, const pb::Guidance& guidance);
+  void RaiseIslands(int epoch, const pb::Guidance& guidance);
+  void Work(const Assignment& assignment);
   bool GoesOnTo(Round round);
   void Raise(Round round, const pb::Guidance& guidance, std::vector<Draft> children);
   bool RepairFailures();
@@ -81,6 +97,7 @@ class Evolution {
 
   const Task& task_;
   const SearchOptions options_;
+  const Workshop workshop_;
   const SearchHooks hooks_;
   CostModel model_;  // This problem's copy, which learns from its measurements.
   Population population_;
@@ -89,6 +106,7 @@ class Evolution {
   Prophet prophet_;
   Manager manager_;
   Examiner examiner_;
+  Orchestrator orchestrator_;
   std::optional<ModelAgents> models_;
   const bool native_;
   Round round_;

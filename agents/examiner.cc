@@ -17,17 +17,29 @@
 namespace sce {
 
 Examiner::Examiner(const Task& task, Translator& translator, Judge& judge, Journal& journal,
-                   CostModel& model, Population& population)
+                   CostModel& model, Population& population, int worker)
     : task_(task),
       translator_(translator),
       judge_(judge),
       journal_(journal),
       model_(model),
       population_(population),
+      worker_(worker),
       earlier_(journal.Earlier(task.problem.id)) {}
 
 bool Examiner::WasReached(Round round) const {
-  return !earlier_.empty() && RoundOf(earlier_.back()) >= round;
+  return std::ranges::any_of(earlier_, [&](const pb::Evaluation& line) {
+    // Workers run side by side, so how far one has come says nothing of another.
+    const bool of_peer = worker_ != 0 && line.worker() != 0 && line.worker() != worker_ &&
+                         line.epoch() == round.epoch;
+    return !of_peer && RoundOf(line) >= round;
+  });
+}
+
+bool Examiner::WasBegunAlone(int epoch) const {
+  return std::ranges::any_of(earlier_, [&](const pb::Evaluation& line) {
+    return line.worker() == 0 && RoundOf(line) == Round{epoch, 1};
+  });
 }
 
 size_t Examiner::Recall(Round round) {
@@ -112,6 +124,71 @@ void Examiner::ScreenTriton(const Draft& draft, Round round) {
   SetVerdict(judged.verdict, verification);
   Record(verification);
   population_.Amend(verification);
+}
+
+std::vector<double> Examiner::Compare(const std::vector<const Candidate*>& candidates,
+                                      Round round) {
+  std::vector<double> times_ms;
+  if (!task_.measured()) {
+    for (const Candidate* candidate : candidates) times_ms.push_back(candidate->time_ms());
+    return times_ms;
+  }
+  std::vector<pb::Evaluation> lines;
+  for (const Candidate* candidate : candidates) {
+    const auto last = std::find_if(earlier_.rbegin(), earlier_.rend(), [&](const auto& line) {
+      return line.stage() == kCompareStage && RoundOf(line) == round &&
+             line.candidate() == candidate->id;
+    });
+    if (last != earlier_.rend()) lines.push_back(*last);
+  }
+  if (lines.size() < candidates.size()) {  // A part of a comparison is of no use.
+    lines.clear();
+    for (const Screening& screening : TimeAgain(candidates)) {
+      pb::Evaluation line = Begin(*candidates[lines.size()], kCompareStage, round);
+      SetVerdict(screening.verdict, line);
+      if (screening.verdict.accepted()) line.set_latency_ms(screening.latency_ms);
+      line.set_calls(screening.calls);
+      Record(line);
+      lines.push_back(std::move(line));
+    }
+  }
+  for (const pb::Evaluation& line : lines) {
+    population_.Amend(line);
+    times_ms.push_back(line.latency_ms());
+  }
+  return times_ms;
+}
+
+std::vector<Screening> Examiner::TimeAgain(const std::vector<const Candidate*>& candidates) {
+  const auto in_triton = [](const Candidate* each) {
+    return each->written && each->written->triton;
+  };
+  std::vector<Executable> batch;
+  for (const Candidate* candidate : candidates) {
+    if (!in_triton(candidate)) batch.push_back(ExecutableOf(*candidate));
+  }
+  std::vector<Screening> screenings = judge_.Screen(task_.judged, batch);
+  for (size_t i = 0; i < candidates.size(); ++i) {
+    if (!in_triton(candidates[i])) continue;
+    const Evaluation judged = EvaluateTriton(task_, candidates[i]->written->source, false, judge_);
+    const Timing timing = judged.measurement.value_or(Measurement()).candidate;
+    screenings.insert(screenings.begin() + static_cast<ptrdiff_t>(i),
+                      {judged.verdict, timing.median_ms, timing.calls});
+  }
+  return screenings;
+}
+
+void Examiner::TakeIn(const Population& island, const Examiner& its_examiner) {
+  for (const Candidate& candidate : island.all()) {
+    if (population_.Find(candidate.id) == nullptr) {
+      Admit(candidate, candidate.screening, candidate.aligned);
+    }
+    // Two workers may have come upon one plan. What either holds against it stands.
+    if (candidate.verification && population_.Find(candidate.id)->sound()) {
+      population_.Amend(*candidate.verification);
+    }
+  }
+  refused_.insert(its_examiner.refused_.begin(), its_examiner.refused_.end());
 }
 
 Verdict Examiner::VerdictOn(const Candidate& candidate) {
@@ -222,6 +299,7 @@ pb::Evaluation Examiner::Begin(const std::string& id, std::string_view stage, Ro
   evaluation.set_stage(std::string(stage));
   evaluation.set_epoch(round.epoch);
   evaluation.set_generation(round.generation);
+  evaluation.set_worker(worker_);
   return evaluation;
 }
 
@@ -252,12 +330,12 @@ void Examiner::Record(const pb::Evaluation& evaluation) {
            evaluation.detail());
 }
 
-void Examiner::Admit(Draft draft, const pb::Evaluation& screening) {
+void Examiner::Admit(Draft draft, const pb::Evaluation& screening, bool aligned) {
   if (!draft.written) CopyResources(screening, draft.profile);
   if (!draft.written && screening.latency_ms() > 0) {
     model_.Observe(draft.profile, task_.hardware, screening.latency_ms());
   }
-  population_.Add({std::move(draft), screening, std::nullopt});
+  population_.Add({std::move(draft), screening, std::nullopt, aligned});
 }
 
 }  // namespace sce

@@ -19,12 +19,15 @@ namespace sce {
 // For one thread at a time. What it is given must outlive it.
 class Examiner {
  public:
+  // `worker` is zero except on the island of a team's worker.
   Examiner(const Task& task, Translator& translator, Judge& judge, Journal& journal,
-           CostModel& model, Population& population);
+           CostModel& model, Population& population, int worker = 0);
 
   // Whether an earlier process got as far as `round`, and whether it went on from there.
   bool WasReached(Round round) const;
   bool WasPassed(Round round) const { return WasReached({round.epoch, round.generation + 1}); }
+  // Whether an earlier process began `epoch` with no team.
+  bool WasBegunAlone(int epoch) const;
 
   // Adds to the population what an earlier process evaluated in `round`. Returns how many of those
   // were bred, and not made by the Revisor, by a language model or as a last resort.
@@ -36,6 +39,13 @@ class Examiner {
 
   // Adds to the candidate its verdict on every draw.
   void Verify(const Candidate& candidate, Round round);
+
+  // Fresh times, taken one after another on one GPU; zero for a candidate that fails, and so is no
+  // longer sound. Without a GPU, their estimates. A round has at most one comparison.
+  std::vector<double> Compare(const std::vector<const Candidate*>& candidates, Round round);
+
+  // Adds to the population what another examiner has found, or brings it up to date.
+  void TakeIn(const Population& island, const Examiner& its_examiner);
 
   // Replaces a written candidate's strategy by those of `claims` that its PTX bears out.
   void Align(const Candidate& candidate, const pb::Proposal& claims, Round round);
@@ -56,11 +66,12 @@ class Examiner {
   std::variant<Draft, Refusal> DraftOf(const pb::Evaluation& screening);
   pb::Evaluation BeginScreening(const Draft& draft, Round round) const;
   void ScreenTriton(const Draft& draft, Round round);
+  std::vector<Screening> TimeAgain(const std::vector<const Candidate*>& candidates);
   Verdict VerdictOn(const Candidate& candidate);
   CompiledProgram CompiledOf(const Candidate& candidate) const;
   Verdict Emulate(const Candidate& candidate);
   void Record(const pb::Evaluation& evaluation);
-  void Admit(Draft draft, const pb::Evaluation& screening);
+  void Admit(Draft draft, const pb::Evaluation& screening, bool aligned = false);
 
   const Task& task_;
   Translator& translator_;
@@ -68,6 +79,7 @@ class Examiner {
   Journal& journal_;
   CostModel& model_;
   Population& population_;
+  const int worker_;
   const std::vector<pb::Evaluation> earlier_;
   std::set<std::string> refused_;
 };

@@ -7,6 +7,7 @@
 
 #include "agents/alignment.h"
 #include "agents/region_ledger.h"
+#include "agents/team/direction.h"
 #include "base/arithmetic.h"
 #include "base/hash.h"
 #include "strategy/schedule/catalogue.h"
@@ -124,7 +125,7 @@ std::vector<Draft> Manager::Breed(const Population& population, const pb::Guidan
     for (const Candidate& failure : population.all()) parents.push_back(&failure);
     if (parents.empty()) return brood;
   } else {
-    Recut(*parents.front(), population, brood);
+    Recut(*parents.front(), population, guidance, brood);
     for (const Idea& idea : AdvisedIdeas(*parents.front(), guidance)) {
       if (std::ssize(brood) < CeilDiv(options_.population, 3)) Admit(idea, population, brood);
     }
@@ -153,7 +154,7 @@ std::vector<Draft> Manager::Recombine(const Population& population) {
 }
 
 void Manager::Recut(const Candidate& leader, const Population& population,
-                    std::vector<Draft>& brood) {
+                    const pb::Guidance& guidance, std::vector<Draft>& brood) {
   if (leader.written || leader.genes().regions.size() < 2) return;
   const RegionLedger ledger(task_, translator_, population, leader);
   const auto is_tried = [&](const Genes& partition) {
@@ -164,7 +165,8 @@ void Manager::Recut(const Candidate& leader, const Population& population,
   const Cut& cut = translator_.CutFor(leader.genes().partition);
   for (const Genes& partition : OtherPartitions(leader.genes().partition)) {
     if (std::ssize(brood) >= CeilDiv(options_.population, 3)) break;
-    if (is_tried(partition)) continue;
+    if (is_tried(partition) || !StaysWithin(guidance, leader.genes().partition, partition))
+      continue;
     const Cut& other = translator_.CutFor(partition);
     if (&other != &cut && other.keys == cut.keys) continue;
     const size_t before = brood.size();
@@ -210,6 +212,9 @@ std::vector<Manager::Idea> Manager::AdvisedIdeas(const Candidate& leader,
                                                  const pb::Guidance& guidance) {
   const Cut& cut = translator_.CutFor(leader.genes().partition);
   std::vector<Idea> ideas;
+  for (const pb::Strategy& lead : guidance.leads()) {
+    ideas.push_back({FromProto(lead), "history", {}});
+  }
   for (const std::string& technique : guidance.techniques()) {
     for (size_t region = 0; region < leader.genes().regions.size(); ++region) {
       for (Neighbour& step :
@@ -265,17 +270,18 @@ ProgramGenes Manager::Mutant(ProgramGenes genes, std::span<const double> region_
   const Cut& cut = translator_.CutFor(genes.partition);
   std::vector<double> chances(region_ms.begin(), region_ms.end());
   for (size_t region = 0; region < chances.size(); ++region) {
-    if (cut.catalogues[region].empty()) chances[region] = 0;
+    if (!MayChange(guidance, cut.catalogues[region])) chances[region] = 0;
   }
+  const std::vector<TechniqueSpec> of_partition = Within(guidance, PartitionTechniques());
   if (std::reduce(chances.begin(), chances.end()) <= 0 ||
-      (!cut.IsLarge() && random.Chance(kPartitionMutationChance))) {
-    genes.partition = Mutate(genes.partition, PartitionTechniques(), weights, random);
+      (!cut.IsLarge() && !of_partition.empty() && random.Chance(kPartitionMutationChance))) {
+    genes.partition = Mutate(genes.partition, of_partition, weights, random);
     return genes;
   }
   for (const size_t region : RegionsToChange(chances, cut, random)) {
     Genes& own = genes.regions[region].genes;
     do {
-      own = Mutate(std::move(own), cut.catalogues[region], weights, random);
+      own = Mutate(std::move(own), Within(guidance, cut.catalogues[region]), weights, random);
     } while (random.Chance(kFurtherMutationChance));
   }
   return genes;

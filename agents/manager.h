@@ -44,9 +44,10 @@ class Manager {
   };
 
   // Adds cuts that are one step from the leader's and have not been tried.
-  void Recut(const Candidate& leader, const Population& population, std::vector<Draft>& brood);
+  void Recut(const Candidate& leader, const Population& population, const pb::Guidance& guidance,
+             std::vector<Draft>& brood);
   std::vector<Idea> StartingIdeas();
-  // One step from `leader` for each technique that the guidance calls for.
+  // The guidance's leads, and one step from `leader` for each technique that it calls for.
   std::vector<Idea> AdvisedIdeas(const Candidate& leader, const pb::Guidance& guidance);
   Idea Conceive(std::span<const Candidate* const> parents, const pb::Guidance& guidance,
                 Random& random);

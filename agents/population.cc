@@ -36,6 +36,11 @@ void Population::Add(Candidate candidate) { candidates_.push_back(std::move(cand
 void Population::Amend(const pb::Evaluation& later) {
   const auto found = std::ranges::find(candidates_, later.candidate(), &Candidate::id);
   if (found == candidates_.end()) return;
+  if (later.stage() == kCompareStage && later.outcome() == kAcceptedOutcome) {
+    // A worker ranks its children against the time that the baseline takes on its own GPU.
+    if (later.worker() != 0) found->screening.set_latency_ms(later.latency_ms());
+    return;
+  }
   if (later.stage() != kAlignStage) {
     found->verification = later;
     return;
@@ -49,7 +54,8 @@ void Population::Amend(const pb::Evaluation& later) {
 
 const Candidate* Population::Find(std::string_view id) const {
   const auto found = std::ranges::find(candidates_, id, &Candidate::id);
-  return found == candidates_.end() ? nullptr : &*found;
+  if (found != candidates_.end()) return &*found;
+  return mainland_ != nullptr ? mainland_->Find(id) : nullptr;
 }
 
 std::vector<const Candidate*> Population::Ranked() const {
@@ -67,7 +73,9 @@ std::vector<const Candidate*> Population::Ranked() const {
       ranked.push_back(&candidate);
     }
   }
-  std::ranges::stable_sort(ranked, {}, &Candidate::time_ms);
+  std::ranges::stable_sort(ranked, {}, [&](const Candidate* each) {
+    return std::pair(each->id != crowned_, each->time_ms());
+  });
   return ranked;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -9,12 +10,23 @@
 
 namespace sce {
 
-// Not thread-safe. Pointers to its candidates stay valid for as long as it lives.
+// The stage at which a team times candidates side by side.
+inline constexpr std::string_view kCompareStage = "compare";
+
+// Only its const methods may be called from several threads at once. Pointers to its candidates
+// stay valid for as long as it lives.
 class Population {
  public:
+  // An island knows the candidates of its `mainland` through Find, and in no other way. That must
+  // outlive it, and not change meanwhile.
+  explicit Population(const Population* mainland = nullptr) : mainland_(mainland) {}
+
   void Add(Candidate candidate);
   // Attaches a later verdict or an alignment to the candidate that it names, if that is here.
   void Amend(const pb::Evaluation& later);
+  // Ranks this candidate first for as long as it is sound: it has won side by side with its
+  // rivals, which says more than their screening times.
+  void Crown(const std::string& id) { crowned_ = id; }
 
   // In order of birth.
   const std::deque<Candidate>& all() const { return candidates_; }
@@ -38,7 +50,9 @@ class Population {
   std::vector<const Candidate*> Lineage(const Candidate& candidate) const;
 
  private:
+  const Population* mainland_;
   std::deque<Candidate> candidates_;
+  std::string crowned_;
 };
 
 }  // namespace sce

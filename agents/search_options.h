@@ -5,6 +5,13 @@
 
 namespace sce {
 
+struct TeamOptions {
+  int workers = 0;  // A team of this many runs every epoch. Zero waits for a plateau.
+  int plateau = 0;  // Generations in a row with at most a small gain. Zero for no such team.
+  int plateau_workers = 0;
+  double small_gain = 0;  // As a share of the time.
+};
+
 struct SearchOptions {
   uint64_t seed = 0;
   int epochs = 0;
@@ -19,6 +26,7 @@ struct SearchOptions {
   bool roofline = false;
   bool rag = false;
   double cpu_compile_share = 0;  // Without a GPU, only this share of each generation is compiled.
+  TeamOptions team;
 };
 
 }  // namespace sce

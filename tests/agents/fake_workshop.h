@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <functional>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -94,6 +95,7 @@ class FakeJudge : public Judge {
   void Prefetch(const JudgeTask& /*task*/) override {}
   std::vector<Screening> Screen(const JudgeTask& /*task*/, std::span<const Executable> batch,
                                 double /*best_ms*/) override {
+    const std::lock_guard turn(turns_);
     std::vector<Screening> screenings;
     for (const Executable& executable : batch) {
       screened.push_back(First(executable).binary);
@@ -107,6 +109,7 @@ class FakeJudge : public Judge {
     return screenings;
   }
   Verdict Verify(const JudgeTask& /*task*/, const Executable& executable) override {
+    const std::lock_guard turn(turns_);
     verified.push_back(First(executable).binary);
     return verify(First(executable).entry);
   }
@@ -129,6 +132,8 @@ class FakeJudge : public Judge {
   static const Launch& First(const Executable& executable) {
     return std::get<Launch>(executable.steps.front());
   }
+
+  std::mutex turns_;
 };
 
 struct FakeWorkshop {
