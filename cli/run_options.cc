@@ -13,6 +13,7 @@ namespace sce {
 namespace {
 
 // A run is whole on disk at every moment and its children die with it, so there is nothing to tidy.
+// An executor holds the signal back until it has cancelled its jobs.
 extern "C" void OnRunInterrupted(int signal) {
   constexpr std::string_view kHint = "\ninterrupted; the same command with --resume goes on\n";
   [[maybe_unused]] const ssize_t ignored = ::write(STDERR_FILENO, kHint.data(), kHint.size());
@@ -33,6 +34,8 @@ void ConfigFlags::AddSearchOptions(Command& command) {
   AddOption<int>(command, "--population", "search.population", "Children in each generation");
   AddOption<int>(command, "--seeds", "search.seeds", "Size of the first population");
   AddOption<uint64_t>(command, "--seed", "search.seed", "Seed of the search's choices");
+  AddOption<int>(command, "--workers", "team.workers",
+                 "Search each problem with a team of this many; an epoch is a round");
   AddSwitch(command, "--no-roofline", "search.roofline", "false", "Give no roofline guidance");
   AddSwitch(command, "--no-rag", "search.rag", "false", "Read nothing from the history");
   AddOption<std::string>(command, "--precision", "judge.precision", "torch, strict or tf32");
@@ -51,7 +54,12 @@ void ConfigFlags::AddSearchOptions(Command& command) {
 }
 
 void ConfigFlags::AddMachineOptions(Command& command) {
-  AddOption<std::string>(command, "--device", "machine.device", "auto, cpu or cuda:N");
+  if (command.name != "optimize") {  // Its judge also builds and profiles the user's files.
+    AddOption<std::string>(command, "--executor", "machine.executor",
+                           "local, on every GPU that --device allows, or slurm");
+    AddOption<int>(command, "--slurm-jobs", "slurm.jobs", "Jobs at once, each with one GPU");
+  }
+  AddOption<std::string>(command, "--device", "machine.device", "auto, cpu, cuda:N or cuda:N,M");
   AddOption<std::string>(command, "--history", "machine.history", "The history's folder");
   AddOption<int>(command, "--jobs", "machine.jobs", "Compilers at once");
   AddOption<int>(command, "--concurrent-problems", "machine.concurrent_problems",

@@ -16,6 +16,12 @@ search:
   rag: true
   cpu_compile_share: 0.2 # Without a GPU, only this share of each generation is compiled.
 
+team: # docs/clusters.md describes these, and the slurm keys.
+  workers: 0 # Each epoch is a round of this many; 0 for a team only on a plateau.
+  plateau: 5 # Generations in a row with at most a small gain; 0 for never. A default run has 4.
+  plateau_workers: 3 # These share out search.population.
+  small_gain: 0.02
+
 judge:
   precision: auto # torch, strict, tf32, or auto: tf32 for suites and torch for files.
   baselines: true
@@ -23,12 +29,27 @@ judge:
   profile: false # Nsight Compute profiles the elite before each epoch.
 
 machine:
-  device: auto
+  executor: auto # local: every GPU that device allows. slurm. auto: local, by default on one GPU.
+  device: auto # cpu, cuda:N or cuda:N,M,...
   target: auto # The GPU's own, or h100 without one.
   history: auto # ~/.local/share/sce/history
   jobs: 0 # Compilers at once; 0 for one on each core.
   concurrent_problems: 0 # 0 to derive it from jobs.
   time_limit_s: 0 # 0 for none.
+
+slurm: # What is none is left to Slurm.
+  jobs: 2 # At once, each with one GPU.
+  partition: none
+  account: none
+  time_limit: "60" # Of one job, as sbatch takes it. A job that reaches it is replaced.
+  gres: auto # gpu:1, or none with device cpu.
+  constraint: none
+  memory: none
+  cpus: 4
+  options: none # More for sbatch, such as --qos=short --exclusive.
+  poll_s: 10
+  lost_after_s: 120
+  linger_s: 600
 
 llm: # docs/llm.md describes these.
   model: none # PROVIDER/MODEL[@TEMPERATURE], or several with commas between them.

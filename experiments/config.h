@@ -8,18 +8,21 @@
 
 #include "agents/llm/options.h"
 #include "agents/search_options.h"
+#include "experiments/executor/slurm_options.h"
 
 namespace sce {
 
 struct Config {
   SearchOptions search;
   llm::Options llm;
+  SlurmOptions slurm;
 
   std::string precision;
   bool baselines = false;
   bool teeth = false;
   bool profile = false;
 
+  std::string executor;
   std::string device;
   std::string target;
   std::string history;

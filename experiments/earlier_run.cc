@@ -25,6 +25,8 @@ void CheckResumable(const RunRequest& request, const std::filesystem::path& fold
   earlier.config.jobs = request.config.jobs;
   earlier.config.concurrent_problems = request.config.concurrent_problems;
   earlier.config.time_limit_s = request.config.time_limit_s;
+  earlier.config.executor = request.config.executor;
+  earlier.config.slurm = request.config.slurm;
   // What is asked must stay; who answers, and for how much, may change.
   llm::Options llm = request.config.llm;
   const llm::Options& before = earlier.config.llm;

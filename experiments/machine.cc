@@ -10,9 +10,11 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/paths.h"
+#include "base/subprocess.h"
 #include "base/suggest.h"
 #include "base/text.h"
 #include "base/thread_pool.h"
+#include "experiments/executor/gpus.h"
 #include "rag/history.h"
 #include "strategy/codegen/compiler.h"
 
@@ -20,41 +22,82 @@ namespace sce {
 namespace {
 
 constexpr std::string_view kGpuPrefix = "cuda:";
-// More would not keep the one GPU any busier.
+// More would not keep a GPU any busier.
 constexpr int kMostConcurrentProblems = 8;
 
 std::filesystem::path Anchored(const std::filesystem::path& path) {
   return path.empty() ? path : std::filesystem::absolute(path).lexically_normal();
 }
 
-void SettleDevice(Config& config) {
-  config.device = ToLower(config.device);
-  if (config.device == "cuda") config.device = "cuda:0";
+void SettleLocalDevice(Config& config) {
   if (config.device == "auto") {
     const std::optional<std::string> why_not = WhyNoGpu();
     if (why_not) LogInfo("no GPU ({}): checking on the CPU, where nothing is timed", *why_not);
     config.device = why_not ? "cpu" : "cuda:0";
-  } else if (const std::optional<int> gpu = GpuOf(config)) {
-    if (const std::optional<std::string> why_not = WhyNoGpu(*gpu)) {
-      throw EnvironmentError(fmt::format("cannot use {}: {}; `sce doctor` says how to fix that",
-                                         config.device, *why_not));
+    const int gpus = config.executor == "local" ? CountGpus() : 0;
+    for (int gpu = 1; gpu < gpus; ++gpu) config.device += fmt::format(",{}", gpu);
+  } else {
+    for (const int gpu : GpusOf(config)) {
+      if (const std::optional<std::string> why_not = WhyNoGpu(gpu)) {
+        throw EnvironmentError(fmt::format("cannot use {}: {}; `sce doctor` says how to fix that",
+                                           config.device, *why_not));
+      }
     }
+  }
+  config.executor = "local";
+}
+
+// This machine needs no GPU then.
+void SettleSlurm(const ProblemSelection& selection, Config& config) {
+  if (selection.suite.empty() && selection.files.empty()) {
+    throw InputError(
+        "this command judges on the machine that it runs on; start it with srun, and "
+        "leave out the executor slurm");
+  }
+  if (config.profile) throw InputError("--profile does not go with --executor slurm; leave it out");
+  if (config.device == "auto" || GpuOf(config)) config.device = "cuda:0";
+  if (config.slurm.gres == "auto") config.slurm.gres = GpuOf(config) ? "gpu:1" : "none";
+  for (const char* program : {"sbatch", "squeue", "scancel"}) {
+    if (FindProgram(program)) continue;
+    throw EnvironmentError(fmt::format(
+        "--executor slurm needs {}, which is not in PATH; run sce on a login node", program));
   }
 }
 
 }  // namespace
 
-std::optional<int> GpuOf(const Config& config) {
-  const std::string& device = config.device;
-  if (device == "cpu") return std::nullopt;
-  if (device.starts_with(kGpuPrefix)) {
+std::vector<int> GpusOf(const Config& config) {
+  const std::string_view device = config.device;
+  std::vector<int> gpus;
+  if (device == "cpu") return gpus;
+  for (std::string_view part : Split(device, ',')) {
+    if (part.starts_with(kGpuPrefix)) part.remove_prefix(kGpuPrefix.size());
     int ordinal = 0;
-    const char* last = device.data() + device.size();
-    const auto [end, error] = std::from_chars(device.data() + kGpuPrefix.size(), last, ordinal);
-    if (error == std::errc() && end == last && ordinal >= 0) return ordinal;
+    const auto [end, error] = std::from_chars(part.data(), part.data() + part.size(), ordinal);
+    if (!device.starts_with(kGpuPrefix) || error != std::errc() ||
+        end != part.data() + part.size() || ordinal < 0) {
+      const std::vector<std::string> valid = {"auto", "cpu", "cuda:0", "cuda:0,1"};
+      throw InputError(UnknownNameMessage("device", device, valid));
+    }
+    if (std::ranges::count(gpus, ordinal) != 0) {
+      throw InputError(fmt::format(
+          "the device {} names GPU {} twice; workers share a GPU without that", device, ordinal));
+    }
+    gpus.push_back(ordinal);
   }
-  const std::vector<std::string> valid = {"auto", "cpu", "cuda:0"};
-  throw InputError(UnknownNameMessage("device", device, valid));
+  return gpus;
+}
+
+std::optional<int> GpuOf(const Config& config) {
+  const std::vector<int> gpus = GpusOf(config);
+  return gpus.empty() ? std::nullopt : std::optional(gpus.front());
+}
+
+bool OnSlurm(const Config& config) { return config.executor == "slurm"; }
+
+int MeasuringJobs(const Config& config) {
+  if (OnSlurm(config)) return config.slurm.jobs;
+  return std::max(1, static_cast<int>(GpusOf(config).size()));
 }
 
 void Settle(RunRequest& request) {
@@ -62,7 +105,13 @@ void Settle(RunRequest& request) {
   ProblemSelection& selection = request.selection;
   const bool any_target = ToLower(config.target) == "auto";
   config.target = any_target ? "auto" : FindTarget(config.target).name;
-  SettleDevice(config);
+  config.device = ToLower(config.device);
+  if (config.device == "cuda") config.device = "cuda:0";
+  if (OnSlurm(config)) {
+    SettleSlurm(selection, config);
+  } else {
+    SettleLocalDevice(config);
+  }
   if (!GpuOf(config)) {
     if (any_target) config.target = "h100";
     if (config.teeth)
@@ -119,7 +168,8 @@ int CompileJobs(const Config& config) { return config.jobs > 0 ? config.jobs : A
 
 int ConcurrentProblems(const Config& config) {
   if (config.concurrent_problems > 0) return config.concurrent_problems;
-  return std::clamp(CompileJobs(config) / 2, 2, kMostConcurrentProblems);
+  const int gpus = MeasuringJobs(config);
+  return std::clamp(CompileJobs(config) / 2, 2 * gpus, kMostConcurrentProblems * gpus);
 }
 
 }  // namespace sce

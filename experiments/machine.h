@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "experiments/run_request.h"
 #include "kernelbench/judge.h"
@@ -11,11 +12,18 @@
 
 namespace sce {
 
-// The ordinal in "cuda:N", or nothing for "cpu". For a settled config.
+// The ordinals in "cuda:N,M", or none for "cpu"; and the first of them. For a settled config. Under
+// Slurm, "cuda:0" is each job's own GPU.
+std::vector<int> GpusOf(const Config& config);
 std::optional<int> GpuOf(const Config& config);
 
+bool OnSlurm(const Config& config);
+// How many processes judge kernels at once.
+int MeasuringJobs(const Config& config);
+
 // Replaces each "auto" but a GPU's target with what it stands for, and makes paths absolute.
-// Throws InputError for an unknown device or target, and EnvironmentError for a missing GPU.
+// Throws InputError for an unknown device or target, and EnvironmentError for a missing GPU or
+// Slurm.
 void Settle(RunRequest& request);
 
 struct RunDevice {

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
+#include "experiments/team/notes.h"
 #include "strategy/ir/partition.h"
 #include "strategy/schedule/strategy_proto.h"
 
@@ -152,6 +153,7 @@ RunJson ToJson(const ProblemResult& result) {
   }
   if (!result.lineage.empty()) AddWinner(result, row);
   row["search"] = SearchJson(result);
+  if (!result.team.rounds.empty()) row["team"] = ToJson(result.team, result.measured);
   if (result.usage) {
     RunJson& llm = row["llm"] = UsageJson(llm::TotalOf(*result.usage));
     llm.update({{"replies", result.replies},

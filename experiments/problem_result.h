@@ -7,6 +7,7 @@
 
 #include "agents/candidate.h"
 #include "agents/llm/ledger.h"
+#include "agents/team/record.h"
 #include "experiments/json_file.h"
 #include "kernelbench/problem.h"
 #include "kernelbench/verdict.h"
@@ -43,6 +44,7 @@ struct ProblemResult {
   std::vector<double> best_ms_by_epoch;  // From the first population on; zero where nothing works.
   std::vector<pb::Guidance> guidance;
   std::string stopped_by;
+  TeamRecord team;  // With no rounds if there was none.
   double compile_s = 0;
   double wall_s = 0;
   PhaseTimes device_s;

@@ -11,9 +11,9 @@
 #include <thread>
 
 #include "base/log.h"
+#include "experiments/executor/executor.h"
 #include "experiments/machine.h"
 #include "experiments/problem_queue.h"
-#include "experiments/profiler.h"
 #include "experiments/progress.h"
 #include "experiments/results.h"
 #include "experiments/solve.h"
@@ -132,21 +132,19 @@ std::filesystem::path NewRunFolder() {
 void SolveAll(const RunRequest& request, const RunDirectory& directory, History& history,
               ProblemStream& stream, Results& results, RunClock::time_point start) {
   const Config& config = request.config;
-  const std::unique_ptr<Judge> judge =
-      Judge::Start({.gpu = GpuOf(config),
-                    .work_dir = directory.path(),
-                    .cache_dir = JudgeCacheDir(),
-                    .compile_helpers = std::max(1, CompileJobs(config) / 4)});
-  Driver driver(request, results, *judge, stream.listing().size(), start);
+  Executor executor(config, directory.path());
+  Judge& judge = executor.JudgeOf();
+  Driver driver(request, results, judge, stream.listing().size(), start);
   const std::jthread loader([&] { driver.Guarded([&] { driver.Load(stream); }); });
 
   driver.Guarded([&] {
     std::optional<llm::Client> client;
     if (config.llm.enabled()) client.emplace(config.llm, directory.path());
-    const Staff staff(config, directory, history, *judge, client ? &*client : nullptr);
+    const Staff staff(config, directory, history, judge, client ? &*client : nullptr,
+                      [&](int worker) -> Judge& { return executor.JudgeOf(worker); });
     const RunContext run{request, directory, staff.workshop(), history};
 
-    const RunDevice device = OpenDevice(config, *judge);
+    const RunDevice device = OpenDevice(config, judge);
     results.SetDevice(device.name, device.hardware, device.versions);
     std::vector<std::jthread> workers;
     workers.reserve(ConcurrentProblems(config));
@@ -177,7 +175,7 @@ RunOutcome Run(const RunRequest& request, std::filesystem::path out, bool resume
   Results results(directory.results(), request, problems);
   const size_t left = problems.size() - results.Finished().size();
   LogInfo("{} {}: {} problem{} to do on {}", resuming ? "resuming" : "writing to", out.string(),
-          left, left == 1 ? "" : "s", request.config.device);
+          left, left == 1 ? "" : "s", OnSlurm(request.config) ? "Slurm" : request.config.device);
   if (left > 0) SolveAll(request, directory, history, stream, results, start);
   return {results.Outcome(), results.Json(),
           fmt::format("{}Results: {}\n", results.Table(), directory.results().string())};

@@ -1,4 +1,4 @@
-// A whole run: many problems at once, over one judge, one history and one pool of compilers.
+// A whole run: many problems at once, over one executor, one history and one pool of compilers.
 #pragma once
 
 #include <filesystem>

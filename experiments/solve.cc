@@ -13,6 +13,7 @@
 #include "experiments/history_records.h"
 #include "experiments/machine.h"
 #include "experiments/profiler.h"
+#include "experiments/team/notes.h"
 #include "strategy/codegen/standalone.h"
 #include "strategy/schedule/strategy_proto.h"
 
@@ -175,6 +176,10 @@ ProblemResult Solve(const Task& task, const RunContext& run, SearchHooks hooks) 
     result.best_ms_by_epoch.push_back(best != nullptr ? best->time_ms() : 0);
     run.history.Add(EpochRecords(task, population, epoch));
   };
+  hooks.on_team = [&](const TeamRecord& team) {
+    const std::filesystem::path stem = RunDirectory::KernelStem(task.problem);
+    WriteTeamNotes(team, task, run.directory.path() / "team_notes" / stem.filename());
+  };
   result.flags = FlagsOf(task, run.workshop.judge);
   if (run.request.config.profile) {
     hooks.steer = [&](const Evolution& evolution, pb::Guidance& guidance) {
@@ -234,6 +239,7 @@ ProblemResult Solve(const Task& task, const RunContext& run, SearchHooks hooks) 
   result.placement = task.Place(result.latency_ms);
   result.guidance = evolution.guidance();
   result.stopped_by = evolution.stopped_by();
+  result.team = evolution.team();
   if (task.measured()) result.device_s = run.workshop.judge.Finish(task.judged);
   result.wall_s = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   return result;

@@ -18,8 +18,8 @@ struct RunContext {
   History& history;
 };
 
-// `hooks.on_epoch_end` is replaced. Throws EnvironmentError if a compiler, the judge or the disk
-// fails.
+// `hooks.on_epoch_end` and `hooks.on_team` are replaced. Throws EnvironmentError if a compiler, the
+// judge or the disk fails.
 ProblemResult Solve(const Task& task, const RunContext& run, SearchHooks hooks);
 
 }  // namespace sce

@@ -5,7 +5,7 @@
 namespace sce {
 
 Staff::Staff(const Config& config, const RunDirectory& directory, const History& history,
-             Judge& judge, llm::Client* client)
+             Judge& judge, llm::Client* client, std::function<Judge&(int worker)> judge_of)
     : view_{.last_id = directory.HistoryId()},
       model_(config.search.rag ? history.CostSamples(view_) : std::vector<CostSample>()),
       journal_(directory.journal()),
@@ -22,6 +22,7 @@ Staff::Staff(const Config& config, const RunDirectory& directory, const History&
                 [this](const KernelSource& source, const Target& target) {
                   return compiler_.Compile(source, target, Backend::kCuda);
                 },
-                &history} {}
+                &history,
+                std::move(judge_of)} {}
 
 }  // namespace sce

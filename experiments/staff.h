@@ -8,11 +8,11 @@
 
 namespace sce {
 
-// What it is given must outlive it. `client` may be null.
+// What it is given must outlive it. `client` may be null, and `judge_of` is as in Workshop.
 class Staff {
  public:
   Staff(const Config& config, const RunDirectory& directory, const History& history, Judge& judge,
-        llm::Client* client);
+        llm::Client* client, std::function<Judge&(int worker)> judge_of = {});
   Staff(const Staff&) = delete;
   Staff& operator=(const Staff&) = delete;
 

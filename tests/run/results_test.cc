@@ -93,6 +93,30 @@ TEST_F(ResultsTest, AWinnerThatFailsItsMeasurementGivesWayToTheNext) {
   EXPECT_EQ(Records(pb::Record::FAILED), 1);
 }
 
+TEST_F(ResultsTest, ATeamLeavesNotesThatResumingOnlyAddsTo) {
+  request_.config.search.team.workers = 2;
+  Problem problem = SoftmaxProblem();
+  problem.name = "a|b <i>";
+  const Task task = FakeTask(problem);
+  const RunJson team = ToJson(SolveOn(task))["team"];
+  const std::filesystem::path notes = directory_.path() / "team_notes" / "007_a_b__i_";
+  const std::string log = ReadFile(notes / "worker2" / "perf_log.md");
+  EXPECT_THAT(log, HasSubstr("| 1 | " + team["rounds"][0]["directions"][1].get<std::string>()));
+  EXPECT_THAT(ReadFile(notes / "round1_plan.md"),
+              HasSubstr("| round1_baseline | " + team["rounds"][0]["baseline"].get<std::string>()));
+  for (const char* page : {"round1_results.md", "merge_log.md", "summary.md"}) {
+    EXPECT_THAT(ReadFile(notes / page), HasSubstr(R"(| 7 a\|b \<i\> | measured on Fake GPU |)"));
+  }
+
+  fake_.journal.emplace(fake_.journal_file);
+  EXPECT_EQ(ToJson(SolveOn(task))["team"], team);
+  EXPECT_EQ(ReadFile(notes / "worker2" / "perf_log.md"), log);
+  request_.config.search.epochs = 2;
+  SolveOn(task);
+  EXPECT_THAT(ReadFile(notes / "worker2" / "perf_log.md"),
+              ::testing::AllOf(::testing::StartsWith(log), HasSubstr("\n| 2 | ")));
+}
+
 TEST_F(ResultsTest, SaysWhenTheTimeDependsOnTheData) {
   fake_.judge.step_ms = [](const std::string&) { return 11; };
   EXPECT_THAT(SolveOn(task_).notes, ::testing::ElementsAre(HasSubstr("depends on the data")));
