@@ -26,10 +26,15 @@ namespace {
 constexpr int kMaxScannedDescriptor = 4096;
 constexpr unsigned kCloseRangeOnExec = 1U << 2;
 
+bool NamesSecret(std::string_view name) {
+  const std::string lower = ToLower(name);
+  return std::ranges::any_of(
+      std::array{"key", "token", "secret", "password", "credential"},
+      [&](const char* word) { return lower.find(word) != std::string::npos; });
+}
+
 bool SurvivesScrubbing(std::string_view name) {
-  for (const char* secret : {"KEY", "TOKEN", "SECRET", "PASSWORD", "CREDENTIAL"}) {
-    if (name.find(secret) != std::string_view::npos) return false;
-  }
+  if (NamesSecret(name)) return false;
   constexpr std::array kNames = {"PATH",       "HOME",       "USER",        "LOGNAME",
                                  "LANG",       "TZ",         "TMPDIR",      "LD_LIBRARY_PATH",
                                  "PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV", "CONDA_PREFIX",
@@ -134,6 +139,16 @@ std::optional<std::filesystem::path> FindProgram(std::string_view name) {
     if (runnable(path)) return std::filesystem::absolute(path);
   }
   return std::nullopt;
+}
+
+std::map<std::string, std::string> EnvironmentWithoutSecrets() {
+  std::map<std::string, std::string> variables;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    const std::string_view name = text.substr(0, text.find('='));
+    if (name != text && !NamesSecret(name)) variables.emplace(name, text.substr(name.size() + 1));
+  }
+  return variables;
 }
 
 int SpawnChild(const SubprocessOptions& options, std::array<int, 3> streams) {

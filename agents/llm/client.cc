@@ -115,7 +115,7 @@ Answer Client::Ask(const Question& question) {
   exchange.set_model(model.Label());
   exchange.set_prompt(DecodeText(Printable(secrets_.Redact(question.prompt))).value_or(""));
   const auto start = std::chrono::steady_clock::now();
-  if (!Obtain(model, exchange)) return {Answer::kInMailbox};
+  if (!Obtain(model, question.temperature, exchange)) return {Answer::kInMailbox};
   exchange.set_wall_s(
       std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
   if (exchange.input_tokens() + exchange.output_tokens() == 0 && !exchange.reply().empty()) {
@@ -128,7 +128,7 @@ Answer Client::Ask(const Question& question) {
   return AnswerOf(exchange);
 }
 
-bool Client::Obtain(const Model& model, pb::Exchange& exchange) {
+bool Client::Obtain(const Model& model, std::optional<double> temperature, pb::Exchange& exchange) {
   if (model.provider->dialect == Dialect::kMailbox) {
     const std::string stem = (mailbox() / exchange.key()).string();
     const std::filesystem::path reply = stem + std::string(kReplySuffix);
@@ -140,7 +140,14 @@ bool Client::Obtain(const Model& model, pb::Exchange& exchange) {
       exchange.set_failure(error.what());
     }
   } else if (model.provider->dialect != Dialect::kReplay) {
-    Consult(model, options_, secrets_, exchange);
+    Model warmed = model;
+    if (!model.temperature) warmed.temperature = temperature;
+    Consult(warmed, options_, secrets_, exchange);
+    if (warmed.temperature != model.temperature &&
+        ToLower(exchange.failure()).find("temperature") != std::string::npos) {
+      exchange.clear_failure();
+      Consult(model, options_, secrets_, exchange);
+    }
   } else if (const auto found = replayed_.find(exchange.key()); found != replayed_.end()) {
     const std::string prompt = exchange.prompt();
     exchange = found->second;

@@ -4,6 +4,7 @@
 
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <semaphore>
 #include <string>
 #include <vector>
@@ -23,6 +24,8 @@ struct Question {
   int problem = 0;
   std::string agent;
   std::string prompt;
+  // For a model that has none of its own. One that refuses it is asked again without.
+  std::optional<double> temperature;
 };
 
 struct Answer {
@@ -56,7 +59,7 @@ class Client {
 
  private:
   // False if the mailbox has no reply yet.
-  bool Obtain(const Model& model, pb::Exchange& exchange);
+  bool Obtain(const Model& model, std::optional<double> temperature, pb::Exchange& exchange);
 
   const Options options_;
   const std::filesystem::path folder_;

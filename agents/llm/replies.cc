@@ -14,16 +14,6 @@ constexpr size_t kLongestProposal = 16 << 10;
 constexpr int kMostObjectsTried = 200;
 constexpr int kDeepestProposal = 8;
 
-// What follows the reasoning, which some servers leave in the text, with or without its first tag.
-std::string_view WithoutReasoning(std::string_view reply) {
-  for (const std::string tag : {"think>", "thinking>", "reasoning>"}) {
-    if (const size_t end = reply.rfind("</" + tag); end != kNowhere)
-      reply.remove_prefix(end + tag.size() + 2);
-    reply = reply.substr(0, reply.find("<" + tag));
-  }
-  return Trim(reply);
-}
-
 // The object that `text` starts with; empty if it does not close, or nests too deeply.
 std::string_view ObjectAtStart(std::string_view text) {
   int depth = 0;
@@ -110,6 +100,15 @@ std::variant<std::string, Unusable> LastBlockWith(std::string_view reply, std::s
 }
 
 }  // namespace
+
+std::string_view WithoutReasoning(std::string_view reply) {
+  for (const std::string tag : {"think>", "thinking>", "reasoning>"}) {
+    if (const size_t end = reply.rfind("</" + tag); end != kNowhere)
+      reply.remove_prefix(end + tag.size() + 2);
+    reply = reply.substr(0, reply.find("<" + tag));
+  }
+  return Trim(reply);
+}
 
 std::variant<pb::Proposal, Unusable> ReadProposal(std::string_view reply) {
   reply = WithoutReasoning(reply);

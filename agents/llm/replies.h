@@ -13,6 +13,9 @@ struct Unusable {
   std::string why;
 };
 
+// What follows the reasoning, which some servers leave in the text, with or without its first tag.
+std::string_view WithoutReasoning(std::string_view reply);
+
 // The last JSON object that is a proposal with something in it.
 std::variant<pb::Proposal, Unusable> ReadProposal(std::string_view reply);
 

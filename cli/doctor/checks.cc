@@ -12,6 +12,8 @@
 #include "base/paths.h"
 #include "base/subprocess.h"
 #include "base/text.h"
+#include "experiments/workload/nccl.h"
+#include "experiments/workload/site.h"
 #include "kernelbench/judge.h"
 #include "strategy/codegen/compiler.h"
 
@@ -122,6 +124,16 @@ Answer AskCounters(const Answer& ncu, const Answer& torch_gpu) {
   return profile.ok ? Answer{true, "ncu can read the GPU's counters"} : profile;
 }
 
+// The one that workloads are built with, which need not be PyTorch's.
+Answer AskNccl() try {
+  const std::optional<workload::Nccl> nccl = workload::NcclIn(workload::LoadSite({}).nccl_home);
+  if (!nccl) return {false, "no headers and library were found"};
+  return {true, fmt::format("{} ({}){}", nccl->VersionText(), nccl->include.parent_path().string(),
+                            nccl->HasDeviceApi() ? "" : "; too old for `sce workload transform`")};
+} catch (const Error& error) {
+  return {false, error.what()};
+}
+
 Answer AskLlmKeys() {
   const llm::Secrets secrets;
   std::vector<const char*> set;
@@ -162,11 +174,11 @@ std::vector<Finding> CheckMachine(bool try_counters) {
              try_counters ? AskCounters(ncu, torch_gpu) : Answer{false, "not tried"},
              "load the nvidia module with NVreg_RestrictProfilingToAdminUsers=0, or run as root; "
              "in Docker, add --cap-add SYS_ADMIN"),
-      Report("mpi", Need::kUnused, Ask({"mpirun", "--version"}),
+      Report("mpi", Need::kWorkloads, Ask({"mpirun", "--version"}),
              "sudo apt-get install openmpi-bin libopenmpi-dev"),
-      Report("nccl", Need::kUnused, python.Get("nccl_version"),
-             "it comes with PyTorch for CUDA, which `sce setup` installs"),
-      Report("slurm", Need::kUnused, Ask({"sbatch", "--version"}),
+      Report("nccl", Need::kWorkloads, AskNccl(),
+             "set NCCL_HOME to a folder with include/nccl.h, or pip install nvidia-nccl-cu13"),
+      Report("slurm", Need::kSlurm, Ask({"sbatch", "--version"}),
              "use a cluster's login node, or: sudo apt-get install slurm-client"),
       Report("llm_keys", Need::kModels, AskLlmKeys(),
              "export your provider's key, such as OPENAI_API_KEY or ANTHROPIC_API_KEY"),

@@ -21,10 +21,11 @@ constexpr NeedNames kNeeds[] = {
     {Need::kCpuRuns, "cpu", "Needed to check kernels without a GPU"},
     {Need::kGpuRuns, "gpu", "Needed to measure kernels on a GPU"},
     {Need::kForeign, "foreign",
-     "Needed for .cu files in `sce eval` and `sce optimize`, and for `sce sanitize`"},
+     "Needed for .cu files in `sce eval`, `optimize` and `workload`, and for `sce sanitize`"},
     {Need::kProfiles, "profile", "Needed to profile, in `sce optimize` and `sce run --profile`"},
     {Need::kModels, "llm", "Needed for --llm with a hosted model"},
-    {Need::kUnused, "unused", "Not needed by any command of this release"},
+    {Need::kWorkloads, "workload", "Needed for `sce workload`"},
+    {Need::kSlurm, "slurm", "Needed for --executor slurm"},
 };
 
 const char* Conclusion(Readiness readiness) {

@@ -8,13 +8,15 @@ namespace sce::doctor {
 
 // Which of today's commands a gap stops.
 enum class Need {
-  kAlways,    // `sce run`, on any device.
-  kCpuRuns,   // Checking kernels without a GPU.
-  kGpuRuns,   // Measuring kernels.
-  kForeign,   // Building .cu candidates, and the sanitizer.
-  kProfiles,  // Reading the GPU's counters.
-  kModels,    // Hosted language models.
-  kUnused,    // None.
+  kAlways,     // `sce run`, on any device.
+  kCpuRuns,    // Checking kernels without a GPU.
+  kGpuRuns,    // Measuring kernels.
+  kForeign,    // Building .cu candidates, and the sanitizer.
+  kProfiles,   // Reading the GPU's counters.
+  kModels,     // Hosted language models.
+  kWorkloads,  // Whole MPI and NCCL programs.
+  kSlurm,      // Running on a cluster.
+  kUnused,     // None.
 };
 
 struct Finding {

@@ -30,14 +30,6 @@ def triton_version() -> str:
     return str(triton.__version__)
 
 
-def nccl_version() -> str:
-    import torch
-
-    if not torch.distributed.is_nccl_available():
-        raise RuntimeError("this PyTorch was built without NCCL")
-    return ".".join(map(str, torch.cuda.nccl.version()))
-
-
 def attempt(probe: Callable[[], str]) -> dict[str, object]:
     try:
         return {"ok": True, "text": probe()}
@@ -46,5 +38,5 @@ def attempt(probe: Callable[[], str]) -> dict[str, object]:
 
 
 if __name__ == "__main__":
-    probes = (torch_version, torch_gpu, triton_version, nccl_version)
+    probes = (torch_version, torch_gpu, triton_version)
     json.dump({probe.__name__: attempt(probe) for probe in probes}, sys.stdout)

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "strategy/schedule/communication.h"
 #include "strategy/schedule/typical_regions.h"
 
 namespace sce {
@@ -39,6 +40,7 @@ std::vector<CatalogueSection> Catalogue(const Target& target) {
     sections.push_back({std::string(KindOf(region)),
                         TechniquesFor({region, typical.buffers, target, Precision::kTf32})});
   }
+  sections.push_back({"communication", CommunicationTechniques()});
   return sections;
 }
 
