@@ -6,7 +6,6 @@
 #include <cstdlib>
 #include <nlohmann/json.hpp>
 
-#include "base/files.h"
 #include "base/paths.h"
 #include "base/subprocess.h"
 #include "experiments/json_file.h"
@@ -46,7 +45,7 @@ Variables RankVariables(const Workload& workload, const std::optional<Nccl>& ncc
     }
   };
   unless_set("CUDA_VISIBLE_DEVICES", site.cuda_visible_devices);
-  if (nccl && nccl->HasDeviceApi()) {
+  if (workload.uses_device_api) {  // NCCL has no windows without the first two.
     for (const char* name : {"NCCL_CUMEM_ENABLE", "NCCL_WIN_ENABLE", "NCCL_GIN_ENABLE"}) {
       unless_set(name, "1");
     }
@@ -87,7 +86,6 @@ Words BuildCommand(const Workload& workload, const std::optional<Nccl>& nccl) {
   if (nccl) {
     Append(words, {"-I" + nccl->include.string(), "-L" + nccl->library.parent_path().string(),
                    "-l:" + nccl->library.filename().string()});
-    if (is_cuda && nccl->HasDeviceApi()) words.emplace_back("--expt-relaxed-constexpr");
   }
   Append(words, workload.settings.build_flags);
   return words;
@@ -142,14 +140,10 @@ Commands CommandsFor(const Workload& workload) {
   return commands;
 }
 
-void WriteEvaluatorPlan(const Workload& workload, const Commands& commands) {
+std::string EvaluatorPlan(const Workload& workload, const Commands& commands) {
   const Settings& settings = workload.settings;
   std::array<char, 256> host{};
   ::gethostname(host.data(), host.size() - 1);
-  // What `environment` sets may be a secret, so it reaches the evaluator without being stored.
-  Variables stored = commands.environment;
-  for (const std::string& entry : settings.environment)
-    stored.erase(entry.substr(0, entry.find('=')));
   const RunJson plan = {
       {"format", 1},
       {"about", "sce writes this before each command, from workload.yaml and the site"},
@@ -157,7 +151,7 @@ void WriteEvaluatorPlan(const Workload& workload, const Commands& commands) {
       {"build", commands.build},
       {"launch", commands.launch},
       {"arguments", settings.arguments},
-      {"environment", stored},
+      {"environment", commands.environment},
       {"lock", (CacheDir() / fmt::format("workload-{}.lock", host.data())).string()},
       {"runs", settings.runs},
       {"timeout_s", settings.run_timeout_s},
@@ -165,13 +159,13 @@ void WriteEvaluatorPlan(const Workload& workload, const Commands& commands) {
       {"pass_pattern", settings.pass_pattern},
       {"fail_pattern", settings.fail_pattern},
       {"rank_weights", settings.rank_weights}};
-  WriteFileAtomically(workload.folder / "evaluate.json", FormatRunJson(plan));
+  return FormatRunJson(plan);
 }
 
-std::string WhatIsMissing(const Workload& workload, const Commands& commands) {
+std::string WhatIsMissing(const Workload& workload, const Commands& commands, bool ran) {
   const Site& site = workload.site;
   const bool is_cuda = workload.extension() == ".cu";
-  const std::string again = ", then run `sce workload setup --fresh`";
+  const std::string again = ", then run `sce workload setup` or correct the site file";
   for (const std::string& tool : {commands.build.front(), commands.launch.front()}) {
     if (FindProgram(tool)) continue;
     return fmt::format("{} was not found; install {}{}", tool,
@@ -184,7 +178,7 @@ std::string WhatIsMissing(const Workload& workload, const Commands& commands) {
   if (site.multi_node && !site.hostfile.empty() && !std::filesystem::exists(site.hostfile)) {
     return fmt::format("the hostfile {} does not exist; correct the site file", site.hostfile);
   }
-  if (is_cuda && !site.multi_node && site.gpu_count == 0) {
+  if (ran && is_cuda && !site.multi_node && site.gpu_count == 0) {
     return "the site has no GPU; use a machine with one" + again;
   }
   return "";

@@ -17,11 +17,11 @@ struct Commands {
 
 Commands CommandsFor(const Workload& workload);
 
-// Writes evaluate.json into the workload's folder: all that the standard evaluator needs to know.
-// Throws EnvironmentError.
-void WriteEvaluatorPlan(const Workload& workload, const Commands& commands);
+// All that the standard evaluator needs to know, as JSON.
+std::string EvaluatorPlan(const Workload& workload, const Commands& commands);
 
-// What this machine lacks to run the commands, and the fix. Empty if nothing.
-std::string WhatIsMissing(const Workload& workload, const Commands& commands);
+// What this machine lacks to carry out the commands, and the fix; empty if nothing. A GPU counts
+// only if the program `ran`.
+std::string WhatIsMissing(const Workload& workload, const Commands& commands, bool ran);
 
 }  // namespace sce::workload

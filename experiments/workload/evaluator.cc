@@ -120,12 +120,15 @@ Assessed ReadAssessed(const std::string& metrics, const std::string& correct) {
 }
 
 Evaluator::Evaluator(const Workload& workload)
-    : workload_(workload), commands_(CommandsFor(workload)), places_(workload.settings.jobs) {
+    : workload_(workload),
+      commands_(CommandsFor(workload)),
+      plan_(EvaluatorPlan(workload, commands_)),
+      places_(workload.settings.jobs) {
   const std::string& python = workload.settings.python.front();
   if (!FindProgram(python)) {
     throw EnvironmentError(python + " was not found; correct evaluator.python in workload.yaml");
   }
-  WriteEvaluatorPlan(workload, commands_);
+  WriteFileAtomically(workload.folder / "evaluate.json", plan_);
 }
 
 Assessed Evaluator::Evaluate(const std::string& source, const std::filesystem::path& folder) {
@@ -152,6 +155,7 @@ Assessed Evaluator::Run(const std::filesystem::path& program,
                             /*scrub_environment=*/true};
   options.argv.insert(options.argv.end(),
                       {script, "--program_path", program, "--results_dir", results});
+  options.environment["SCE_WORKLOAD"] = plan_;  // Another command may rewrite the file meanwhile.
   options.environment.merge(EnvironmentWithoutSecrets());
   Subprocess process(options);
   const std::optional<ExitStatus> status = WaitForEvaluator(process, settings.evaluator_timeout_s);
@@ -176,7 +180,10 @@ Assessed Evaluator::Run(const std::filesystem::path& program,
 
 void Evaluator::ThrowRejected(const std::string& what, const Assessed& assessed) const {
   const std::string message = fmt::format("{} did not pass: {}", what, assessed.error);
-  const std::string missing = WhatIsMissing(workload_, commands_);
+  // A user's own evaluator has commands of its own.
+  const bool is_standard = workload_.settings.evaluator == Settings().evaluator;
+  const bool ran = assessed.error.starts_with("the program");
+  const std::string missing = is_standard ? WhatIsMissing(workload_, commands_, ran) : "";
   if (missing.empty()) throw Error(ExitCode::kFailed, message);
   throw EnvironmentError(fmt::format("{}\nThe likely cause: {}", message, missing));
 }

@@ -26,7 +26,7 @@ Assessed ReadAssessed(const std::string& metrics, const std::string& correct);
 // Thread-safe; `evaluator.jobs` calls run at once. The workload must outlive it.
 class Evaluator {
  public:
-  // Throws EnvironmentError if there is no Python for it.
+  // Writes evaluate.json. Throws EnvironmentError, also if there is no Python for it.
   explicit Evaluator(const Workload& workload);
 
   // Empties `folder`, and puts the program and its results there. An evaluator that fails gives an
@@ -41,6 +41,7 @@ class Evaluator {
 
   const Workload& workload_;
   const Commands commands_;
+  const std::string plan_;
   const llm::Secrets secrets_;
   std::counting_semaphore<> places_;
 };

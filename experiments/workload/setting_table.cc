@@ -17,6 +17,18 @@ namespace {
 
 constexpr int64_t kMostSettingsBytes = 64 << 10;
 
+// YAML forbids tabs in indentation, but editors put them there.
+YAML::Node LoadYaml(const std::filesystem::path& file) {
+  const std::string text = ReadText(file, kMostSettingsBytes);
+  std::string spaced;
+  for (const std::string_view line : Split(text, '\n')) {
+    const size_t indent = std::min(line.find_first_not_of(" \t"), line.size());
+    spaced += fmt::format("{}{}\n", ReplaceAll(std::string(line.substr(0, indent)), "\t", "  "),
+                          line.substr(indent));
+  }
+  return YAML::Load(spaced);
+}
+
 Assignment AssignmentOf(std::string_view name, const YAML::Node& value, const std::string& origin) {
   Assignment assignment{ReplaceAll(ToLower(Trim(name)), "-", "_"), {}, value.IsSequence(), origin};
   const auto add = [&](const YAML::Node& item) {
@@ -111,8 +123,7 @@ std::vector<Assignment> ReadAssignments(const std::filesystem::path& file) {
     assignments.push_back(std::move(next));
   };
   try {
-    // YAML forbids tabs in indentation, but editors put them there.
-    const YAML::Node root = YAML::Load(ReplaceAll(ReadText(file, kMostSettingsBytes), "\t", "  "));
+    const YAML::Node root = LoadYaml(file);
     if (!root.IsMap()) throw InputError(file.string() + ": expected lines such as 'key: value'");
     for (const auto& outer : root) {
       if (!outer.second.IsMap()) {

@@ -29,7 +29,7 @@ struct Settings {
   std::vector<std::string> include;
 
   std::string time_pattern =
-      R"(^\s*(?:\[?[Rr]ank\s*(?P<rank>\d+)\]?:?\s*)?Time:\s*(?P<ms>\S+?)\s*ms\b)";
+      R"(^[ \t]*(?:\[?[Rr]ank\s*(?P<rank>\d+)\]?:?\s*)?Time:\s*(?P<ms>\S+?)\s*ms\b)";
   std::string pass_pattern = "Verification: PASS";
   std::string fail_pattern = "Verification: FAIL";
   std::vector<double> rank_weights;

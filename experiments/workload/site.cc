@@ -51,7 +51,10 @@ void ApplySiteFile(const std::filesystem::path& file, Site& site) {
   const std::vector<Setting> table = SettingsOf(site);
   int known = 0;
   for (const Assignment& assignment : ReadAssignments(file)) {
-    if (Assign(table, assignment)) {
+    const bool absent =
+        assignment.values == std::vector<std::string>{""} ||
+        (assignment.name.starts_with("gpu") && assignment.values == std::vector<std::string>{"0"});
+    if (absent || Assign(table, assignment)) {
       ++known;
     } else {
       LogWarning("{}", UnknownSettingMessage(table, assignment));

@@ -42,7 +42,8 @@ std::vector<Setting> SettingsOf(Site& site);
 std::filesystem::path DefaultSiteFile();
 std::filesystem::path CucoSiteFile();
 
-// Sets what the file gives, and warns of keys that it does not know. Throws InputError.
+// Sets what the file gives, but not what it calls absent, and warns of keys that it does not know.
+// Throws InputError.
 void ApplySiteFile(const std::filesystem::path& file, Site& site);
 
 // The site of `file`. If that is empty: of DefaultSiteFile(), or else FreshSite(). Throws

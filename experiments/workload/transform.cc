@@ -124,10 +124,10 @@ std::filesystem::path ReplaceSeed(const Workload& workload, const std::string& s
 
 }  // namespace
 
-Printed Transform(const Workload& workload, const std::string& transport,
-                  const SessionPlace& place) {
+Printed Transform(Workload workload, const std::string& transport, const SessionPlace& place) {
   const Transport chosen = ChooseTransport(ToLower(transport), workload.site);
   CheckTransformable(workload);
+  workload.uses_device_api = true;
   Session session(workload, "transform", place);
   Transformer transformer(session, chosen);
   const Trial host = session.SettleSeed();

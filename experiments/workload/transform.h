@@ -11,7 +11,6 @@ namespace sce::workload {
 // `transport` is "lsa", "gin", or "auto": GIN across nodes, else LSA. On success the result, with
 // its markers, becomes the seed, and the old seed is kept beside it. Else the seed stays, and this
 // throws Error; it also throws as Session does.
-Printed Transform(const Workload& workload, const std::string& transport,
-                  const SessionPlace& place);
+Printed Transform(Workload workload, const std::string& transport, const SessionPlace& place);
 
 }  // namespace sce::workload

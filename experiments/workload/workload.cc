@@ -81,6 +81,7 @@ Workload LoadWorkload(const std::filesystem::path& name, const Site& site,
   CheckSettings(workload.settings, folder / kSettingsFile);
   RequireEvaluator(workload.evaluator());
   workload.seed = ReadProgram(workload.seed_file());
+  workload.uses_device_api = workload.Mentions("nccl_device");
 
   llm::Options& llm = workload.config.llm;
   const std::string& notes = workload.settings.notes;

@@ -17,6 +17,7 @@ struct Workload {
   Config config;  // Only its language models count.
   Site site;
   std::string seed;
+  bool uses_device_api = false;  // NCCL's.
 
   std::filesystem::path seed_file() const { return folder / settings.program; }
   std::filesystem::path evaluator() const { return folder / settings.evaluator; }

@@ -3,8 +3,8 @@
     python3 evaluate.py --program_path PROGRAM --results_dir FOLDER
 
 sce reads metrics.json and correct.json from FOLDER. `public` and `text_feedback` go into prompts;
-`private` never does. The commands and patterns come from evaluate.json, which sce writes from
-workload.yaml and the site.
+`private` never does. The commands and patterns come from workload.yaml and the site: sce passes
+them in SCE_WORKLOAD, and leaves them in evaluate.json for a call by hand.
 """
 
 from __future__ import annotations
@@ -130,7 +130,7 @@ def main() -> None:
     arguments = parser.parse_args()
     results = arguments.results_dir.resolve()
     results.mkdir(parents=True, exist_ok=True)
-    plan = json.loads((HERE / "evaluate.json").read_text(encoding="utf-8"))
+    plan = json.loads(os.environ.pop("SCE_WORKLOAD", "") or (HERE / "evaluate.json").read_bytes())
     os.environ.update(plan["environment"])
     for name in ("time_pattern", "pass_pattern", "fail_pattern"):
         try:

@@ -1,0 +1,1 @@
+sce_test(workload sce_experiments)
