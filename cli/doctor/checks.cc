@@ -179,7 +179,7 @@ std::vector<Finding> CheckMachine(bool try_counters) {
       Report("nccl", Need::kWorkloads, AskNccl(),
              "set NCCL_HOME to a folder with include/nccl.h, or pip install nvidia-nccl-cu13"),
       Report("slurm", Need::kSlurm, Ask({"sbatch", "--version"}),
-             "use a cluster's login node, or: sudo apt-get install slurm-client"),
+             "use a cluster's login node, or install slurm-client and set SLURM_CONF"),
       Report("llm_keys", Need::kModels, AskLlmKeys(),
              "export your provider's key, such as OPENAI_API_KEY or ANTHROPIC_API_KEY"),
   };
