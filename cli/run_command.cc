@@ -1,9 +1,12 @@
 #include <memory>
+#include <set>
 
 #include "cli/command.h"
 #include "cli/run_options.h"
+#include "cli/selection_options.h"
 #include "experiments/earlier_run.h"
 #include "experiments/machine.h"
+#include "experiments/report/run_report.h"
 #include "experiments/run_directory.h"
 #include "experiments/strategy_file.h"
 
@@ -20,13 +23,24 @@ struct RunArguments {
   bool json = false;
 };
 
-void CheckRunSelection(const ProblemSelection& selection) {
-  if (selection.suite.empty() == selection.files.empty()) {
-    throw InputError("give either --suite or --problem, as in: sce run --suite kernelbench-l1");
+std::set<std::filesystem::path> RunsBelow(const std::filesystem::path& parent) {
+  std::set<std::filesystem::path> runs;
+  std::error_code missing;
+  for (const auto& entry : std::filesystem::directory_iterator(parent, missing)) {
+    if (RunDirectory::HoldsRun(entry)) runs.insert(entry);
   }
-  if (selection.suite.empty() && !(selection.problems.empty() && selection.suite_dir.empty())) {
-    throw InputError("--problems and --suite-dir go with --suite, not with --problem");
+  return runs;
+}
+
+// A run with no --out chooses its own folder. Another may have begun there since, and gets a report
+// of its state so far.
+ExitCode RunInNewFolder(const RunRequest& request, bool json) {
+  const std::set<std::filesystem::path> earlier = RunsBelow("runs");
+  const ExitCode code = RunAndPrint(request, {}, false, json);
+  for (const std::filesystem::path& run : RunsBelow("runs")) {
+    if (!earlier.contains(run) && exists(run / "results.json")) report::LeaveRunReport(run);
   }
+  return code;
 }
 
 ExitCode RunWith(const RunArguments& arguments) {
@@ -47,7 +61,7 @@ ExitCode RunWith(const RunArguments& arguments) {
   } else if (!selection.problems.empty()) {
     request.selection.problems = selection.problems;
   }
-  CheckRunSelection(request.selection);
+  CheckSelection(request.selection);
   if (!arguments.config_file.empty()) ApplyConfigFile(arguments.config_file, request.config);
   arguments.flags.ApplyTo(request.config);
   if (!arguments.strategy_files.empty()) request.strategies.clear();
@@ -61,23 +75,21 @@ ExitCode RunWith(const RunArguments& arguments) {
   }
   Settle(request);
   if (resuming) CheckResumable(request, out);
-  return RunAndPrint(request, out, arguments.resume, arguments.json);
+  if (out.empty()) return RunInNewFolder(request, arguments.json);
+  const ExitCode code = RunAndPrint(request, out, arguments.resume, arguments.json);
+  report::LeaveRunReport(out);
+  return code;
 }
 
 }  // namespace
 
 void DeclareRunCommand(Command& sce) {
   auto arguments = std::make_shared<RunArguments>();
-  ProblemSelection& selection = arguments->selection;
-  Command& run =
-      sce.Subcommand("run", "Evolve a verified kernel for each problem",
-                     "sce run --suite kernelbench-l1 --problems 19,23 --epochs 2\n"
-                     "sce run --problem model.py --out runs/model\n"
-                     "sce run --out runs/model --resume")
-          .Option("--suite", &selection.suite, "A suite of problems, such as kernelbench-l1")
-          .Option("--suite-dir", &selection.suite_dir, "Read the suite from a KernelBench checkout")
-          .Option("--problems", &selection.problems, "Numbers in the suite, such as 1,23,50-55")
-          .Option("--problem", &selection.files, "Files in KernelBench's format");
+  Command& run = sce.Subcommand("run", "Evolve a verified kernel for each problem",
+                                "sce run --suite kernelbench-l1 --problems 19,23 --epochs 2\n"
+                                "sce run --problem model.py --out runs/model\n"
+                                "sce run --out runs/model --resume");
+  AddSelectionOptions(run, arguments->selection);
   ConfigFlags& flags = arguments->flags;
   flags.AddOption<int>(run, "--epochs", "search.epochs", "Restarts from the best kernels");
   flags.AddSearchOptions(run);

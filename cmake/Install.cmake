@@ -2,6 +2,7 @@
 #   bin/sce      the launcher: finds or installs PyTorch and NVRTC, then starts libexec/sce
 #   libexec/     the programs
 #   share/sce/   the run-time files, laid out as in the checkout
+#   share/sce-chart.js/   Chart.js, for the reports
 #   include/, lib/   the public library; see library/
 
 add_custom_target(programs)
@@ -31,4 +32,5 @@ install(
   REGEX "\\.(cc|h|cc\\.in|cmake)$|/(CMakeLists\\.txt|__pycache__)$" EXCLUDE)
 install(DIRECTORY strategy/device strategy/emulator DESTINATION share/sce/strategy
         COMPONENT runtime OPTIONAL)
+include(${CMAKE_CURRENT_LIST_DIR}/ChartJs.cmake)
 install(FILES LICENSE DESTINATION share/doc/sce RENAME copyright COMPONENT runtime)

@@ -1,0 +1,33 @@
+// Reads a run's files for a report. The run may be in progress, or only its results.json be left.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <nlohmann/json.hpp>
+#include <string>
+#include <vector>
+
+#include "experiments/json_file.h"
+
+namespace sce::report {
+
+inline constexpr const char* kExplanationsFile = "explanations.json";
+
+// results.json, each of whose problems has an id, a name and a status. Throws InputError.
+RunJson ReadResults(const std::filesystem::path& folder);
+
+struct JournalLines {
+  std::map<int, std::vector<RunJson>> by_problem;
+  int damaged = 0;  // Lines that were skipped.
+};
+
+// Empty if there is no journal. Throws InputError if it is over 512 MiB.
+JournalLines ReadJournalLines(const std::filesystem::path& folder);
+
+// The field, or zero or "" if it is missing or of another type.
+double NumberIn(const RunJson& object, const char* field);
+std::string TextIn(const RunJson& object, const char* field);
+// The field, or null.
+const RunJson& FieldIn(const RunJson& object, const char* field);
+
+}  // namespace sce::report

@@ -1,0 +1,1 @@
+sce_test(ablate sce_experiments nlohmann_json::nlohmann_json)

@@ -1,0 +1,1 @@
+sce_test(report sce_experiments)
