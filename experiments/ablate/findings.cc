@@ -76,7 +76,10 @@ Section Savings(const Record& record, const Figures& figures) {
   section.text =
       "How much lower its latency is than each other arm's. An interval that holds zero shows no "
       "effect.";
-  section.plot.reset();
+  section.plot->y_title = "Latency saved, %";
+  // The control would flatten the others, and the plot before this one has it.
+  if (figures.arms.back().arm == kRandomArm) section.plot->series.pop_back();
+  if (section.plot->series.empty()) section.plot.reset();
   return section;
 }
 
@@ -195,9 +198,11 @@ std::string Describe(const Record& record, const Figures& figures) {
         " Unfinished searches: {}. A problem's seed counts only once every arm has finished it.",
         left);
   }
-  for (const Subject& problem : figures.left_out) {
+  std::vector<int> left_out;
+  for (const Subject& problem : figures.left_out) left_out.push_back(problem.id);
+  if (!left_out.empty()) {
     text +=
-        fmt::format(" Left out, with no whole seed or no kernel: {} {}.", problem.id, problem.name);
+        fmt::format(" Left out, with no whole seed or no kernel: {}.", fmt::join(left_out, ", "));
   }
   return text;
 }

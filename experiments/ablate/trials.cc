@@ -52,12 +52,15 @@ class Trials {
         judge_(bench.judge, bench.folder / "memo.jsonl"),
         compiler_(bench.compile, CompileJobs(bench.config)),
         pool_(kThreadsPerJob * CompileJobs(bench.config)) {
-    for (size_t i = 0; i < tasks.size(); ++i) {
-      const int id = tasks[i].problem.id;
-      tasks_[id] = &tasks[i];
-      const auto entry = held_out_.try_emplace(id, bench.history, bench.history_id, tasks[i]).first;
-      record.problems.at(i).hidden_records = entry->second.hidden_records;
+    for (const Task& task : tasks) {
+      tasks_[task.problem.id] = &task;
+      held_out_[task.problem.id];
     }
+    pool_.ParallelFor(tasks.size(), [&](size_t i) {
+      std::optional<HeldOut>& known = held_out_.at(tasks[i].problem.id);
+      known.emplace(bench.history, bench.history_id, tasks[i]);
+      record.problems.at(i).hidden_records = known->hidden_records;
+    });
   }
 
   int RunAll() {
@@ -104,7 +107,7 @@ class Trials {
     Journal journal(folder / "journal.jsonl");
     std::optional<llm::Client> client;
     if (config.llm.enabled()) client.emplace(config.llm, folder);
-    const HeldOut& known = held_out_.at(key.problem);
+    const HeldOut& known = *held_out_.at(key.problem);
     const Workshop workshop{
         .compile = [this](const ProgramPlan& plan,
                           Backend backend) { return compiler_.Compile(plan, backend); },
@@ -148,7 +151,7 @@ class Trials {
   Record& record_;  // Its searches and wall time are guarded by mutex_.
   const double earlier_wall_s_;
   std::map<int, const Task*> tasks_;
-  std::map<int, HeldOut> held_out_;
+  std::map<int, std::optional<HeldOut>> held_out_;
   const CostModel prior_;
   SharedJudge judge_;
   SharedCompiler compiler_;

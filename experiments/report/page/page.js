@@ -82,26 +82,32 @@ function axis(title, more = {}) {
   return { title: { display: Boolean(title), text: title }, ...more };
 }
 
-/** A logarithmic axis around `values`, with ticks at round numbers however narrow the range is. */
+/** Round numbers from `min` to `max`: evenly spaced in a narrow range, and else by decade. */
+function roundTicks(min, max) {
+  const within = (ticks) =>
+    ticks.map((tick) => Number(tick.toPrecision(6))).filter((tick) => tick >= min && tick <= max);
+  if (max < 4 * min) {
+    const unit = 10 ** Math.floor(Math.log10((max - min) / 4));
+    const step = unit * [5, 2, 1].find((times) => 3.5 * times * unit <= max - min);
+    return within(Array.from({ length: 12 }, (_, i) => (Math.floor(min / step) + i) * step));
+  }
+  const first = Math.floor(Math.log10(min));
+  const decades = Array.from({ length: Math.log10(max) - first + 1 }, (_, i) => 10 ** (first + i));
+  const ticksAt = (mantissas) => within(decades.flatMap((each) => mantissas.map((m) => m * each)));
+  return [[1], [1, 2, 5]].map(ticksAt).find((ticks) => ticks.length >= 4) ??
+    ticksAt([1, 1.5, 2, 3, 5, 7]);
+}
+
+/** A logarithmic axis around those of `values` that are positive. */
 function logAxis(title, values, margin = 1.05) {
   const known = values.filter((value) => value > 0);
   const min = known.reduce((a, b) => Math.min(a, b), known[0] ?? 1) / margin;
   const max = known.reduce((a, b) => Math.max(a, b), known[0] ?? 1) * margin;
-  const ticksAt = (mantissas) => {
-    const ticks = [];
-    for (let power = Math.floor(Math.log10(min)); 10 ** power <= max; power++) {
-      ticks.push(...mantissas.map((mantissa) => Number((mantissa * 10 ** power).toPrecision(3))));
-    }
-    return ticks.filter((value) => value >= min && value <= max);
-  };
-  const steps = (count) => Array.from({ length: count }, (_, i) => 1 + (9 * i) / count);
-  const choices = [[1], [1, 2, 5], [1, 1.5, 2, 3, 5, 7], steps(18), steps(45), steps(180), steps(900)];
-  const ticks = choices.map(ticksAt).find((each) => each.length >= 4) ?? [];
   return axis(title, {
     type: "logarithmic",
     min,
     max,
-    afterBuildTicks: (scale) => { scale.ticks = ticks.map((value) => ({ value })); },
+    afterBuildTicks: (scale) => { scale.ticks = roundTicks(min, max).map((value) => ({ value })); },
     ticks: { callback: String },
   });
 }

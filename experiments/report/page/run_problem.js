@@ -8,7 +8,7 @@ function problemTiles(problem) {
                  problem.eager_ms > 0 && tile(milliseconds(problem.eager_ms), "Eager PyTorch"),
                  tile(milliseconds(problem.floor_ms), `Floor, ${problem.bound ?? "not placed"}`),
                  problem.limit > 0 &&
-                   tile(problem.relative_error.toExponential(1),
+                   tile(problem.relative_error > 0 ? problem.relative_error.toExponential(1) : "0",
                         `Error; the limit is ${problem.limit.toExponential(0)}`));
 }
 
@@ -115,7 +115,7 @@ function problemView(problem) {
   return [
     element("div.bar", element("h2", `${problem.id} ${problem.name}`), familyLabel(problem.family),
             statusChip(problem)),
-    remarksOf(problem),
+    element("div", remarksOf(problem)),
     problemTiles(problem),
     element("div.columns",
             card(DATA.has_journal ? "Best time by generation" : "Best time by epoch",
