@@ -5,16 +5,24 @@
 
 #include "base/hash.h"
 #include "strategy/schedule/catalogue.h"
+#include "strategy/schedule/resolve.h"
 
 namespace sce {
 namespace {
 
-// Most other cuts undo a fusion, so drawing them evenly would make the control easy to beat.
+// Most other choices undo a fusion, so drawing them evenly would make the control easy to beat.
 constexpr double kOtherCutChance = 0.05;
 constexpr int kMostFruitlessDraws = 200;
 
-ProgramGenes DrawStrategy(Translator& translator, Random& random) {
-  ProgramGenes genes;
+// The techniques of the whole program that an evolution starts with.
+Genes UsualPartition(const Task& task, Translator& translator) {
+  const std::vector<ProgramGenes> seeds =
+      SeedGenes(translator.CutFor({}).program, task.hardware.target, task.precision);
+  return seeds.empty() ? Genes() : seeds.front().partition;
+}
+
+ProgramGenes DrawStrategy(const Genes& usual_partition, Translator& translator, Random& random) {
+  ProgramGenes genes{.partition = usual_partition};
   if (random.Chance(kOtherCutChance)) genes.partition = DrawGenes(PartitionTechniques(), random);
   const Cut& cut = translator.CutFor(genes.partition);
   for (size_t region = 0; region < cut.catalogues.size(); ++region) {
@@ -46,6 +54,7 @@ Population SearchAtRandom(const Task& task, const SearchOptions& options, const 
   Revisor revisor(task, options, translator, prior);
   CostModel model = workshop.model;
   Examiner examiner(task, translator, workshop.judge, workshop.journal, model, population);
+  const Genes partition = UsualPartition(task, translator);
 
   for (int batch = 0; batch < std::ssize(totals); ++batch) {
     const Round round{std::min(batch, 1), batch};
@@ -58,7 +67,7 @@ Population SearchAtRandom(const Task& task, const SearchOptions& options, const 
     };
     const int64_t wanted = totals[batch] - std::ssize(population.all());
     for (int fruitless = 0; std::ssize(drafts) < wanted && fruitless < kMostFruitlessDraws;) {
-      std::optional<Draft> draft = revisor.Fit(DrawStrategy(translator, random), is_new);
+      std::optional<Draft> draft = revisor.Fit(DrawStrategy(partition, translator, random), is_new);
       fruitless = draft ? 0 : fruitless + 1;
       if (!draft) continue;
       draft->origin = "random";
