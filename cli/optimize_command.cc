@@ -64,7 +64,7 @@ void CheckEnvironment(const OptimizeRequest& request, bool on_gpu) {
                         finding.need == (on_gpu ? Need::kGpuRuns : Need::kCpuRuns) ||
                         (finding.need == Need::kForeign && needs_nvcc) ||
                         (finding.need == Need::kProfiles && request.profile);
-    if (finding.need == Need::kUnused) continue;
+    if (finding.need == Need::kWorkloads || finding.need == Need::kSlurm) continue;
     rows.push_back({finding.id, needed ? "yes" : "no", finding.ok ? "ok" : "missing",
                     finding.detail, finding.fix});
     if (!needed || finding.ok) continue;
@@ -86,7 +86,8 @@ ExitCode OptimizeWith(const OptimizeArguments& arguments) {
   if (!arguments.config_file.empty()) ApplyConfigFile(arguments.config_file, config);
   arguments.flags.ApplyTo(config);
   SetConfigValue("search.epochs", std::to_string(arguments.iterations), "--iterations", config);
-  config.profile = false;  // Whole versions are profiled instead.
+  config.search.team.plateau = 0;  // It has its own rule for rounds that gain little.
+  config.profile = false;          // Whole versions are profiled instead.
   arguments.kernel.ApplyTo(request.kernel);
   const std::string profiler = ToLower(arguments.profiler);
   CheckOptimizeArguments(request, profiler);

@@ -1,12 +1,10 @@
 #include <memory>
-#include <set>
 
 #include "cli/command.h"
 #include "cli/run_options.h"
 #include "cli/selection_options.h"
 #include "experiments/earlier_run.h"
 #include "experiments/machine.h"
-#include "experiments/report/run_report.h"
 #include "experiments/run_directory.h"
 #include "experiments/strategy_file.h"
 
@@ -22,26 +20,6 @@ struct RunArguments {
   bool resume = false;
   bool json = false;
 };
-
-std::set<std::filesystem::path> RunsBelow(const std::filesystem::path& parent) {
-  std::set<std::filesystem::path> runs;
-  std::error_code missing;
-  for (const auto& entry : std::filesystem::directory_iterator(parent, missing)) {
-    if (RunDirectory::HoldsRun(entry)) runs.insert(entry);
-  }
-  return runs;
-}
-
-// A run with no --out chooses its own folder. Another may have begun there since, and gets a report
-// of its state so far.
-ExitCode RunInNewFolder(const RunRequest& request, bool json) {
-  const std::set<std::filesystem::path> earlier = RunsBelow("runs");
-  const ExitCode code = RunAndPrint(request, {}, false, json);
-  for (const std::filesystem::path& run : RunsBelow("runs")) {
-    if (!earlier.contains(run) && exists(run / "results.json")) report::LeaveRunReport(run);
-  }
-  return code;
-}
 
 ExitCode RunWith(const RunArguments& arguments) {
   std::filesystem::path out = arguments.out;
@@ -75,10 +53,7 @@ ExitCode RunWith(const RunArguments& arguments) {
   }
   Settle(request);
   if (resuming) CheckResumable(request, out);
-  if (out.empty()) return RunInNewFolder(request, arguments.json);
-  const ExitCode code = RunAndPrint(request, out, arguments.resume, arguments.json);
-  report::LeaveRunReport(out);
-  return code;
+  return RunAndPrint(request, out, arguments.resume, arguments.json);
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <fstream>
 #include <type_traits>
 
+#include "experiments/report/run_report.h"
 #include "experiments/run.h"
 
 namespace sce {
@@ -91,6 +92,7 @@ ExitCode RunAndPrint(const RunRequest& request, const std::filesystem::path& out
   std::signal(SIGINT, OnRunInterrupted);
   const RunOutcome outcome = Run(request, out, resume);
   fmt::print("{}", json ? outcome.json : outcome.table);
+  report::LeaveRunReport(outcome.folder);
   return outcome.code;
 }
 

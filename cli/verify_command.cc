@@ -4,7 +4,6 @@
 #include "cli/run_options.h"
 #include "experiments/earlier_run.h"
 #include "experiments/machine.h"
-#include "experiments/report/run_report.h"
 #include "experiments/run_directory.h"
 
 namespace sce {
@@ -30,9 +29,7 @@ ExitCode VerifyWith(const VerifyArguments& arguments) {
   if (out.empty() && arguments.resume) out = RunDirectory::Latest(arguments.run).value_or("");
   if (out.empty()) out = RunDirectory::CreateUnique(arguments.run / "verified");
   if (arguments.resume && RunDirectory::HoldsRun(out)) CheckResumable(request, out);
-  const ExitCode code = RunAndPrint(request, out, arguments.resume, arguments.json);
-  report::LeaveRunReport(out);
-  return code;
+  return RunAndPrint(request, out, arguments.resume, arguments.json);
 }
 
 }  // namespace

@@ -122,25 +122,28 @@ std::string_view ExplainFlag(std::string_view flag) {
 
 RunJson ToJson(const ProblemResult& result) {
   const std::optional<Placement>& placement = result.placement;
-  RunJson row = {{"id", result.problem.id},
-                 {"name", result.problem.name},
-                 {"family", TextOrNull(result.problem.family)},
-                 {"status", result.status},
-                 {"reason", TextOrNull(result.reason)},
-                 {"detail", TextOrNull(result.detail)},
-                 {"measured", result.measured},
-                 {"latency_ms", PositiveOrNull(result.latency_ms)},
-                 {"eager_ms", nullptr},
-                 {"best_torch_ms", nullptr},
-                 {"floor_ms", placement ? RunJson(placement->floor_ms) : RunJson()},
-                 {"bound", TextOrNull(placement ? NameOf(placement->zone) : "")},
-                 {"fallback_ops", RunJson::array()},
-                 {"kernel", TextOrNull(result.kernel)},
-                 {"strategy", nullptr},
-                 {"precision", TextOrNull(result.precision)},
-                 {"notes", result.notes},
-                 {"flags", result.flags},
-                 {"digest", TextOrNull(result.problem.digest)}};
+  RunJson row = {
+      {"id", result.problem.id},
+      {"name", result.problem.name},
+      {"family", TextOrNull(result.problem.family)},
+      {"status", result.status},
+      {"reason", TextOrNull(result.reason)},
+      {"detail", TextOrNull(result.detail)},
+      {"measured", result.measured},
+      {"latency_ms", PositiveOrNull(result.latency_ms)},
+      {"eager_ms", nullptr},
+      {"best_torch_ms", nullptr},
+      {"floor_ms", placement ? RunJson(placement->floor_ms) : RunJson()},
+      {"flops_per_byte", placement ? RunJson(placement->flops_per_byte) : RunJson()},
+      {"ridge_flops_per_byte", placement ? RunJson(placement->ridge_flops_per_byte) : RunJson()},
+      {"bound", TextOrNull(placement ? NameOf(placement->zone) : "")},
+      {"fallback_ops", RunJson::array()},
+      {"kernel", TextOrNull(result.kernel)},
+      {"strategy", nullptr},
+      {"precision", TextOrNull(result.precision)},
+      {"notes", result.notes},
+      {"flags", result.flags},
+      {"digest", TextOrNull(result.problem.digest)}};
   if (result.measurement) AddMeasurement(*result.measurement, row);
   if (result.teeth) {
     row["teeth"] = RunJson::array();

@@ -178,7 +178,7 @@ RunOutcome Run(const RunRequest& request, std::filesystem::path out, bool resume
           left, left == 1 ? "" : "s", OnSlurm(request.config) ? "Slurm" : request.config.device);
   if (left > 0) SolveAll(request, directory, history, stream, results, start);
   return {results.Outcome(), results.Json(),
-          fmt::format("{}Results: {}\n", results.Table(), directory.results().string())};
+          fmt::format("{}Results: {}\n", results.Table(), directory.results().string()), out};
 }
 
 }  // namespace sce

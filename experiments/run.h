@@ -13,6 +13,7 @@ struct RunOutcome {
   ExitCode code;
   std::string json;   // results.json.
   std::string table;  // The same for a terminal.
+  std::filesystem::path folder;
 };
 
 // `request` is settled (machine.h). If `resume` is set and `out` holds a run, `request` must be

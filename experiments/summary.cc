@@ -40,6 +40,8 @@ RunJson GeometricMean(const Rows& rows, const char* numerator, const char* denom
   return count == 0 ? RunJson() : RunJson(std::exp(log_sum / count));
 }
 
+bool IsFlagged(const RunJson& row) { return !row.value("flags", RunJson()).empty(); }
+
 RunJson SummarizeRows(const Rows& rows) {
   RunJson group = {{"problems", rows.size()}};
   for (const char* status : {"verified", "emulated", "unverified", "failed"}) {
@@ -103,6 +105,13 @@ std::string TableLine(std::string_view label, const RunJson& group, bool measure
          fmt::format("{:>{}}\n", Ratio(group, "geomean_time_over_floor"), measured ? 14 : 26);
 }
 
+// A whole model's strategy has a part for each of its many regions.
+std::string Shortened(const std::string& strategy) {
+  constexpr size_t kLongest = 1000;
+  const size_t end = strategy.find("; ", kLongest);
+  return end == std::string::npos ? strategy : strategy.substr(0, end) + "; ...";
+}
+
 // Empty if the problem is as it should be, and `always` is not set.
 std::string ProblemLines(const RunJson& row, bool always) {
   const auto text = [&](const char* key) {
@@ -114,13 +123,14 @@ std::string ProblemLines(const RunJson& row, bool always) {
   if (const RunJson ops = row.value("fallback_ops", RunJson()); !ops.empty()) {
     lines += fmt::format("  run by PyTorch: {}\n", ops.dump());
   }
+  if (IsFlagged(row)) lines += fmt::format("  flagged: {}\n", row.at("flags").dump());
   for (const RunJson& bite : row.value("teeth", RunJson::array())) {
     if (bite.at("changed") == true && bite.at("rejected") == false) {
       lines += fmt::format("  the judge passed a damaged copy: {}\n", bite.at("damage").dump());
     }
   }
   if (always && !text("kernel").empty()) {
-    lines += fmt::format("  {}\n  {}\n", text("kernel"), text("strategy_text"));
+    lines += fmt::format("  {}\n  {}\n", text("kernel"), Shortened(text("strategy_text")));
   }
   if (lines.empty()) return "";
   return fmt::format("{} {}: {}\n{}", row.at("id").get<int>(), text("name"), text("status"), lines);
@@ -148,6 +158,9 @@ RunJson Summarize(const RunJson& rows, std::span<const int> problems) {
   for (const RunJson& row : rows) {
     if (row.contains("llm")) AddUsage(row.at("llm"), summary["llm"]);
   }
+  Rows unflagged = all;
+  std::erase_if(unflagged, [](const RunJson* row) { return IsFlagged(*row); });
+  summary["unflagged"] = SummarizeRows(unflagged);
   summary["families"] = RunJson::object();
   for (const char* family : kFamilyOrder) {
     Rows members = all;
@@ -172,7 +185,11 @@ std::string ClosingTable(const RunJson& results) {
   for (const auto& family : summary.at("families").items()) {
     text += TableLine(family.key(), family.value(), measured);
   }
-  text += TableLine("all", summary, measured) + "\n";
+  text += TableLine("all", summary, measured);
+  if (summary.contains("unflagged") && std::ranges::any_of(rows, IsFlagged)) {
+    text += TableLine("unflagged", summary.at("unflagged"), measured);
+  }
+  text += "\n";
   if (summary.contains("teeth")) {
     text += fmt::format("The judge rejected {} of {} kernels that were damaged on purpose.\n",
                         summary["teeth"]["rejected"].get<int>(),

@@ -16,12 +16,11 @@ enum class Need {
   kModels,     // Hosted language models.
   kWorkloads,  // Whole MPI and NCCL programs.
   kSlurm,      // Running on a cluster.
-  kUnused,     // None.
 };
 
 struct Finding {
   std::string id;  // Stable: scripts read it from the JSON.
-  Need need = Need::kUnused;
+  Need need = Need::kAlways;
   bool ok = false;
   std::string detail;  // The version found, or what is wrong. Never a key.
   std::string fix;     // Empty if ok.

@@ -39,6 +39,8 @@ Config ConfigOf(const TrialKey& key, Config config, const Record& record) {
   config.llm.max_tokens = (config.llm.max_tokens + searches - 1) / searches;
   config.llm.max_dollars /= static_cast<double>(searches);
   config.search.seed = key.seed;
+  config.search
+      .team = {};  // A team would spend its evaluations otherwise than the checkpoints say.
   FindArm(key.arm).change(config);
   return config;
 }

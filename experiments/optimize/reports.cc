@@ -53,6 +53,8 @@ std::string StopText(const std::string& reason) {
       {"roofline", "the kernel is at the roofline"},
       {"time_limit", "the time limit is reached"},
       {"llm_limit", "the language model's limit is reached"},
+      {"team_empty_rounds", "the team found nothing in two rounds"},
+      {"team_small_gains", "the team gained little in three rounds"},
       {"cannot_run", "the judge cannot run the problem"},
       {"no_gpu", "Triton's settings can be ranked only by timing them on a GPU"}};
   return kTexts.contains(reason) ? kTexts.at(reason) : reason;

@@ -122,6 +122,7 @@ needs_runtime() {
   for argument; do
     [[ $argument != -h && $argument != --help ]] || return 1
   done
+  [[ ${1:-} != report || " $* " != *" --explain"* ]] || return 0
   [[ " run verify eval optimize ablate export suite workload setup " == *" ${1:-none} "* ]]
 }
 

@@ -1,0 +1,59 @@
+// The search of a program with several regions.
+#include <gtest/gtest.h>
+
+#include <map>
+
+#include "tests/agents/fake_workshop.h"
+
+namespace sce::regions_test {
+namespace {
+
+TEST(RegionSearch, TwinsShareTheirGenesAndTheWinnerHasEachRegionAtItsFastest) {
+  const Task task = test::FakeTask(test::SoftmaxProblem({1, 0, 1, 0, 1}));
+  test::FakeWorkshop workshop;
+  SearchOptions options = test::SmallSearch();
+  options.noise = 0;
+  Evolution evolution(task, options, workshop.Get());
+  evolution.Run();
+
+  const Candidate& winner = *evolution.Winner();
+  ASSERT_EQ(winner.genes().regions.size(), 5);
+  int compared = 0;
+  for (const Candidate& each : evolution.population().all()) {
+    if (each.genes().partition != winner.genes().partition) continue;
+    const std::vector<RegionGenes>& regions = each.genes().regions;
+    for (int region = 0; region < 5; ++region) {
+      EXPECT_EQ(regions[region], regions[region % 2]);
+      EXPECT_LE(winner.screening.region_ms(region), each.screening.region_ms(region));
+    }
+    ++compared;
+  }
+  EXPECT_GT(compared, 8);
+}
+
+TEST(RegionSearch, TheSlowestRegionGetsTheMostTries) {
+  const Task task = test::FakeTask(test::SoftmaxProblem({1, 0}));
+  test::FakeWorkshop workshop;
+  workshop.judge.step_ms = [](const std::string& strategy) {
+    return test::Has(strategy, "column_form") ? 50.0 : 1.0;
+  };
+  SearchOptions options = test::SmallSearch();
+  options.crossover_rate = 0;
+  options.population = 6;
+  Evolution evolution(task, options, workshop.Get());
+  evolution.Run();
+
+  std::map<int, int> changes;
+  for (const Candidate& child : evolution.population().all()) {
+    if (child.origin != "mutation" || child.born().epoch == 0) continue;
+    const Candidate& parent = *evolution.population().Find(child.parents.front());
+    if (parent.genes().partition != child.genes().partition) continue;
+    if (parent.screening.region_ms(1) < 10 * parent.screening.region_ms(0)) continue;
+    for (const int region : {0, 1})
+      changes[region] += parent.genes().regions[region] != child.genes().regions[region] ? 1 : 0;
+  }
+  EXPECT_GT(changes[1], 3 * changes[0]);
+}
+
+}  // namespace
+}  // namespace sce::regions_test
