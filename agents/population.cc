@@ -16,6 +16,10 @@ namespace {
 std::map<std::string, int64_t> Fineness(const Candidate& candidate) {
   std::map<std::string, int64_t> fineness;
   if (candidate.written) return fineness;
+  // These change what is summed, or in which type.
+  for (const char* technique : {"reorder_sums", "fold_norms"}) {
+    if (candidate.genes().partition.contains(technique)) fineness[technique] = 1;
+  }
   int region = 0;
   for (const auto& genes : candidate.screening.genes().regions()) {
     for (const pb::Technique& technique : genes.techniques()) {

@@ -110,7 +110,14 @@ Program Partition(const Graph& graph, const PartitionOptions& options) {
   lowering::Pipeline pipeline = lowering::Lower(graph, options.reorder_sums);
   const std::vector<lowering::Placement> placements = PlaceStages(pipeline, options);
   Program program{.cut = options};
-  program.cut.reorder_sums = pipeline.reordered_sums;
+  program.cut.reorder_sums = !pipeline.bypassed.empty();
+  // Beside its contraction a reordered sum saves nothing, and rounds otherwise than the results
+  // that a norm then takes it from.
+  for (const int stage : pipeline.bypassed) {
+    if (placements[stage] == lowering::Placement::kUnused) continue;
+    program.cut.reorder_sums = false;
+    return Partition(graph, program.cut);
+  }
   program.cut.channels_last = options.channels_last && PutChannelsLast(pipeline, placements);
   InlineStages(pipeline, placements);
   lowering::BufferTable table(graph, pipeline);

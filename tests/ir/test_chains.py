@@ -84,6 +84,15 @@ def test_a_folded_maximum_keeps_nan():
     check_emulated(problem, FOLDED, 1, lambda x: x.view(-1)[40].fill_(math.nan))
 
 
+def test_a_folded_norm_of_constant_channels_is_exactly_zero():
+    problem = problem_of("F.instance_norm(layer(x) * 1e6)", IMAGES, CONV)
+    instance = problem.instantiate("cpu", seed=0)
+    instance.tensors[0].zero_()
+    lowered = lower(export_graph(problem), f"{FOLDED},tf32", instance.tensors, 1)
+    assert "fold moments" in lowered.text
+    assert not lowered.outputs[0].any()
+
+
 def test_a_large_mean_costs_folded_moments_no_accuracy():
     problem = problem_of("F.group_norm(layer(x) + 1000, 4)", IMAGES, CONV)
     assert "fold moments" in check_emulated(problem, FOLDED, 1)
@@ -132,6 +141,11 @@ def test_a_reordered_sum_needs_no_contraction(forward, inputs, layer):
 def test_a_sum_that_is_not_linear_or_whole_keeps_its_contraction(forward):
     problem = problem_of(forward, "randn(9, 40), randn(21)", "nn.Linear(40, 21)")
     assert "contract" in check(problem, (f"{FUSED}reorder_sums",)).regions
+
+
+def test_a_sum_is_not_reordered_where_its_contraction_is_needed_anyway():
+    problem = problem_of("F.instance_norm(layer(x))", IMAGES, CONV)
+    assert check(problem, (f"{FUSED}reorder_sums",)).text == check(problem).text
 
 
 @pytest.mark.parametrize("scale", [1, 1e-7, 1e7])

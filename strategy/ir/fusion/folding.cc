@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <span>
 
 #include "strategy/ir/fusion/cover.h"
 
@@ -89,6 +90,17 @@ std::optional<Store> InHost(const Gathering& gathering, const Store& source, int
                .guard = gathering.guard ? SubstituteVars(gathering.guard, coords) : nullptr};
 }
 
+Expr WithMeanForSum(const Expr& expr, int buffer, int64_t terms) {
+  const auto is_sum = [&](const Expr& node) { return node->op == Op::kLoad && node->id == buffer; };
+  const Expr share = FloatConst(1 / static_cast<double>(terms));
+  return Rewrite(expr, [&](const Expr& node) -> Expr {
+    if (node->op == Op::kMul && is_sum(node->args[0]) && Equal(node->args[1], share)) {
+      return node->args[0];
+    }
+    return is_sum(node) ? (Scalar(node) * static_cast<double>(terms)).expr() : nullptr;
+  });
+}
+
 // Fills in the buffer of `folding`, whose store is set, and the maps that read it.
 class Finisher {
  public:
@@ -121,10 +133,12 @@ class Finisher {
     return total;
   }
 
+  Scalar Mean() const { return Total(0) * (1 / static_cast<double>(terms_)); }
+
   // The squares about the mean, and those that come of the centre's distance from the mean.
   Scalar SquaresAbout(const Scalar& centre) const {
     const auto terms = static_cast<double>(terms_);
-    const Scalar mean = Total(0) * (1 / terms);
+    const Scalar mean = Mean();
     const Scalar distance = mean - centre.As(DType::kF64);
     return Max(Total(1) - Total(0) * mean, 0) + distance * distance * terms;
   }
@@ -162,6 +176,20 @@ Folder::Folder(const Pipeline& pipeline, const std::vector<Placement>& placement
   }
 }
 
+void ReadAsMean(Pipeline& pipeline, int guest, int64_t terms) {
+  const auto reread = [&](const Expr& expr) { return folding::WithMeanForSum(expr, guest, terms); };
+  for (Stage& stage : std::span(pipeline.stages).subspan(guest + 1)) {
+    TransformExpressions(stage, reread);
+  }
+}
+
+bool Folder::IsReadOutside(int stage) const {
+  return std::ranges::count(pipeline_.outputs, stage) > 0 ||
+         std::ranges::any_of(readers_[stage], [&](int reader) {
+           return pipeline_.stages[reader].kind == StageKind::kFallback;
+         });
+}
+
 std::optional<Folding> Folder::Plan(const Region& host, int guest) const {
   const Stage& stage = pipeline_.stages[guest];
   const std::optional<folding::Gathering> gathering = folding::GatheringOf(stage);
@@ -187,17 +215,23 @@ std::optional<Folding> Folder::Plan(const Region& host, int guest) const {
     const bool norm = squares != readers.end();
     // If the values are stored and read again anyway, as by a softmax, folding saves nothing.
     if (!norm && readers.size() > 1) continue;
+    if (norm && IsReadOutside(guest)) continue;
     store->fold = norm ? Fold::kMoments : gathering->op == ReduceOp::kSum ? Fold::kSum : Fold::kMax;
     Folding plan{.store = *store,
                  .option = norm             ? &PartitionOptions::fold_norms
                            : row != nullptr ? &PartitionOptions::fold_reductions
                                             : &PartitionOptions::fold_pools};
     folding::Finisher finisher(pipeline_, *gathering, plan);
-    finisher.Finish(guest, gathering->op == ReduceOp::kMin ? -finisher.Total() : finisher.Total());
-    if (norm) {
-      finisher.Finish(*squares,
-                      finisher.SquaresAbout(folding::CentreOf(pipeline_.stages[*squares], *row)));
+    if (!norm) {
+      finisher.Finish(guest,
+                      gathering->op == ReduceOp::kMin ? -finisher.Total() : finisher.Total());
+      return plan;
     }
+    plan.mean_terms = Volume(row->reduced);
+    finisher.Finish(guest, finisher.Mean());
+    const Expr centre = folding::CentreOf(pipeline_.stages[*squares], *row);
+    finisher.Finish(*squares,
+                    finisher.SquaresAbout(folding::WithMeanForSum(centre, guest, plan.mean_terms)));
     return plan;
   }
   return std::nullopt;

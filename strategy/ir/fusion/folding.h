@@ -15,7 +15,14 @@ struct Folding {
   Stage buffer;                     // The one that it folds into.
   std::map<int, MapRegion> finish;  // For each stage that it stands for.
   bool PartitionOptions::*option;   // The one that allows it.
+  // If not zero, the guest's buffer gets its sum over this many terms: the mean. That is exact for
+  // a constant row, where a norm would magnify the rounding of a float32 sum.
+  int64_t mean_terms = 0;
 };
+
+// Makes the stages after `guest` read it as the mean of that many `terms`, where they read their
+// sum.
+void ReadAsMean(Pipeline& pipeline, int guest, int64_t terms);
 
 // The stages must have been inlined, and `pipeline` must outlive this.
 class Folder {
@@ -26,6 +33,9 @@ class Folder {
   std::optional<Folding> Plan(const Region& host, int guest) const;
 
  private:
+  // Whether it is an output, or PyTorch reads it.
+  bool IsReadOutside(int stage) const;
+
   const Pipeline& pipeline_;
   std::vector<std::vector<int>> readers_;  // For each stage, the stored ones that load it.
 };

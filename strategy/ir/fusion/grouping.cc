@@ -127,6 +127,7 @@ class Grouper {
       if (!folding || !(options_.*folding->option) || WaitsFor(needs, host)) continue;
       used_.*folding->option = true;
       StoreListsOf(groups_[host].region)[0]->push_back(folding->store);
+      if (folding->mean_terms > 0) ReadAsMean(pipeline_, stage, folding->mean_terms);
       pipeline_.stages.push_back(folding->buffer);
       writers_.push_back({host});
       folded_.merge(folding->finish);

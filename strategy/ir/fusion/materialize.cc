@@ -228,10 +228,7 @@ void InlineStages(Pipeline& pipeline, const std::vector<Placement>& placements) 
   };
   for (size_t id = 0; id < pipeline.stages.size(); ++id) {
     if (placements[id] == Placement::kUnused) continue;
-    Stage& stage = pipeline.stages[id];
-    if (stage.value) stage.value = resolve(stage.value);
-    if (stage.anchor) TransformExpressions(*stage.anchor, resolve);
-    for (Piece& piece : stage.pieces) piece.value = resolve(piece.value);
+    TransformExpressions(pipeline.stages[id], resolve);
   }
 }
 

@@ -177,10 +177,7 @@ Tensor Builder::Reduce(ReduceOp op, const Shape& outer, const Shape& reduced, co
   if (Volume(reduced) == 0 || Volume(outer) == 0) return Fill(outer, type, IdentityOf(op, type));
   if (Volume(reduced) == 1) return Map(outer, type, [&](const Coords&) { return value; });
   if (pipeline_->may_reorder_sums && op == ReduceOp::kSum && type == DType::kF32) {
-    if (const auto sum = ReorderSum(*this, pipeline_->stages, outer, reduced, value.expr())) {
-      pipeline_->reordered_sums = true;
-      return *sum;
-    }
+    if (const auto sum = ReorderSum(*this, *pipeline_, outer, reduced, value.expr())) return *sum;
   }
   const Scalar wide = Widen(value);
   const RowRegion region{.outer = outer, .reduced = reduced, .reductions = {{op, wide.expr()}}};

@@ -106,18 +106,18 @@ Tensor SumOfConvolution(Builder& builder, const ConvRegion& conv) {
 }  // namespace
 }  // namespace reorder_sums
 
-std::optional<Tensor> ReorderSum(Builder& builder, const std::vector<Stage>& stages,
-                                 const Shape& outer, const Shape& reduced, const Expr& term) {
+std::optional<Tensor> ReorderSum(Builder& builder, Pipeline& pipeline, const Shape& outer,
+                                 const Shape& reduced, const Expr& term) {
   using namespace reorder_sums;  // NOLINT(google-build-using-namespace)
   int budget = kDeepest;
-  const Linear linear = Linearize(term, stages, budget);
+  const Linear linear = Linearize(term, pipeline.stages, budget);
   const auto is_summed = [&](const Expr& expr) {
     return std::ranges::any_of(Collect(expr, Op::kVar),
                                [&](const Expr& var) { return var->id >= std::ssize(outer); });
   };
   if (!linear.contraction || is_summed(linear.factor.expr())) return std::nullopt;
-  // A copy, since the stages grow.
-  const Stage source = stages[ReferencedStage(linear.contraction).value()];
+  const int source_id = ReferencedStage(linear.contraction).value();
+  const Stage source = pipeline.stages[source_id];  // A copy, since the stages grow.
 
   // The sum must meet each point of some dimensions exactly once, in their order.
   std::vector<Expr> at = linear.contraction->args;
@@ -149,6 +149,8 @@ std::optional<Tensor> ReorderSum(Builder& builder, const std::vector<Stage>& sta
     if (dims.size() != 1 || dims[0] == 0) return std::nullopt;
     sum = SumOfProduct(builder, *source.AnchorAs<ContractRegion>(), static_cast<int>(dims[0]));
   }
+
+  pipeline.bypassed.push_back(source_id);
 
   // What is added is mostly the same in all rows, or all along each.
   Shape rows = outer;

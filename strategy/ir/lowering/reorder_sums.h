@@ -11,8 +11,8 @@ namespace sce::lowering {
 
 // The sum of `term` over the `reduced` coordinates, which follow the `outer` ones. Empty unless the
 // term is a multiple of a contraction's result plus something else, and the sum runs over a
-// product's rows or columns, or over all of a convolution's positions. `stages` are the builder's.
-std::optional<Tensor> ReorderSum(Builder& builder, const std::vector<Stage>& stages,
-                                 const Shape& outer, const Shape& reduced, const Expr& term);
+// product's rows or columns, or over all of a convolution's positions. `pipeline` is the builder's.
+std::optional<Tensor> ReorderSum(Builder& builder, Pipeline& pipeline, const Shape& outer,
+                                 const Shape& reduced, const Expr& term);
 
 }  // namespace sce::lowering

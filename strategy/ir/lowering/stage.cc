@@ -59,6 +59,12 @@ void TransformExpressions(Region& region, const std::function<Expr(const Expr&)>
   }
 }
 
+void TransformExpressions(Stage& stage, const std::function<Expr(const Expr&)>& change) {
+  if (stage.value) stage.value = change(stage.value);
+  if (stage.anchor) TransformExpressions(*stage.anchor, change);
+  for (Piece& piece : stage.pieces) piece.value = change(piece.value);
+}
+
 void RenumberBuffers(Region& region, const std::function<int(int)>& number) {
   const std::function<Expr(const Expr&)> rule = [&](const Expr& node) -> Expr {
     if (node->op != Op::kLoad) return nullptr;

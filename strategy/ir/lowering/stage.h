@@ -54,7 +54,7 @@ struct Pipeline {
   std::vector<int> stage_of_tensor;  // By index in Graph::tensors; -1 where there is none.
   std::vector<int> outputs;          // Distinct stages, each dense and row-major.
   bool may_reorder_sums = false;
-  bool reordered_sums = false;
+  std::vector<int> bypassed;  // The contractions whose sums have been reordered.
 };
 
 // Stages read each other through calls that no kernel ever sees.
@@ -65,6 +65,7 @@ std::vector<int> ProducersOf(const Stage& stage);
 
 // Replaces each expression of the region, its stores' included, by what `change` returns.
 void TransformExpressions(Region& region, const std::function<Expr(const Expr&)>& change);
+void TransformExpressions(Stage& stage, const std::function<Expr(const Expr&)>& change);
 // Replaces the number of each buffer that the region's expressions and stores name.
 void RenumberBuffers(Region& region, const std::function<int(int)>& number);
 // Whether it is a product or a convolution.
