@@ -2,14 +2,29 @@
 #include <gtest/gtest.h>
 
 #include <map>
+#include <set>
 
 #include "tests/agents/fake_workshop.h"
 
 namespace sce::regions_test {
 namespace {
 
+Problem SoftmaxesSideBySide(const std::vector<int>& dims) {
+  Graph graph;
+  for (const int dim : dims) {
+    const auto input = static_cast<int>(graph.tensors.size());
+    graph.tensors.insert(graph.tensors.end(), 2, test::Matrix(2048, 4096));
+    graph.inputs.push_back({"x", InputKind::kUser, input, ""});
+    graph.operations.push_back(test::Softmax(input, dim, input + 1));
+    graph.outputs.push_back({input + 1});
+  }
+  Problem problem = test::SoftmaxProblem();
+  problem.graph = std::make_shared<const Graph>(std::move(graph));
+  return problem;
+}
+
 TEST(RegionSearch, TwinsShareTheirGenesAndTheWinnerHasEachRegionAtItsFastest) {
-  const Task task = test::FakeTask(test::SoftmaxProblem({1, 0, 1, 0, 1}));
+  const Task task = test::FakeTask(SoftmaxesSideBySide({1, 0, 1, 0, 1}));
   test::FakeWorkshop workshop;
   SearchOptions options = test::SmallSearch();
   options.noise = 0;
@@ -17,13 +32,15 @@ TEST(RegionSearch, TwinsShareTheirGenesAndTheWinnerHasEachRegionAtItsFastest) {
   evolution.Run();
 
   const Candidate& winner = *evolution.Winner();
-  ASSERT_EQ(winner.genes().regions.size(), 5);
+  const std::vector<uint64_t> keys = RegionKeys(winner.plan->program);
+  ASSERT_EQ(std::set(keys.begin(), keys.end()).size(), 2);
   int compared = 0;
   for (const Candidate& each : evolution.population().all()) {
     if (each.genes().partition != winner.genes().partition) continue;
     const std::vector<RegionGenes>& regions = each.genes().regions;
-    for (int region = 0; region < 5; ++region) {
-      EXPECT_EQ(regions[region], regions[region % 2]);
+    for (int region = 0; region < std::ssize(keys); ++region) {
+      const auto twin = std::ranges::find(keys, keys[region]) - keys.begin();
+      EXPECT_EQ(ToString(regions[region].genes), ToString(regions[twin].genes));
       EXPECT_LE(winner.screening.region_ms(region), each.screening.region_ms(region));
     }
     ++compared;

@@ -211,13 +211,16 @@ TEST(Emitter, IndexWidensOnlyWhereItMust) {
 
 TEST(Standalone, EveryKindOfRegionCompilesWithPlainNvcc) {
   Program program = TypicalRegions();
-  program.buffers.push_back({"flags", BufferRole::kZeroed, DType::kI32, 3});
+  program.buffers.push_back({"sums", BufferRole::kZeroed, DType::kF32, 1'000'000});
+  Store& store = std::get<MapRegion>(program.regions[0]).stores[0];
+  store.value = Binary(Op::kAdd, store.value, Load(3, DType::kF32, IndexConst(0)));
   const Target target = FindTarget("h100");
   const ProgramGenes seed = SeedGenes(program, target, Precision::kTf32)[0];
   const auto plan = std::get<ProgramPlan>(Resolve(program, seed, target, Precision::kTf32));
   const std::string text = EmitStandalone(plan, "a title\n#error that ends badly \\");
   EXPECT_THAT(text, HasSubstr("//     vectorize(width=4)"));
-  EXPECT_THAT(text, HasSubstr("launcher.clear(3, 12);"));
+  EXPECT_THAT(text, testing::ContainsRegex("launcher.clear.[0-9]+, 4000000"));
+  EXPECT_THAT(text, HasSubstr("launcher.launch(sce_clear_buffers_0"));
   EXPECT_EQ(Count(text, "#include \""), 0);
   EXPECT_EQ(Count(text, "\n#error"), 0);
 

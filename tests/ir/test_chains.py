@@ -156,6 +156,21 @@ def test_half_intermediates_lose_no_range(scale):
     assert "half_intermediates" in text
 
 
+@pytest.mark.parametrize("round", ROUNDS)
+@pytest.mark.parametrize(
+    ("before", "inputs", "writer"),
+    [
+        ("x @ y", "randn(33, 1100), randn(1100, 40)", "split_k"),
+        ("F.layer_norm(x, [40]) * y", "randn(33, 40), randn(40)", "row_tile"),
+        ("F.gelu(x) * y", "randn(33, 40), randn(40)", "map"),
+    ],
+)
+def test_every_kind_of_writer_keeps_what_float16_cannot_hold(before, inputs, writer, round):
+    problem = problem_of(f"layer({before} * 1e-4)", inputs, "nn.Linear(40, 24, False)")
+    text = check_emulated(problem, f"{FUSED}half_intermediates", 1 + round)
+    assert "half_intermediates" in text and (round > 0 or writer in text)
+
+
 def test_half_intermediates_are_only_operands():
     problem = problem_of("F.group_norm(layer(x), 4)", "randn(33, 40)", "nn.Linear(40, 72)")
     assert "half_intermediates" not in check_emulated(problem, f"{FUSED}half_intermediates", 1)

@@ -5,6 +5,7 @@ import torch
 
 from sce_torch.judge import baselines, timing
 from sce_torch.judge.candidate import CallTime
+from sce_torch.judge.draws import STOCK
 from sce_torch.judge.measure import measure
 from sce_torch.judge.screen import screen
 from sce_torch.judge.verdict import Rejected
@@ -112,3 +113,11 @@ def test_the_shortest_possible_time_allows_for_l2():
 def test_the_spread_is_the_interquartile_range_over_the_median():
     summary = timing.summarize([9, 10, 11, 8, 50])
     assert (summary["median_ms"], summary["spread"], summary["max_ms"]) == (10, 0.2, 50)
+
+
+def test_a_baseline_gets_the_weights_of_modules_that_a_closure_holds(court):
+    task = court.task("self.call(x)", layer="m = nn.Linear(130, 3); self.call = lambda x: m(x)")
+    bench = court.bench(task)
+    bench.draw(STOCK)
+    eager = baselines.Baseline(bench, "eager", task.tf32)
+    torch.testing.assert_close(eager.run(), [torch.nn.functional.linear(*bench.inputs)])

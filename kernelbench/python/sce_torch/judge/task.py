@@ -1,6 +1,6 @@
 """What the judge knows about a problem without holding any of its data."""
 
-import copy
+import functools
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -48,9 +48,11 @@ class Task:
         self.least_bytes: int = fields["least_bytes"]
         self.problem = problem.load(fields["source_json"])
         try:
-            self.template = self.problem.instantiate("meta", seed=0)
+            self._blank = functools.partial(self.problem.instantiate, "meta", seed=0)
+            self.template = self._blank()
         except problem.ProblemError:  # Its code needs values.
-            self.template = self.problem.instantiate("cpu", seed=0)
+            self._blank = functools.partial(self.problem.instantiate, "cpu", seed=0)
+            self.template = self._blank()
         self.slots = self.template.slots
         self.trace = Trace(self.template)
         self.inputs = [TensorLayout.of(tensor) for tensor in self.template.tensors]
@@ -82,15 +84,20 @@ class Task:
         """The problem's own module, with `tensors` for its arguments, weights and buffers."""
         template = self.template
         tensors = [tensor.detach() for tensor in tensors]  # So that none looks like a view.
+        # Not a copy, whose closures would still hold the template's modules.
+        model = self._blank().model
         replacements: dict[int, Any] = {}
         for slot, tensor in list(zip(self.slots, tensors, strict=True))[template.user_count :]:
             owner, _, attribute = slot.name.rpartition(".")
-            original = getattr(template.model.get_submodule(owner), attribute)
+            original = getattr(model.get_submodule(owner), attribute)
             learned = slot.kind == "parameter"
             replacements[id(original)] = torch.nn.Parameter(tensor, False) if learned else tensor
+        for module in model.modules():
+            for table in (module._parameters, module._buffers, vars(module)):
+                table.update({name: replacements.get(id(old), old) for name, old in table.items()})
         user = iter(tensors)
         arguments = pytree.tree_map_only(torch.Tensor, lambda _: next(user), template.arguments)
-        bound = problem.Instance(copy.deepcopy(template.model, replacements), arguments)
+        bound = problem.Instance(model, arguments)
         bound.effects = template.effects
         return bound
 
