@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "kernelbench/judge_protocol.h"
 #include "kernelbench/judge_worker.h"
+#include "kernelbench/protocol_judge.h"
 
 namespace sce {
 namespace {
@@ -34,7 +35,7 @@ class TurnLock {
   uint64_t serving_ = 0;
 };
 
-class WorkerJudge : public Judge {
+class WorkerJudge : public ProtocolJudge {
  public:
   explicit WorkerJudge(const JudgeOptions& options)
       : has_gpu_(options.gpu.has_value()), worker_(options) {}
@@ -43,7 +44,7 @@ class WorkerJudge : public Judge {
     RequireGpu();
     const std::lock_guard guard(device_mutex_);
     if (!device_) {
-      const nlohmann::json reply = Ask({{"op", "device"}});
+      const nlohmann::json reply = Ask({}, {{"op", "device"}});
       if (reply.contains("verdict")) {
         throw EnvironmentError(judge_protocol::DecodeVerdict(reply["verdict"]).detail);
       }
@@ -57,53 +58,9 @@ class WorkerJudge : public Judge {
     if (has_gpu_) coming_.push_back(judge_protocol::Encode(task));
   }
 
-  std::vector<Screening> Screen(const JudgeTask& task, std::span<const Executable> batch,
-                                double best_ms) override {
-    if (batch.empty()) return {};
-    nlohmann::json request = Request("screen", task, batch);
-    request["best_ms"] = best_ms;
-    const nlohmann::json reply = Ask(std::move(request));
-    std::vector<Screening> screenings;
-    if (reply.contains("verdict")) {
-      screenings.assign(batch.size(), {.verdict = judge_protocol::DecodeVerdict(reply["verdict"])});
-      return screenings;
-    }
-    for (const nlohmann::json& screening : reply.at("screenings")) {
-      screenings.push_back(judge_protocol::DecodeScreening(screening));
-    }
-    return screenings;
-  }
-
-  Verdict Verify(const JudgeTask& task, const Executable& executable) override {
-    const nlohmann::json reply = Ask(Request("verify", task, {&executable, 1}));
-    return judge_protocol::DecodeVerdict(reply.at("verdict"));
-  }
-
   Measurement Measure(const JudgeTask& task, const Executable& executable) override {
     RequireGpu();
-    return judge_protocol::DecodeMeasurement(Ask(Request("measure", task, {&executable, 1})));
-  }
-
-  std::vector<Bite> CheckTeeth(const JudgeTask& task, const Executable& executable) override {
-    const nlohmann::json reply = Ask(Request("teeth", task, {&executable, 1}));
-    std::vector<Bite> bites;
-    for (const nlohmann::json& bite : reply.value("bites", nlohmann::json::array())) {
-      bites.push_back(judge_protocol::DecodeBite(bite));
-    }
-    return bites;
-  }
-
-  std::vector<std::string> Flags(const JudgeTask& task) override {
-    return Ask(Request("flags", task, {})).value("flags", std::vector<std::string>());
-  }
-
-  Evaluation Evaluate(const JudgeTask& task, const CandidateFile& candidate) override {
-    nlohmann::json request = Request("evaluate", task, {});
-    request["candidate"] = judge_protocol::Encode(candidate);
-    const nlohmann::json reply = Ask(std::move(request));
-    if (reply.contains("bad_input")) throw InputError(reply["bad_input"].get<std::string>());
-    if (reply.contains("missing")) throw EnvironmentError(reply["missing"].get<std::string>());
-    return judge_protocol::DecodeEvaluation(reply);
+    return ProtocolJudge::Measure(task, executable);
   }
 
   void Exclusively(const std::function<void()>& work) override {
@@ -112,20 +69,11 @@ class WorkerJudge : public Judge {
   }
 
   PhaseTimes Finish(const JudgeTask& task) override {
-    return Ask(Request("finish", task, {})).value("phases", PhaseTimes());
+    return Ask(task, Request("finish", task)).value("phases", PhaseTimes());
   }
 
  private:
-  static nlohmann::json Request(const char* op, const JudgeTask& task,
-                                std::span<const Executable> batch) {
-    nlohmann::json executables = nlohmann::json::array();
-    for (const Executable& executable : batch) {
-      executables.push_back(judge_protocol::Encode(executable));
-    }
-    return {{"op", op}, {"task", judge_protocol::Encode(task)}, {"executables", executables}};
-  }
-
-  nlohmann::json Ask(nlohmann::json request) {
+  nlohmann::json Ask(const JudgeTask& /*task*/, nlohmann::json request) override {
     const std::lock_guard turn(turns_);
     {
       const std::lock_guard guard(coming_mutex_);

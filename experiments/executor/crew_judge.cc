@@ -1,12 +1,12 @@
 #include "experiments/executor/crew_judge.h"
 
-#include "base/error.h"
 #include "kernelbench/judge_protocol.h"
+#include "kernelbench/protocol_judge.h"
 
 namespace sce {
 namespace {
 
-class CrewJudge : public Judge {
+class CrewJudge : public ProtocolJudge {
  public:
   CrewJudge(Spool spool, Crew& crew, Dispatcher& dispatcher, int lane)
       : spool_(std::move(spool)), crew_(crew), dispatcher_(dispatcher), lane_(lane) {}
@@ -17,47 +17,6 @@ class CrewJudge : public Judge {
   void Prefetch(const JudgeTask& task) override {
     const std::lock_guard lock(mutex_);
     with_baselines_.insert(task.name);
-  }
-
-  std::vector<Screening> Screen(const JudgeTask& task, std::span<const Executable> batch,
-                                double best_ms) override {
-    if (batch.empty()) return {};
-    const json reply = Ask("screen", task, batch, {{"best_ms", best_ms}});
-    std::vector<Screening> screenings;
-    for (size_t i = 0; i < batch.size(); ++i) {
-      screenings.push_back(reply.contains("verdict")
-                               ? Screening{judge_protocol::DecodeVerdict(reply["verdict"])}
-                               : judge_protocol::DecodeScreening(reply.at("screenings").at(i)));
-    }
-    return screenings;
-  }
-
-  Verdict Verify(const JudgeTask& task, const Executable& executable) override {
-    return judge_protocol::DecodeVerdict(Ask("verify", task, {&executable, 1}).at("verdict"));
-  }
-
-  Measurement Measure(const JudgeTask& task, const Executable& executable) override {
-    return judge_protocol::DecodeMeasurement(Ask("measure", task, {&executable, 1}));
-  }
-
-  std::vector<Bite> CheckTeeth(const JudgeTask& task, const Executable& executable) override {
-    const json listed = Ask("teeth", task, {&executable, 1}).value("bites", json::array());
-    std::vector<Bite> bites(listed.size());
-    std::transform(listed.begin(), listed.end(), bites.begin(), judge_protocol::DecodeBite);
-    return bites;
-  }
-
-  std::vector<std::string> Flags(const JudgeTask& task) override {
-    return Ask("flags", task, {}).value("flags", std::vector<std::string>());
-  }
-
-  Evaluation Evaluate(const JudgeTask& task, const CandidateFile& candidate) override {
-    CandidateFile shared = candidate;
-    shared.file = spool_.Share(candidate.file);
-    const json reply = Ask("evaluate", task, {}, {{"candidate", judge_protocol::Encode(shared)}});
-    if (reply.contains("bad_input")) throw InputError(reply.value("bad_input", ""));
-    if (reply.contains("missing")) throw EnvironmentError(reply.value("missing", ""));
-    return judge_protocol::DecodeEvaluation(reply);
   }
 
   void Exclusively(const std::function<void()>& work) override { dispatcher_.Exclusively(work); }
@@ -76,18 +35,12 @@ class CrewJudge : public Judge {
  private:
   using json = nlohmann::json;
 
-  // The binaries lie in this machine's cache, which the jobs may not see.
-  json Ask(const char* op, const JudgeTask& task, std::span<const Executable> batch,
-           json request = json::object()) {
-    request.update(
-        {{"op", op}, {"task", judge_protocol::Encode(task)}, {"executables", json::array()}});
-    for (Executable executable : batch) {
-      for (Step& step : executable.steps) {
-        if (auto* launch = std::get_if<Launch>(&step))
-          launch->binary = spool_.Share(launch->binary);
-      }
-      request["executables"].push_back(judge_protocol::Encode(executable));
-    }
+  // Binaries lie in this machine's cache, which the jobs may not see.
+  std::filesystem::path Share(const std::filesystem::path& file) override {
+    return spool_.Share(file);
+  }
+
+  json Ask(const JudgeTask& task, json request) override {
     json greeting = json::object();
     if (const std::lock_guard lock(mutex_); with_baselines_.contains(task.name)) {
       greeting["prefetch"].push_back(request["task"]);
