@@ -8,6 +8,7 @@
 #include "agents/alignment.h"
 #include "agents/region_ledger.h"
 #include "agents/team/direction.h"
+#include "agents/tournament.h"
 #include "base/arithmetic.h"
 #include "base/hash.h"
 #include "strategy/schedule/catalogue.h"
@@ -254,11 +255,7 @@ Manager::Idea Manager::Conceive(std::span<const Candidate* const> parents,
 
 const Candidate& Manager::Tournament(std::span<const Candidate* const> parents,
                                      Random& random) const {
-  size_t winner = parents.size();  // They are sorted, so the lowest index wins.
-  for (int i = 0; i < options_.tournament; ++i) {
-    winner = std::min(winner, random.Below(parents.size()));
-  }
-  return *parents[winner];
+  return *parents[TournamentWinner(parents.size(), options_.tournament, random)];
 }
 
 ProgramGenes Manager::Mutant(ProgramGenes genes, std::span<const double> region_ms,

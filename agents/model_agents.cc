@@ -7,6 +7,7 @@
 #include "agents/alignment.h"
 #include "agents/briefing.h"
 #include "agents/llm/replies.h"
+#include "agents/tournament.h"
 #include "base/hash.h"
 
 namespace sce {
@@ -36,11 +37,6 @@ void ModelAgents::Begin(Round round, const pb::Guidance& guidance,
 // Odd children are crossed where there are two parents, and the others are generated.
 void ModelAgents::Conceive(int number, const std::vector<Candidate>& parents, Random& random) {
   Child child{.number = number, .draft = {.origin = "llm_generation"}};
-  const auto tournament = [&](size_t count) {
-    size_t winner = count;
-    for (int i = 0; i < search_.tournament; ++i) winner = std::min(winner, random.Below(count));
-    return winner;
-  };
   if (number % 2 == 0 || parents.size() < 2) {
     std::string current = "None yet.";
     if (!parents.empty()) {
@@ -52,8 +48,8 @@ void ModelAgents::Conceive(int number, const std::vector<Candidate>& parents, Ra
     return Ask(std::move(child), Step::kPropose, "manager", "generate",
                {{"records", records_}, {"current", current}, {"variant", variant}});
   }
-  const size_t one = tournament(parents.size());
-  size_t other = tournament(parents.size() - 1);
+  const size_t one = TournamentWinner(parents.size(), search_.tournament, random);
+  size_t other = TournamentWinner(parents.size() - 1, search_.tournament, random);
   other += other >= one ? 1 : 0;
   const Candidate& first = parents[std::min(one, other)];
   const Candidate& second = parents[std::max(one, other)];
