@@ -9,15 +9,13 @@
 #include <variant>
 
 #include "base/error.h"
-#include "base/files.h"
 #include "base/paths.h"
 #include "base/suggest.h"
 #include "base/text.h"
+#include "experiments/yaml_file.h"
 
 namespace sce {
 namespace {
-
-constexpr int64_t kMaxConfigBytes = 64 << 10;
 
 struct ConfigKey {
   std::string name;
@@ -142,21 +140,6 @@ std::string UnknownKeyMessage(std::string_view name, const std::vector<ConfigKey
                      keys[nearest - parts.begin()].name);
 }
 
-// YAML forbids tabs in indentation, but editors put them there.
-std::string WithoutIndentingTabs(const std::string& text) {
-  std::string result;
-  bool indenting = true;
-  for (const char c : text) {
-    if (indenting && c == '\t') {
-      result += "  ";
-      continue;
-    }
-    indenting = c == '\n' || (indenting && c == ' ');
-    result += c;
-  }
-  return result;
-}
-
 }  // namespace
 
 void SetConfigValue(std::string_view key, std::string_view value, std::string_view origin,
@@ -174,35 +157,15 @@ void SetConfigValue(std::string_view key, std::string_view value, std::string_vi
 }
 
 void ApplyConfigFile(const std::filesystem::path& file, Config& config) {
-  const auto place = [&](const YAML::Mark& mark) {
-    return fmt::format("{}:{}", file.string(), mark.line + 1);
-  };
+  const auto entries = ReadYamlEntries(
+      file, file.string() + ": expected sections such as 'search:', as in configs/default.yaml");
+  if (!entries) return;
   std::set<std::string> seen;
-  const auto set = [&](const std::string& key, const YAML::Mark& mark, const YAML::Node& value) {
+  for (const auto& [key, value, origin] : *entries) {
     if (!seen.insert(ToLower(key)).second) {
-      throw InputError(fmt::format("{}: {} is given twice; keep one", place(mark), key));
+      throw InputError(fmt::format("{}: {} is given twice; keep one", origin, key));
     }
-    SetConfigValue(key, value.IsScalar() ? value.Scalar() : "", place(mark), config);
-  };
-  try {
-    const YAML::Node root = YAML::Load(WithoutIndentingTabs(ReadText(file, kMaxConfigBytes)));
-    if (!root.IsMap() && !root.IsNull()) {
-      throw InputError(fmt::format(
-          "{}: expected sections such as 'search:', as in configs/default.yaml", file.string()));
-    }
-    for (const auto& section : root) {
-      const std::string& name = section.first.Scalar();
-      if (section.second.IsNull()) continue;
-      if (!section.second.IsMap()) {
-        set(name, section.first.Mark(), section.second);
-        continue;
-      }
-      for (const auto& entry : section.second) {
-        set(name + "." + entry.first.Scalar(), entry.first.Mark(), entry.second);
-      }
-    }
-  } catch (const YAML::Exception& error) {
-    throw InputError(fmt::format("{}: not valid YAML: {}", place(error.mark), error.msg));
+    SetConfigValue(key, value.IsScalar() ? value.Scalar() : "", origin, config);
   }
 }
 

@@ -8,26 +8,12 @@
 #include <sstream>
 
 #include "base/error.h"
-#include "base/files.h"
 #include "base/suggest.h"
 #include "base/text.h"
+#include "experiments/yaml_file.h"
 
 namespace sce::workload {
 namespace {
-
-constexpr int64_t kMostSettingsBytes = 64 << 10;
-
-// YAML forbids tabs in indentation, but editors put them there.
-YAML::Node LoadYaml(const std::filesystem::path& file) {
-  const std::string text = ReadText(file, kMostSettingsBytes);
-  std::string spaced;
-  for (const std::string_view line : Split(text, '\n')) {
-    const size_t indent = std::min(line.find_first_not_of(" \t"), line.size());
-    spaced += fmt::format("{}{}\n", ReplaceAll(std::string(line.substr(0, indent)), "\t", "  "),
-                          line.substr(indent));
-  }
-  return YAML::Load(spaced);
-}
 
 Assignment AssignmentOf(std::string_view name, const YAML::Node& value, const std::string& origin) {
   Assignment assignment{ReplaceAll(ToLower(Trim(name)), "-", "_"), {}, value.IsSequence(), origin};
@@ -110,32 +96,17 @@ std::string Spelled(const std::vector<Value>& values) {
 }  // namespace
 
 std::vector<Assignment> ReadAssignments(const std::filesystem::path& file) {
-  const auto line_of = [&](const YAML::Mark& mark) {
-    return fmt::format("{}:{}", file.string(), mark.line + 1);
-  };
+  const std::string no_keys = file.string() + ": expected lines such as 'key: value'";
+  const auto entries = ReadYamlEntries(file, no_keys);
+  if (!entries) throw InputError(no_keys);
   std::vector<Assignment> assignments;
-  const auto add = [&](const std::string& prefix, const YAML::Node& key, const YAML::Node& value) {
-    if (value.IsNull()) return;
-    Assignment next = AssignmentOf(prefix + key.Scalar(), value, line_of(key.Mark()));
+  for (const auto& [key, value, origin] : *entries) {
+    if (value.IsNull()) continue;
+    Assignment next = AssignmentOf(key, value, origin);
     if (std::ranges::count(assignments, next.name, &Assignment::name) != 0) {
-      throw InputError(fmt::format("{}: {} is given twice; keep one", next.origin, next.name));
+      throw InputError(fmt::format("{}: {} is given twice; keep one", origin, next.name));
     }
     assignments.push_back(std::move(next));
-  };
-  try {
-    const YAML::Node root = LoadYaml(file);
-    if (!root.IsMap()) throw InputError(file.string() + ": expected lines such as 'key: value'");
-    for (const auto& outer : root) {
-      if (!outer.second.IsMap()) {
-        add("", outer.first, outer.second);
-        continue;
-      }
-      for (const auto& inner : outer.second) {
-        add(outer.first.Scalar() + ".", inner.first, inner.second);
-      }
-    }
-  } catch (const YAML::Exception& error) {
-    throw InputError(fmt::format("{}: not valid YAML: {}", line_of(error.mark), error.msg));
   }
   return assignments;
 }
