@@ -9,6 +9,7 @@
 namespace sce {
 
 SubprocessOptions PythonModule(const std::string& module) {
+  // -P keeps files in the current folder from hiding Python's own modules.
   return {.argv = {PythonExecutable().string(), "-P", "-m", module},
           .environment = {{"PYTHONPATH", ResourcePath("kernelbench/python").string()}},
           .scrub_environment = true};

@@ -14,6 +14,7 @@
 #include "base/suggest.h"
 #include "base/text.h"
 #include "base/thread_pool.h"
+#include "kernelbench/python_helper.h"
 #include "kernelbench/suite_checkout.h"
 
 namespace sce {
@@ -49,13 +50,10 @@ class Exporter {
 
  private:
   static SubprocessOptions Options() {
-    // -P keeps files in the current folder from hiding Python's own modules.
-    return {.argv = {PythonExecutable().string(), "-P", "-m", "sce_torch.export"},
-            .environment = {{"PYTHONPATH", ResourcePath("kernelbench/python").string()},
-                            {"OMP_NUM_THREADS", "1"},
-                            {"OPENBLAS_NUM_THREADS", "1"},
-                            {"CUDA_VISIBLE_DEVICES", ""}},
-            .scrub_environment = true};
+    SubprocessOptions options = PythonModule("sce_torch.export");
+    options.environment.insert(
+        {{"OMP_NUM_THREADS", "1"}, {"OPENBLAS_NUM_THREADS", "1"}, {"CUDA_VISIBLE_DEVICES", ""}});
+    return options;
   }
 
   Subprocess process_;

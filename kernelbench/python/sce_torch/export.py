@@ -8,13 +8,13 @@ is missing from the cache.
 
 import hashlib
 import json
-import os
 import sys
 from collections.abc import Iterator
 from typing import Any
 
 from sce_torch import catalogue
 from sce_torch.export_cache import GraphCache
+from sce_torch.helper import take_standard_output
 from sce_torch.problem_source import ProblemError, Source, Spec, read_source
 
 DEFAULT_TIMEOUT_S = 300.0
@@ -55,9 +55,7 @@ def _export_missing(sources: list[Source], jobs: int, timeout_s: float) -> Itera
 
 def main() -> None:
     request = json.load(sys.stdin)
-    # What a problem prints must not get between the lines.
-    with os.fdopen(os.dup(1), "w", encoding="utf-8") as output:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    with take_standard_output() as output:
         if "catalogue" in request:
             entries = catalogue.entries(request["catalogue"]).items()
             json.dump([{"id": i, "name": e.name, "family": e.family} for i, e in entries], output)

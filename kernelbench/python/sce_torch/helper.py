@@ -4,17 +4,22 @@ import json
 import os
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TextIO
 
 from sce_torch.problem_source import ProblemError
+
+
+def take_standard_output() -> TextIO:
+    """Keeps it for answers: from now on, what a problem prints goes nowhere."""
+    output = os.fdopen(os.dup(1), "w", encoding="utf-8")
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    return output
 
 
 def serve(answer: Callable[[Any], Any]) -> None:
     """Reads one JSON request, and writes one JSON answer."""
     request = json.load(sys.stdin)
-    # What a problem prints must not get into the answer.
-    with os.fdopen(os.dup(1), "w", encoding="utf-8") as output:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    with take_standard_output() as output:
         try:
             json.dump(answer(request), output)
         except ProblemError as error:
