@@ -88,7 +88,6 @@ Client::Client(const Options& options, const std::filesystem::path& folder)
       transcript_(folder / kTranscriptFile),
       replayed_(ReadReplayed(options)),
       places_(options.concurrency) {
-  CheckOptions(options);
   for (auto& exchange :
        ParseMessageLines<pb::Exchange>(transcript_.TakeEarlier(), folder / kTranscriptFile)) {
     ledger_.Book(exchange);

@@ -45,7 +45,7 @@ void CheckOptions(const Options& options);
 // Thread-safe.
 class Client {
  public:
-  // `folder` gets transcript.jsonl, and the mailbox. Throws as CheckOptions does.
+  // `options` have passed CheckOptions. `folder` gets transcript.jsonl, and the mailbox.
   Client(const Options& options, const std::filesystem::path& folder);
 
   const Options& options() const { return options_; }

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "experiments/optimize/reports.h"
 #include "experiments/profiler.h"
+#include "strategy/codegen/nvrtc.h"
 
 namespace sce {
 namespace {
@@ -27,13 +28,6 @@ Verdict VerdictOf(const pb::Evaluation& judged) {
           .limit = judged.limit()};
 }
 
-// The number before `words` in a line of the assembler's report.
-int64_t CountBefore(std::string_view line, std::string_view words) {
-  const size_t end = line.find(words);
-  if (end == std::string_view::npos) return 0;
-  return std::atoll(std::string(line.substr(line.rfind(' ', end - 1) + 1)).c_str());
-}
-
 }  // namespace
 
 std::vector<LaunchProfile> CompilerFigures(const CandidateFile& file, const Target& target) {
@@ -49,13 +43,15 @@ std::vector<LaunchProfile> CompilerFigures(const CandidateFile& file, const Targ
   nvcc.argv.insert(nvcc.argv.end(), file.flags.begin(), file.flags.end());
   const std::string report = RunProcess(nvcc, DeadlineIn(kTimeoutS)).error_output;
   std::vector<LaunchProfile> launches;
-  for (const std::string_view line : Split(report, '\n')) {
-    if (line.find("Compiling entry function '") != std::string_view::npos) {
-      launches.push_back({.skeleton = std::string(Split(line, '\'')[1]), .threads = 0});
-    } else if (!launches.empty()) {
-      launches.back().spill_bytes += CountBefore(line, " bytes spill stores");
-      launches.back().registers += static_cast<int>(CountBefore(line, " registers"));
-    }
+  constexpr std::string_view kEntry = "Compiling entry function '";
+  for (size_t at = report.find(kEntry); at != std::string::npos;) {
+    const size_t name = at + kEntry.size();
+    at = report.find(kEntry, name);
+    const std::string part = report.substr(name, at - name);
+    const KernelResources resources = ParseResources(part);
+    launches.push_back({.skeleton = part.substr(0, part.find('\'')), .threads = 0});
+    launches.back().registers = resources.registers;
+    launches.back().spill_bytes = resources.spill_bytes;
   }
   return launches;
 }

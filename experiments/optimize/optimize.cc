@@ -57,7 +57,7 @@ class Optimizer {
         judge_(judge),
         client_(client),
         subject_(ReadSubject(request.kernel, reference)),
-        other_sizes_(OtherSizes(subject_, scratch_.path())),
+        other_sizes_(NeededSizes()),
         device_(OpenDevice(config_, judge)),
         task_(MakeTask(WriteProblem(), config_.precision, device_.name, device_.hardware)),
         inspector_(subject_, task_, other_sizes_, judge,
@@ -87,6 +87,15 @@ class Optimizer {
   }
 
  private:
+  // The emulator checks at the first of the other sizes, unless the user chose the sizes.
+  bool EmulatesSmaller() const { return !GpuOf(config_) && subject_.kernel.values.empty(); }
+
+  // Apart from that, only a solve() is called at them.
+  std::vector<Resized> NeededSizes() const {
+    if (subject_.parameters.empty() && !EmulatesSmaller()) return {};
+    return OtherSizes(subject_, scratch_.path());
+  }
+
   Problem WriteProblem() {
     const std::filesystem::path file = absolute(request_.out / "ref.py");
     WriteFileAtomically(file, subject_.problem);
@@ -94,7 +103,7 @@ class Optimizer {
     problem.name =
         (request_.kernel.file.empty() ? request_.reference : request_.kernel.file).stem().string();
     if (problem.name.empty()) problem.name = "kernel";
-    if (!GpuOf(config_) && !other_sizes_.empty() && subject_.kernel.values.empty()) {
+    if (EmulatesSmaller() && !other_sizes_.empty()) {
       problem.small_spec = other_sizes_[0].problem.spec;
       problem.small_graph = other_sizes_[0].problem.graph;
     }
