@@ -67,12 +67,15 @@ void CheckDirectives(const std::string& source) {
   }
 }
 
-Buffer ParseScratch(std::istringstream& words, bool zeroed) {
+Buffer ParseScratch(std::istringstream& words, const std::vector<Buffer>& buffers, bool zeroed) {
   constexpr int64_t kMostElements = int64_t{1} << 40;
   std::string name;
   std::string type;
   std::string elements;
   words >> name >> type >> elements;
+  if (std::ranges::count(buffers, name, &Buffer::name) != 0)
+    throw Malformed(
+        fmt::format("there is already a buffer '{}'; give this one another name", name));
   const std::optional<DType> known = ParseDType(type);
   if (!known)
     throw Malformed(fmt::format("'{}' is no type; use float32, float16, int32 or the like", type));
@@ -129,8 +132,10 @@ Executable ParseComments(const std::string& source, std::span<const Buffer> buff
       if (++count > kMostDirectives) throw Malformed("it has too many launches and buffers");
       if (launches) {
         executable.steps.emplace_back(ParseLaunch(words, executable.buffers, target));
+      } else if (kind == "scratch" || kind == "zeroed") {
+        executable.buffers.push_back(ParseScratch(words, executable.buffers, kind == "zeroed"));
       } else {
-        executable.buffers.push_back(ParseScratch(words, kind == "zeroed"));
+        throw Malformed(fmt::format("{} takes launch, scratch or zeroed, not '{}'", kMark, kind));
       }
     }
   }

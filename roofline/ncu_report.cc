@@ -6,11 +6,15 @@
 #include <array>
 #include <cctype>
 #include <charconv>
+#include <cmath>
 
 #include "base/text.h"
 
 namespace sce {
 namespace {
+
+// Above any 64-bit counter, and finite in any unit.
+constexpr double kLargestFigure = 1e30;
 
 constexpr std::array kStallReasons = {
     "long_scoreboard", "short_scoreboard",   "barrier", "membar",       "lg_throttle",
@@ -52,7 +56,8 @@ std::optional<double> LocaleNumber(std::string_view text) {
   }
   double value = 0;
   const auto [end, error] = std::from_chars(plain.data(), plain.data() + plain.size(), value);
-  return error == std::errc() ? std::optional(value) : std::nullopt;
+  const bool whole = error == std::errc() && end == plain.data() + plain.size();
+  return whole && std::abs(value) < kLargestFigure ? std::optional(value) : std::nullopt;
 }
 
 double ScaleOfUnit(std::string_view unit) {

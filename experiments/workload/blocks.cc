@@ -117,12 +117,12 @@ std::string WithoutMarkers(std::string_view text) {
   std::string result;
   for (const Range range : LinesOf(text)) {
     const std::string_view line = range.In(text);
-    std::optional<size_t> comment = MarkerIn(line, kBlockStart);
-    if (!comment) comment = MarkerIn(line, kBlockEnd);
-    if (!comment) {
+    const size_t comment = std::min(MarkerIn(line, kBlockStart).value_or(line.size()),
+                                    MarkerIn(line, kBlockEnd).value_or(line.size()));
+    if (comment == line.size()) {
       result += line;
-    } else if (!Trim(line.substr(0, *comment)).empty()) {
-      (result += line.substr(0, *comment)) += '\n';
+    } else if (!Trim(line.substr(0, comment)).empty()) {
+      (result += line.substr(0, comment)) += '\n';
     }
   }
   return result;

@@ -14,9 +14,18 @@ namespace {
 
 constexpr size_t kMostValues = 256;
 
+// Where the line's first comment begins. `code` is the line with its comments blanked out.
+size_t CommentIn(std::string_view line, std::string_view code) {
+  for (size_t at = 0; at < line.size(); ++at) {
+    const std::string_view next = line.substr(at, 2);
+    if ((next == "//" || next == "/*") && code[at] == ' ') return at;
+  }
+  return std::string_view::npos;
+}
+
 // What follows the mark: empty for a bare one.
-std::optional<std::string_view> ListIn(std::string_view line) {
-  const size_t comment = std::min(line.find("//"), line.find("/*"));
+std::optional<std::string_view> ListIn(std::string_view line, std::string_view code) {
+  const size_t comment = CommentIn(line, code);
   if (comment == std::string_view::npos) return std::nullopt;
   std::string_view text = line.substr(comment + 2);
   text = Trim(text.substr(0, std::min(text.find("*/"), text.find("//"))));
@@ -39,7 +48,7 @@ std::pair<std::string_view, std::string_view> ConstantIn(std::string_view code) 
   if (Trim(code).starts_with('#')) {
     if (words.size() < 3 || words[0] != "define") return {};
     const std::string_view rest = code.substr(words[1].end() - code.begin());
-    return {words[1], rest.starts_with('(') ? "" : Trim(rest)};
+    return {words[1], rest.starts_with(' ') || rest.starts_with('\t') ? Trim(rest) : ""};
   }
   const size_t equals = code.find('=');
   const std::vector<std::string_view> left = WordsOf(code.substr(0, equals));
@@ -78,7 +87,8 @@ std::vector<std::string> ValuesListed(std::string list) {
       if (!first || !last || *first > *last)
         throw InputError(fmt::format("'{}' is no range", item));
       for (int64_t number = *first; number <= *last; ++number) add(std::to_string(number));
-    } else if (item.find_first_of("\"'\\/*;#()") == std::string_view::npos) {
+    } else if (!WordsOf(item).empty() &&
+               item.find_first_of("\"'\\/*;#()=\r\f\v") == std::string_view::npos) {
       add(std::string(item));
     } else {
       throw InputError(fmt::format("'{}' is no number or name", item));
@@ -87,7 +97,7 @@ std::vector<std::string> ValuesListed(std::string list) {
   return values;
 }
 
-Tunable ReadTunable(std::string_view code, std::string_view list) {
+Tunable ReadTunable(std::string_view line, std::string_view code, std::string_view list) {
   const auto [name, own] = ConstantIn(code);
   if (own.empty()) throw InputError("the line does not define exactly one constant");
   Tunable tunable{std::string(name),
@@ -96,18 +106,22 @@ Tunable ReadTunable(std::string_view code, std::string_view list) {
     tunable.values.emplace(tunable.values.begin(), own);
   tunable.chosen = std::ranges::find(tunable.values, own) - tunable.values.begin();
   tunable.offset = own.begin() - code.begin();
+  if (line.substr(tunable.offset, own.size()) != own)
+    throw InputError("a comment splits the value");
   return tunable;
 }
 
 }  // namespace
 
-bool MarksTunable(std::string_view line) { return ListIn(line).has_value(); }
+bool MarksTunable(std::string_view line) {
+  return ListIn(line, CodeOf(line, /*keep_literals=*/true)).has_value();
+}
 
 std::vector<Tunable> FindTunables(const MarkedProgram& program, const std::string& file) {
   const std::string code = CodeOf(program.text, /*keep_literals=*/true);
   std::vector<Tunable> tunables;
   for (const Range line : LinesOf(program.text)) {
-    const std::optional<std::string_view> list = ListIn(line.In(program.text));
+    const std::optional<std::string_view> list = ListIn(line.In(program.text), line.In(code));
     if (!list) continue;
     const auto place = [&] { return fmt::format("{}:{}", file, LineAt(program.text, line.begin)); };
     const auto holds_line = [&](Range block) {
@@ -118,7 +132,7 @@ std::vector<Tunable> FindTunables(const MarkedProgram& program, const std::strin
                                    place(), kBlockStart, kBlockEnd));
     }
     try {
-      tunables.push_back(ReadTunable(line.In(code), *list));
+      tunables.push_back(ReadTunable(line.In(program.text), line.In(code), *list));
     } catch (const InputError& error) {
       throw InputError(
           fmt::format("{}: {}; write it as `const int n = 64;  // tunable: 32, 64, 128`", place(),

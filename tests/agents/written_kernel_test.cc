@@ -64,6 +64,9 @@ TEST_F(WrittenKernelTest, TellsTheModelWhatIsWrong) {
            {"// sce: launch k blocks=1 threads=1 args=input0\n", "must take 1 pointers"},
            {"// sce: launch other blocks=1 threads=1\n", "no kernel other"},
            {"// sce: scratch s float 4\n" + launch_, "no type"},
+           {"// sce: scratch input0 float32 4\n" + launch_, "already a buffer 'input0'"},
+           {"// sce: zeroed s int32 4\n// sce: scratch s int32 8\n", "already a buffer 's'"},
+           {"// sce: zeros s float32 4\n" + launch_, "not 'zeros'"},
            {launch_ + "oops\n", "oops"}}) {
     EXPECT_THAT(Complaint(head + kernel_), ::testing::HasSubstr(words));
   }

@@ -27,6 +27,13 @@ TEST(NcuReport, ReadsAnyLocaleAndUnit) {
   }
 }
 
+TEST(NcuReport, WhatIsNoFigureHasNoValue) {
+  for (const std::string& value : {std::string("1-2"), std::string(305, '9')}) {
+    const auto kernels = ParseNcuReport(NcuOutput({{"Duration", "s", value}}));
+    EXPECT_EQ(kernels.at(0).Find("Duration"), std::nullopt) << value;
+  }
+}
+
 TEST(NcuReport, DamagedOutputGivesNoMoreThanWasThere) {
   Random random(1);
   for (int i = 0; i < 2000; ++i) {

@@ -43,6 +43,11 @@ TEST(Blocks, MarkersAreFirstWordsOfCommentsAndMayNest) {
   EXPECT_THROW(FindBlocks("// EVOLVE-BLOCK-END\n", "p"), InputError);
 }
 
+TEST(Blocks, BothMarkersOfOneLineAreCutOff) {
+  EXPECT_EQ(WithoutMarkers("a; /* EVOLVE-BLOCK-END */ // EVOLVE-BLOCK-START\n"), "a; \n");
+  EXPECT_EQ(WithoutMarkers("a; /* EVOLVE-BLOCK-START */ // EVOLVE-BLOCK-END\n"), "a; \n");
+}
+
 TEST(Blocks, AChildKeepsItsParentsFrameByteForByte) {
   const std::string child = ReplaceAll(Around("#define TILE 4\n"), "size;\n", "size;  \n\n");
   const auto grafted = GraftBlocks(FindBlocks(Around("int a;\n"), "p"), child);
@@ -92,11 +97,22 @@ TEST(Tunables, ReadsListsRangesAndBareMarks) {
   }
 }
 
+TEST(Tunables, OnlyACommentHoldsAMark) {
+  const std::string text =
+      "printf(\"// tunable: %d\", n);\nconst char* from = \"file://a\";  // tunable: kOther\n";
+  const std::vector<Tunable> tunables = FindTunables(FindBlocks(text, "p"), "p");
+  ASSERT_EQ(tunables.size(), 1U);
+  EXPECT_THAT(tunables[0].values, ElementsAre("\"file://a\"", "kOther"));
+  EXPECT_FALSE(MarksTunable(Split(text, '\n')[0]));
+}
+
 TEST(Tunables, AMarkThatCannotWorkNamesItsLine) {
   for (const std::string line :
        {"// tunable: 1", "int a = 1, b = 2;  // tunable: 1", "int a = 1;  // tunable: 4..2",
         "int a = 1;  // tunable: 1..999", "int a = 1;  // tunable: 2;exit",
-        "float a = .5;  // tunable", "#define F(x) x  // tunable: 1"}) {
+        "float a = .5;  // tunable", "#define F(x) x  // tunable: 1", "#define N-1  // tunable: 2",
+        "int a = 1;  // tunable: b=2", "#define N 1  // tunable: 2 - 4",
+        "int a = 1 /* tunable: 4 */ + 2;"}) {
     EXPECT_THAT([&] { FindTunables(FindBlocks(Around(line + "\n"), "p"), "p"); },
                 ThrowsMessage<InputError>(HasSubstr("p:3: ")))
         << line;
