@@ -2,11 +2,9 @@
 
 import os
 import subprocess
-from pathlib import Path
 
 import pytest
-
-SCE = Path(os.environ.get("SCE_BUILD_DIR", Path(__file__).parents[1] / "build")) / "bin" / "sce"
+from checkout import SCE
 
 
 @pytest.fixture
@@ -19,7 +17,7 @@ def start(tmp_path):
     environment |= {"XDG_DATA_HOME": str(tmp_path / "data"), "CUDA_VISIBLE_DEVICES": ""}
     environment["PATH"] = f"{tmp_path}/bin:{environment['PATH']}"
     return lambda *arguments, **variables: subprocess.Popen(
-        [SCE.resolve(), *map(str, arguments)],
+        [SCE, *map(str, arguments)],
         cwd=tmp_path,
         env=environment | variables,
         stdout=subprocess.PIPE,
@@ -36,3 +34,11 @@ def sce(start):
         return process.returncode, output, errors
 
     return run
+
+
+@pytest.fixture
+def loopback_mpi(monkeypatch):
+    """An Open MPI that stays on loopback and shares its cores."""
+    settings = {"btl": "self,vader", "pml": "ob1", "oob_tcp_if_include": "lo"}
+    for name, value in (settings | {"mpi_yield_when_idle": "1"}).items():
+        monkeypatch.setenv(f"OMPI_MCA_{name}", value)

@@ -1,9 +1,9 @@
 """Judges candidate files on the CPU, or with SCE_TEST_GPU=1 on the first GPU."""
 
 import os
-from pathlib import Path
 
 import pytest
+from checkout import BUILD
 from problems import PROBLEMS, source_of
 
 from sce_torch.foreign.evaluation import evaluate
@@ -11,14 +11,12 @@ from sce_torch.foreign.hosted import Request
 from sce_torch.judge.session import Session
 from sce_torch.judge.task import Task
 
-BUILD = Path(os.environ.get("SCE_BUILD_DIR", Path(__file__).parents[2] / "build"))
-
 
 @pytest.fixture(scope="session")
 def eval_session(tmp_path_factory):
     options = {
         "cache_dir": str(tmp_path_factory.mktemp("eval")),
-        "runner": str(BUILD.resolve() / "bin" / "sce-runner"),
+        "runner": str(BUILD / "bin" / "sce-runner"),
         "gpu": 0 if os.environ.get("SCE_TEST_GPU") else None,
         "compile_helpers": 0,
     }

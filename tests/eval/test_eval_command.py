@@ -7,9 +7,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from checkout import SCE
 from problems import PROBLEMS, source_of
 
-SCE = Path(os.environ.get("SCE_BUILD_DIR", Path(__file__).parents[2] / "build")) / "bin" / "sce"
 CANDIDATES = Path(__file__).parent / "candidates"
 ON_GPU = bool(os.environ.get("SCE_TEST_GPU"))
 
@@ -22,7 +22,7 @@ def sce_eval(tmp_path):
     (tmp_path / "reference.py").write_text(REFERENCE)
 
     def run(problem, candidate, *more):
-        command = [SCE.resolve(), "eval", "--problem", problem, "--candidate", candidate, *more]
+        command = [SCE, "eval", "--problem", problem, "--candidate", candidate, *more]
         command += ["--device", "cuda:0" if ON_GPU else "cpu"]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=600)
         return done.returncode, done.stdout, done.stderr

@@ -1,10 +1,8 @@
 import os
 import subprocess
-from pathlib import Path
 
 import pytest
-
-ROOT = Path(__file__).resolve().parents[2]
+from checkout import BUILD, ROOT
 
 
 @pytest.fixture(scope="session")
@@ -14,7 +12,7 @@ def root():
 
 @pytest.fixture(scope="session")
 def build_dir():
-    return Path(os.environ.get("SCE_BUILD_DIR", ROOT / "build"))
+    return BUILD
 
 
 @pytest.fixture(scope="session")

@@ -2,19 +2,18 @@
 
 import array
 import json
-import os
 import subprocess
 import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 
 import torch
+from checkout import BUILD
 
 from sce_torch.export_graph import export_graph
 from sce_torch.problem import Problem
 from sce_torch.problem_source import Source
 
-BUILD = Path(os.environ.get("SCE_BUILD_DIR", Path(__file__).parents[2] / "build"))
 FUSED = "1 1 0 ,"
 UNFUSED = "0 0 1 ,"
 FOLDED = "1 1 0 fold_norms,fold_pools,fold_reductions"

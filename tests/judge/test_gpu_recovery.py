@@ -2,16 +2,15 @@
 
 import os
 import subprocess
-from pathlib import Path
 
 import pytest
+from checkout import BUILD
 
 from sce_torch.judge.bench import Bench
 from sce_torch.judge.generated import Generated
 from sce_torch.judge.screen import screen
 from sce_torch.judge.session import Session
 
-BUILD = Path(os.environ.get("SCE_BUILD_DIR", Path(__file__).parents[2] / "build"))
 KERNELS = """
 extern "C" __global__ void right(const float* x, float* y) { y[threadIdx.x] = 2 * x[threadIdx.x]; }
 extern "C" __global__ void faults(const float* x, float* y) { __trap(); }
@@ -23,7 +22,7 @@ extern "C" __global__ void hangs(const volatile float* x, float* y) { while (x[0
 def test_the_next_kernel_is_judged_as_if_nothing_had_happened(court, tmp_path):
     (tmp_path / "k.cu").write_text(KERNELS)
     subprocess.run(["nvcc", "-cubin", "-arch=native", "k.cu"], cwd=tmp_path, check=True)
-    runner = str(BUILD.resolve() / "bin" / "sce-runner")
+    runner = str(BUILD / "bin" / "sce-runner")
     session = Session({"cache_dir": tmp_path, "runner": runner, "gpu": 0, "compile_helpers": 0})
     task = court.task("x * 2", "rand(128)")
     buffers = [{"name": r, "role": r, "type": "float32", "bytes": 512} for r in ("input", "output")]

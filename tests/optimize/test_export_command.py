@@ -5,12 +5,11 @@ import runpy
 import shutil
 import subprocess
 import warnings
-from pathlib import Path
 
 import pytest
 import torch
+from checkout import SCE
 
-SCE = Path(os.environ.get("SCE_BUILD_DIR", Path(__file__).parents[2] / "build")) / "bin" / "sce"
 ON_GPU = bool(os.environ.get("SCE_TEST_GPU"))
 needs_gpu = pytest.mark.skipif(not ON_GPU, reason="set SCE_TEST_GPU=1")
 
@@ -79,7 +78,7 @@ def run(tmp_path_factory):
         ["export", "run", "--format", "modelnew"],
         ["export", "run", "--format", "operator"],
     ):
-        subprocess.run([SCE.resolve(), *command], cwd=folder, check=True)
+        subprocess.run([SCE, *command], cwd=folder, check=True)
     return folder / "run"
 
 

@@ -2,15 +2,14 @@
 
 import os
 import runpy
-from pathlib import Path
 
 import pytest
 import torch
+from checkout import SCE
 
 import sce as interface
 from sce.tracing import as_problem
 
-PROGRAM = Path(os.environ.get("SCE_BUILD_DIR", Path(__file__).parents[2] / "build")) / "bin" / "sce"
 DEVICE = "cuda" if os.environ.get("SCE_TEST_GPU") else "cpu"
 
 pytestmark = pytest.mark.filterwarnings("ignore:PyTorch runs this call, since input0 is not on")
@@ -28,7 +27,7 @@ class Block(torch.nn.Module):
 
 @pytest.fixture
 def flags(tmp_path, monkeypatch):
-    monkeypatch.setenv("SCE_PROGRAM", str(PROGRAM.resolve()))
+    monkeypatch.setenv("SCE_PROGRAM", str(SCE))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "my cache"))
     return ["--epochs", "0", "--seeds", "1", "--history", str(tmp_path / "history")]
 

@@ -1,14 +1,11 @@
 """`sce strategies`, as a user runs it."""
 
 import json
-import os
 import subprocess
-from pathlib import Path
 
 import pytest
+from checkout import SCE
 
-ROOT = Path(__file__).parents[2]
-SCE = Path(os.environ.get("SCE_BUILD_DIR", ROOT / "build")) / "bin/sce"
 SCAN = """
 __global__ void f(const float* a, float* b, int n) {
   float z = 0;

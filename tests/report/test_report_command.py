@@ -6,11 +6,11 @@ import math
 import re
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
+from checkout import ROOT
 
-PUBLISHED = Path(__file__).parents[2] / "paper_repro"
+PUBLISHED = ROOT / "paper_repro"
 MARKUP = "</script><img src=x><b id=planted>{{code}}|"
 MODEL = """
 import torch

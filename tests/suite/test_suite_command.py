@@ -2,19 +2,17 @@
 
 import os
 import subprocess
-from pathlib import Path
 
 import pytest
+from checkout import SCE
 
 from sce_torch import catalogue
-
-BUILD = Path(os.environ.get("SCE_BUILD_DIR", Path(__file__).parents[2] / "build"))
 
 
 @pytest.fixture
 def suite(tmp_path):
     def run(*arguments):
-        command = [BUILD / "bin" / "sce", "suite", *arguments]
+        command = [SCE, "suite", *arguments]
         environment = {**os.environ, "XDG_CACHE_HOME": str(tmp_path / "cache")}
         return subprocess.run(command, capture_output=True, text=True, env=environment, check=False)
 

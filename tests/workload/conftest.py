@@ -36,13 +36,10 @@ verdict = {"correct": correct, "error": None if correct else "PRIVATE-ERROR"}
 
 
 @pytest.fixture(autouse=True)
-def machine(tmp_path, monkeypatch):
-    """A home of the test's own, and an Open MPI that stays on loopback and shares its cores."""
+def machine(tmp_path, monkeypatch, loopback_mpi):
+    """A home of the test's own."""
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    settings = {"btl": "self,vader", "pml": "ob1", "oob_tcp_if_include": "lo"}
-    for name, value in (settings | {"mpi_yield_when_idle": "1"}).items():
-        monkeypatch.setenv(f"OMPI_MCA_{name}", value)
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ import time
 from pathlib import Path
 
 import pytest
+from checkout import ROOT
 
-ROOT = Path(__file__).parents[2]
 RING = ROOT / "docs/examples/workloads/ring.c"
 STANDARD = runpy.run_path(str(ROOT / "experiments/workload/templates/evaluate.py"))
 

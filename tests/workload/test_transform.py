@@ -6,8 +6,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from checkout import ROOT
 
-EXAMPLES = Path(__file__).parents[2] / "docs/examples/workloads"
+EXAMPLES = ROOT / "docs/examples/workloads"
 HOST = (EXAMPLES / "allreduce.cu").read_text()
 TRANSCRIPT = EXAMPLES / "allreduce_transcript.jsonl"
 
