@@ -35,8 +35,9 @@ std::string_view ObjectAtStart(std::string_view text) {
 std::optional<pb::Proposal> AsProposal(std::string_view object) {
   nlohmann::json json = nlohmann::json::parse(object, nullptr, false, /*ignore_comments=*/true);
   if (!json.is_object()) return std::nullopt;
-  // Models often give a name or a sentence where an object is due.
+  // Models often give a name or a sentence where an object, or a list of them, is due.
   for (const auto& [list, field] : {std::pair{"techniques", "name"}, {"ideas", "text"}}) {
+    if (json[list].is_string()) json[list] = nlohmann::json::array({json[list]});
     for (nlohmann::json& item : json[list]) {
       if (item.is_string()) item = {{field, item}};
     }

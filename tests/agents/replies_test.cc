@@ -69,6 +69,15 @@ TEST(RepliesTest, TakesBareNamesAndSentences) {
   EXPECT_EQ(std::get<pb::Proposal>(read).ideas(0).text(), "go fast");
 }
 
+TEST(RepliesTest, TakesANameOrASentenceForAListOfOne) {
+  const auto read = ReadProposal(R"({"techniques": "tile", "ideas": "go fast"})");
+  const auto& proposal = std::get<pb::Proposal>(read);
+  ASSERT_EQ(proposal.techniques_size(), 1);
+  ASSERT_EQ(proposal.ideas_size(), 1);
+  EXPECT_EQ(proposal.techniques(0).name(), "tile");
+  EXPECT_EQ(proposal.ideas(0).text(), "go fast");
+}
+
 TEST(RepliesTest, TakesTheLastBlockThatIsAKernel) {
   EXPECT_EQ(SourceOrWhy("```\n// mark 1\n```\nBetter:\n```cuda\n// mark 2\n```\n```sh\nnvcc\n```"),
             "// mark 2\n");
