@@ -1,4 +1,8 @@
 cmake_minimum_required(VERSION 3.24)
+# The build type Sanitize. It comes first, because project() would cache empty flags for it.
+set(CMAKE_CXX_FLAGS_SANITIZE
+    "-O0 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS"
+    CACHE STRING "Flags of the build type Sanitize")
 project(
   sce
   VERSION 0.1.0
