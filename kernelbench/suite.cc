@@ -248,20 +248,4 @@ Problem LoadProblemFile(const std::filesystem::path& file) {
   return problem;
 }
 
-Problem LoadProblemSpec(const std::string& spec) {
-  const auto fields = nlohmann::json::parse(spec, nullptr, false);
-  const auto has = [&](const char* key) { return fields.is_object() && fields.contains(key); };
-  if (has("file") && fields["file"].is_string())
-    return LoadProblemFile(fields["file"].get<std::string>());
-  if (!has("suite") || !fields["suite"].is_string() || !has("id") ||
-      !fields["id"].is_number_integer()) {
-    throw InputError(fmt::format("{} does not name a problem", Printable(spec)));
-  }
-  Problem problem = suite::ReadCatalogue(fields["suite"])[fields["id"].get<int>()];
-  problem.spec = spec;
-  suite::FillFromLine(problem, suite::Exporter(suite::ExportRequest({spec})).ReadLine());
-  if (!problem.graph) throw InputError(problem.error);
-  return problem;
-}
-
 }  // namespace sce

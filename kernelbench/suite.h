@@ -54,7 +54,4 @@ std::vector<Problem> LoadProblems(const ProblemSelection& selection);
 // Throws InputError if the file cannot be used.
 Problem LoadProblemFile(const std::filesystem::path& file);
 
-// Loads a problem again from Problem::spec or small_spec. Throws InputError.
-Problem LoadProblemSpec(const std::string& spec);
-
 }  // namespace sce

@@ -48,7 +48,6 @@ CostModel::CostModel(std::span<const CostSample> history) {
     const double ratio = sample.latency_ms / PriorMs(sample.profile, sample.hardware);
     groups[group->second].push_back(
         {FeaturesOf(sample.profile, sample.hardware), BoundedCorrection(std::log(ratio))});
-    ++fitted_samples_;
   }
   history_weights_ =
       std::make_shared<const Features>(FitRidge(groups, kHistoryPenalty, kProblemOffsetRatio));

@@ -35,8 +35,6 @@ class CostModel {
   // Learns from a measurement on the problem that this copy serves.
   void Observe(const CostProfile& profile, const Hardware& hardware, double latency_ms);
 
-  int fitted_samples() const { return fitted_samples_; }
-
  private:
   struct Observation {
     Features features;
@@ -44,7 +42,6 @@ class CostModel {
   };
 
   std::shared_ptr<const Features> history_weights_;
-  int fitted_samples_ = 0;
   std::vector<Observation> observations_;
   std::vector<std::vector<double>> products_;  // Of each observation with itself and earlier ones.
   Features problem_weights_;

@@ -38,17 +38,4 @@ CostProfile ProfileOf(const Program& program, std::span<const RegionPlan> plans)
   return profile;
 }
 
-void AddResources(const Executable& executable, CostProfile& profile) {
-  auto step = executable.steps.begin();
-  for (RegionProfile& region : profile.regions) {
-    for (LaunchProfile& launch : region.launches) {
-      if (step == executable.steps.end()) throw std::logic_error("a planned launch has no step");
-      if (const auto* compiled = std::get_if<Launch>(&*step++)) {
-        launch.registers = compiled->resources.registers;
-        launch.spill_bytes = compiled->resources.spill_bytes;
-      }
-    }
-  }
-}
-
 }  // namespace sce

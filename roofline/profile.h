@@ -37,7 +37,4 @@ struct CostProfile {
 // pass over its buffers.
 CostProfile ProfileOf(const Program& program, std::span<const RegionPlan> plans);
 
-// Fills in the real registers and spills, from the executable that those plans compiled to.
-void AddResources(const Executable& executable, CostProfile& profile);
-
 }  // namespace sce

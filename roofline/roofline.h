@@ -38,10 +38,6 @@ struct Placement {
 Placement Place(const Work& work, const Ceilings& ceilings, Precision precision,
                 double latency_ms = 0);
 
-inline double FloorMs(const Work& work, const Ceilings& ceilings, Precision precision) {
-  return Place(work, ceilings, precision).floor_ms;
-}
-
 // One sentence with the zone and its figures, for a log or a prompt.
 std::string ToString(const Placement& placement);
 
