@@ -11,6 +11,7 @@
 #include "base/files.h"
 #include "base/paths.h"
 #include "base/text.h"
+#include "strategy/codegen/nvrtc.h"
 
 namespace sce {
 namespace {
@@ -161,6 +162,14 @@ void CheckEntry(const Launch& launch, const std::string& ptx) {
   }
 }
 
+// The part of the assembler's report that is about one kernel.
+std::string_view ReportOn(const std::string& entry, std::string_view log) {
+  constexpr std::string_view kHead = "Compiling entry function '";
+  const size_t start = log.find(fmt::format("{}{}'", kHead, entry));
+  if (start == std::string_view::npos) return {};
+  return log.substr(start, log.find(kHead, start + 1) - start);
+}
+
 }  // namespace
 
 std::variant<CompiledProgram, CompileFailure> CompileWritten(const std::string& source,
@@ -179,7 +188,7 @@ std::variant<CompiledProgram, CompileFailure> CompileWritten(const std::string& 
       auto& launch = std::get<Launch>(step);
       CheckEntry(launch, ptx);
       launch.binary = kernel.binary;
-      launch.resources = kernel.resources;
+      launch.resources = ParseResources(ReportOn(launch.entry, kernel.log));
     }
     program.kernels = {{kernel}};
     return program;

@@ -35,6 +35,18 @@ class WrittenKernelTest : public ::testing::Test {
   Compiler compiler_;
 };
 
+TEST_F(WrittenKernelTest, EachLaunchHasItsOwnKernelsRegisters) {
+  const auto built =
+      Build("// sce: launch heavy blocks=1 threads=32 args=output0\n" + launch_ + kernel_ +
+            "extern \"C\" __global__ void heavy(volatile float* y) {\n  float v[64];\n"
+            "  for (int i = 0; i < 64; ++i) v[i] = y[i];\n"
+            "  for (int i = 0; i < 64; ++i) y[i] = v[63 - i];\n}\n");
+  const std::vector<Step>& steps = std::get<CompiledProgram>(built).executable.steps;
+  EXPECT_GT(std::get<Launch>(steps[0]).resources.registers, 48);
+  EXPECT_THAT(std::get<Launch>(steps[1]).resources.registers,
+              testing::AllOf(testing::Gt(0), testing::Lt(32)));
+}
+
 TEST_F(WrittenKernelTest, ReadsLaunchesAndScratch) {
   const auto built = Build(
       "// sce: launch k blocks=3 threads=32 shared=128 args=input0,sums\n"
