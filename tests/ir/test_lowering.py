@@ -195,9 +195,9 @@ def test_fusion(case):
 def test_options_cut_the_program():
     graph = export_graph(problem_of("((x + 1) @ x.mT).relu().softmax(2)"))
     assert lower(graph).regions == "contract row"
-    assert lower(graph, "1 1 1").regions == "map contract row"
-    assert lower(graph, "0 1 0").regions == "map contract map row"
-    assert lower(graph, "1 0 0").regions == "contract row row"
+    assert lower(graph, "1 1 1 ,").regions == "map contract row"
+    assert lower(graph, "0 1 0 ,").regions == "map contract map row"
+    assert lower(graph, "1 0 0 ,").regions == "contract row row"
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
