@@ -80,8 +80,7 @@ std::vector<Section> Ablations(const std::filesystem::path& file, const RunJson&
   return sections;
 }
 
-std::vector<std::string> StartRow(const std::string& label, const RunJson& results) {
-  const RunJson& rows = results.at("problems");
+std::vector<std::string> StartRow(const std::string& label, const RunJson& rows) {
   const auto from_history = [](const RunJson& row) {
     const RunJson& lineage = FieldIn(row, "lineage");
     return std::any_of(lineage.begin(), lineage.end(),
@@ -94,16 +93,30 @@ std::vector<std::string> StartRow(const std::string& label, const RunJson& resul
 }
 
 Section ColdStart(const RunJson& results, const std::filesystem::path& cold) {
-  return {.title = "Cold start",
-          .text =
-              "The paper leaves out what a search with no history achieves. The ablation's arm "
-              "without RAG is such a search, and so is a run with --no-rag. Means are geometric.",
-          .columns = {"Run", "Verified", "Over eager", "Over best PyTorch",
-                      "Winners descended from the history"},
-          .rows = {StartRow("This run", results),
-                   exists(cold / "results.json")
-                       ? StartRow("No history", ReadMeasuredResults(cold))
-                       : std::vector<std::string>{"No history", "not run", "", "", ""}}};
+  const RunJson& rows = results.at("problems");
+  Section section{
+      .title = "Cold start",
+      .text =
+          "The paper leaves out what a search with no history achieves. The ablation's arm "
+          "without RAG is such a search, and so is a run with --no-rag. Means are geometric.",
+      .columns = {"Run", "Verified", "Over eager", "Over best PyTorch",
+                  "Winners descended from the history"},
+      .rows = {StartRow("This run", rows)}};
+  if (!exists(cold / "results.json")) {
+    section.rows.push_back({"No history", "not run", "", "", ""});
+    return section;
+  }
+  const RunJson cold_rows = ReadMeasuredResults(cold).at("problems");
+  RunJson same = RunJson::array();
+  std::copy_if(rows.begin(), rows.end(), std::back_inserter(same), [&](const RunJson& row) {
+    return std::any_of(cold_rows.begin(), cold_rows.end(),
+                       [&](const RunJson& other) { return other.at("id") == row.at("id"); });
+  });
+  if (same.size() < rows.size()) {
+    section.rows.push_back(StartRow("This run, on the problems of the next", same));
+  }
+  section.rows.push_back(StartRow("No history", cold_rows));
+  return section;
 }
 
 Section CostPerKernel(const RunJson& results, const RunJson& paper) {
