@@ -1,6 +1,7 @@
 """Runs the built program as a user with no GPU and no keys would, in the test's own folder."""
 
 import os
+import signal
 import subprocess
 
 import pytest
@@ -23,6 +24,8 @@ def start(tmp_path):
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
+        # A test run in the background inherits a SIGINT that is ignored.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
 
 
