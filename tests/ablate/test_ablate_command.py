@@ -72,3 +72,20 @@ def test_language_models_play_every_arm_but_the_control(sce, tmp_path):
     assert "FLOP/byte" in prompt("full") and "FLOP/byte" not in prompt("no_roofline")
     searches = json.loads((tmp_path / "out/ablation.json").read_text())["searches"]
     assert [(search["arm"], search["evaluations"]) for search in searches] == [("random", 4)] * 2
+
+
+def test_an_ablation_with_a_language_model_runs_to_its_end(sce, tmp_path):
+    (tmp_path / "model.py").write_text(MODEL)
+    tile = {"name": "tile", "parameters": {"threads": 1024, "unroll": 8}}
+    model = tmp_path / "model"
+    model.write_text(f"#!/bin/sh\ncat >/dev/null\necho '{json.dumps({'techniques': [tile]})}'\n")
+    model.chmod(0o755)
+    two_parents = ["--seeds", 1, "--epochs", 1, "--generations", 1, "--population", 3]
+    command = ["ablate", "--problem", "model.py", *two_parents, "--repeats", 1]
+    command += ["--arms", "no_crossover", "--json"]
+    code, output, errors = sce(*command, "--llm", f"command/{model}", "--out", "out")
+    assert (code, json.loads(output)["unfinished"]) == (0, 0), errors
+    for arm in ("full", "no_crossover"):
+        search = tmp_path / f"out/searches/001-{arm}-0"
+        assert '"origin":"llm_' in (search / "journal.jsonl").read_text()
+        assert ("-cross_code" in (search / "transcript.jsonl").read_text()) == (arm != "full")
