@@ -81,7 +81,7 @@ def test_an_ablation_with_a_language_model_runs_to_its_end(sce, tmp_path):
     model.write_text(f"#!/bin/sh\ncat >/dev/null\necho '{json.dumps({'techniques': [tile]})}'\n")
     model.chmod(0o755)
     two_parents = ["--seeds", 1, "--epochs", 1, "--generations", 1, "--population", 3]
-    command = ["ablate", "--problem", "model.py", *two_parents, "--repeats", 1]
+    command = ["ablate", "--problem", "model.py", *two_parents, "--repeats", 2]
     command += ["--arms", "no_crossover", "--json"]
     code, output, errors = sce(*command, "--llm", f"command/{model}", "--out", "out")
     assert (code, json.loads(output)["unfinished"]) == (0, 0), errors
