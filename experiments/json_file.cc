@@ -33,4 +33,20 @@ std::string FormatRunJson(const RunJson& json) {
   return json.dump(1, ' ', /*ensure_ascii=*/false, RunJson::error_handler_t::replace) + "\n";
 }
 
+const RunJson& FieldIn(const RunJson& object, const char* field) {
+  static const RunJson kNull;
+  const auto found = object.find(field);
+  return found == object.end() ? kNull : *found;
+}
+
+double NumberIn(const RunJson& object, const char* field) {
+  const RunJson& value = FieldIn(object, field);
+  return value.is_number() ? value.get<double>() : 0;
+}
+
+std::string TextIn(const RunJson& object, const char* field) {
+  const RunJson& value = FieldIn(object, field);
+  return value.is_string() ? value.get<std::string>() : "";
+}
+
 }  // namespace sce

@@ -21,18 +21,13 @@ constexpr size_t kMostProblemsListed = 12;
 
 using Rows = std::vector<const RunJson*>;
 
-double NumberOrZero(const RunJson& object, const char* key) {
-  const auto found = object.find(key);
-  return found != object.end() && found->is_number() ? found->get<double>() : 0;
-}
-
 // Over the rows that have both times; null if none has.
 RunJson GeometricMean(const Rows& rows, const char* numerator, const char* denominator) {
   double log_sum = 0;
   int count = 0;
   for (const RunJson* row : rows) {
-    const double above = NumberOrZero(*row, numerator);
-    const double below = NumberOrZero(*row, denominator);
+    const double above = NumberIn(*row, numerator);
+    const double below = NumberIn(*row, denominator);
     if (above <= 0 || below <= 0) continue;
     log_sum += std::log(above / below);
     ++count;
@@ -40,7 +35,7 @@ RunJson GeometricMean(const Rows& rows, const char* numerator, const char* denom
   return count == 0 ? RunJson() : RunJson(std::exp(log_sum / count));
 }
 
-bool IsFlagged(const RunJson& row) { return !row.value("flags", RunJson()).empty(); }
+bool IsFlagged(const RunJson& row) { return !FieldIn(row, "flags").empty(); }
 
 RunJson SummarizeRows(const Rows& rows) {
   RunJson group = {{"problems", rows.size()}};
@@ -51,7 +46,7 @@ RunJson SummarizeRows(const Rows& rows) {
   group["with_fallback"] = std::ranges::count_if(
       rows, [](const RunJson* row) { return !row->value("fallback_ops", RunJson()).empty(); });
   group["compared"] = std::ranges::count_if(
-      rows, [](const RunJson* row) { return NumberOrZero(*row, "best_torch_ms") > 0; });
+      rows, [](const RunJson* row) { return NumberIn(*row, "best_torch_ms") > 0; });
   group["geomean_over_best_torch"] = GeometricMean(rows, "best_torch_ms", "latency_ms");
   group["geomean_over_eager"] = GeometricMean(rows, "eager_ms", "latency_ms");
   group["geomean_time_over_floor"] = GeometricMean(rows, "latency_ms", "floor_ms");
@@ -80,16 +75,15 @@ std::string UsageLine(const RunJson& usage) {
   return fmt::format(
       "Language models: {} requests, {}{} tokens in and {} out, {}; {} of {} replies were "
       "usable.\n",
-      NumberOrZero(usage, "requests"),
-      usage.value("tokens_estimated", false) ? "an estimated " : "",
-      NumberOrZero(usage, "input_tokens"), NumberOrZero(usage, "output_tokens"),
+      NumberIn(usage, "requests"), usage.value("tokens_estimated", false) ? "an estimated " : "",
+      NumberIn(usage, "input_tokens"), NumberIn(usage, "output_tokens"),
       usage.at("dollars").is_null() ? "no price set"
-                                    : fmt::format("${:.4f}", NumberOrZero(usage, "dollars")),
-      NumberOrZero(usage, "usable_replies"), NumberOrZero(usage, "replies"));
+                                    : fmt::format("${:.4f}", NumberIn(usage, "dollars")),
+      NumberIn(usage, "usable_replies"), NumberIn(usage, "replies"));
 }
 
 std::string Ratio(const RunJson& group, const char* key) {
-  const double value = NumberOrZero(group, key);
+  const double value = NumberIn(group, key);
   return value > 0 ? fmt::format("{:.2f}x", value) : "-";
 }
 
@@ -114,10 +108,7 @@ std::string Shortened(const std::string& strategy) {
 
 // Empty if the problem is as it should be, and `always` is not set.
 std::string ProblemLines(const RunJson& row, bool always) {
-  const auto text = [&](const char* key) {
-    const RunJson value = row.value(key, RunJson());
-    return value.is_string() ? value.get<std::string>() : "";
-  };
+  const auto text = [&](const char* key) { return TextIn(row, key); };
   std::string lines;
   if (!text("reason").empty()) lines += fmt::format("  {}: {}\n", text("reason"), text("detail"));
   if (const RunJson ops = row.value("fallback_ops", RunJson()); !ops.empty()) {
@@ -196,7 +187,7 @@ std::string ClosingTable(const RunJson& results) {
                         summary["teeth"]["damaged"].get<int>());
   }
   if (summary.contains("llm")) text += UsageLine(summary.at("llm"));
-  const std::string wall = FormatDuration(NumberOrZero(summary, "wall_s"));
+  const std::string wall = FormatDuration(NumberIn(summary, "wall_s"));
   if (measured) {
     text += fmt::format("Geometric means over the verified problems, measured on {} in {}.\n",
                         results.at("device").get<std::string>(), wall);

@@ -58,20 +58,4 @@ JournalLines ReadJournalLines(const std::filesystem::path& folder) {
   return journal;
 }
 
-const RunJson& FieldIn(const RunJson& object, const char* field) {
-  static const RunJson kNull;
-  const auto found = object.find(field);
-  return found == object.end() ? kNull : *found;
-}
-
-double NumberIn(const RunJson& object, const char* field) {
-  const RunJson& value = FieldIn(object, field);
-  return value.is_number() ? value.get<double>() : 0;
-}
-
-std::string TextIn(const RunJson& object, const char* field) {
-  const RunJson& value = FieldIn(object, field);
-  return value.is_string() ? value.get<std::string>() : "";
-}
-
 }  // namespace sce::report

@@ -24,10 +24,4 @@ struct JournalLines {
 // Empty if there is no journal. Throws InputError if it is over 512 MiB.
 JournalLines ReadJournalLines(const std::filesystem::path& folder);
 
-// The field, or zero or "" if it is missing or of another type.
-double NumberIn(const RunJson& object, const char* field);
-std::string TextIn(const RunJson& object, const char* field);
-// The field, or null.
-const RunJson& FieldIn(const RunJson& object, const char* field);
-
 }  // namespace sce::report

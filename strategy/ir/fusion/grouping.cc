@@ -62,12 +62,11 @@ class Grouper {
  public:
   Grouper(Pipeline& pipeline, const std::vector<Placement>& placements,
           const PartitionOptions& options)
-      : pipeline_(pipeline),
-        options_(options),
-        used_(options),
-        folder_(pipeline, placements),
-        writers_(pipeline.stages.size()) {
+      : pipeline_(pipeline), options_(options), used_(options), writers_(pipeline.stages.size()) {
     used_.fold_norms = used_.fold_pools = used_.fold_reductions = false;
+    if (options.fold_norms || options.fold_pools || options.fold_reductions) {
+      folder_.emplace(pipeline, placements);
+    }
   }
 
   void Add(Region region, int stage, bool apart) {
@@ -120,10 +119,10 @@ class Grouper {
   }
 
   void FoldIntoSomeGroup(const Region& region, int stage) {
-    if (!options_.fold_norms && !options_.fold_pools && !options_.fold_reductions) return;
+    if (!folder_) return;
     std::set<int> needs = WritersFor(region);
     for (const int host : std::set(needs)) {
-      std::optional<Folding> folding = folder_.Plan(groups_[host].region, stage);
+      std::optional<Folding> folding = folder_->Plan(groups_[host].region, stage);
       if (!folding || !(options_.*folding->option) || WaitsFor(needs, host)) continue;
       used_.*folding->option = true;
       StoreListsOf(groups_[host].region)[0]->push_back(folding->store);
@@ -183,7 +182,7 @@ class Grouper {
   Pipeline& pipeline_;
   const PartitionOptions options_;
   PartitionOptions used_;
-  const Folder folder_;
+  std::optional<Folder> folder_;     // Only if something may fold.
   std::map<int, MapRegion> folded_;  // What is left of the stages that have been folded.
   std::vector<Group> groups_;
   std::vector<std::set<int>> needs_;  // For each group, those that must run before it.
