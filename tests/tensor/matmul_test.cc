@@ -117,6 +117,23 @@ TEST(Matmul, KeepsTheRangeOfFloat32) {
   }
 }
 
+TEST(Matmul, FencesTheReadsOfASlotFromTheBulkCopyThatRefillsIt) {
+  const auto fences = [](const Genes& genes) {
+    const std::string ptx =
+        test::CompileForGpu(MatmulProgram({.m = 64, .n = 64, .k = 512, .type = DType::kBF16}),
+                            genes)
+            .back()
+            .ptx_text;
+    const size_t read = ptx.rfind("ldmatrix");
+    return read != std::string::npos &&
+           ptx.find("fence.proxy.async", read) < ptx.find("mbarrier.arrive", read);
+  };
+  Genes genes = {{"tensor_cores", {}}, {"direct_copy", {}}};
+  EXPECT_FALSE(fences(genes));
+  genes["bulk_copy"];
+  EXPECT_TRUE(fences(genes));
+}
+
 TEST(Matmul, SplitProductsKeepInfinities) {
   test::CheckOptions options;
   options.adjust_inputs = [](test::Memory& memory) {

@@ -93,7 +93,7 @@ SCE_DEVICE void bulk_copy_to_peer(void* shared, uint32_t bytes, Barrier* barrier
       : "memory");
 }
 
-// Makes this thread's shared-memory writes visible to the copy engine and to wgmma.
+// Orders this thread's shared-memory reads and writes before those of the copy engine and wgmma.
 SCE_DEVICE void fence_async_proxy() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");

@@ -53,7 +53,14 @@ void copy_tile(void* shared, const TensorMap* map, const TensorPlace& at, Barrie
 #else
 
 // A whole warp calls it. `map` is in global memory, and `draft` in shared memory.
+//
+// tensormap.replace came with CUDA 12.3, and until 12.5 took strides in units of 16 bytes. The
+// assembler decides that, and may be a newer driver's, so scaling here could not be relied on.
+// As a template, it refuses only the kernels that call it.
+template <int kToolkit = __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__>
 SCE_DEVICE void make_tensor_map(TensorMap* map, TensorMap* draft, const TensorShape& shape) {
+  static_assert(kToolkit >= 1205,
+                "tensor maps (direct_copy with bulk_copy) need CUDA 12.5 or later");
   const uint32_t at = shared_address(draft);
   draft->words[lane_index()] = 0;
   sync_warp();

@@ -1,6 +1,7 @@
 // A warpgroup's share of a product of 16-bit matrices in shared memory, on wgmma or on mma.sync.
 #pragma once
 
+#include "strategy/device/ptx/barrier.cuh"
 #include "strategy/device/ptx/memory.cuh"
 #include "strategy/device/ptx/mma.cuh"
 #include "strategy/device/ptx/warp.cuh"
@@ -116,6 +117,10 @@ struct Accumulator {
     if constexpr (kWgmma) {
       ptx::wgmma_commit();
       ptx::wgmma_wait<1>();
+    } else if constexpr (Config::kBulkCopy) {
+      // ldmatrix reads through the generic proxy, and the copy that refills the slot writes through
+      // the async proxy. The barrier that releases the slot orders accesses only within one proxy.
+      ptx::fence_async_proxy();
     }
   }
 
