@@ -79,9 +79,22 @@ def test_the_kernel_that_stands_by_folds_from_nothing(name):
     assert "half_operands" in check_emulated(problem, FOLDED, 1, lambda x: x.view(-1)[7].fill_(7e4))
 
 
-def test_a_folded_maximum_keeps_nan():
-    problem = problem_of(*FOLDS["uneven max pool"][1:])
-    check_emulated(problem, FOLDED, 1, lambda x: x.view(-1)[40].fill_(math.nan))
+@pytest.mark.parametrize("special", [math.nan, math.inf, -math.inf])
+@pytest.mark.parametrize("name", FOLDS)
+def test_a_fold_spreads_a_special_value_as_pytorch_does(name, special):
+    how = 1 + list(FOLDS).index(name)
+    check_emulated(
+        problem_of(*FOLDS[name][1:]), FOLDED, how, lambda x: x.view(-1)[0].fill_(special)
+    )
+
+
+@pytest.mark.parametrize("layer", [CONV, "nn.Linear(37, 32)"])
+def test_an_infinite_value_makes_a_folded_mean_infinite(layer):
+    forward = "(t := layer(x)).mean((2, 3)) * 2, t.var((2, 3))"
+    text = check_emulated(
+        problem_of(forward, IMAGES, layer), FOLDED, 1, lambda x: x.view(-1)[0].fill_(math.inf)
+    )
+    assert "fold moments" in text
 
 
 def test_a_folded_norm_of_constant_channels_is_exactly_zero():

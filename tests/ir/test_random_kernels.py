@@ -27,7 +27,7 @@ def check_kernels(problem, how, special=None):
         scale = wanted.nan_to_num(0, 0, 0).abs().max().item()
         torch.testing.assert_close(
             actual,
-            wanted.flatten(),
+            wanted.double().flatten(),
             rtol=1e-4,
             atol=1e-4 * scale,
             equal_nan=True,
@@ -39,6 +39,23 @@ def check_kernels(problem, how, special=None):
 def test_random_kernels_match_pytorch(seed):
     problem = random_problem(seed, steps=4, sides=SIDES, most=20000, layouts=LAYOUTS)
     check_kernels(problem, seed, [None, math.nan, None, math.inf][seed % 4])
+
+
+@pytest.mark.parametrize("special", [math.nan, math.inf])
+@pytest.mark.parametrize(
+    "forward",
+    [
+        "x.relu(), x.clamp(0, 1), F.hardswish(x), F.softplus(x), F.logsigmoid(x), x.minimum(-x)",
+        "x.mean(2), x.var(2), x.amax(2), x.argmin(2), F.layer_norm(x, (70,)), x.softmax(2)",
+        "x.cumsum(2), x.cummax(1)[0]",
+        "F.max_pool2d(x, 3, 2, 1), F.avg_pool2d(x, 3, 1, 1)",
+        "F.conv2d(x, y[:, :1], padding=1, groups=4)",
+        "F.conv2d(x, y, groups=2), F.conv_transpose2d(x, y, stride=2)",
+        "(x @ x.mT).triu()",
+    ],
+)
+def test_each_kind_of_kernel_spreads_a_special_value_as_pytorch_does(forward, special):
+    check_kernels(problem_of(forward, "randn(4, 9, 70), randn(4, 2, 3, 3)"), 3, special)
 
 
 @pytest.mark.parametrize("forward", ["x * 2", "x.sum(1)", "x @ x.T"])

@@ -45,6 +45,19 @@ TEST(Attention, SkipsTheChunksThatAMaskHides) {
   EXPECT_TRUE(test::EmulatesCorrectly(plan, kTf32Class));
 }
 
+TEST(Attention, AMaskHidesANaNAmongTheKeysButNotAmongTheValues) {
+  for (const DType type : {DType::kF32, DType::kBF16}) {
+    const Program program = AttentionProgram({1, 130, 130, 8, 8, true, type});
+    for (const int buffer : {0, 1, 2}) {
+      const test::CheckOptions options = {
+          .adjust_inputs = [&](test::Memory& memory) { memory[buffer][100 * 8 + 3] = NAN; }};
+      for (const char* softmax : {"online_softmax", "two_pass_softmax"}) {
+        EXPECT_TRUE(test::EmulatesCorrectly(program, Fused(softmax), options)) << softmax << buffer;
+      }
+    }
+  }
+}
+
 // One key wins each row by far, in the first, a middle or the last chunk.
 TEST(Attention, MergesChunksOfVeryDifferentScores) {
   constexpr int64_t kDepth = 8;

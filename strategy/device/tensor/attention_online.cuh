@@ -65,16 +65,24 @@ class OnlineAttention {
   };
 
   // The last queries come first: under a causal mask they have the most work.
-  static SCE_DEVICE Job job_at(uint32_t number) {
+  static SCE_DEVICE Job job_at(uint32_t number, bool skips) {
     const int batch = number / (kSlices * kQueryTiles);
     const int tile = kQueryTiles - 1 - number / kSlices % kQueryTiles;
     Job job = {batch, tile * kGroups, static_cast<int>(number % kSlices) * kSlicePanels, 0,
                static_cast<int>((Config::kKeys - 1) / Config::kChunkKeys + 1)};
     if constexpr (Config::kSkipMasked) {
-      job.first_chunk = Config::first_chunk(tile);
-      job.end_chunk = Config::end_chunk(tile);
+      if (skips) {
+        job.first_chunk = Config::first_chunk(tile);
+        job.end_chunk = Config::end_chunk(tile);
+      }
     }
     return job;
+  }
+
+  // Zero times a value that is not finite is NaN, so such a value counts even behind a mask.
+  static SCE_DEVICE bool may_skip(const Args& args) {
+    if constexpr (Config::kSkipMasked) return *args.out_of_range == 0;
+    return false;
   }
 
   // The last chunk may have fewer.
@@ -99,8 +107,9 @@ class OnlineAttention {
       }
       ring.template publish<Config::kBulkCopy>(panels * kPanelBytes);
     };
+    const bool skips = may_skip(args);
     shared.queue.for_each(args, kJobs, warp == 0, [&](uint32_t number) {
-      const Job job = job_at(number);
+      const Job job = job_at(number, skips);
       query_ring.acquire();
       SCE_UNROLL
       for (int group = 0; group < kGroups; ++group) {
@@ -158,8 +167,10 @@ class OnlineAttention {
     RingReader<1> query_ring{{&shared.query_ring}};
     RingReader<Config::kSlots> ring{{&shared.ring}};
     auto& weights = shared.weights[warp / 4];
+    // The shuffle tells the compiler that the whole warp agrees.
+    const bool skips = ptx::shuffle(int{may_skip(args)}, 0);
     shared.queue.for_each(args, kJobs, false, [&](uint32_t number) {
-      const Job job = job_at(number);
+      const Job job = job_at(number, skips);
       const Index top = Index(job.query_panel) * kPanelSide + 16 * warp;
       Output output;
       output.clear();

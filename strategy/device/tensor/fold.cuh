@@ -42,13 +42,14 @@ struct Tally<kFoldMax> {
 };
 
 // The float32 sums are of distances from the first value, so that a large mean costs no accuracy.
+// An infinite value cannot be that centre: its distance from itself would make the mean NaN.
 template <>
 struct Tally<kFoldMoments> {
   struct Total {
     double sum, squares;
   };
   SCE_DEVICE void add(float value, bool valid) {
-    first = count == 0 ? value : first;
+    first = count == 0 && math::isfinite(value) ? value : first;
     const float distance = valid ? value - first : 0.0f;
     sum += distance;
     squares = math::fma(distance, distance, squares);

@@ -167,13 +167,13 @@ SCE_DEVICE void pack_panel(const typename Config::Args& args, void* packed, int 
 
   PanelShare<2> share;
   share.template read<Source>(args, batch, row_panel, depth_panel, warp);
-  RangeWatch<Config::kCheckRange, false> watch;
+  RangeWatch<Config::kCheckRange, Config::kCheckFinite> watch;
   SCE_NO_UNROLL
   for (int part = 0; part < Source::kParts; ++part) {
     const int64_t offset = Source::packed_offset(batch, row_panel, depth_panel, part);
     share.template write<Config>(static_cast<uint8_t*>(packed) + offset, warp, part, watch);
   }
-  if constexpr (Config::kCheckRange) watch.conclude(args.out_of_range);
+  if constexpr (Config::kCheckRange || Config::kCheckFinite) watch.conclude(args.out_of_range);
 }
 
 }  // namespace sce::tensor

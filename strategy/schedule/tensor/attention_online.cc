@@ -46,8 +46,8 @@ OnlineChoices Smallest(const Target& target, const OperandFormat& format) {
 }
 
 // For each tile of queries, the first chunk of keys that a mask leaves, and the one after the last.
-void AddChunkRanges(const AttentionRegion& attention, const TensorMatmulChoices& choices,
-                    KernelPlan& kernel, int64_t& live_chunks) {
+std::vector<Table> ChunkRanges(const AttentionRegion& attention, const TensorMatmulChoices& choices,
+                               int64_t& live_chunks) {
   const int64_t chunks = CeilDiv(attention.keys, choices.tile_n);
   Table first_chunk{"first_chunk", {}};
   Table end_chunk{"end_chunk", {}};
@@ -75,7 +75,7 @@ void AddChunkRanges(const AttentionRegion& attention, const TensorMatmulChoices&
     end_chunk.values.push_back(static_cast<int32_t>(end));
     live_chunks += end - first;
   }
-  kernel.tables = {first_chunk, end_chunk};
+  return {first_chunk, end_chunk};
 }
 
 WorkEstimate OnlineWork(const ScheduleContext& context, const OnlineChoices& choices,
@@ -108,8 +108,19 @@ void AddOnlineKernels(const ScheduleContext& context, const OnlineChoices& choic
   ContractRegion values = ValueProduct(attention, 0);
   values.a = FloatConst(0);
   const MatmulJob second{context, values, 1, values.stores, 0};
+  const int64_t query_tiles = CeilDiv(attention.queries, base.tile_m);
+  const int64_t chunks = query_tiles * CeilDiv(attention.keys, base.tile_n);
+  int64_t live_chunks = chunks;
+  std::vector<Table> ranges;
+  if (base.skip_masked_tiles) ranges = ChunkRanges(attention, base, live_chunks);
+  const bool skips = live_chunks < chunks;
   TensorMatmulChoices first_packed = base;
   TensorMatmulChoices second_packed = base;
+  if (skips) {
+    // A weight of zero does not hide a NaN among the values, so then no chunk is skipped.
+    second_packed.format.check_finite = true;
+    second_packed.out_of_range = builder.Flags();
+  }
   AddPacking({context, scores, 1, {}, 0}, true, true, first_packed, builder);
   AddPacking(second, false, true, second_packed, builder);
 
@@ -119,12 +130,12 @@ void AddOnlineKernels(const ScheduleContext& context, const OnlineChoices& choic
                     .bindings = {{"queries", *first_packed.packed_a},
                                  {"keys", *first_packed.packed_b},
                                  {"values", *second_packed.packed_b}}};
-  if (base.only_if_out_of_range) kernel.bindings.push_back({"out_of_range", *base.out_of_range});
+  if (skips || base.only_if_out_of_range) {
+    kernel.bindings.push_back({"out_of_range", builder.Flags()});
+  }
+  kernel.tables = std::move(ranges);
   AddSoftmax(attention, base.tile_n, kernel);
   AddJobQueue(base.job_counter, kernel);
-  const int64_t query_tiles = CeilDiv(attention.queries, base.tile_m);
-  int64_t live_chunks = query_tiles * CeilDiv(attention.keys, base.tile_n);
-  if (base.skip_masked_tiles) AddChunkRanges(attention, base, kernel, live_chunks);
   kernel.threads = base.roles.Threads();
   kernel.blocks = attention.batch * query_tiles * CeilDiv(values.n, choices.slice);
   if (base.persistent)
@@ -148,7 +159,7 @@ void AddOnlineKernels(const ScheduleContext& context, const OnlineChoices& choic
                         {"kBFloat16", base.format.bfloat16},
                         {"kTerms", base.format.terms},
                         {"kFlush", choices.Flushes()},
-                        {"kSkipMasked", base.skip_masked_tiles},
+                        {"kSkipMasked", skips},
                         {"kStoreWidth", kernel.functors.front().width},
                         {"kOnlyIfOutOfRange", base.only_if_out_of_range},
                         {"kWgmma", base.roles.wgmma},

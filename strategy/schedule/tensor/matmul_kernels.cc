@@ -193,8 +193,9 @@ KernelPlan PackKernel(const MatmulJob& job, const TensorMatmulChoices& choices) 
   }
   kernel.work.l2_bytes = kernel.work.dram_bytes;
   kernel.work.bytes_in_flight_per_thread = 256;
-  AddConstants(kernel,
-               {{"kPanels", kernel.blocks}, {"kOnlyIfOutOfRange", choices.only_if_out_of_range}});
+  AddConstants(kernel, {{"kPanels", kernel.blocks},
+                        {"kCheckFinite", choices.format.check_finite},
+                        {"kOnlyIfOutOfRange", choices.only_if_out_of_range}});
   if (choices.only_if_out_of_range) {
     // It almost always returns at once, so it must not have many blocks to start.
     kernel.blocks = std::min<int64_t>(kernel.blocks, 4 * job.context.target.multiprocessors);

@@ -13,8 +13,9 @@ namespace sce::tensor {
 // How values reach the tensor cores.
 struct OperandFormat {
   bool bfloat16 = false;
-  int terms = 1;             // Products of parts that stand for one product.
-  bool check_range = false;  // Whether a value may not fit, so that a wider kernel must stand by.
+  int terms = 1;              // Products of parts that stand for one product.
+  bool check_range = false;   // Whether a value may not fit, so that a wider kernel must stand by.
+  bool check_finite = false;  // Whether packing raises the flag for a NaN or an infinity.
 };
 
 // The warpgroups of a block.
