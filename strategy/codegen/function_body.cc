@@ -22,14 +22,6 @@ bool AnyPartWide(const Expr& sum) {
   return IsWide(sum) || (IsSum(sum) && (AnyPartWide(sum->args[0]) || AnyPartWide(sum->args[1])));
 }
 
-// Rounding turns a quotient's last-place error into a whole unit.
-bool RoundsAQuotient(const Node& node) {
-  const bool rounds = node.op == Op::kCast ? !IsFloat(node.type)
-                                           : node.name == "floor" || node.name == "ceil" ||
-                                                 node.name == "trunc" || node.name == "round";
-  return rounds && node.args[0]->op == Op::kDiv;
-}
-
 std::string_view InfixOf(Op op, bool logical) {
   switch (op) {
     case Op::kAdd:
@@ -176,12 +168,11 @@ Value FunctionBody::Print(const Expr& node, const OperandPrinter& operand) {
 
   std::vector<std::string> args;
   bool per_lane = false;
-  for (const Expr& arg : RoundsAQuotient(*node) ? node->args[0]->args : node->args) {
+  for (const Expr& arg : node->args) {
     const Value value = operand(arg);
     args.push_back(value.text);
     per_lane |= value.per_lane;
   }
-  if (RoundsAQuotient(*node)) args = {args[0] + " / " + args[1]};
   return Define(TypeOf(node), SpellOperation(node, args), per_lane);
 }
 

@@ -121,12 +121,25 @@ class FunctorWriter {
                  ? Gather(expr, guard)
                  : LoadLanes(expr, guard.coordinates);
     }
+    if (IsIndexCheck(*expr)) return EmitCheck(expr, guard);
     if (expr->op != Op::kSelect)
       return body_.Print(expr, [&](const Expr& arg) { return Emit(arg, guard); });
     // The builder has made sure that the branches differ.
     return body_.Print(expr, [&, position = 0](const Expr& arg) mutable {
       return Emit(arg, position++ == 0 ? guard : Within(guard, expr->args[0], position == 2, arg));
     });
+  }
+
+  // Both sides of a selection are computed, and the side that is not taken has no real indices.
+  Value EmitCheck(const Expr& check, const Guard& guard) {
+    const Value value = Emit(check->args[1], guard);
+    const Value in_range = Emit(check->args[0], guard);
+    const Value taken = Both(OfCoordinates(guard.coordinates), guard.data);
+    const std::string unless = taken.text == "true" ? "" : " || !" + taken.text;
+    return body_.Define(
+        TypeOf(check),
+        fmt::format("math::check_index({}{}, {})", in_range.text, unless, value.text),
+        value.per_lane || in_range.per_lane || taken.per_lane);
   }
 
   Value EmitInput(const Expr& input) {

@@ -46,6 +46,7 @@ bool NeedsDataGuard(const Expr& branch, const Expr& condition, const BufferUses&
   if (!condition->uses_data) return false;
   // Loading the wide value regardless would be safe, but would undo the saving.
   if (condition->name == kIsEscape) return !Equal(branch, condition->args[0]);
+  if (!IndexChecksOf(branch).empty()) return true;
   const RiskyLoads risky(branch, uses);
   if (risky.hashes().empty()) return false;
   // What the condition itself loads, whatever its outcome, has been loaded already.

@@ -122,10 +122,38 @@ template <class T> SCE_DEVICE bool isfinite(T x) { return abs(x) < infinity(); }
 template <class T> SCE_DEVICE T bitwise_xor(T a, T b) { return a ^ b; }
 template <class T> SCE_DEVICE T shift_left(T a, T b) { return b < 0 || b >= 8 * int{sizeof(T)} ? 0 : static_cast<uint64_t>(a) << b; }
 template <class T> SCE_DEVICE T shift_right(T a, T b) { return b < 0 || b >= 8 * int{sizeof(T)} ? -(a < 0) : a >> b; }
-// The nearest value that the 16-bit type holds.
+// The nearest value that the type holds.
+template <class T> SCE_DEVICE float round_to_float32(T x) { return static_cast<float>(x); }
 template <class T> SCE_DEVICE T round_to_float16(T x) { return widen(narrow<Half>(x)); }
 template <class T> SCE_DEVICE T round_to_bfloat16(T x) { return widen(narrow<BFloat16>(x)); }
 // clang-format on
+
+// Correctly rounded, and never fused with another operation, whatever the compiler's flags.
+#ifdef SCE_EMULATE
+// clang-format off
+template <class T> T exact_multiply(T a, T b) { const volatile T product = a * b; return product; }
+template <class T> T exact_divide(T a, T b) { return a / b; }
+template <class T> T exact_sqrt(T x) { return sqrt(x); }
+// clang-format on
+#else
+SCE_DEVICE float exact_multiply(float a, float b) { return __fmul_rn(a, b); }
+SCE_DEVICE double exact_multiply(double a, double b) { return __dmul_rn(a, b); }
+SCE_DEVICE float exact_divide(float a, float b) { return __fdiv_rn(a, b); }
+SCE_DEVICE double exact_divide(double a, double b) { return __ddiv_rn(a, b); }
+SCE_DEVICE float exact_sqrt(float x) { return __fsqrt_rn(x); }
+SCE_DEVICE double exact_sqrt(double x) { return __dsqrt_rn(x); }
+#endif
+
+// An index out of range ends the launch with an error, as PyTorch's device-side assertion does.
+template <class T>
+SCE_DEVICE T check_index(bool in_range, T value) {
+#ifdef SCE_EMULATE
+  if (!in_range) emulation::fail("an index that the program looks up is out of range");
+#else
+  if (!in_range) __trap();
+#endif
+  return value;
+}
 
 // See strategy/ir/half_intermediates.h.
 SCE_DEVICE bool is_escape(float x) { return x != x; }

@@ -12,6 +12,8 @@ namespace {
 
 using expr_internal::Seal;
 
+constexpr std::string_view kCheckIndex = "check_index";
+
 void RequireWellTyped(bool holds, const char* builder, const Expr& a, const Expr& b) {
   if (holds) return;
   throw std::logic_error(std::string(builder) + " cannot take " + ToString(a) + " of type " +
@@ -134,6 +136,10 @@ Expr Cast(Expr value, DType type) {
       value->args[0]->type == DType::kIndex) {
     return Cast(value->args[0], type);
   }
+  // A float that a short integer cannot hold wraps round in PyTorch, and would saturate on a GPU.
+  if (IsFloat(value->type) && SizeOf(type) < 4 && type != DType::kBool) {
+    value = Cast(std::move(value), type == DType::kU8 ? DType::kI64 : DType::kI32);
+  }
   return Seal({.op = Op::kCast, .type = type, .args = {std::move(value)}});
 }
 
@@ -149,6 +155,7 @@ Expr Select(Expr condition, Expr if_true, Expr if_false) {
 }
 
 Expr Call(std::string name, DType type, std::vector<Expr> args) {
+  if (name == kCheckIndex && IsConstantEqualTo(args[0], 1)) return args[1];
   return Seal({.op = Op::kCall,
                .type = ComputeType(type),
                .args = std::move(args),
@@ -184,5 +191,12 @@ Expr Not(Expr value) {
   }
   return Seal({.op = Op::kNot, .type = type, .args = {std::move(value)}});
 }
+
+Expr CheckIndex(Expr in_range, Expr value) {
+  const DType type = value->type;
+  return Call(std::string(kCheckIndex), type, {std::move(in_range), std::move(value)});
+}
+
+bool IsIndexCheck(const Node& node) { return node.op == Op::kCall && node.name == kCheckIndex; }
 
 }  // namespace sce

@@ -60,7 +60,7 @@ struct Node {
   std::string name;
   uint64_t hash = 0;  // Structural, and the same in every process.
   Interval bounds = {-kUnbounded, kUnbounded};
-  bool uses_data = false;  // Whether it or a node below is a kLoad or a kInput.
+  bool uses_data = false;  // Whether it or a node below is a kLoad, a kInput or an index check.
 };
 
 // The builders fold constants and simplify index arithmetic, using the coordinates' extents:
@@ -77,6 +77,11 @@ Expr Select(Expr condition, Expr if_true, Expr if_false);
 Expr Call(std::string name, DType type, std::vector<Expr> args);
 Expr Binary(Op op, Expr a, Expr b);  // The operands have one type.
 Expr Not(Expr value);
+// `value`. Evaluating it ends the kernel with an error unless `in_range` holds.
+Expr CheckIndex(Expr in_range, Expr value);
+bool IsIndexCheck(const Node& node);
+// The distinct index checks in `expr`.
+std::vector<Expr> IndexChecksOf(const Expr& expr);
 
 bool Equal(const Expr& a, const Expr& b);
 std::string ToString(const Expr& expr);
@@ -84,6 +89,9 @@ std::string ToString(const Expr& expr);
 // Rebuilds `expr`, replacing each node for which `rule` returns an expression instead of null.
 // Replacements are not visited again.
 Expr Rewrite(const Expr& expr, const std::function<Expr(const Expr&)>& rule);
+// Rebuilds `expr` from its leaves, replacing each node, once it has its new operands, by what
+// `rule` returns for it.
+Expr RewriteUpwards(const Expr& expr, const std::function<Expr(const Expr&)>& rule);
 // Replaces coordinate i by values[i].
 Expr SubstituteVars(const Expr& expr, std::span<const Expr> values);
 // The distinct nodes with operator `op`, operands before their users.

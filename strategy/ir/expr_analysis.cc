@@ -111,6 +111,17 @@ Expr Rewrite(const Expr& expr, const std::function<Expr(const Expr&)>& rule) {
   return expr ? RewriteOnce(expr, rule, done) : nullptr;
 }
 
+Expr RewriteUpwards(const Expr& expr, const std::function<Expr(const Expr&)>& rule) {
+  std::unordered_map<uint64_t, Expr> done;
+  const std::function<Expr(const Expr&)> visit = [&](const Expr& node) {
+    std::vector<Expr> args;
+    args.reserve(node->args.size());
+    for (const Expr& arg : node->args) args.push_back(RewriteOnce(arg, visit, done));
+    return rule(WithArgs(node, std::move(args)));
+  };
+  return expr ? visit(expr) : nullptr;
+}
+
 Expr SubstituteVars(const Expr& expr, std::span<const Expr> values) {
   return Rewrite(expr, [&](const Expr& node) -> Expr {
     if (node->op != Op::kVar) return nullptr;
@@ -127,6 +138,12 @@ std::vector<Expr> Collect(const Expr& expr, Op op) {
   std::vector<Expr> found;
   if (expr) CollectOnce(expr, op, seen, found);
   return found;
+}
+
+std::vector<Expr> IndexChecksOf(const Expr& expr) {
+  std::vector<Expr> calls = Collect(expr, Op::kCall);
+  std::erase_if(calls, [](const Expr& call) { return !IsIndexCheck(*call); });
+  return calls;
 }
 
 bool UsesVar(const Expr& expr, int id) {

@@ -104,7 +104,7 @@ Interval ValueBounds(const Node& node) {
 Expr Seal(Node node) {
   node.hash = HashOf(node);
   node.bounds = ValueBounds(node);
-  node.uses_data = node.op == Op::kLoad || node.op == Op::kInput;
+  node.uses_data = node.op == Op::kLoad || node.op == Op::kInput || IsIndexCheck(node);
   for (const Expr& arg : node.args) node.uses_data |= arg->uses_data;
   return std::make_shared<const Node>(std::move(node));
 }

@@ -13,6 +13,7 @@
 #include "strategy/ir/fusion/layout.h"
 #include "strategy/ir/graph_json.h"
 #include "strategy/ir/lowering/lower.h"
+#include "strategy/ir/rounding.h"
 
 namespace sce {
 namespace lowering {
@@ -126,6 +127,8 @@ Program Partition(const Graph& graph, const PartitionOptions& options) {
       const Operation& operation = graph.operations[pipeline.stages[group.stage].operation];
       group.region = DescribeFallback(operation, pipeline, table);
     } else {
+      DropIdleRoundings(group.region,
+                        [&](int stage) { return pipeline.stages[stage].layout.type; });
       lowering::RenumberBuffers(group.region, [&](int stage) { return table.BufferOf(stage); });
     }
     program.regions.push_back(std::move(group.region));

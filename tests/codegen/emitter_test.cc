@@ -104,6 +104,35 @@ TEST(Emitter, GatherWaitsForItsCondition) {
   EXPECT_FALSE(CompileForGpu(program, Vectorized(4)).empty());
 }
 
+TEST(Emitter, AnIndexOutOfRangeTrapsOnlyInTheBranchThatIsTaken) {
+  const Program program = Matrix(9, 16, [](const Expr& r, const Expr& c) {
+    const Expr at = Offset({r, c}, {16, 1});
+    const Expr in_range = Less(Load(1, DType::kI64, at), IntConst(4, DType::kI64));
+    return Select(Less(c, IndexConst(3)), FloatConst(7), CheckIndex(in_range, Load(0, kFloat, at)));
+  });
+  const auto with_bad_index_at = [&](int column) {
+    return EmulatesCorrectly(program, Vectorized(4),
+                             {.adjust_inputs = [=](Memory& memory) { memory[1][column] = 4; }});
+  };
+  EXPECT_TRUE(with_bad_index_at(2));
+  EXPECT_THAT(with_bad_index_at(3).message(), HasSubstr("out of range"));
+  EXPECT_THAT(CompileForGpu(program, Vectorized(4))[0].ptx_text, HasSubstr("trap;"));
+}
+
+TEST(Emitter, ExactArithmeticIsNeitherApproximatedNorFused) {
+  const Program program = Matrix(9, 16, [](const Expr& r, const Expr& c) {
+    Expr x = Call("exact_sqrt", kFloat, {Load(0, kFloat, Offset({r, c}, {16, 1}))});
+    for (const char* name : {"exact_divide", "exact_multiply"}) {
+      x = Call(name, kFloat, {x, FloatConst(49)});
+    }
+    return Binary(Op::kAdd, x, FloatConst(1));
+  });
+  const std::string ptx = CompileForGpu(program, Vectorized(4))[0].ptx_text;
+  for (const char* instruction : {"sqrt.rn.f32", "div.rn.f32", "mul.rn.f32"}) {
+    EXPECT_THAT(ptx, HasSubstr(instruction));
+  }
+}
+
 TEST(Emitter, GatherWithNoConditionOrOneOfTheCoordinates) {
   const Program program = Matrix(9, 16, [](const Expr& r, const Expr& c) {
     const Expr index = Cast(Load(1, DType::kI64, Offset({r, c}, {16, 1})), DType::kIndex);

@@ -39,7 +39,7 @@ OPERATORS = {
     ),
     "scalars": (
         "2 - x, 2 / x, 2 ** x, x ** 3, x ** -2, x ** .5, x ** 0, x.add(y, alpha=3), x.clamp(min=y),"
-        " x.clamp_max(.2), x.div(.3, rounding_mode='trunc'), x.lerp(y, .3), x.addcmul(x, y)",
+        " x.clamp_max(.2), x.div(.3, rounding_mode='trunc'), x.lerp(y, .25), x.addcmul(x, y)",
         TWO,
     ),
     "integers": (

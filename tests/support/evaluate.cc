@@ -24,6 +24,11 @@ double FromOrderedBits(double stored) {
   return key == 0 ? -INFINITY : std::bit_cast<float>(key >> 31 != 0 ? key ^ 1U << 31 : ~key);
 }
 
+double CheckedValue(double in_range, double value) {
+  if (in_range == 0) throw std::out_of_range("an index that the program looks up is out of range");
+  return value;
+}
+
 double CallFunction(const std::string& name, Arguments arguments) {
 #define FUNCTION(name, value)                         \
   {                                                   \
@@ -68,8 +73,13 @@ double CallFunction(const std::string& name, Arguments arguments) {
       FUNCTION("is_escape", std::isnan(a[0])),
       FUNCTION("from_ordered_bits", FromOrderedBits(a[0])),
       FUNCTION("fma", a[0] * a[1] + a[2]),
-      FUNCTION("round_to_float16", RoundTo(DType::kF16, a[0])),
-      FUNCTION("round_to_bfloat16", RoundTo(DType::kBF16, a[0])),
+      FUNCTION("round_to_float32", RoundTo(DType::kF32, a[0])),
+      FUNCTION("round_to_float16", RoundTo(DType::kF16, RoundTo(DType::kF32, a[0]))),
+      FUNCTION("round_to_bfloat16", RoundTo(DType::kBF16, RoundTo(DType::kF32, a[0]))),
+      FUNCTION("exact_multiply", a[0] * a[1]),
+      FUNCTION("exact_divide", a[0] / a[1]),
+      FUNCTION("exact_sqrt", std::sqrt(a[0])),
+      FUNCTION("check_index", CheckedValue(a[0], a[1])),
   };
 #undef LIBM2
 #undef LIBM
@@ -145,8 +155,10 @@ struct Evaluator {
         return inputs[node.id];
       case Op::kLoad:
         return memory.at(node.id).at(Whole(Value(node.args[0])));
-      case Op::kCast:
-        return Value(node.args[0]);
+      case Op::kCast: {
+        const double value = Value(node.args[0]);
+        return IsFloat(node.args[0]->type) ? value : RoundTo(node.type, value);
+      }
       case Op::kSelect:
         return Value(node.args[Value(node.args[0]) != 0 ? 1 : 2]);
       case Op::kNot:

@@ -12,7 +12,7 @@ namespace sce::test {
 // One double for each element of each buffer. Integers are exact up to 2^53.
 using Memory = std::vector<std::vector<double>>;
 
-// Throws std::out_of_range if it executes a load outside its buffer.
+// Throws std::out_of_range if it executes a load outside its buffer, or an index check fails.
 double Evaluate(const Expr& expr, std::span<const int64_t> coordinates,
                 std::span<const double> inputs = {}, const Memory& memory = {});
 

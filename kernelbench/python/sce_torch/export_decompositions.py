@@ -11,18 +11,50 @@ import torch
 from torch._decomp import get_decompositions
 
 _NAMES = """
-_euclidean_dist _prelu_kernel _unsafe_index _upsample_nearest_exact1d _upsample_nearest_exact2d
+_euclidean_dist _prelu_kernel _upsample_nearest_exact1d _upsample_nearest_exact2d
 _upsample_nearest_exact3d _weight_norm_interface addcdiv addcmul addr aminmax binary_cross_entropy
 binary_cross_entropy_with_logits channel_shuffle count_nonzero deg2rad diag_embed eye glu
 hardshrink heaviside im2col index_fill isneginf isposinf lerp linalg_cross linspace logaddexp2
-logit nan_to_num nansum norm pixel_shuffle pixel_unshuffle rad2deg renorm roll rot90 sinc
+logit nan_to_num nansum norm pixel_shuffle pixel_unshuffle rad2deg renorm rot90 sinc
 soft_margin_loss softshrink special_entr special_xlog1py trace upsample_bilinear2d
 upsample_linear1d upsample_nearest1d upsample_nearest2d upsample_nearest3d upsample_trilinear3d
 """
+
+
+def _axes_agree(sizes: list[int], new_sizes: list[int], scales: list[float | None]) -> bool:
+    return all(
+        not scale or new not in (old, 2 * old) or new == old * scale
+        for old, new, scale in zip(sizes, new_sizes, scales, strict=True)
+    )
+
+
+def _resampling(operator: Any, decomposition: Callable[..., Any]) -> Callable[..., Any]:
+    """Leaves a resampling to PyTorch where its kernels differ from each other.
+
+    If an axis keeps or doubles its size, some of them ignore the scale factor that was given, and
+    which ones do depends on the device, the layout and the size.
+    """
+    names = [parameter.name for parameter in operator._schema.arguments]
+
+    def decompose(*positional: Any, **named: Any) -> Any:
+        given = dict(zip(names, positional, strict=False)) | named
+        sizes = list(positional[0].shape[2:])
+        scales = given.get("scale_factors") or [
+            given.get(name) for name in names if name.startswith("scales")
+        ]
+        new_sizes = given["output_size"] or [int(n * s) for n, s in zip(sizes, scales, strict=True)]
+        if scales and not _axes_agree(sizes, new_sizes, scales):
+            return NotImplemented
+        return decomposition(*positional, **named)
+
+    return decompose
 
 
 @functools.cache
 def decompositions() -> dict[Any, Callable[..., Any]]:
     aten = torch.ops.aten
     known = [getattr(aten, name) for name in _NAMES.split() if hasattr(aten, name)]
-    return dict(get_decompositions(known))
+    return {
+        operator: _resampling(operator, rule) if "upsample" in str(operator) else rule
+        for operator, rule in get_decompositions(known).items()
+    }

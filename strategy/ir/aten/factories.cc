@@ -1,6 +1,7 @@
 // Operators that make a tensor from numbers.
 
 #include "strategy/ir/aten/table.h"
+#include "strategy/ir/rounding.h"
 
 namespace sce::lowering {
 namespace factories {
@@ -15,7 +16,8 @@ Rule FillWith(int value) {
 
 Rule FillFrom(std::string_view name) {
   return [=](Site& site) {
-    return Results{site.ViewResult([&](const Coords& at) { return site.ValueAt(name, at); })};
+    return Results{
+        site.ViewResult([&](const Coords& at) { return site.ValueAs(name, at, site.type()); })};
   };
 }
 
@@ -24,7 +26,7 @@ Results Arange(Site& site) {
     const Scalar start = site.Has("start") ? site.ValueAt("start", {}) : 0;
     const Scalar step = site.Has("step") ? site.ValueAt("step", {}) : 1;
     const DType type = IsFloat(start.type()) || IsFloat(step.type()) ? DType::kF64 : DType::kIndex;
-    return at[0].As(type) * step.As(type) + start.As(type);
+    return RoundToType((at[0].As(type) * step.As(type) + start.As(type)).expr(), site.type());
   })};
 }
 

@@ -8,24 +8,27 @@ namespace sce::lowering {
 namespace indexing {
 namespace {
 
+int64_t ExtentOf(const Tensor& x, int dim) { return x.rank() == 0 ? 1 : x.shape[dim]; }
+
 Results Gather(Site& site) {
   const Tensor x = site.TensorArg();
-  if (x.rank() == 0) return {site.ViewResult(x)};
   const int dim = site.Dim("dim", x.rank());
   return {site.ViewResult([&](Coords at) {
-    at.resize(x.rank(), 0);
-    at[dim] = IndexFromData(site.ValueAt("index", at), x.shape[dim]);
-    return x(at);
+    at.resize(std::max(x.rank(), 1), 0);
+    Lookup lookup;
+    at[dim] = lookup.At(site.ValueAt("index", at), ExtentOf(x, dim));
+    return lookup.Checked(x(at));
   })};
 }
 
 Results IndexSelect(Site& site) {
   const Tensor x = site.TensorArg();
-  if (x.rank() == 0) return {x};
   const int dim = site.Dim("dim", x.rank());
   return {site.ViewResult([&](Coords at) {
-    at[dim] = IndexFromData(site.ValueAt("index", {at[dim]}), x.shape[dim]);
-    return x(at);
+    at.resize(std::max(x.rank(), 1), 0);
+    Lookup lookup;
+    at[dim] = lookup.At(site.ValueAt("index", {at[dim]}), ExtentOf(x, dim));
+    return lookup.Checked(x(at));
   })};
 }
 
@@ -33,13 +36,15 @@ Results Embedding(Site& site) {
   const Tensor table = site.TensorArg("weight");
   return {site.ViewResult([&](const Coords& at) {
     const Scalar row = site.ValueAt("indices", {at.begin(), at.end() - 1});
-    return table({IndexFromData(row, table.shape[0]), at.back()});
+    Lookup lookup;
+    const Scalar value = table({lookup.At(row, table.shape[0]), at.back()});
+    return lookup.Checked(value);
   })};
 }
 
 // The index tensors broadcast together. Their dimensions stand where the indexed ones stood if
 // those are adjacent, and first otherwise.
-Results AdvancedIndex(Site& site) {
+Results AdvancedIndex(Site& site, bool checked) {
   const Tensor x = site.TensorArg();
   const std::vector<Argument>& items = site.Get("indices").items;
   std::map<int, Tensor> indices;
@@ -55,10 +60,11 @@ Results AdvancedIndex(Site& site) {
     const auto last = first + (std::ssize(at) - x.rank() + std::ssize(indices));
     const Coords shared(first, last);
     at.erase(first, last);
+    Lookup lookup(Lookup::Negative::kWraps);
     for (const auto& [dim, index] : indices) {
-      at.insert(at.begin() + dim, IndexFromData(index(shared), x.shape[dim]));
+      at.insert(at.begin() + dim, lookup.At(index(shared), x.shape[dim]));
     }
-    return x(at);
+    return checked ? lookup.Checked(x(at)) : x(at);
   })};
 }
 
@@ -74,8 +80,10 @@ Results ScatterOne(Site& site) {
   return {site.MapResult([&](const Coords& at) {
     Coords row = at;
     row[dim] = 0;
-    const Scalar value = site.ValueAt(site.Has("src") ? "src" : "value", row);
-    return Where(Eq(index(row), at[dim]), value.As(site.type()), x(at));
+    const Scalar value = site.ValueAs(site.Has("src") ? "src" : "value", row, site.type());
+    Lookup lookup;
+    const Scalar chosen = Eq(lookup.At(index(row), x.shape[dim]), at[dim]);
+    return lookup.Checked(Where(chosen, value, x(at)));
   })};
 }
 
@@ -84,8 +92,12 @@ Results ScatterOne(Site& site) {
 
 TableRows IndexingRows() {
   return {
-      {"gather", indexing::Gather},       {"index_select", indexing::IndexSelect},
-      {"embedding", indexing::Embedding}, {"index", indexing::AdvancedIndex},
+      {"gather", indexing::Gather},
+      {"index_select", indexing::IndexSelect},
+      {"embedding", indexing::Embedding},
+      {"index", [](Site& site) { return indexing::AdvancedIndex(site, true); }},
+      // PyTorch's own decompositions use it for indices that cannot be out of range.
+      {"_unsafe_index", [](Site& site) { return indexing::AdvancedIndex(site, false); }},
       {"scatter", indexing::ScatterOne},
   };
 }

@@ -54,9 +54,7 @@ Results NegativeLogLikelihood(Site& site) {
   const Tensor target = site.TensorArg("target");
   const int class_dim = std::min(x.rank() - 1, 1);
   const DType type = ComputeType(x.type);
-  const auto label = [&](const Coords& at) {
-    return IndexFromData(target(at), x.shape[class_dim]);
-  };
+  const auto label = [&](const Coords& at) { return Lookup().At(target(at), x.shape[class_dim]); };
   const auto counted = [&](const Coords& at) {
     return Ne(target(at).As(DType::kI64), site.Int("ignore_index"));
   };
@@ -65,8 +63,10 @@ Results NegativeLogLikelihood(Site& site) {
   };
   const Tensor terms = site.Map(target.shape, type, [&](const Coords& at) {
     Coords picked = at;
-    picked.insert(picked.begin() + class_dim, label(at));
-    return Where(counted(at), -x(picked) * weight(at), 0);
+    Lookup lookup;
+    picked.insert(picked.begin() + class_dim, lookup.At(target(at), x.shape[class_dim]));
+    const Scalar allowed = lookup.in_range() | Not(counted(at).expr());
+    return CheckIndex(allowed.expr(), Where(counted(at), -x(picked) * weight(at), 0).expr());
   });
   if (site.Int("reduction") == kNoReduction) return {terms};
   const Shape dims = AllDims(target.shape);

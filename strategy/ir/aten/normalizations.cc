@@ -22,7 +22,7 @@ Exponentials SumExponentials(Builder& builder, const Tensor& x, int dim) {
 
 Rule SoftmaxRule(bool zero_masked_rows) {
   return [=](Site& site) {
-    const Tensor x = site.Convert(site.TensorArg(), site.type());
+    const Tensor x = site.CastTo(site.TensorArg(), site.type());
     return Results{Softmax(site, x, site.Dim("dim", x.rank()), site.type(), zero_masked_rows)};
   };
 }

@@ -1,4 +1,5 @@
 #include <limits>
+#include <map>
 #include <string>
 
 #include "base/text.h"
@@ -14,38 +15,61 @@ using Formula = std::function<Scalar(X)>;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-enum class OperandType : uint8_t { kOfResult, kWidest, kBool };
+enum class OperandType : uint8_t {
+  kOfResult,  // Operands of other types may stay wider, as the scalars of PyTorch's arithmetic do.
+  kCast,      // They are cast to the result's type.
+  kCommon,    // They are cast to the type that they promote to.
+  kBool,
+};
 
-DType WidestOf(X operands) {
-  DType widest = operands[0].type();
-  for (const Scalar& operand : operands) {
-    const DType type = operand.literal() && IsFloat(operand.type()) ? DType::kF32 : operand.type();
-    if (type == widest || widest == DType::kF64) continue;
-    if (IsFloat(type)) {
-      widest = type;
-    } else if (!IsFloat(widest)) {
-      widest = DType::kI64;
-    }
-  }
-  return widest;
+DType Promote(DType a, DType b) {
+  if (a == b) return a;
+  if (IsFloat(a) != IsFloat(b)) return IsFloat(a) ? a : b;
+  if (a == DType::kBool || b == DType::kBool) return a == DType::kBool ? b : a;
+  if (SizeOf(a) != SizeOf(b)) return SizeOf(a) > SizeOf(b) ? a : b;
+  return IsFloat(a) ? DType::kF32 : DType::kI16;
 }
 
-Results Apply(Site& site, std::string_view names, const Formula& formula, OperandType rule) {
+// Tensors outrank those with no dimension, which outrank numbers. A lower rank counts only if it
+// is of a higher kind: an integer beside booleans, or a float beside integers.
+DType CommonType(const Site& site, const std::vector<std::string_view>& names) {
+  std::map<int, DType> by_rank;
+  for (const std::string_view name : names) {
+    const Argument::Kind kind = site.Get(name).kind;
+    const bool tensor = kind == Argument::Kind::kTensor;
+    const DType type = tensor                           ? site.LayoutOf(name).type
+                       : kind == Argument::Kind::kFloat ? DType::kF32
+                       : kind == Argument::Kind::kInt   ? DType::kI64
+                                                        : DType::kBool;
+    const int rank = !tensor ? 2 : site.LayoutOf(name).shape.empty() ? 1 : 0;
+    DType& joint = by_rank.emplace(rank, type).first->second;
+    joint = Promote(joint, type);
+  }
+  DType common = DType::kBool;
+  for (const auto& [rank, type] : by_rank) {
+    if (common == DType::kBool || (IsFloat(type) && !IsFloat(common))) common = type;
+  }
+  return common;
+}
+
+Results Apply(Site& site, std::string_view list, const Formula& formula, OperandType rule) {
+  std::vector<std::string_view> names = Split(list, ' ');
+  for (std::string_view& name : names) {
+    if (name.ends_with('?')) {
+      name.remove_suffix(1);
+    } else if (!site.Has(name)) {
+      throw Unsupported();
+    }
+  }
+  const DType type = rule == OperandType::kCommon ? CommonType(site, names) : site.type();
+  // Arithmetic on booleans is that of 0 and 1.
+  const DType compute = type == DType::kBool && rule != OperandType::kBool ? DType::kI32 : type;
   return {site.MapResult([&](const Coords& at) {
     std::vector<Scalar> operands;
-    for (std::string_view name : Split(names, ' ')) {
-      if (name.ends_with('?')) {
-        name.remove_suffix(1);
-      } else if (!site.Has(name)) {
-        throw Unsupported();
-      }
-      operands.push_back(site.ValueAt(name, at));
-    }
-    DType type = rule == OperandType::kWidest ? WidestOf(operands) : site.type();
-    // Arithmetic on booleans is that of 0 and 1.
-    if (type == DType::kBool && rule != OperandType::kBool) type = DType::kI32;
-    for (Scalar& operand : operands) {
-      if (!operand.empty()) operand = operand.As(type);
+    for (const std::string_view name : names) {
+      const Scalar operand =
+          rule == OperandType::kOfResult ? site.ValueAt(name, at) : site.ValueAs(name, at, type);
+      operands.push_back(operand.empty() ? operand : operand.As(compute));
     }
     return formula(operands);
   })};
@@ -56,7 +80,11 @@ Rule Of(std::string_view names, const Formula& formula, OperandType rule = Opera
   return [=](Site& site) { return Apply(site, names, formula, rule); };
 }
 Rule Test(std::string_view names, const Formula& formula) {
-  return Of(names, formula, OperandType::kWidest);
+  return Of(names, formula, OperandType::kCommon);
+}
+// For an operator that may give one of its operands back.
+Rule Picking(std::string_view names, const Formula& formula) {
+  return Of(names, formula, OperandType::kCast);
 }
 Rule Logic(std::string_view names, const Formula& formula) {
   return Of(names, formula, OperandType::kBool);
@@ -97,8 +125,8 @@ Results BitwiseNot(Site& site) {
 Results Choose(Site& site, std::string_view condition, std::string_view chosen,
                std::string_view otherwise) {
   return {site.MapResult([&](const Coords& at) {
-    return Where(site.ValueAt(condition, at), site.ValueAt(chosen, at).As(site.type()),
-                 site.ValueAt(otherwise, at).As(site.type()));
+    return Where(site.ValueAt(condition, at), site.ValueAs(chosen, at, site.type()),
+                 site.ValueAs(otherwise, at, site.type()));
   })};
 }
 
@@ -113,15 +141,15 @@ TableRows Arithmetic() {
       {"neg", Of("self", [](X x) { return -x[0]; })},
       {"reciprocal", Of("self", [](X x) { return 1 / x[0]; })},
       {"sgn", Unary("sign")},
-      {"minimum", Of("self other", [](X x) { return Min(x[0], x[1]); })},
-      {"maximum", Of("self other", [](X x) { return Max(x[0], x[1]); })},
+      {"minimum", Picking("self other", [](X x) { return Min(x[0], x[1]); })},
+      {"maximum", Picking("self other", [](X x) { return Max(x[0], x[1]); })},
       {"bitwise_left_shift", OfTwo("shift_left")},
       {"bitwise_right_shift", OfTwo("shift_right")},
       {"__lshift__", OfTwo("shift_left")},
       {"__rshift__", OfTwo("shift_right")},
-      {"clamp", Of("self min? max?", ClampOptional)},
-      {"clamp_min", Of("self min max?", ClampOptional)},
-      {"clamp_max", Of("self min? max", ClampOptional)},
+      {"clamp", Picking("self min? max?", ClampOptional)},
+      {"clamp_min", Picking("self min max?", ClampOptional)},
+      {"clamp_max", Picking("self min? max", ClampOptional)},
       {"floor", Rounding("floor")},
       {"ceil", Rounding("ceil")},
       {"trunc", Rounding("trunc")},
@@ -133,9 +161,12 @@ TableRows Arithmetic() {
         "acosh", "atanh", "erf",  "erfc",  "sigmoid", "silu", "mish",  "sign",  "frac", "lgamma"}) {
     rows.push_back({name, Unary(name)});
   }
-  for (const char* name : {"atan2", "hypot", "copysign", "fmod", "remainder", "floor_divide",
-                           "fmax", "fmin", "logaddexp", "xlogy", "bitwise_xor"}) {
+  for (const char* name :
+       {"atan2", "hypot", "copysign", "floor_divide", "logaddexp", "xlogy", "bitwise_xor"}) {
     rows.push_back({name, OfTwo(name)});
+  }
+  for (const char* name : {"fmod", "remainder", "fmax", "fmin"}) {
+    rows.push_back({name, Picking("self other", [=](X x) { return Math(name, x[0], x[1]); })});
   }
   return rows;
 }
@@ -158,11 +189,11 @@ TableRows Activations() {
                         return Where(x[2] < x[0] * x[1], x[0],
                                      Math("softplus", x[0] * x[1]) / x[1]);
                       })},
-      {"hardtanh", Of("self min_val max_val", ClampOptional)},
+      {"hardtanh", Picking("self min_val max_val", ClampOptional)},
       {"hardsigmoid", Of("self", [](X x) { return HardSigmoid(x[0]); })},
       {"hardswish", Of("self", [](X x) { return x[0] * HardSigmoid(x[0]); })},
       {"threshold",
-       Of("self threshold value", [](X x) { return Where(x[0] <= x[1], x[2], x[0]); })},
+       Picking("self threshold value", [](X x) { return Where(x[0] <= x[1], x[2], x[0]); })},
   };
 }
 

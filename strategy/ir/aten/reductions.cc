@@ -16,10 +16,26 @@ double CountOver(const Shape& shape, const Shape& dims) {
   return count;
 }
 
+// A `dtype` that is a 16-bit float casts both the terms and the result.
+bool Narrows(const Site& site) {
+  return site.Has("dtype") && site.type() != site.LayoutOf("self").type &&
+         site.type() != ComputeType(site.type());
+}
+
+Tensor Terms(Site& site) {
+  return Narrows(site) ? site.Round(site.TensorArg(), site.type()) : site.TensorArg();
+}
+
+Rule Typed(const Rule& rule) {
+  return [=](Site& site) {
+    return Narrows(site) ? Results{site.Round(rule(site)[0], site.type())} : rule(site);
+  };
+}
+
 // Reduces `term` of each element of `self`, taken in `type`, over the dimensions in `dim`.
 Tensor Over(Site& site, ReduceOp op, DType type,
             const std::function<Scalar(const Scalar&)>& term = std::identity()) {
-  const Tensor x = site.TensorArg();
+  const Tensor x = Terms(site);
   return site.ReduceDims(op, x.shape, site.Dims("dim", x.rank()),
                          [&](const Coords& at) { return term(x(at).As(type)); });
 }
@@ -48,7 +64,7 @@ Rule Truth(ReduceOp op) {
 }
 
 Results MeanOf(Site& site) {
-  const Tensor x = site.TensorArg();
+  const Tensor x = Terms(site);
   return {Mean(site, x.shape, site.Dims("dim", x.rank()),
                [&](const Coords& at) { return x(at).As(site.type()); })};
 }
@@ -97,7 +113,7 @@ Results LogSumExp(Site& site) {
 
 Rule Running(ReduceOp op) {
   return [=](Site& site) {
-    const Tensor x = site.TensorArg();
+    const Tensor x = Terms(site);
     return Results{site.Scan(op, x.shape, site.Dim("dim", x.rank()), site.type(), x)};
   };
 }
@@ -122,9 +138,10 @@ Tensor Variance(Builder& builder, const Tensor& x, const Tensor& mean, const Sha
 
 TableRows ReductionRows() {
   using enum ReduceOp;
+  using reductions::Typed;
   return {
-      {"sum", reductions::Plain(kSum)},
-      {"prod", reductions::Plain(kProd)},
+      {"sum", Typed(reductions::Plain(kSum))},
+      {"prod", Typed(reductions::Plain(kProd))},
       {"amax", reductions::Plain(kMax)},
       {"amin", reductions::Plain(kMin)},
       {"max.default", reductions::Plain(kMax)},
@@ -135,15 +152,15 @@ TableRows ReductionRows() {
       {"argmin", reductions::Position(kArgMin)},
       {"any", reductions::Truth(kMax)},
       {"all", reductions::Truth(kMin)},
-      {"mean", reductions::MeanOf},
+      {"mean", Typed(reductions::MeanOf)},
       {"var", reductions::Spread(false)},
       {"var_mean", reductions::Spread(false)},
       {"std", reductions::Spread(true)},
       {"std_mean", reductions::Spread(true)},
-      {"linalg_vector_norm", reductions::VectorNorm},
+      {"linalg_vector_norm", Typed(reductions::VectorNorm)},
       {"logsumexp", reductions::LogSumExp},
-      {"cumsum", reductions::Running(kSum)},
-      {"cumprod", reductions::Running(kProd)},
+      {"cumsum", Typed(reductions::Running(kSum))},
+      {"cumprod", Typed(reductions::Running(kProd))},
       {"cummax", reductions::Running(kMax)},
       {"cummin", reductions::Running(kMin)},
   };

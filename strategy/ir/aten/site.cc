@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "strategy/ir/rounding.h"
+
 namespace sce::lowering {
 namespace {
 
@@ -49,6 +51,12 @@ const TensorType& Site::LayoutOf(std::string_view name) const {
 Scalar Site::ValueAt(std::string_view name, const Coords& at) const {
   if (!Has(name)) return {};
   return IsTensor(name) ? TensorArg(name)(at) : Number(Get(name));
+}
+
+Scalar Site::ValueAs(std::string_view name, const Coords& at, DType type) const {
+  Scalar value = ValueAt(name, at);
+  if (value.empty() || (IsTensor(name) && LayoutOf(name).type == type)) return value;
+  return RoundToType(value.expr(), type);
 }
 
 Scalar Site::Number(const Argument& argument) {
@@ -108,9 +116,14 @@ DType Site::type(size_t result) const {
   return graph_->tensors.at(operation_->results.at(result)).type;
 }
 
-Scalar IndexFromData(const Scalar& index, int64_t extent) {
+Scalar Lookup::At(const Scalar& index, int64_t extent) {
+  if (extent == 0) throw Unsupported();
+  const bool wraps = negative_ == Negative::kWraps;
   const Scalar wide = index.As(DType::kI64);
-  return Clamp(Where(wide < 0, wide + extent, wide).As(DType::kIndex), 0, extent - 1);
+  const Scalar given = wide.As(DType::kIndex);
+  in_range_ = in_range_ & ((wraps ? -extent : 0) <= given) & (given < extent);
+  return Clamp(wraps ? Where(wide < 0, wide + extent, wide).As(DType::kIndex) : given, 0,
+               extent - 1);
 }
 
 }  // namespace sce::lowering

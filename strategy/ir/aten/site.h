@@ -28,6 +28,8 @@ class Site : public Builder {
   const TensorType& LayoutOf(std::string_view name) const;
   // A tensor's element at `at`, broadcast, or a number. Empty for None.
   Scalar ValueAt(std::string_view name, const Coords& at) const;
+  // The same, cast to `type`.
+  Scalar ValueAs(std::string_view name, const Coords& at, DType type) const;
   static Scalar Number(const Argument& argument);
 
   int64_t Int(std::string_view name) const;
@@ -57,8 +59,22 @@ class Site : public Builder {
   const std::vector<int>* stage_of_tensor_;
 };
 
-// An index that came from data, counted from the front. One out of range is an error in PyTorch;
-// here it is clamped, so that no kernel reads outside its buffers.
-Scalar IndexFromData(const Scalar& index, int64_t extent);
+// Reads at indices that come from a tensor. One out of range is an error, as in PyTorch.
+class Lookup {
+ public:
+  enum class Negative : uint8_t { kIsError, kWraps };
+
+  explicit Lookup(Negative negative = Negative::kIsError) : negative_(negative) {}
+
+  // The coordinate for `index`. It is always in range, so a kernel may load before it checks.
+  Scalar At(const Scalar& index, int64_t extent);
+  // Whether every index so far was in range.
+  const Scalar& in_range() const { return in_range_; }
+  Scalar Checked(const Scalar& value) const { return CheckIndex(in_range_.expr(), value.expr()); }
+
+ private:
+  Negative negative_;
+  Scalar in_range_ = IntConst(1, DType::kBool);
+};
 
 }  // namespace sce::lowering

@@ -12,6 +12,10 @@ namespace {
 // Lower() itself reshapes and converts a rule's result.
 Results Same(Site& site) { return {site.TensorArg()}; }
 
+Results CastOf(Site& site, std::string_view name) {
+  return {site.CastTo(site.TensorArg(name), site.type())};
+}
+
 // A view of `self` whose coordinates `move` turns into those of `self`.
 Results Moved(Site& site, const std::function<void(Coords&)>& move) {
   const Tensor x = site.TensorArg();
@@ -79,6 +83,20 @@ Results Flip(Site& site) {
       at[dim] = site.shape()[dim] - 1 - at[dim];
     }
   });
+}
+
+// Without dimensions, it rolls the flattened tensor.
+Results Roll(Site& site) {
+  Tensor x = site.TensorArg();
+  if (site.Ints("dims").empty() || x.rank() == 0) x = site.Reshape(x, {Volume(x.shape)});
+  const Shape dims = site.Dims("dims", x.rank());
+  const Shape shifts = site.Ints("shifts");
+  return {site.View(x.shape, x.type, [&](Coords at) {
+    for (size_t i = 0; i < dims.size(); ++i) {
+      at[dims[i]] = (at[dims[i]] - shifts.at(i)) % x.shape[dims[i]];
+    }
+    return x(at);
+  })};
 }
 
 Results Repeat(Site& site) {
@@ -150,7 +168,7 @@ Results PadConstant(Site& site) {
       inside = inside & (0 <= index) & (index < extent);
       return index;
     });
-    return Where(inside, site.TensorArg()(from), site.ValueAt("value", {}));
+    return Where(inside, site.TensorArg()(from), site.ValueAs("value", {}, site.type()));
   })};
 }
 
@@ -176,7 +194,7 @@ Results Join(Site& site, bool stack) {
   slice[dim] = 1;
   std::vector<Tensor> parts;
   for (const Argument& item : site.Get("tensors").items) {
-    const Tensor part = site.TensorArg(item);
+    const Tensor part = site.CastTo(site.TensorArg(item), site.type());
     if (Volume(part.shape) > 0) parts.push_back(stack ? site.Reshape(part, slice) : part);
   }
   return {site.Concatenate(parts, dim, site.type())};
@@ -190,14 +208,15 @@ Results Triangle(Site& site, bool upper) {
 }
 
 // `self`, with `src` at start, start + step, ... along `dim`.
-Results Overwrite(Site& site, const Tensor& source, int dim, int64_t start, int64_t step) {
+Results Overwrite(Site& site, const Tensor& given, int dim, int64_t start, int64_t step) {
+  const Tensor source = site.CastTo(given, site.type());
   return {site.MapResult([&](const Coords& at) {
     const Scalar distance = at[dim] - start;
     const Scalar inside =
         (0 <= distance) & (distance < source.shape[dim] * step) & Eq(distance % step, 0);
     Coords from = at;
     from[dim] = distance / step;
-    return Where(inside, source(from).As(site.type()), site.TensorArg()(at));
+    return Where(inside, source(from), site.TensorArg()(at));
   })};
 }
 
@@ -216,7 +235,7 @@ Results SelectScatter(Site& site) {
 }
 
 Results Broadcast(Site& site, std::string_view name) {
-  const Tensor x = site.Convert(site.TensorArg(name), site.type());
+  const Tensor x = site.CastTo(site.TensorArg(name), site.type());
   return {Volume(x.shape) == Volume(site.shape()) ? x : site.ViewResult(x)};
 }
 
@@ -239,6 +258,7 @@ TableRows ViewRows() {
       {"unsafe_split_with_sizes", views::SplitInto},
       {"unbind", views::SplitInto},
       {"flip", views::Flip},
+      {"roll", views::Roll},
       {"repeat", views::Repeat},
       {"unfold", views::Unfold},
       {"diagonal", views::Diagonal},
@@ -256,11 +276,11 @@ TableRows ViewRows() {
       {"tril", [](Site& site) { return views::Triangle(site, false); }},
       {"slice_scatter", views::SliceScatter},
       {"select_scatter", views::SelectScatter},
-      {"prims.convert_element_type", [](Site& site) { return Results{site.TensorArg("a")}; }},
+      {"_to_copy", [](Site& site) { return views::CastOf(site, "self"); }},
+      {"prims.convert_element_type", [](Site& site) { return views::CastOf(site, "a"); }},
   };
-  for (const char* name :
-       {"view.default", "_unsafe_view", "_reshape_alias", "squeeze", "unsqueeze", "clone", "alias",
-        "detach", "_to_copy", "lift_fresh", "lift_fresh_copy"}) {
+  for (const char* name : {"view.default", "_unsafe_view", "_reshape_alias", "squeeze", "unsqueeze",
+                           "clone", "alias", "detach", "lift_fresh", "lift_fresh_copy"}) {
     rows.push_back({name, views::Same});
   }
   return rows;

@@ -56,18 +56,21 @@ Coords TapAt(const Geometry& geometry, Coords at, const Coords& tap) {
   return at;
 }
 
+Scalar TapValue(const Geometry& geometry, ReduceOp op, const Coords& at, const Coords& tap) {
+  const Coords from = TapAt(geometry, at, tap);
+  Scalar inside = Scalar(1).As(DType::kBool);
+  for (size_t i = 0; i < kAxes; ++i) {
+    inside = inside & (0 <= from[2 + i]) & (from[2 + i] < geometry.axes[i].input);
+  }
+  return Where(inside, geometry.input(from), IdentityOf(op, geometry.input.type));
+}
+
 // A pool as a row reduction: for positions, other types than float, and windows as large as a
 // plane.
 Tensor PoolAsRows(Site& site, const Geometry& geometry, ReduceOp op) {
   return site.Reduce(
-      op, geometry.output, geometry.Taps(), [&](const Coords& at, const Coords& tap) {
-        const Coords from = TapAt(geometry, at, tap);
-        Scalar inside = Scalar(1).As(DType::kBool);
-        for (size_t i = 0; i < kAxes; ++i) {
-          inside = inside & (0 <= from[2 + i]) & (from[2 + i] < geometry.axes[i].input);
-        }
-        return Where(inside, geometry.input(from), IdentityOf(op, geometry.input.type));
-      });
+      op, geometry.output, geometry.Taps(),
+      [&](const Coords& at, const Coords& tap) { return TapValue(geometry, op, at, tap); });
 }
 
 Tensor Pool(Site& site, const Geometry& geometry, ReduceOp op) {
@@ -80,9 +83,16 @@ Tensor Pool(Site& site, const Geometry& geometry, ReduceOp op) {
 }
 
 Results MaxWithPositions(Site& site, const Geometry& geometry) {
-  const Tensor tap = PoolAsRows(site, geometry, ReduceOp::kArgMax);
+  const Tensor first = PoolAsRows(site, geometry, ReduceOp::kArgMax);
+  // Unlike argmax, a pool names the last of its NaNs.
+  const Tensor last_nan = site.Reduce(
+      ReduceOp::kMax, geometry.output, geometry.Taps(), [&](const Coords& at, const Coords& tap) {
+        const Scalar value = TapValue(geometry, ReduceOp::kArgMax, at, tap);
+        return Where(Ne(value, value), Flatten(tap, geometry.Taps()).As(DType::kI32), 0);
+      });
   const Tensor positions = site.Map(geometry.output, DType::kI64, [&](const Coords& at) {
-    Coords from = TapAt(geometry, at, Unflatten(tap(at).As(DType::kIndex), geometry.Taps()));
+    const Scalar tap = Max(first(at), last_nan(at)).As(DType::kIndex);
+    Coords from = TapAt(geometry, at, Unflatten(tap, geometry.Taps()));
     // A window that is all -inf gives its first tap, which may be padding.
     for (size_t i = 0; i < kAxes; ++i) {
       const Scalar& index = from[2 + i];

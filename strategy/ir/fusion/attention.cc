@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "strategy/ir/lowering/scalar.h"
+#include "strategy/ir/rounding.h"
 
 namespace sce::lowering {
 namespace {
@@ -45,10 +46,12 @@ std::optional<bool> MatchSoftmax(const RowRegion& row, const ContractRegion& pro
   const auto same = [](const Reduction& a, const Reduction& b) {
     return a.op == b.op && Equal(a.value, b.value);
   };
+  // Attention rounds its weights to the operands' type anyway.
+  const Expr weight = WithoutRounding(row.element_stores[0].value, product.operand_type);
   for (const bool zero_masked_rows : {false, true}) {
     const RowRegion softmax = SoftmaxRows(row.outer, product.n, score, 0, zero_masked_rows);
     if (std::ranges::equal(row.reductions, softmax.reductions, same) &&
-        Equal(row.element_stores[0].value, softmax.element_stores[0].value)) {
+        Equal(weight, softmax.element_stores[0].value)) {
       return zero_masked_rows;
     }
   }

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "strategy/ir/fusion/cover.h"
+#include "strategy/ir/fusion/index_checks.h"
 
 namespace sce::lowering {
 namespace folding {
@@ -85,6 +86,7 @@ std::optional<Store> InHost(const Gathering& gathering, const Store& source, int
     if (node->op == Op::kVar) return coords.at(node->id);
     return Equal(node, loads[0]) ? source.value : nullptr;
   });
+  if (ChecksAResult(value)) return std::nullopt;
   return Store{.offset = SubstituteVars(Flatten(gathering.slot, gathering.slots).expr(), coords),
                .value = gathering.op == ReduceOp::kMin ? (-Scalar(value)).expr() : value,
                .guard = gathering.guard ? SubstituteVars(gathering.guard, coords) : nullptr};

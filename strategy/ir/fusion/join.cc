@@ -4,6 +4,7 @@
 
 #include "strategy/ir/fusion/coordinates.h"
 #include "strategy/ir/fusion/cover.h"
+#include "strategy/ir/fusion/index_checks.h"
 
 namespace sce::lowering {
 namespace {
@@ -34,7 +35,7 @@ Expr Forward(const Expr& expr, const Coords& coords, const std::vector<Store>& i
     return node;
   };
   const Expr result = Rewrite(expr, rule);
-  return complete ? result : nullptr;
+  return complete && !ChecksAResult(result) ? result : nullptr;
 }
 
 // Adds the guest's store to the host's list number `list`, which sees the lists before it too.

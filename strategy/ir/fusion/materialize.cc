@@ -5,6 +5,9 @@
 #include <algorithm>
 #include <set>
 
+#include "strategy/ir/fusion/index_checks.h"
+#include "strategy/ir/rounding.h"
+
 namespace sce::lowering {
 namespace {
 
@@ -16,11 +19,16 @@ constexpr int kMaxCost = 1000;  // Keeps expressions shallow enough to recurse o
 constexpr int kMaxSharedReads = 3;
 constexpr int64_t kBroadcastFactor = 4;
 
+bool IsCheap(const Expr& call) {
+  return call->name == "abs" || call->name == "exact_multiply" || RoundingOf(call) ||
+         IsIndexCheck(*call);
+}
+
 int OwnCost(const Stage& stage) {
   if (stage.kind != StageKind::kPointwise) return 0;
   int cost = 1;
   for (const Expr& call : Collect(stage.value, Op::kCall)) {
-    if (!ReferencedStage(call) && call->name != "abs") cost += kFunctionCost;
+    if (!ReferencedStage(call) && !IsCheap(call)) cost += kFunctionCost;
   }
   return cost + kFunctionCost * static_cast<int>(Collect(stage.value, Op::kDiv).size());
 }
@@ -219,7 +227,9 @@ Expr ResolveReferences(const Expr& expr, const Pipeline& pipeline,
 }  // namespace
 
 std::vector<Placement> PlaceStages(const Pipeline& pipeline, const PartitionOptions& options) {
-  return Placer(pipeline, options).Run();
+  std::vector<Placement> placements = Placer(pipeline, options).Run();
+  KeepPartlyReadLookups(pipeline, placements);
+  return placements;
 }
 
 void InlineStages(Pipeline& pipeline, const std::vector<Placement>& placements) {

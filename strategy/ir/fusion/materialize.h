@@ -12,7 +12,7 @@ enum class Placement : uint8_t {
   kUnused,
   kInlined,
   kStored,       // Grouping may still hand its value straight to its readers and drop the buffer.
-  kStoredApart,  // Its expression has grown so large that nothing more may be fused to it.
+  kStoredApart,  // Nothing more may be fused to it: it has grown too large, or must run in full.
 };
 
 std::vector<Placement> PlaceStages(const Pipeline& pipeline, const PartitionOptions& options);

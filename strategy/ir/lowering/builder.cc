@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "strategy/ir/lowering/reorder_sums.h"
+#include "strategy/ir/rounding.h"
 
 namespace sce::lowering {
 namespace {
@@ -74,6 +75,10 @@ Tensor Builder::Fill(const Shape& shape, DType type, const Scalar& value) {
 
 Tensor Builder::Convert(const Tensor& x, DType type) {
   return x.type == type ? x : Map(x.shape, type, x);
+}
+
+Tensor Builder::Round(const Tensor& x, DType type) {
+  return Map(x.shape, type, [&](const Coords& at) { return RoundToType(x(at).expr(), type); });
 }
 
 // Flattens only the runs of dimensions that really mix, which keeps the others' indices simple.

@@ -36,7 +36,12 @@ class Builder {
   Tensor View(const Shape& shape, DType type, const Element& element);
   Tensor Map(const Shape& shape, DType type, const Element& element);
   Tensor Fill(const Shape& shape, DType type, const Scalar& value);
+  // A conversion to a 16-bit float that the program does not ask for, and that may stay wider.
   Tensor Convert(const Tensor& x, DType type);
+  // The values that a tensor of `type` would hold in memory.
+  Tensor Round(const Tensor& x, DType type);
+  // A conversion that the program asks for.
+  Tensor CastTo(const Tensor& x, DType type) { return x.type == type ? x : Round(x, type); }
   Tensor Reshape(const Tensor& x, const Shape& shape);
   // Dimension i of the result is dimension order[i] of `x`.
   Tensor Permute(const Tensor& x, const Shape& order);

@@ -3,9 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <span>
 #include <stdexcept>
 
 #include "strategy/ir/aten/table.h"
+#include "strategy/ir/lowering/exactness.h"
 
 namespace sce::lowering {
 namespace {
@@ -20,16 +22,25 @@ std::vector<bool> UsedTensors(const Graph& graph) {
 }
 
 // Stages that a refused attempt leaves behind have no readers, and are dropped later.
-bool TryRule(const Graph& graph, int index, const std::vector<bool>& used, Pipeline& pipeline) {
+bool TryRule(const Graph& graph, int index, const std::vector<bool>& used,
+             const std::vector<bool>& deciding, Pipeline& pipeline) {
   const Operation& operation = graph.operations[index];
   const Rule* rule = FindRule(operation);
   if (rule == nullptr) return false;
   Site site(graph, index, pipeline);
+  const size_t first_stage = pipeline.stages.size();
   Results results;
   try {
     results = (*rule)(site);
   } catch (const Unsupported&) {
     return false;
+  }
+  const auto decides = [&](int tensor) { return tensor >= 0 && deciding[tensor]; };
+  const bool exact = CanBeExact(operation) && std::ranges::any_of(operation.results, decides);
+  bool computes = false;
+  for (Stage& stage : std::span(pipeline.stages).subspan(first_stage)) {
+    (exact ? MakeExact : MakeFast)(stage);
+    computes |= stage.kind != StageKind::kView;
   }
   for (size_t i = 0; i < operation.results.size(); ++i) {
     const int tensor = operation.results[i];
@@ -39,7 +50,9 @@ bool TryRule(const Graph& graph, int index, const std::vector<bool>& used, Pipel
     if (Volume(results[i].shape) != expected.Elements()) {
       throw std::logic_error(fmt::format("{} was lowered to the wrong size", operation.op));
     }
-    const Tensor converted = site.Convert(results[i], expected.type);
+    const bool rounds = computes && decides(tensor) && SizeOf(expected.type) == 2;
+    const Tensor converted =
+        rounds ? site.Round(results[i], expected.type) : site.Convert(results[i], expected.type);
     pipeline.stage_of_tensor[tensor] = site.Reshape(converted, expected.shape).stage;
   }
   return true;
@@ -80,6 +93,7 @@ Pipeline Lower(const Graph& graph, bool reorder_sums) {
         outside.Add({.kind = StageKind::kInput, .layout = graph.tensors[input.tensor]}).stage;
   }
   const std::vector<bool> used = UsedTensors(graph);
+  const std::vector<bool> deciding = DecidingTensors(graph);
   for (int index = 0; index < std::ssize(graph.operations); ++index) {
     const Operation& operation = graph.operations[index];
     if (AllResultsAreEmpty(graph, operation)) {
@@ -88,7 +102,7 @@ Pipeline Lower(const Graph& graph, bool reorder_sums) {
         const TensorType& tensor = graph.tensors[result];
         pipeline.stage_of_tensor[result] = outside.Fill(tensor.shape, tensor.type, 0).stage;
       }
-    } else if (!TryRule(graph, index, used, pipeline)) {
+    } else if (!TryRule(graph, index, used, deciding, pipeline)) {
       AddFallback(graph, index, pipeline);
     }
   }

@@ -1,7 +1,5 @@
 #include "strategy/ir/lowering/scalar.h"
 
-#include <cmath>
-
 namespace sce::lowering {
 namespace {
 
@@ -40,14 +38,7 @@ Scalar Min(const Scalar& a, const Scalar& b) { return Apply(Op::kMin, a, b); }
 Scalar Max(const Scalar& a, const Scalar& b) { return Apply(Op::kMax, a, b); }
 
 Scalar operator/(const Scalar& a, const Scalar& b) {
-  const DType type = SharedType(a, b);
-  if (!IsFloat(type)) return Apply(Op::kFloorDiv, a, b);
-  // PyTorch's GPU kernels also multiply by a constant's reciprocal.
-  if (b.expr()->op == Op::kConst) {
-    const double reciprocal = 1 / b.As(DType::kF64).expr()->real;
-    if (std::abs(reciprocal) > 1e-30 && std::abs(reciprocal) < 1e30) return a.As(type) * reciprocal;
-  }
-  return Apply(Op::kDiv, a, b);
+  return Apply(IsFloat(SharedType(a, b)) ? Op::kDiv : Op::kFloorDiv, a, b);
 }
 
 Scalar Clamp(const Scalar& x, const Scalar& low, const Scalar& high) {

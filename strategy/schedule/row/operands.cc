@@ -28,7 +28,8 @@ void VisitCertain(std::span<const Expr> values, const std::function<bool(const E
   for (const Expr& value : values) VisitCertain(value, visit, seen);
 }
 
-// The smallest parts of `values` that can be loaded ahead: loads, and choices that guard a load.
+// The smallest parts of `values` that can be loaded ahead: loads, lookups, and choices that guard a
+// load.
 std::vector<Expr> Fetchable(std::span<const Expr> values) {
   std::vector<Expr> certain;
   VisitCertain(values, [&](const Expr& node) {
@@ -36,6 +37,7 @@ std::vector<Expr> Fetchable(std::span<const Expr> values) {
     return true;
   });
   const auto guards_load = [&](const Expr& node) {
+    if (IsIndexCheck(*node)) return true;
     return node->op == Op::kSelect &&
            std::ranges::any_of(Collect(node, Op::kLoad),
                                [&](const Expr& load) { return Find(certain, load) < 0; });
