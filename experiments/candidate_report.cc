@@ -182,8 +182,10 @@ CandidateReport JudgeCandidate(EvalRequest request) {
                     .cache_dir = JudgeCacheDir(),
                     .compile_helpers = 0,
                     .generated = false});
-  const Problem problem = LoadProblemFile(AsProblemFile(request.problem, request.candidate.file,
-                                                        request.candidate.values, folder.path()));
+  const std::filesystem::path file = AsProblemFile(request.problem, request.candidate.file,
+                                                   request.candidate.values, folder.path());
+  if (file != request.problem) request.candidate.values.clear();  // They are the problem's now.
+  const Problem problem = LoadProblemFile(file);
   Hardware hardware{FindTarget(config.target == "auto" ? "h100" : config.target)};
   Findings findings{request, MakeTask(problem, config.precision, "cpu", hardware)};
   const JudgeTask& judged = findings.task.judged;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <numeric>
+#include <set>
 
 #include "base/files.h"
 #include "kernelbench/suite.h"
@@ -55,6 +56,21 @@ ScalarValues SmallAndRagged(const Subject& subject) {
   return values;
 }
 
+// For a reference whose sizes must divide each other: each is a multiple of the smaller ones.
+ScalarValues SmallMultiples(const Subject& subject) {
+  std::set<double> sizes;
+  for (const auto& [name, value, whole] : subject.scalars) {
+    if (whole) sizes.insert(value);
+  }
+  constexpr std::array kMultiples = {3, 33, 66, 132};
+  ScalarValues values;
+  for (const auto& [name, value, whole] : subject.scalars) {
+    const auto rank = static_cast<size_t>(std::distance(sizes.begin(), sizes.find(value)));
+    values.push_back(whole ? kMultiples.at(std::min(rank, kMultiples.size() - 1)) : value);
+  }
+  return values;
+}
+
 // A prime is no multiple of anything, so no index simplifies by chance.
 double PrimeFrom(int64_t least) {
   for (int64_t divisor = 2; divisor * divisor <= least; ++divisor) {
@@ -90,6 +106,9 @@ std::vector<Resized> OtherSizes(const Subject& subject, const std::filesystem::p
     samples[2].push_back(whole ? 1 : value);
   }
   if (CountWhole(subject) == 0) samples.resize(1);
+  std::vector<Resized> loaded = LoadAt(subject, samples, folder);
+  if (!loaded.empty() && loaded.front().values == samples.front()) return loaded;
+  samples.front() = SmallMultiples(subject);
   return LoadAt(subject, samples, folder);
 }
 

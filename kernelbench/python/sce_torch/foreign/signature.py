@@ -9,6 +9,7 @@ _TENSOR = r"(?:(?:torch|at)::)?Tensor"
 _RETURNS_TENSORS = rf"(?:std::(?:vector|tuple|pair)\s*<\s*{_TENSOR}[\w\s:,]*>|{_TENSOR})"
 _ARGUMENTS = r"\(((?:[^(){};]|\([^()]*\)|\{[^{}]*\})*)\)"
 _DEFINITION = re.compile(rf"(?<![\w:])({_RETURNS_TENSORS})\s+(\w+)\s*{_ARGUMENTS}\s*\{{")
+_ANY_SOLVE = re.compile(rf"\bsolve\s*{_ARGUMENTS}")
 _SOLVE = re.compile(rf"\bvoid\s+solve\s*{_ARGUMENTS}")
 
 
@@ -19,6 +20,7 @@ class Parameter:
     is_const: bool
     is_pointer: bool
     default: str  # As written; empty if it has none.
+    is_typed: bool = True  # Python does not say what a tensor holds.
 
     @property
     def is_tensor(self) -> bool:
@@ -42,6 +44,18 @@ def find_solve(text: str) -> list[Parameter] | None:
     """The parameters of `void solve(...)`. The text may be a docstring."""
     found = _SOLVE.search(without_noise(text))
     return _parameters(found[1]) if found else None
+
+
+def find_documented_solve(text: str) -> list[Parameter] | None:
+    """The same for a docstring, where a `solve` whose parameters have C types needs no `void`."""
+    if (found := find_solve(text)) is not None:
+        return found
+    for inside in _ANY_SOLVE.findall(without_noise(text)):
+        parameters = _parameters(inside)
+        typed = all(re.fullmatch(r"\w+(?:(?: |::)\w+)*", p.type) for p in parameters)
+        if typed and any(parameter.is_pointer for parameter in parameters):
+            return parameters
+    return None
 
 
 def find_any_solve(path: str, text: str) -> list[Parameter] | None:
@@ -78,9 +92,8 @@ def _python_parameters(arguments: ast.arguments) -> list[Parameter]:
         if not kind and re.fullmatch(r"-?\.?\d.*|True|False", default):
             kind = "int" if default.isdigit() else "bool" if default.isalpha() else "float"
         is_scalar = kind in ("int", "float", "bool")
-        parameters.append(
-            Parameter(argument.arg, kind if is_scalar else "float", False, not is_scalar, default)
-        )
+        kind = kind if is_scalar else "float"
+        parameters.append(Parameter(argument.arg, kind, False, not is_scalar, default, False))
     return parameters
 
 

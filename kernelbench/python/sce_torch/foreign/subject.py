@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from sce_torch.foreign import binding, reference, signature
+from sce_torch.foreign import binding, reference, reference_flat, signature
 from sce_torch.foreign.signature import Parameter
 from sce_torch.helper import serve
 from sce_torch.judge.task import Task
@@ -40,7 +40,7 @@ def describe(ref: str, kernel: str, values: dict[str, str]) -> Json:
         return {"problem": _blank_problem(kernel, parameters or [], values)}
     text = read_source({"file": ref}).text
     if not re.search(r"^class Model\b", text, re.M):
-        documented = signature.find_solve(" ".join(_docstrings(ref, text)))
+        documented = signature.find_documented_solve(" ".join(_docstrings(ref, text)))
         parameters = parameters if kernel else documented
         text, values = reference.as_problem(ref, kernel, values), {}
 
@@ -143,16 +143,16 @@ def _bound(
 
 def _blank_problem(path: str, parameters: list[Parameter], values: dict[str, str]) -> str:
     """Tensors to run a solve() on, which are most likely long enough. It computes nothing."""
-    pointers = reference.pointers_of(path, parameters)
+    pointers = [parameter for parameter in parameters if parameter.is_pointer]
     writable = [pointer for pointer in pointers if not pointer.is_const]
     if not writable:
         raise ProblemError(f"{path}: add --ref FILE, or a solve() with a pointer that it writes to")
-    scalars = reference.scalars_of(path, parameters, values)
+    scalars = reference_flat.scalars_of(path, parameters, values)
     sizes = sorted(value for value in scalars.values() if isinstance(value, int))
     guess = math.prod(sizes if math.prod(sizes) <= _MOST_BLANK_ELEMENTS else sizes[-2:])
     draws = {
-        p: reference.draw(
-            p, str(reference.length_of(p.name, values.get(p.name, str(guess)), scalars))
+        p: reference_flat.draw(
+            path, p, str(reference_flat.length_of(p.name, values.get(p.name, str(guess)), scalars))
         )
         for p in pointers
     }
