@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "rag/project.h"
 #include "strategy/schedule/catalogue.h"
 #include "strategy/schedule/strategy_proto.h"
 
@@ -102,17 +103,21 @@ llm::Fields CommonFields(const Task& task, const Cut& cut, const pb::Guidance& g
       {"format", prompts.Render("format", {})}};
 }
 
-std::string DescribeRecords(const Task& task, const Retriever* retriever, const History* history) {
+std::string DescribeRecords(const Task& task, const Retriever* retriever, const History* history,
+                            bool share) {
   if (retriever == nullptr || history == nullptr) return "None.";
   std::string text;
   int shown = 0;
   for (const RetrievedSeed& seed :
        retriever->Seeds(task.shape, task.hardware.target, kRecordsSearched)) {
-    if (shown >= kRecordsShown * (seed.record.strategy().free_text().empty() ? 1 : 2)) continue;
+    const bool whole = share || (!task.project.empty() && seed.record.project() == task.project);
+    const bool has_ideas = whole && !seed.record.strategy().free_text().empty();
+    if (shown >= kRecordsShown * (has_ideas ? 2 : 1)) continue;
     ++shown;
-    const pb::Record record = history->WithSources(seed.record);
+    const pb::Record record = whole ? history->WithSources(seed.record) : PublicPart(seed.record);
     const pb::Metrics& metrics = record.metrics();
-    text += fmt::format("## {} ({})\n", record.problem().name(), record.problem().family());
+    text += whole ? fmt::format("## {} ({})\n", record.problem().name(), record.problem().family())
+                  : "## A problem of another project\n";
     if (metrics.latency_ms() > 0) {
       text += fmt::format("{:.4g} ms on {}, against a floor of {:.4g} ms", metrics.latency_ms(),
                           record.device().name(), metrics.floor_ms());

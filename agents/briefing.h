@@ -13,8 +13,10 @@ namespace sce {
 llm::Fields CommonFields(const Task& task, const Cut& cut, const pb::Guidance& guidance,
                          const llm::Prompts& prompts, const std::string& language);
 
-// Wins on similar problems, each with its kernels before and after and their times.
-std::string DescribeRecords(const Task& task, const Retriever* retriever, const History* history);
+// Wins on similar problems, each with its kernels before and after and their times. Of
+// another project's it gives only the PublicPart, unless `share` is set.
+std::string DescribeRecords(const Task& task, const Retriever* retriever, const History* history,
+                            bool share);
 
 // Its strategy, time and profile, and none of its code.
 std::string DescribeCandidate(const Candidate& candidate);

@@ -9,6 +9,7 @@
 #include "agents/evaluation.h"
 #include "agents/triton_kernel.h"
 #include "base/error.h"
+#include "base/files.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "strategy/schedule/resolve.h"
@@ -323,6 +324,9 @@ pb::Evaluation Examiner::BeginScreening(const Draft& draft, Round round) const {
 }
 
 void Examiner::Record(const pb::Evaluation& evaluation) {
+  // A full disk is no verdict. The sandbox's own limit on files is one.
+  if (evaluation.outcome() != NameOf(Reason::kResourceLimit))
+    ThrowIfOutOfSpace(evaluation.detail());
   journal_.Append(evaluation);
   if (evaluation.outcome() == kAcceptedOutcome || evaluation.outcome() == kCompiledOutcome) return;
   LogDebug("{}: {} of {} [{}]: {}: {}", task_.judged.name, evaluation.stage(),

@@ -22,7 +22,7 @@ ModelAgents::ModelAgents(const Task& task, const SearchOptions& options, llm::Cl
       translator_(translator),
       examiner_(examiner),
       population_(population),
-      records_(DescribeRecords(task, retriever, history)) {}
+      records_(DescribeRecords(task, retriever, history, options_.share_history)) {}
 
 void ModelAgents::Begin(Round round, const pb::Guidance& guidance,
                         const std::vector<Candidate>& parents) {

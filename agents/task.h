@@ -19,7 +19,8 @@ struct Task {
   Precision precision;  // What the kernels may use.
   Work work;
   pb::ProblemShape shape;
-  JudgeTask judged;  // At the problem's own shape.
+  JudgeTask judged;     // At the problem's own shape.
+  std::string project;  // As in pb::Record.
 
   // Whether there is a GPU. Without one every time is the cost model's estimate.
   bool measured() const { return hardware.ceilings.measured; }

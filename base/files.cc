@@ -92,12 +92,27 @@ void WriteFileAtomically(const std::filesystem::path& path, std::string_view con
   const std::filesystem::path temporary =
       target.parent_path() / fmt::format(".sce-{:08x}{:08x}.tmp", random(), random());
   const Descriptor file(::open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-  if (!file.is_open() || !WriteAll(file.get(), content) ||
+  // A network file system may report a full disk only when a descriptor is closed.
+  if (!file.is_open() || !WriteAll(file.get(), content) || ::close(::dup(file.get())) != 0 ||
       ::rename(temporary.c_str(), target.c_str()) != 0) {
     const std::string cause = LastError();
     if (file.is_open()) ::unlink(temporary.c_str());
     throw EnvironmentError(
         fmt::format("cannot write {}: {}; check permissions and free space", path.string(), cause));
+  }
+}
+
+void ThrowIfOutOfSpace(std::string_view message) {
+  // The last is what Python says when it can write to none of the usual temporary folders.
+  for (const std::string_view cause :
+       {"No space left on device", "Disk quota exceeded", "File too large",
+        "File size limit exceeded", "No usable temporary directory"}) {
+    for (const std::string_view line : Split(message, '\n')) {
+      if (line.find(cause) == std::string_view::npos) continue;
+      throw EnvironmentError(
+          fmt::format("out of disk space: {}; make room in the run's folder, the cache and TMPDIR",
+                      Trim(line)));
+    }
   }
 }
 

@@ -25,6 +25,10 @@ void WriteFileAtomically(const std::filesystem::path& path, std::string_view con
 // Creates the folder and its parents. Throws EnvironmentError.
 void CreateDirectories(const std::filesystem::path& path);
 
+// Throws EnvironmentError if `message`, which is another program's, says that a disk, a quota or
+// the limit on a file's size is used up. Such a failure says nothing about that program's input.
+void ThrowIfOutOfSpace(std::string_view message);
+
 // A private folder below TMPDIR that is removed, with its content, when this goes out of scope.
 class TempDir {
  public:

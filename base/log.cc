@@ -21,6 +21,7 @@ struct Loggers {
   LogLevel console_level = LogLevel::kInfo;
   spdlog::logger console{"console", std::make_shared<spdlog::sinks::stderr_sink_st>()};
   std::unique_ptr<spdlog::logger> file;
+  std::string file_failure;
 };
 
 // Never destroyed, so that threads may log while the process exits.
@@ -49,10 +50,20 @@ void SetLogFile(const std::filesystem::path& path) {
     file->set_pattern("%Y-%m-%d %H:%M:%S.%e %l %v");
     file->set_level(spdlog::level::debug);
     file->flush_on(spdlog::level::debug);  // The last lines matter most after a kill.
+    // Called from Log, which holds the mutex.
+    file->set_error_handler([](const std::string& why) { ProcessLoggers().file_failure = why; });
   }
   Loggers& loggers = ProcessLoggers();
   const std::lock_guard lock(loggers.mutex);
   loggers.file = std::move(file);
+}
+
+void ThrowIfLogFailed() {
+  Loggers& loggers = ProcessLoggers();
+  const std::lock_guard lock(loggers.mutex);
+  if (loggers.file_failure.empty()) return;
+  throw EnvironmentError(
+      fmt::format("the log is incomplete: {}; check the free space", loggers.file_failure));
 }
 
 void Log(LogLevel level, std::string_view message) {

@@ -17,6 +17,8 @@ void SetConsoleLogLevel(LogLevel level);
 // From now on every level is also appended to `path`, with its time; an empty path ends that.
 // Throws EnvironmentError.
 void SetLogFile(const std::filesystem::path& path);
+// Logging never throws. This throws EnvironmentError if a line could not be written to the file.
+void ThrowIfLogFailed();
 
 void Log(LogLevel level, std::string_view message);
 

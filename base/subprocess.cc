@@ -13,6 +13,7 @@
 
 #include "base/descriptor.h"
 #include "base/error.h"
+#include "base/group_reaper.h"
 #include "base/spawn.h"
 
 namespace sce {
@@ -79,6 +80,7 @@ struct Subprocess::State {
     if (pid <= 0) return;
     ::kill(-pid, SIGKILL);
     ::kill(pid, SIGKILL);  // It may have left its group.
+    GroupReaper::Forget(pid);
     TEMP_FAILURE_RETRY(::waitpid(pid, nullptr, 0));
   }
 
@@ -147,6 +149,7 @@ Subprocess::Subprocess(const SubprocessOptions& options) : state_(std::make_uniq
   Pipe err;
   state_->pid = SpawnChild(options, {in.read_end.get(), out.write_end.get(),
                                      options.inherit_stderr ? -1 : err.write_end.get()});
+  GroupReaper::Watch(state_->pid);
   state_->in = std::move(in.write_end);
   state_->out = std::move(out.read_end);
   state_->err = std::move(err.read_end);

@@ -38,8 +38,8 @@ struct ExitStatus {
 
 // A running child, with pipes to its standard streams. It leads a process group of its own, so
 // Ctrl-C reaches only the parent. It is killed when the parent process dies, however that dies,
-// and outlives the thread that started it. Kill may be called from any thread; the rest from one
-// thread at a time.
+// and so is its group if there is a GroupReaper. It outlives the thread that started it. Kill may
+// be called from any thread; the rest from one thread at a time.
 class Subprocess {
  public:
   // Throws EnvironmentError if the program cannot be started.

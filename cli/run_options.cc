@@ -48,6 +48,8 @@ void ConfigFlags::AddSearchOptions(Command& command) {
   AddSwitch(command, "--llm-only", "llm.only", "true", "Breed no native children");
   AddOption<std::string>(command, "--llm-crossover", "llm.crossover", "strategy or code");
   AddOption<std::string>(command, "--llm-language", "llm.language", "cuda or triton");
+  AddSwitch(command, "--share-history", "llm.share_history", "true",
+            "Show the model other projects' code, names and ideas too");
   AddOption<uint64_t>(command, "--max-tokens", "llm.max_tokens",
                       "Ask the models nothing more after this many");
   AddOption<double>(command, "--max-dollars", "llm.max_dollars",
@@ -62,6 +64,8 @@ void ConfigFlags::AddMachineOptions(Command& command) {
   }
   AddOption<std::string>(command, "--device", "machine.device", "auto, cpu, cuda:N or cuda:N,M");
   AddOption<std::string>(command, "--history", "machine.history", "The history's folder");
+  AddOption<std::string>(command, "--project", "machine.project",
+                         "A name for the project that the new records belong to");
   AddOption<int>(command, "--jobs", "machine.jobs", "Compilers at once");
   AddOption<int>(command, "--concurrent-problems", "machine.concurrent_problems",
                  "Problems searched at once");

@@ -33,6 +33,7 @@ machine:
   device: auto # cpu, cuda:N or cuda:N,M,...
   target: auto # The GPU's own, or h100 without one.
   history: auto # ~/.local/share/sce/history
+  project: auto # Whose the new records are: by the problem's checkout, a name, or none.
   jobs: 0 # Compilers at once; 0 for one on each core.
   concurrent_problems: 0 # 0 to derive it from jobs.
   time_limit_s: 0 # 0 for none.
@@ -65,6 +66,7 @@ llm: # docs/llm.md describes these.
   repair_tries: 2
   prompts: none # A folder of files that replace those of agents/prompts.
   notes: none # A file of API notes for the prompts that write code.
+  share_history: false # Prompts show the code, names and ideas of other projects' records too.
   concurrency: 8
   timeout_s: 600 # For one prompt, with all its tries.
   retries: 5

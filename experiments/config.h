@@ -26,6 +26,7 @@ struct Config {
   std::string device;
   std::string target;
   std::string history;
+  std::string project;
   int jobs = 0;
   int concurrent_problems = 0;
   double time_limit_s = 0;

@@ -25,6 +25,7 @@ void CheckResumable(const RunRequest& request, const std::filesystem::path& fold
   earlier.config.jobs = request.config.jobs;
   earlier.config.concurrent_problems = request.config.concurrent_problems;
   earlier.config.time_limit_s = request.config.time_limit_s;
+  earlier.config.project = request.config.project;
   earlier.config.executor = request.config.executor;
   earlier.config.slurm = request.config.slurm;
   // What is asked must stay; who answers, and for how much, may change.
@@ -62,13 +63,17 @@ RunRequest VerificationOf(const std::filesystem::path& folder) {
   }
   // The run may have come from another machine, or its files been edited since.
   if (RunDirectory::ChangedProblemFile(folder)) {
+    // Where the copies lie says nothing about whose they are.
+    if (request.config.project == "auto") request.config.project = "none";
     int id = 0;
     for (std::filesystem::path& file : request.selection.files) {
       file = RunDirectory::ProblemCopy(folder, ++id, file);
     }
   }
   const std::string precision = request.config.precision;
+  const std::string project = request.config.project;
   request.config = DefaultConfig();
+  request.config.project = project;
   request.config.precision = precision;
   request.config.device = "cuda:0";
   request.config.search.seeds = 0;

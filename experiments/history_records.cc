@@ -13,6 +13,7 @@ pb::Record RecordOf(const Task& task, const Candidate& candidate, pb::Record::Ou
   *record.mutable_device() = DescribeDevice(task.device_name, task.hardware);
   *record.mutable_strategy() = candidate.screening.genes();
   record.set_outcome(outcome);
+  record.set_project(task.project);
   return record;
 }
 

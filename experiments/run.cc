@@ -8,8 +8,10 @@
 #include <ctime>
 #include <exception>
 #include <mutex>
+#include <system_error>
 #include <thread>
 
+#include "base/files.h"
 #include "base/log.h"
 #include "experiments/executor/executor.h"
 #include "experiments/machine.h"
@@ -72,6 +74,7 @@ class Driver {
   void Work(const RunContext& run, const RunDevice& device) {
     while (const std::optional<Problem> problem = queue_.Take()) {
       const ProblemResult result = Attempt(*problem, run, device);
+      ThrowIfOutOfSpace(result.detail);
       results_.Add(result);
       progress_.Finished(problem->id, OneLine(result));
       queue_.Done(*problem);
@@ -97,8 +100,12 @@ class Driver {
           round.epoch == 0 ? "seeding" : fmt::format("epoch {}.{}", round.epoch, round.generation));
     };
     try {
-      return Solve(MakeTask(problem, config_.precision, device.name, device.hardware), run, hooks);
+      Task task = MakeTask(problem, config_.precision, device.name, device.hardware);
+      task.project = run.request.ProjectOf(problem.id);
+      return Solve(task, run, hooks);
     } catch (const EnvironmentError&) {
+      throw;
+    } catch (const std::system_error&) {
       throw;
     } catch (const std::exception& error) {
       return failure(kInternalErrorReason, error.what());

@@ -26,6 +26,9 @@ struct RunRequest {
   ProblemSelection selection;
   Config config;
   std::vector<GivenStrategy> strategies;
+
+  // As in pb::Record. A built-in suite's problem belongs to the working folder's project.
+  std::string ProjectOf(int problem) const;
 };
 
 }  // namespace sce

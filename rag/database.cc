@@ -1,45 +1,30 @@
 #include "rag/database.h"
 
-#include <fmt/core.h>
-#include <rocksdb/db.h>
 #include <rocksdb/write_batch.h>
 
-#include "base/error.h"
+#include "rag/rocks.h"
 
 namespace sce {
-namespace {
-
-void ThrowIfFailed(const rocksdb::Status& status, const std::filesystem::path& folder) {
-  if (status.ok()) return;
-  throw EnvironmentError(fmt::format(
-      "{}: {}; {}", folder.string(), status.ToString(),
-      status.IsCorruption() ? "the history is damaged: move it aside, or give another --history"
-                            : "check its permissions and free space, or give another --history"));
-}
-
-}  // namespace
 
 Database::Database(const std::filesystem::path& folder, Access access)
-    : folder_(folder), access_(access) {
-  rocksdb::Options options;
-  options.create_if_missing = access == Access::kOwner;
-  options.info_log_level = rocksdb::InfoLogLevel::WARN_LEVEL;
-  options.keep_log_file_num = 1;
-  options.max_file_opening_threads = 1;
-  options.allow_fallocate = false;  // Or an empty history takes 70 MB while it is open.
-  // With every file held open, a snapshot outlives the owner's compactions.
-  options.max_open_files = -1;
+    : folder_(folder), flushes_(access != Access::kSnapshot) {
+  rocksdb::Options options = StoreOptions();
+  options.create_if_missing = options.error_if_exists = access == Access::kCreate;
   rocksdb::DB* database = nullptr;
-  ThrowIfFailed(access == Access::kOwner
-                    ? rocksdb::DB::Open(options, folder.string(), &database)
-                    : rocksdb::DB::OpenForReadOnly(options, folder.string(), &database),
+  // A secondary instance would keep only its info log in the second folder, and there is none.
+  ThrowIfFailed(access == Access::kSnapshot
+                    ? rocksdb::DB::OpenAsSecondary(options, folder.string(),
+                                                   folder.string() + ".reader", &database)
+                    : rocksdb::DB::Open(options, folder.string(), &database),
                 folder_);
   rocks_.reset(database);
+  // The owner may have turned a log into a table between the reading of the two.
+  if (access == Access::kSnapshot) ThrowIfFailed(rocks_->TryCatchUpWithPrimary(), folder_);
 }
 
 Database::~Database() {
   // Spares the next reader a replay of the log, which still has everything if this fails.
-  if (access_ == Access::kOwner) rocks_->Flush({}).PermitUncheckedError();
+  if (flushes_) rocks_->Flush({}).PermitUncheckedError();
 }
 
 std::optional<std::string> Database::Get(const std::string& key) const {
@@ -65,7 +50,9 @@ void Database::Apply(const Changes& changes) {
   for (const auto& [key, value] : changes) {
     ThrowIfFailed(value ? batch.Put(key, *value) : batch.Delete(key), folder_);
   }
-  ThrowIfFailed(rocks_->Write(rocksdb::WriteOptions(), &batch), folder_);
+  const rocksdb::Status status = rocks_->Write(rocksdb::WriteOptions(), &batch);
+  if (!status.ok()) flushes_ = false;
+  ThrowIfFailed(status, folder_);
 }
 
 }  // namespace sce

@@ -1,6 +1,7 @@
-// An ordered map on disk: the one seam to RocksDB.
+// An ordered map on disk, kept by RocksDB.
 #pragma once
 
+#include <atomic>
 #include <filesystem>
 #include <functional>
 #include <map>
@@ -19,7 +20,8 @@ namespace sce {
 class Database {
  public:
   enum class Access : uint8_t {
-    kOwner,     // Creates it if need be. The caller sees to it that there is only one.
+    kCreate,    // Makes a new one in a folder that does not exist, and owns it.
+    kOwner,     // Writes to one that exists. The caller sees to it that there is only one.
     kSnapshot,  // Reads what is there now, also while an owner writes.
   };
   enum class Order : uint8_t { kAscending, kDescending };
@@ -39,7 +41,7 @@ class Database {
 
  private:
   std::filesystem::path folder_;
-  Access access_;
+  std::atomic<bool> flushes_;  // On closing.
   std::unique_ptr<rocksdb::DB> rocks_;
 };
 

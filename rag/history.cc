@@ -18,6 +18,7 @@
 #include "rag/embedding.h"
 #include "rag/exchange.h"
 #include "rag/node_claim.h"
+#include "rag/recovery.h"
 #include "rag/schema.h"
 
 namespace sce {
@@ -53,13 +54,7 @@ struct History::State {
   }
 
   void RefuseNewerFormat() const {
-    if (const uint64_t format = schema::NumberAt(*store, schema::kFormatKey);
-        format > schema::kFormat) {
-      throw InputError(
-          fmt::format("{}: a newer sce wrote this history, in format {}; update sce, "
-                      "or give another --history",
-                      folder.string(), format));
-    }
+    schema::RefuseNewerFormat(schema::NumberAt(*store, schema::kFormatKey), folder);
   }
 
   bool IndexIsCurrent() const {
@@ -68,6 +63,7 @@ struct History::State {
 
   void OpenAsOwner(const std::filesystem::path& starter) {
     claim.emplace(folder);
+    PrepareStore(folder / "store");
     store.emplace(folder / "store", Database::Access::kOwner);
     RefuseNewerFormat();
     if (!store->Get(schema::kFormatKey)) {

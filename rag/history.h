@@ -38,7 +38,8 @@ struct HistoryView {
 // owner takes in when it opens or closes. Methods throw EnvironmentError if the disk fails.
 class History {
  public:
-  // Creates the folder if need be, and takes in `starter` (empty for none) unless it has before.
+  // Creates the folder if need be, repairs a damaged store as PrepareStore does, and takes in
+  // `starter` (empty for none) unless it has before.
   // Throws InputError if `folder` is a file, or holds a newer format, and EnvironmentError if
   // another node has it open.
   explicit History(const std::filesystem::path& folder,

@@ -27,6 +27,7 @@ std::string ContentDigest(const pb::Record& record) {
   *content.mutable_metrics() = record.metrics();
   content.set_outcome(record.outcome());
   content.set_failure(record.failure());
+  content.set_project(record.project());
   return Digest(CanonicalBytes(content));
 }
 
@@ -93,6 +94,13 @@ uint64_t Decode(std::string_view digits) {
 
 uint64_t NumberAt(const Database& store, const char* key) {
   return Decode(store.Get(key).value_or(""));
+}
+
+void RefuseNewerFormat(uint64_t format, const std::filesystem::path& folder) {
+  if (format <= kFormat) return;
+  throw InputError(fmt::format(
+      "{}: a newer sce wrote this history, in format {}; update sce, or give another --history",
+      folder.string(), format));
 }
 
 void Parse(std::string_view bytes, google::protobuf::Message& message) {

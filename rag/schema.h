@@ -35,6 +35,9 @@ std::string Encode(uint64_t number);
 uint64_t Decode(std::string_view digits);
 uint64_t NumberAt(const Database& store, const char* key);  // Zero if it is missing.
 
+// Throws InputError, naming the history's `folder`, if `format` is above kFormat.
+void RefuseNewerFormat(uint64_t format, const std::filesystem::path& folder);
+
 // Throws EnvironmentError if the bytes are no such message.
 void Parse(std::string_view bytes, google::protobuf::Message& message);
 

@@ -26,6 +26,7 @@ struct Options {
   int repair_tries = 0;
   std::string prompts;
   std::string notes;
+  bool share_history = false;  // Whether prompts show other projects' records whole.
 
   int concurrency = 0;
   double timeout_s = 0;

@@ -78,7 +78,8 @@ Outcome Ablate(const Request& request, std::filesystem::path out, bool resume) {
 
   const std::unique_ptr<Judge> judge = Judge::Start(
       {.gpu = GpuOf(config), .work_dir = out, .cache_dir = JudgeCacheDir(), .compile_helpers = 0});
-  const std::vector<Task> tasks = LoadTasks(config, stream, *judge, record);
+  std::vector<Task> tasks = LoadTasks(config, stream, *judge, record);
+  for (Task& task : tasks) task.project = request.run.ProjectOf(task.problem.id);
   Compiler compiler;
   const Bench bench{.config = config,
                     .folder = out,

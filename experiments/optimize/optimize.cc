@@ -20,6 +20,7 @@
 #include "experiments/results.h"
 #include "experiments/solve.h"
 #include "experiments/staff.h"
+#include "rag/project.h"
 
 namespace sce {
 namespace {
@@ -59,7 +60,7 @@ class Optimizer {
         subject_(ReadSubject(request.kernel, reference)),
         other_sizes_(NeededSizes()),
         device_(OpenDevice(config_, judge)),
-        task_(MakeTask(WriteProblem(), config_.precision, device_.name, device_.hardware)),
+        task_(TaskOf(WriteProblem())),
         inspector_(subject_, task_, other_sizes_, judge,
                    {request.out, GpuOf(config_), request.profile, config_.baselines}),
         logbook_(config_.search.epochs) {}
@@ -96,14 +97,25 @@ class Optimizer {
     return OtherSizes(subject_, scratch_.path());
   }
 
+  Task TaskOf(const Problem& problem) const {
+    Task task = MakeTask(problem, config_.precision, device_.name, device_.hardware);
+    task.project = ProjectId(config_.project, GivenFile().empty() ? "." : GivenFile());
+    return task;
+  }
+
+  const std::filesystem::path& GivenFile() const {
+    return request_.kernel.file.empty() ? request_.reference : request_.kernel.file;
+  }
+
   Problem WriteProblem() {
     const std::filesystem::path file = absolute(request_.out / "ref.py");
     WriteFileAtomically(file, subject_.problem);
     Problem problem = LoadProblemFile(file);
-    problem.name =
-        (request_.kernel.file.empty() ? request_.reference : request_.kernel.file).stem().string();
+    problem.name = GivenFile().stem().string();
     if (problem.name.empty()) problem.name = "kernel";
-    if (EmulatesSmaller() && !other_sizes_.empty()) {
+    // A check at sizes that are all one would say next to nothing.
+    if (EmulatesSmaller() && !other_sizes_.empty() &&
+        std::ranges::any_of(other_sizes_[0].values, [](double value) { return value != 1; })) {
       problem.small_spec = other_sizes_[0].problem.spec;
       problem.small_graph = other_sizes_[0].problem.graph;
     }

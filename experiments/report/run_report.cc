@@ -116,6 +116,7 @@ void LeaveRunReport(const std::filesystem::path& folder) {
     WriteRunReport(folder, folder / kReportFile);
     LogInfo("report: {}", (folder / kReportFile).string());
   } catch (const std::exception& error) {
+    ThrowIfOutOfSpace(error.what());
     LogWarning("no report was written: {}; `sce report` tries again", error.what());
   }
 }

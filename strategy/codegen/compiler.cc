@@ -1,5 +1,5 @@
-// A cache entry is the files KEY.cu, KEY.ptx, KEY.cubin (or KEY.so) and KEY.log. Each appears by
-// rename, and the log comes last, so an entry that has one is whole.
+// A cache entry is the files KEY.cu, KEY.ptx, KEY.cubin (or KEY.so), KEY.log and KEY.sum. Each
+// appears by rename. The last is a checksum of the others, and an entry that fails it is rebuilt.
 #include "strategy/codegen/compiler.h"
 
 #include <fmt/format.h>
@@ -7,12 +7,14 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <fstream>
 #include <future>
 #include <mutex>
 #include <optional>
 #include <set>
 #include <thread>
 
+#include "base/error.h"
 #include "base/files.h"
 #include "base/hash.h"
 #include "base/paths.h"
@@ -75,10 +77,25 @@ namespace {
 // Keys spread evenly over 256 folders, so this keeps the cache near 2 GiB.
 constexpr int64_t kCacheFolderBytes = int64_t{8} << 20;
 
-bool HasContent(const std::filesystem::path& path) {
-  std::error_code error;
-  const uintmax_t bytes = std::filesystem::file_size(path, error);
-  return !error && bytes > 0;
+// Empty if a file cannot be read.
+std::string ChecksumOf(const CompiledKernel& kernel, const std::filesystem::path& log) {
+  constexpr int64_t kMostFileBytes = int64_t{1} << 30;
+  uint64_t sum = 0;
+  try {
+    for (const std::filesystem::path* file : {&kernel.binary, &kernel.source, &kernel.ptx, &log}) {
+      if (!file->empty()) sum = StableHash(ReadFile(*file, kMostFileBytes), sum);
+    }
+  } catch (const InputError&) {
+    return "";
+  }
+  return fmt::format("{:016x}\n", sum);
+}
+
+bool IsWholeEntry(const CompiledKernel& kernel, const std::filesystem::path& log,
+                  const std::filesystem::path& sum) {
+  std::string stored;
+  std::getline(std::ifstream(sum), stored);
+  return !stored.empty() && stored + "\n" == ChecksumOf(kernel, log);
 }
 
 bool BuildCubin(NvrtcPool& nvrtc, const std::vector<std::string>& flags, CompiledKernel& kernel) {
@@ -141,8 +158,7 @@ std::variant<CompiledKernel, CompileFailure> Compiler::Compile(const KernelSourc
                         .source = file(".cu"),
                         .ptx = emulate ? "" : file(".ptx")};
   const codegen::BusyKeys::Claim claim(state_->busy, key);
-  kernel.cached = std::filesystem::exists(file(".log")) && HasContent(kernel.binary) &&
-                  HasContent(kernel.source) && (emulate || HasContent(kernel.ptx));
+  kernel.cached = IsWholeEntry(kernel, file(".log"), file(".sum"));
   if (kernel.cached) {
     kernel.log = ReadFile(file(".log"));
     std::error_code read_only;
@@ -153,9 +169,12 @@ std::variant<CompiledKernel, CompileFailure> Compiler::Compile(const KernelSourc
     WriteFileAtomically(kernel.source, text);
     const bool built = emulate ? BuildSharedObject(state_->host.Get(), flags, kernel)
                                : BuildCubin(state_->nvrtc.Get(), flags, kernel);
-    if (!built)
+    if (!built) {
+      ThrowIfOutOfSpace(kernel.log);
       return CompileFailure{fmt::format("{}\nsource: {}", kernel.log, kernel.source.string())};
+    }
     WriteFileAtomically(file(".log"), kernel.log);
+    WriteFileAtomically(file(".sum"), ChecksumOf(kernel, file(".log")));
   }
   kernel.resources = ParseResources(kernel.log);
   return kernel;

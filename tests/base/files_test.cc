@@ -1,11 +1,14 @@
 #include "base/files.h"
 
 #include <gmock/gmock.h>
+#include <sys/resource.h>
 
+#include <csignal>
 #include <random>
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/line_file.h"
 #include "base/log.h"
 #include "base/suggest.h"
 #include "base/text.h"
@@ -98,6 +101,21 @@ TEST(Log, FileGetsEveryLevelWithoutControlCharacters) {
   SetLogFile({});
   LogDebug("later");
   EXPECT_THAT(ReadText(dir.path() / "run.log"), testing::EndsWith("debug 3 ms ?[2J{}\n"));
+}
+
+TEST(LineFile, ALineThatDoesNotFitLeavesNoTrace) {
+  const TempDir folder;
+  LineFile file(folder.path() / "lines");
+  file.Append("first");
+  rlimit before{};
+  ASSERT_EQ(::getrlimit(RLIMIT_FSIZE, &before), 0);
+  const rlimit small{10, before.rlim_max};
+  std::signal(SIGXFSZ, SIG_IGN);
+  ASSERT_EQ(::setrlimit(RLIMIT_FSIZE, &small), 0);
+  EXPECT_THROW(file.Append("longer than the limit"), EnvironmentError);
+  ::setrlimit(RLIMIT_FSIZE, &before);
+  file.Append("second");
+  EXPECT_EQ(ReadFile(folder.path() / "lines"), "first\nsecond\n");
 }
 
 }  // namespace
