@@ -101,6 +101,7 @@ std::string FillInResource(std::string_view relative,
 
 fs::path CacheDir() { return XdgDir("XDG_CACHE_HOME", ".cache"); }
 fs::path DataDir() { return XdgDir("XDG_DATA_HOME", ".local/share"); }
+fs::path JudgeCacheDir() { return CacheDir() / "torch"; }
 fs::path PrivatePythonEnvironment() { return DataDir() / "venv"; }
 
 fs::path PythonExecutable() {

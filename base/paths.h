@@ -28,6 +28,8 @@ std::string FillInResource(std::string_view relative,
 // Neither is created.
 std::filesystem::path CacheDir();
 std::filesystem::path DataDir();
+// Where the judge of a command keeps its builds.
+std::filesystem::path JudgeCacheDir();
 
 // DataDir()/venv, the Python environment that set-up creates when the system's lacks PyTorch.
 std::filesystem::path PrivatePythonEnvironment();

@@ -5,6 +5,8 @@
 
 #include "base/files.h"
 #include "base/log.h"
+#include "base/markdown.h"
+#include "base/paths.h"
 #include "base/text.h"
 #include "cli/candidate_options.h"
 #include "cli/doctor/checks.h"
@@ -12,7 +14,6 @@
 #include "experiments/machine.h"
 #include "experiments/optimize/optimize.h"
 #include "experiments/optimize/subject.h"
-#include "experiments/profiler.h"
 #include "experiments/run_directory.h"
 
 namespace sce {

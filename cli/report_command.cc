@@ -3,9 +3,9 @@
 #include <memory>
 #include <nlohmann/json.hpp>
 
+#include "base/json_file.h"
 #include "cli/command.h"
 #include "experiments/ablate/findings.h"
-#include "experiments/json_file.h"
 #include "experiments/report/explain.h"
 #include "experiments/report/run_report.h"
 

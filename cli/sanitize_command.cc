@@ -3,9 +3,9 @@
 #include <memory>
 #include <nlohmann/json.hpp>
 
+#include "base/json_file.h"
 #include "cli/command.h"
 #include "experiments/earlier_run.h"
-#include "experiments/json_file.h"
 #include "experiments/machine.h"
 #include "experiments/results.h"
 #include "experiments/sanitize.h"

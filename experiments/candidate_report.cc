@@ -9,10 +9,10 @@
 #include "agents/task.h"
 #include "base/error.h"
 #include "base/files.h"
+#include "base/paths.h"
 #include "base/text.h"
 #include "experiments/machine.h"
 #include "experiments/problem_result.h"
-#include "experiments/profiler.h"
 #include "kernelbench/reference_file.h"
 #include "kernelbench/suite.h"
 

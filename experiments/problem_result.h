@@ -8,7 +8,7 @@
 #include "agents/candidate.h"
 #include "agents/llm/ledger.h"
 #include "agents/team/record.h"
-#include "experiments/json_file.h"
+#include "base/json_file.h"
 #include "kernelbench/problem.h"
 #include "kernelbench/verdict.h"
 #include "roofline/roofline.h"

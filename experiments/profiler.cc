@@ -36,8 +36,6 @@ std::string WhyNoReport(const ProcessResult& result) {
 
 }  // namespace
 
-std::filesystem::path JudgeCacheDir() { return CacheDir() / "torch"; }
-
 std::vector<NcuKernel> Profile(const Profiled& subject, const JudgeTask& task, int gpu,
                                Judge& judge) {
   const auto failure = [](const std::string& cause) {

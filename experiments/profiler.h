@@ -22,7 +22,4 @@ using Profiled = std::variant<EagerPyTorch, CandidateFile, Executable>;
 std::vector<NcuKernel> Profile(const Profiled& subject, const JudgeTask& task, int gpu,
                                Judge& judge);
 
-// Where the judge of a command keeps its builds.
-std::filesystem::path JudgeCacheDir();
-
 }  // namespace sce

@@ -12,7 +12,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/hash.h"
-#include "experiments/json_file.h"
+#include "base/json_file.h"
 #include "strategy/schedule/strategy_proto.h"
 
 namespace sce {

@@ -7,11 +7,10 @@
 #include <string>
 
 #include "base/descriptor.h"
+#include "base/json_file.h"
 #include "experiments/run_request.h"
 
 namespace sce {
-
-inline constexpr int kRunFormat = 1;
 
 // Holds the folder's lock for as long as it lives. Const methods are thread-safe.
 class RunDirectory {

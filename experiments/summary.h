@@ -4,7 +4,7 @@
 #include <span>
 #include <string>
 
-#include "experiments/json_file.h"
+#include "base/json_file.h"
 
 namespace sce {
 

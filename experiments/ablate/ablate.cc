@@ -8,9 +8,9 @@
 
 #include "base/files.h"
 #include "base/log.h"
+#include "base/paths.h"
 #include "experiments/ablate/trials.h"
 #include "experiments/machine.h"
-#include "experiments/profiler.h"
 #include "experiments/run_directory.h"
 
 namespace sce::ablate {

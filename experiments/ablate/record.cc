@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
-#include "experiments/json_file.h"
+#include "base/json_file.h"
 #include "experiments/run_directory.h"
 
 namespace sce::ablate {

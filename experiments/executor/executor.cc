@@ -8,7 +8,6 @@
 #include "experiments/executor/crew_judge.h"
 #include "experiments/executor/gpus.h"
 #include "experiments/machine.h"
-#include "experiments/profiler.h"
 
 namespace sce {
 namespace {

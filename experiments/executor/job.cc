@@ -9,9 +9,9 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/paths.h"
 #include "base/ticker.h"
 #include "experiments/executor/gpus.h"
-#include "experiments/profiler.h"
 #include "kernelbench/judge_worker.h"
 #include "rag/node_claim.h"
 

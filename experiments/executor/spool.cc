@@ -10,8 +10,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/hash.h"
-#include "experiments/json_file.h"
-#include "experiments/run_directory.h"
+#include "base/json_file.h"
 
 namespace sce {
 namespace {

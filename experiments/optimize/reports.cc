@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/files.h"
+#include "base/markdown.h"
 #include "base/text.h"
 #include "experiments/problem_result.h"
 
@@ -14,15 +15,6 @@ namespace sce {
 namespace {
 
 using TableRows = std::vector<std::vector<std::string>>;
-
-std::string AsMarkdown(std::string_view text) {
-  std::string escaped;
-  for (const char letter : Printable(Trim(text))) {
-    if (std::string_view("\\`*[]<>|&#").find(letter) != std::string_view::npos) escaped += '\\';
-    escaped += letter == '\n' ? ' ' : letter;
-  }
-  return escaped;
-}
 
 std::string TimeText(const KernelVersion& version) {
   if (version.time_ms == 0) return "not timed";
@@ -169,17 +161,6 @@ RunJson ToJson(const KernelVersion& version) {
     json["other_sizes"].push_back({{"sizes", sizes}, {"reason", NameOf(verdict.reason)}});
   }
   return json;
-}
-
-std::string MarkdownTable(const TableRows& rows) {
-  std::string table;
-  for (const std::vector<std::string>& row : rows) {
-    for (const std::string& cell : row) table += "| " + AsMarkdown(cell) + " ";
-    table += "|\n";
-    for (size_t i = 0; &row == rows.data() && i <= row.size(); ++i)
-      table += i < row.size() ? "|---" : "|\n";
-  }
-  return table;
 }
 
 void WriteVersionReports(const KernelVersion& version, const std::filesystem::path& folder) {

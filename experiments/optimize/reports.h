@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "agents/task.h"
-#include "experiments/json_file.h"
+#include "base/json_file.h"
 #include "experiments/optimize/logbook.h"
 
 namespace sce {
@@ -29,8 +29,5 @@ struct OptimizeReport {
 OptimizeReport WriteFinalReports(const Logbook& logbook, const Task& task,
                                  const std::vector<NcuKernel>& eager,
                                  const std::filesystem::path& folder);
-
-// A Markdown table, in which foreign text stays text. The first row is the heading.
-std::string MarkdownTable(const std::vector<std::vector<std::string>>& rows);
 
 }  // namespace sce

@@ -6,9 +6,9 @@
 
 #include "agents/llm/replies.h"
 #include "base/files.h"
+#include "base/json_file.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "experiments/json_file.h"
 #include "experiments/machine.h"
 #include "experiments/optimize/inspector.h"
 #include "experiments/profiler.h"

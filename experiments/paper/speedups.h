@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "experiments/json_file.h"
+#include "base/json_file.h"
 #include "experiments/report/document.h"
 
 namespace sce::report {

@@ -1,7 +1,7 @@
 // Which techniques a run's matrix products use, beside the paper's table.
 #pragma once
 
-#include "experiments/json_file.h"
+#include "base/json_file.h"
 #include "experiments/report/document.h"
 
 namespace sce::report {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "experiments/json_file.h"
+#include "base/json_file.h"
 
 namespace sce::report {
 

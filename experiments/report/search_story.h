@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "experiments/json_file.h"
+#include "base/json_file.h"
 
 namespace sce::report {
 

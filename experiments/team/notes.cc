@@ -7,9 +7,9 @@
 #include "agents/evaluation.h"
 #include "base/files.h"
 #include "base/line_file.h"
+#include "base/markdown.h"
 #include "base/paths.h"
 #include "base/text.h"
-#include "experiments/optimize/reports.h"
 #include "strategy/schedule/strategy_proto.h"
 
 namespace sce {

@@ -4,7 +4,7 @@
 #include <filesystem>
 
 #include "agents/team/record.h"
-#include "experiments/json_file.h"
+#include "base/json_file.h"
 
 namespace sce {
 

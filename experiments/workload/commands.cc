@@ -6,9 +6,9 @@
 #include <cstdlib>
 #include <nlohmann/json.hpp>
 
+#include "base/json_file.h"
 #include "base/paths.h"
 #include "base/subprocess.h"
-#include "experiments/json_file.h"
 #include "experiments/workload/detection.h"
 #include "experiments/workload/nccl.h"
 

@@ -10,9 +10,9 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/json_file.h"
 #include "base/spawn.h"
 #include "base/text.h"
-#include "experiments/json_file.h"
 
 namespace sce::workload {
 namespace {

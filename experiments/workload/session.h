@@ -10,8 +10,8 @@
 
 #include "agents/llm/client.h"
 #include "base/error.h"
+#include "base/json_file.h"
 #include "base/line_file.h"
-#include "experiments/json_file.h"
 #include "experiments/run_directory.h"
 #include "experiments/workload/trial.h"
 

@@ -4,7 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "experiments/json_file.h"
+#include "base/json_file.h"
 
 namespace sce::workload {
 namespace {

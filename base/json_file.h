@@ -7,6 +7,8 @@
 
 namespace sce {
 
+inline constexpr int kRunFormat = 1;
+
 using RunJson = nlohmann::ordered_json;
 
 // Throws InputError unless it is an object whose `format` this release can read.

@@ -1,4 +1,4 @@
-#include "experiments/json_file.h"
+#include "base/json_file.h"
 
 #include <fmt/core.h>
 
@@ -6,7 +6,6 @@
 
 #include "base/error.h"
 #include "base/files.h"
-#include "experiments/run_directory.h"
 
 namespace sce {
 
