@@ -8,9 +8,9 @@
 #include "cli/selection_options.h"
 #include "experiments/ablate/ablate.h"
 #include "experiments/ablate/findings.h"
-#include "experiments/earlier_run.h"
-#include "experiments/machine.h"
-#include "experiments/run_directory.h"
+#include "run/earlier_run.h"
+#include "run/machine.h"
+#include "run/run_directory.h"
 
 namespace sce {
 namespace {

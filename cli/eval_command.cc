@@ -4,7 +4,7 @@
 
 #include "cli/candidate_options.h"
 #include "cli/run_options.h"
-#include "experiments/candidate_report.h"
+#include "run/candidate_report.h"
 
 namespace sce {
 namespace {

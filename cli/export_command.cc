@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/command.h"
-#include "experiments/export/export.h"
+#include "export/export.h"
 
 namespace sce {
 

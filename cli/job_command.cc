@@ -1,7 +1,7 @@
 #include <memory>
 
 #include "cli/command.h"
-#include "experiments/executor/job.h"
+#include "executor/job.h"
 
 namespace sce {
 

@@ -11,10 +11,10 @@
 #include "cli/candidate_options.h"
 #include "cli/doctor/checks.h"
 #include "cli/run_options.h"
-#include "experiments/machine.h"
-#include "experiments/optimize/optimize.h"
-#include "experiments/optimize/subject.h"
-#include "experiments/run_directory.h"
+#include "optimize/optimize.h"
+#include "optimize/subject.h"
+#include "run/machine.h"
+#include "run/run_directory.h"
 
 namespace sce {
 namespace {

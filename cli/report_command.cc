@@ -6,8 +6,8 @@
 #include "base/json_file.h"
 #include "cli/command.h"
 #include "experiments/ablate/findings.h"
-#include "experiments/report/explain.h"
-#include "experiments/report/run_report.h"
+#include "report/explain.h"
+#include "report/run_report.h"
 
 namespace sce {
 namespace {

@@ -3,10 +3,10 @@
 #include "cli/command.h"
 #include "cli/run_options.h"
 #include "cli/selection_options.h"
-#include "experiments/earlier_run.h"
-#include "experiments/machine.h"
-#include "experiments/run_directory.h"
-#include "experiments/strategy_file.h"
+#include "run/earlier_run.h"
+#include "run/machine.h"
+#include "run/run_directory.h"
+#include "run/strategy_file.h"
 
 namespace sce {
 namespace {

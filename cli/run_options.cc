@@ -7,8 +7,8 @@
 #include <fstream>
 #include <type_traits>
 
-#include "experiments/report/run_report.h"
-#include "experiments/run.h"
+#include "report/run_report.h"
+#include "run/run.h"
 
 namespace sce {
 namespace {

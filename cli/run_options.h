@@ -8,7 +8,7 @@
 #include <variant>
 
 #include "cli/command.h"
-#include "experiments/run_request.h"
+#include "run/run_request.h"
 
 namespace sce {
 

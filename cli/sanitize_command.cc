@@ -5,10 +5,10 @@
 
 #include "base/json_file.h"
 #include "cli/command.h"
-#include "experiments/earlier_run.h"
-#include "experiments/machine.h"
-#include "experiments/results.h"
-#include "experiments/sanitize.h"
+#include "run/earlier_run.h"
+#include "run/machine.h"
+#include "run/results.h"
+#include "run/sanitize.h"
 
 namespace sce {
 namespace {

@@ -2,9 +2,9 @@
 
 #include "cli/command.h"
 #include "cli/run_options.h"
-#include "experiments/earlier_run.h"
-#include "experiments/machine.h"
-#include "experiments/run_directory.h"
+#include "run/earlier_run.h"
+#include "run/machine.h"
+#include "run/run_directory.h"
 
 namespace sce {
 namespace {

@@ -6,9 +6,9 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/run_options.h"
-#include "experiments/workload/check.h"
-#include "experiments/workload/search.h"
-#include "experiments/workload/transform.h"
+#include "workload/check.h"
+#include "workload/search.h"
+#include "workload/transform.h"
 
 namespace sce {
 namespace {

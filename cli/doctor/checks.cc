@@ -12,10 +12,10 @@
 #include "base/paths.h"
 #include "base/subprocess.h"
 #include "base/text.h"
-#include "experiments/workload/nccl.h"
-#include "experiments/workload/site.h"
 #include "kernelbench/judge.h"
 #include "strategy/codegen/compiler.h"
+#include "workload/nccl.h"
+#include "workload/site.h"
 
 namespace sce::doctor {
 namespace {

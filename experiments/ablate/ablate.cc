@@ -10,8 +10,8 @@
 #include "base/log.h"
 #include "base/paths.h"
 #include "experiments/ablate/trials.h"
-#include "experiments/machine.h"
-#include "experiments/run_directory.h"
+#include "run/machine.h"
+#include "run/run_directory.h"
 
 namespace sce::ablate {
 namespace {

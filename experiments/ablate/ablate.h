@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 #include "experiments/ablate/record.h"
-#include "experiments/run_request.h"
+#include "run/run_request.h"
 
 namespace sce::ablate {
 

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "experiments/config.h"
+#include "run/config.h"
 
 namespace sce::ablate {
 

@@ -5,9 +5,9 @@
 #include <nlohmann/json.hpp>
 
 #include "base/files.h"
-#include "experiments/progress.h"
-#include "experiments/report/csv.h"
-#include "experiments/run_directory.h"
+#include "report/csv.h"
+#include "run/progress.h"
+#include "run/run_directory.h"
 
 namespace sce::ablate {
 namespace {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "experiments/ablate/statistics.h"
-#include "experiments/report/document.h"
+#include "report/document.h"
 
 namespace sce::ablate {
 

@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/json_file.h"
-#include "experiments/run_directory.h"
+#include "run/run_directory.h"
 
 namespace sce::ablate {
 namespace {

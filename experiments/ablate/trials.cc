@@ -13,8 +13,8 @@
 #include "experiments/ablate/held_out.h"
 #include "experiments/ablate/shared_compiler.h"
 #include "experiments/ablate/shared_judge.h"
-#include "experiments/machine.h"
-#include "experiments/progress.h"
+#include "run/machine.h"
+#include "run/progress.h"
 
 namespace sce::ablate {
 namespace {

@@ -10,7 +10,7 @@
 #include "experiments/ablate/findings.h"
 #include "experiments/paper/speedups.h"
 #include "experiments/paper/techniques.h"
-#include "experiments/report/run_files.h"
+#include "report/run_files.h"
 
 namespace sce::report {
 namespace {

@@ -7,8 +7,8 @@
 #include <numeric>
 #include <set>
 
-#include "experiments/report/csv.h"
-#include "experiments/report/run_files.h"
+#include "report/csv.h"
+#include "report/run_files.h"
 
 namespace sce::report {
 namespace {

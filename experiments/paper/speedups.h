@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "base/json_file.h"
-#include "experiments/report/document.h"
+#include "report/document.h"
 
 namespace sce::report {
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <set>
 
-#include "experiments/report/run_files.h"
-#include "experiments/results.h"
+#include "report/run_files.h"
+#include "run/results.h"
 #include "strategy/schedule/catalogue.h"
 #include "strategy/schedule/strategy_proto.h"
 

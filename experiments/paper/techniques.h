@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/json_file.h"
-#include "experiments/report/document.h"
+#include "report/document.h"
 
 namespace sce::report {
 

@@ -8,7 +8,7 @@
 #include "agents/random_search.h"
 #include "base/error.h"
 #include "experiments/ablate/shared_judge.h"
-#include "experiments/history_records.h"
+#include "run/history_records.h"
 #include "tests/agents/fake_workshop.h"
 
 namespace sce::ablate {

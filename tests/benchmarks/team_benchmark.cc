@@ -4,7 +4,7 @@
 #include <benchmark/benchmark.h>
 
 #include "base/log.h"
-#include "experiments/executor/crew_judge.h"
+#include "executor/crew_judge.h"
 #include "tests/agents/fake_workshop.h"
 #include "tests/cluster/thread_launcher.h"
 

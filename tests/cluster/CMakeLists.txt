@@ -1,1 +1,1 @@
-sce_test(cluster sce_experiments nlohmann_json::nlohmann_json)
+sce_test(cluster sce_run nlohmann_json::nlohmann_json)

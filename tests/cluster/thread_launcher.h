@@ -5,8 +5,8 @@
 #include <map>
 
 #include "base/files.h"
-#include "experiments/executor/dispatcher.h"
-#include "experiments/executor/job.h"
+#include "executor/dispatcher.h"
+#include "executor/job.h"
 
 namespace sce::test {
 

@@ -4,7 +4,7 @@ import re
 
 from checkout import ROOT
 
-FOLDERS = re.search(r"set\(sce_folders (.*)\)", (ROOT / "CMakeLists.txt").read_text())[1].split()
+FOLDERS = re.search(r"set\(sce_folders ([^)]*)\)", (ROOT / "CMakeLists.txt").read_text())[1].split()
 INCLUDED = re.compile(r'^\s*(?:#\s*include|import)\s*["<](\w+|\.\.)/', re.M)
 
 

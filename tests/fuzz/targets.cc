@@ -9,9 +9,9 @@
 #include "agents/written_kernel.h"
 #include "base/error.h"
 #include "base/text.h"
-#include "experiments/workload/tunables.h"
 #include "rag/kernel_reading.h"
 #include "roofline/ncu_report.h"
+#include "workload/tunables.h"
 
 namespace sce::fuzz {
 namespace {

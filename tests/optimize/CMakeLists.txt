@@ -1,1 +1,1 @@
-sce_test(optimize sce_experiments nlohmann_json::nlohmann_json)
+sce_test(optimize sce_optimize nlohmann_json::nlohmann_json)

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 
-#include "experiments/optimize/triton_knobs.h"
+#include "optimize/triton_knobs.h"
 #include "strategy/schedule/random.h"
 #include "tests/optimize/ncu_output.h"
 

@@ -3,8 +3,8 @@
 
 #include "agents/task.h"
 #include "base/files.h"
-#include "experiments/optimize/drop_in.h"
-#include "experiments/optimize/other_sizes.h"
+#include "optimize/drop_in.h"
+#include "optimize/other_sizes.h"
 #include "strategy/schedule/random.h"
 
 namespace sce::test {

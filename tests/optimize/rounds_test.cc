@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/files.h"
-#include "experiments/optimize/optimize.h"
+#include "optimize/optimize.h"
 #include "tests/optimize/ncu_output.h"
 
 namespace sce::test {

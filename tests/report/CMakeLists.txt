@@ -1,1 +1,1 @@
-sce_test(report sce_experiments)
+sce_test(report sce_report)

@@ -1,4 +1,4 @@
-#include "experiments/report/take_out.h"
+#include "report/take_out.h"
 
 #include <gtest/gtest.h>
 

@@ -1,1 +1,1 @@
-sce_test(run sce_experiments nlohmann_json::nlohmann_json)
+sce_test(run sce_run nlohmann_json::nlohmann_json)

@@ -1,11 +1,11 @@
-#include "experiments/config.h"
+#include "run/config.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include "base/error.h"
 #include "base/files.h"
-#include "experiments/strategy_file.h"
+#include "run/strategy_file.h"
 #include "strategy/schedule/strategy_proto.h"
 
 namespace sce {

@@ -1,13 +1,13 @@
 // A problem solved against a fake GPU, through to results.json and the history.
-#include "experiments/results.h"
+#include "run/results.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <nlohmann/json.hpp>
 
-#include "experiments/earlier_run.h"
-#include "experiments/solve.h"
+#include "run/earlier_run.h"
+#include "run/solve.h"
 #include "tests/agents/fake_workshop.h"
 
 namespace sce::test {

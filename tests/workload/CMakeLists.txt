@@ -1,1 +1,1 @@
-sce_test(workload sce_experiments)
+sce_test(workload sce_workload)

@@ -4,10 +4,10 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/text.h"
-#include "experiments/workload/collectives.h"
-#include "experiments/workload/harness.h"
-#include "experiments/workload/tunables.h"
 #include "strategy/schedule/random.h"
+#include "workload/collectives.h"
+#include "workload/harness.h"
+#include "workload/tunables.h"
 
 namespace sce::workload {
 namespace {

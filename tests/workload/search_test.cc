@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
-#include "experiments/workload/tuner.h"
+#include "workload/tuner.h"
 
 namespace sce::workload {
 namespace {

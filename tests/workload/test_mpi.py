@@ -13,7 +13,7 @@ import pytest
 from checkout import ROOT
 
 RING = ROOT / "docs/examples/workloads/ring.c"
-STANDARD = runpy.run_path(str(ROOT / "experiments/workload/templates/evaluate.py"))
+STANDARD = runpy.run_path(str(ROOT / "workload/templates/evaluate.py"))
 
 
 def test_two_ranks_evolve(workload, tmp_path, lines):

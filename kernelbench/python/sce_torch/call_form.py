@@ -14,7 +14,7 @@ from sce_torch.problem_effects import faked
 
 
 def call_form(spec: str) -> dict[str, str]:
-    """The fields of experiments/export/templates/model.py.in. Raises ProblemError."""
+    """The fields of export/templates/model.py.in. Raises ProblemError."""
     loaded = problem.load(spec)
     instance = loaded.instantiate("meta")
     returned: list[Any] = []

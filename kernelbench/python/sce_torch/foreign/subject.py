@@ -1,4 +1,4 @@
-"""Reads the files of `sce optimize` into the Subject of experiments/optimize/subject.h."""
+"""Reads the files of `sce optimize` into the Subject of optimize/subject.h."""
 
 import ast
 import math

@@ -1,0 +1,1 @@
+sce_library(export sce_run)

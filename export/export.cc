@@ -1,0 +1,152 @@
+#include "export/export.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "agents/task.h"
+#include "agents/written_kernel.h"
+#include "base/files.h"
+#include "base/json_file.h"
+#include "base/log.h"
+#include "base/suggest.h"
+#include "base/text.h"
+#include "run/earlier_run.h"
+#include "run/results.h"
+#include "run/run_directory.h"
+#include "strategy/codegen/standalone.h"
+#include "strategy/schedule/resolve.h"
+
+namespace sce {
+namespace {
+
+using ExportedFiles = std::map<std::string, std::string>;
+
+std::string Provenance(const RunJson& row, const std::string& device) {
+  std::string text =
+      fmt::format("{}, in the precision class {}.\nStrategy: {}\n", row.value("name", ""),
+                  row.value("precision", ""), row.value("strategy_text", ""));
+  if (row.at("status") == "verified") return text + fmt::format("Verified on {}.", device);
+  return text + fmt::format("It is {}: it has not been run on a GPU.", row.value("status", ""));
+}
+
+// The kernel is planned again, so it must be shown to be the one that was judged.
+Shipment ShipmentOf(Problem problem, const GivenStrategy& winner, const RunJson& row,
+                    const std::string& precision, const RunJson& results,
+                    const std::filesystem::path& run) {
+  if (problem.graph == nullptr) throw InputError(problem.error);
+  if (row.value("digest", "") != problem.digest) {
+    throw InputError("the problem has changed since the run; give --suite-dir the same checkout");
+  }
+  problem.name = row.at("name");
+  const Target target = TargetOf(results);
+  const ProgramResolution resolution =
+      Resolve(*problem.graph, winner.written ? ProgramGenes() : winner.genes, target,
+              MakeTask(problem, precision, "", {target}).precision);
+  if (const auto* refusal = std::get_if<Refusal>(&resolution)) throw InputError(refusal->detail);
+  const auto& plan = std::get<ProgramPlan>(resolution);
+  const std::string stem = RunDirectory::KernelStem(problem);
+  Shipment shipment{problem, SourceOf(plan, winner.written ? &*winner.written : nullptr),
+                    "sce_" + ReplaceAll(ToLower(stem.substr(stem.find('/') + 1)), "-", "_"),
+                    Provenance(row, results.value("device", ""))};
+  if (!winner.written && EmitStandalone(plan, problem.name) != ReadText(run / (stem + ".cu"))) {
+    shipment.comment += "\nThis release of sce spells the strategy otherwise than the run did.";
+    LogWarning("{}: its source differs from the run's; `sce verify` judges today's", problem.name);
+  }
+  return shipment;
+}
+
+// A checkout's file for a problem of the catalogue, whose constructor takes other arguments.
+const Problem& TwinOf(const Problem& problem, const std::vector<Problem>& checkout) {
+  const auto twin = std::ranges::find(checkout, problem.id, &Problem::id);
+  if (twin == checkout.end()) throw InputError("the checkout does not have it");
+  if (twin->graph == nullptr) throw InputError(twin->error);
+  const std::string difference = FirstDifference(*problem.graph, *twin->graph);
+  if (!difference.empty()) throw InputError("the checkout's problem differs: " + difference);
+  return *twin;
+}
+
+std::vector<std::filesystem::path> WriteExported(const ExportedFiles& files,
+                                                 const std::filesystem::path& out) {
+  for (const auto& [name, text] : files) {
+    if (!exists(out / name) || ReadFile(out / name) == text) continue;
+    throw InputError(fmt::format("{}: exists with other content; move it, or choose another --out",
+                                 (out / name).string()));
+  }
+  std::vector<std::filesystem::path> written;
+  for (const auto& [name, text] : files)
+    WriteFileAtomically(written.emplace_back(out / name), text);
+  return written;
+}
+
+}  // namespace
+
+ProgramSource SourceOf(const ProgramPlan& plan, const Written* written) {
+  if (written == nullptr) return EmitProgram(plan);
+  if (written->triton) throw InputError("it is Triton; the run's own file is a ModelNew already");
+  auto parsed = ParseWritten(written->source, plan.program.buffers, plan.target);
+  if (const auto* failure = std::get_if<CompileFailure>(&parsed)) throw InputError(failure->log);
+  return std::get<ProgramSource>(std::move(parsed));
+}
+
+ExportOutcome ExportRun(const ExportRequest& request) {
+  const std::string format = ToLower(request.format);
+  const std::vector<std::string> formats = {"cuda", "modelnew", "operator"};
+  if (std::ranges::count(formats, format) == 0) {
+    throw InputError(UnknownNameMessage("format", format, formats));
+  }
+  const std::filesystem::path run =
+      RunDirectory::HoldsRun(request.run / "search") ? request.run / "search" : request.run;
+  RunRequest earlier = VerificationOf(run);
+  const bool from_catalogue = earlier.selection.suite_dir.empty();
+  if (!from_catalogue && !request.suite_dir.empty())
+    earlier.selection.suite_dir = absolute(request.suite_dir);
+  std::vector<GivenStrategy>& winners = earlier.strategies;
+  if (!request.problems.empty()) {
+    const std::vector<int> wanted = ParseProblemIds(request.problems);
+    std::erase_if(winners,
+                  [&](const auto& each) { return !std::ranges::count(wanted, each.problem); });
+    for (const int id : wanted) {
+      if (std::ranges::count(winners, id, &GivenStrategy::problem) != 0) continue;
+      throw InputError(fmt::format("{}: has no kernel for problem {}", run.string(), id));
+    }
+    if (!earlier.selection.suite.empty()) earlier.selection.problems = request.problems;
+  }
+
+  const RunJson results = ReadRunJson(run / "results.json");
+  ExportOutcome outcome;
+  ExportedFiles files;
+  std::vector<Shipment> shipments;
+  const std::vector<Problem> problems = LoadProblems(earlier.selection);
+  std::vector<Problem> twins;
+  if (from_catalogue && !request.suite_dir.empty()) {
+    earlier.selection.suite_dir = absolute(request.suite_dir);
+    twins = LoadProblems(earlier.selection);
+  }
+  for (const Problem& problem : problems) {
+    const auto winner = std::ranges::find(winners, problem.id, &GivenStrategy::problem);
+    if (winner == winners.end()) continue;
+    const RunJson& rows = results.at("problems");
+    const RunJson& row = *std::find_if(
+        rows.begin(), rows.end(), [&](const RunJson& each) { return each.at("id") == problem.id; });
+    try {
+      Shipment shipment = ShipmentOf(problem, *winner, row, earlier.config.precision, results, run);
+      if (!twins.empty()) shipment.problem = TwinOf(problem, twins);
+      shipments.push_back(std::move(shipment));
+      if (format == "cuda") files.merge(AsCudaLibrary(shipments.back()));
+    } catch (const InputError& error) {
+      outcome.refusals.push_back(fmt::format("{} {}: {}", problem.id, problem.name, error.what()));
+    }
+  }
+  if (format != "cuda") {
+    const std::vector<std::string> modules = AsPython(shipments, format == "operator");
+    for (size_t i = 0; i < modules.size(); ++i) {
+      files[shipments[i].name + (format == "operator" ? "_op.py" : ".py")] = modules[i];
+    }
+  }
+  outcome.files = WriteExported(files, request.out.empty() ? request.run / "export" : request.out);
+  return outcome;
+}
+
+}  // namespace sce

@@ -1,0 +1,1 @@
+sce_library(optimize sce_export)

@@ -1,0 +1,139 @@
+#include "optimize/triton_knobs.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <cctype>
+#include <charconv>
+#include <map>
+
+#include "base/text.h"
+
+namespace sce {
+namespace {
+
+struct PythonToken {
+  std::string_view text;
+  size_t at;
+};
+
+bool IsWordLetter(char letter) {
+  return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_';
+}
+
+// Words, numbers, line ends and single marks. Comments and strings are left out.
+std::vector<PythonToken> PythonTokens(std::string_view text) {
+  std::vector<PythonToken> tokens;
+  for (size_t at = 0; at < text.size();) {
+    const char first = text[at];
+    size_t end = at + 1;
+    if (first == '#') {
+      end = text.find('\n', at);
+    } else if (first == '"' || first == '\'') {
+      const std::string quote(text.substr(at).starts_with(std::string(3, first)) ? 3 : 1, first);
+      for (end = at + quote.size(); end < text.size() && !text.substr(end).starts_with(quote);) {
+        end += text[end] == '\\' ? 2 : 1;
+      }
+      end += quote.size();
+    } else if (first != ' ' && first != '\t') {
+      while (IsWordLetter(first) && end < text.size() && IsWordLetter(text[end])) ++end;
+      tokens.push_back({text.substr(at, end - at), at});
+    }
+    at = end;
+  }
+  tokens.insert(tokens.end(), 8, {"\n", text.size()});  // So that looking ahead needs no test.
+  return tokens;
+}
+
+// The token that closes the bracket at `open`, or else the last that may be looked ahead from.
+size_t Closing(const std::vector<PythonToken>& tokens, size_t open) {
+  int depth = 0;
+  for (; open + 8 < tokens.size(); ++open) {
+    const char mark = tokens[open].text[0];
+    depth += mark == '(' || mark == '[' ? 1 : mark == ')' || mark == ']' ? -1 : 0;
+    if (depth == 0) break;
+  }
+  return open;
+}
+
+// Spells out Triton's default in each launch that does not give `option`.
+std::string WithOption(const std::string& text, std::string_view option, int value) {
+  const std::vector<PythonToken> tokens = PythonTokens(text);
+  std::string result;
+  size_t copied = 0;
+  for (size_t i = 0; i + 8 < tokens.size(); ++i) {
+    if (tokens[i + 1].text != "[" ||
+        text.find(fmt::format("def {}(", tokens[i].text)) == std::string::npos)
+      continue;
+    const size_t open = Closing(tokens, i + 1) + 1;
+    if (tokens[open].text != "(") continue;
+    i = Closing(tokens, open);
+    if (std::ranges::count(&tokens[open], &tokens[i], option, &PythonToken::text) != 0) continue;
+    size_t last = i - 1;
+    while (tokens[last].text == "\n" || tokens[last].text == ",") --last;
+    const size_t end = tokens[last].at + tokens[last].text.size();
+    result += fmt::format("{}, {}={}", text.substr(copied, end - copied), option, value);
+    copied = end;
+  }
+  return result + text.substr(copied);
+}
+
+// Assignments of one value to one name move together, as a grid and its launch must.
+std::map<std::pair<std::string, int>, std::vector<PythonToken>> KnobsOf(const std::string& text) {
+  const std::vector<PythonToken> tokens = PythonTokens(text);
+  std::map<std::pair<std::string, int>, std::vector<PythonToken>> knobs;
+  for (size_t i = 0; i + 8 < tokens.size(); ++i) {
+    const std::string name = ToLower(tokens[i].text);
+    const bool is_size =
+        name.find("block") != std::string::npos || name.find("tile") != std::string::npos;
+    if (!is_size && name != "num_warps" && name != "num_stages") continue;
+    const size_t equals =
+        tokens[i + 1].text == ":" && tokens[i + 4].text == "constexpr" ? i + 5 : i + 1;
+    const PythonToken& number = tokens[equals + 1];
+    int value = 0;
+    const char* end =
+        std::from_chars(number.text.data(), number.text.data() + number.text.size(), value).ptr;
+    if (tokens[equals].text != "=" || end != number.text.data() + number.text.size() ||
+        std::string_view(",)\n").find(tokens[equals + 2].text) == std::string_view::npos) {
+      continue;
+    }
+    if (is_size ? std::has_single_bit(static_cast<unsigned>(value)) : value > 0) {
+      knobs[{std::string(tokens[i].text), value}].push_back(number);
+    }
+  }
+  return knobs;
+}
+
+}  // namespace
+
+std::vector<TritonVariant> TritonVariants(const std::string& given, Bottleneck bottleneck) {
+  const bool tunes_itself = given.find("triton.autotune") != std::string::npos;
+  const std::string text =
+      tunes_itself ? given : WithOption(WithOption(given, "num_warps", 4), "num_stages", 3);
+  // More work for each block hides latency, and less of it lets more blocks be resident.
+  const bool larger_first = bottleneck != Bottleneck::kOccupancy;
+  std::multimap<int, TritonVariant> ranked;
+  for (const auto& [knob, places] : KnobsOf(text)) {
+    const auto& [name, value] = knob;
+    const bool stages = name == "num_stages";
+    const int64_t most = stages ? 8 : name == "num_warps" ? 32 : 1 << 16;
+    const std::vector<int64_t> steps =
+        stages ? std::vector<int64_t>{value + int64_t{1}, value - 1}
+               : std::vector<int64_t>{value * int64_t{2}, value / 2, value * int64_t{8}};
+    for (const int64_t next : steps) {
+      if (next < 1 || next > most) continue;
+      TritonVariant variant{text, fmt::format("{} {} -> {}", name, value, next)};
+      for (auto place = places.rbegin(); place != places.rend(); ++place) {
+        variant.text.replace(place->at, place->text.size(), std::to_string(next));
+      }
+      ranked.emplace((stages ? 1 : 0) + ((next > value) == larger_first ? 0 : 2),
+                     std::move(variant));
+    }
+  }
+  std::vector<TritonVariant> variants;
+  for (auto& [rank, variant] : ranked) variants.push_back(std::move(variant));
+  return variants;
+}
+
+}  // namespace sce

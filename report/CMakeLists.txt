@@ -1,0 +1,1 @@
+sce_library(report sce_run)

@@ -1,0 +1,1 @@
+sce_library(workload sce_run)
