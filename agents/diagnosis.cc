@@ -48,12 +48,13 @@ int64_t BufferBytes(const ProgramPlan& plan) {
   return bytes;
 }
 
-// Whether a candidate that got past the patient's stage has the technique as the patient has it.
-bool HasAlibi(const Treatment& treatment, const Population& population) {
-  const RegionGenes& suspect = treatment.patient.genes().regions[treatment.region];
-  const std::string& name = treatment.step.technique->name;
+// Whether a candidate that got past the candidate's stage has the technique as the candidate has
+// it.
+bool HasAlibi(const RepairStep& repair, const Population& population) {
+  const RegionGenes& suspect = repair.candidate.genes().regions[repair.region];
+  const std::string& name = repair.step.technique->name;
   return std::ranges::any_of(population.Ranked(), [&](const Candidate* other) {
-    if (treatment.patient.verification && !other->verified()) return false;
+    if (repair.candidate.verification && !other->verified()) return false;
     return std::ranges::any_of(other->genes().regions, [&](const RegionGenes& region) {
       return region.kind == suspect.kind && region.genes.contains(name) &&
              region.genes.at(name) == suspect.genes.at(name);
@@ -63,82 +64,82 @@ bool HasAlibi(const Treatment& treatment, const Population& population) {
 
 }  // namespace
 
-std::string_view NameOf(Ailment ailment) {
+std::string_view NameOf(FailureKind kind) {
   constexpr std::array<std::string_view, 5> kNames = {"spills", "launch limit", "scratch too large",
                                                       "precision miss", "broken"};
-  return kNames[static_cast<size_t>(ailment)];
+  return kNames[static_cast<size_t>(kind)];
 }
 
-std::optional<Ailment> Diagnose(const Candidate& candidate) {
+std::optional<FailureKind> Diagnose(const Candidate& candidate) {
   if (candidate.sound()) {
     if (std::ranges::none_of(candidate.profile.regions, Spills)) return std::nullopt;
-    return Ailment::kSpills;
+    return FailureKind::kSpills;
   }
   const pb::Evaluation& failure = candidate.latest();
   switch (ParseReason(failure.outcome()).value_or(Reason::kFault)) {
     case Reason::kUndecided:
       return std::nullopt;
     case Reason::kLaunchFailed:
-      return Ailment::kLaunchLimit;
+      return FailureKind::kLaunchLimit;
     case Reason::kTooLarge:
-      return Ailment::kScratchTooLarge;
+      return FailureKind::kScratchTooLarge;
     case Reason::kWrongResult:
     case Reason::kWrongElements:
       return failure.relative_error() <= kLargestNearMiss * failure.limit()
-                 ? Ailment::kPrecisionMiss
-                 : Ailment::kBroken;
+                 ? FailureKind::kPrecisionMiss
+                 : FailureKind::kBroken;
     case Reason::kNonFinite:  // Past the quick draw, this is a matter of range.
-      return candidate.verification ? Ailment::kPrecisionMiss : Ailment::kBroken;
+      return candidate.verification ? FailureKind::kPrecisionMiss : FailureKind::kBroken;
     default:
-      return Ailment::kBroken;
+      return FailureKind::kBroken;
   }
 }
 
-bool MayEase(Ailment ailment, const Treatment& treatment) {
-  const GeneGroup group = treatment.step.technique->group;
-  switch (ailment) {
-    case Ailment::kSpills:
-      return Spills(treatment.patient.profile.regions[treatment.region]);
-    case Ailment::kPrecisionMiss:
+bool MayEase(FailureKind kind, const RepairStep& repair) {
+  const GeneGroup group = repair.step.technique->group;
+  switch (kind) {
+    case FailureKind::kSpills:
+      return Spills(repair.candidate.profile.regions[repair.region]);
+    case FailureKind::kPrecisionMiss:
       return group == GeneGroup::kMathUnit || group == GeneGroup::kAlgorithm ||
              group == GeneGroup::kWorkDistribution;
-    case Ailment::kBroken:
-      return treatment.step.move != Move::kSwitchOn;
+    case FailureKind::kBroken:
+      return repair.step.move != Move::kSwitchOn;
     default:
       return true;
   }
 }
 
-std::optional<int> RankRemedy(Ailment ailment, const Treatment& treatment, const Draft& result,
+std::optional<int> RankRepair(FailureKind kind, const RepairStep& repair, const Draft& result,
                               const Population& population) {
-  const RegionPlan& before = treatment.patient.plan->regions[treatment.region];
-  const RegionPlan& after = result.plan->regions[treatment.region];
-  const GeneGroup group = treatment.step.technique->group;
-  const Move move = treatment.step.move;
+  const RegionPlan& before = repair.candidate.plan->regions[repair.region];
+  const RegionPlan& after = result.plan->regions[repair.region];
+  const GeneGroup group = repair.step.technique->group;
+  const Move move = repair.step.move;
   const bool takes_away = move == Move::kLower || move == Move::kSwitchOff;
-  switch (ailment) {
-    case Ailment::kSpills:
+  switch (kind) {
+    case FailureKind::kSpills:
       if (RegisterBudget(after) > RegisterBudget(before)) return 0;
       if (takes_away && group == GeneGroup::kTiling) return 1;
       if (takes_away && group == GeneGroup::kLoading) return 2;
       break;
-    case Ailment::kLaunchLimit: {
+    case FailureKind::kLaunchLimit: {
       const std::array<int64_t, 3> was = LaunchDemands(before);
       const std::array<int64_t, 3> is = LaunchDemands(after);
       if (is != was && std::ranges::equal(is, was, std::less_equal())) return 0;
       break;
     }
-    case Ailment::kScratchTooLarge:
-      if (BufferBytes(*result.plan) < BufferBytes(*treatment.patient.plan)) return 0;
+    case FailureKind::kScratchTooLarge:
+      if (BufferBytes(*result.plan) < BufferBytes(*repair.candidate.plan)) return 0;
       break;
-    case Ailment::kPrecisionMiss:
+    case FailureKind::kPrecisionMiss:
       if (group == GeneGroup::kMathUnit && move == Move::kRaise) return 0;
       if (group == GeneGroup::kMathUnit) return move == Move::kSwitchOff ? 1 : 2;
       if (group == GeneGroup::kAlgorithm) return move == Move::kSwitchOff ? 3 : 4;
       if (!takes_away) return 5;  // A sum that is split further has shorter chains.
       break;
-    case Ailment::kBroken:
-      return (HasAlibi(treatment, population) ? 2 : 0) + (move == Move::kSwitchOff ? 0 : 1);
+    case FailureKind::kBroken:
+      return (HasAlibi(repair, population) ? 2 : 0) + (move == Move::kSwitchOff ? 0 : 1);
   }
   return std::nullopt;
 }

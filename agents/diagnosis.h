@@ -10,7 +10,7 @@
 
 namespace sce {
 
-enum class Ailment : uint8_t {
+enum class FailureKind : uint8_t {
   kSpills,
   kLaunchLimit,
   kScratchTooLarge,
@@ -18,23 +18,23 @@ enum class Ailment : uint8_t {
   kBroken,  // It does not compile, crashes, or is wrong by more than rounding explains.
 };
 
-std::string_view NameOf(Ailment ailment);
+std::string_view NameOf(FailureKind kind);
 
-// Nothing if it is well, or if no strategy could help.
-std::optional<Ailment> Diagnose(const Candidate& candidate);
+// Nothing if nothing is wrong, or if no strategy could help.
+std::optional<FailureKind> Diagnose(const Candidate& candidate);
 
 // One candidate's region, changed by one step.
-struct Treatment {
-  const Candidate& patient;
+struct RepairStep {
+  const Candidate& candidate;
   size_t region;
   const Neighbour& step;
 };
 
 // Whether the step is worth planning at all.
-bool MayEase(Ailment ailment, const Treatment& treatment);
+bool MayEase(FailureKind kind, const RepairStep& repair);
 
-// How directly the step, which gave `result`, eases the ailment: 0 is best. Nothing if it does not.
-std::optional<int> RankRemedy(Ailment ailment, const Treatment& treatment, const Draft& result,
+// How directly the step, which gave `result`, eases the failure: 0 is best. Nothing if it does not.
+std::optional<int> RankRepair(FailureKind kind, const RepairStep& repair, const Draft& result,
                               const Population& population);
 
 }  // namespace sce

@@ -13,8 +13,8 @@ constexpr int kMostFailedChallengers = 4;
 
 void Evolution::Run(std::span<const ProgramGenes> given, const Written* written) {
   const pb::Guidance first = prophet_.Advise(nullptr);
-  Raise(Round{}, first,
-        native_ && written == nullptr ? manager_.Seed(given, first) : std::vector<Draft>());
+  RunGeneration(Round{}, first,
+                native_ && written == nullptr ? manager_.Seed(given, first) : std::vector<Draft>());
   if (written != nullptr && population_.all().empty()) {
     examiner_.Screen({translator_.Adopt({.origin = "given", .claimed = given.front()}, *written)},
                      round_);
@@ -24,26 +24,27 @@ void Evolution::Run(std::span<const ProgramGenes> given, const Written* written)
     pb::Guidance& guidance = guidance_.emplace_back(prophet_.Advise(population_.Leader()));
     if (hooks_.steer && options_.roofline) hooks_.steer(*this, guidance);
     if (orchestrator_.Leads(epoch)) {
-      RaiseIslands(epoch, guidance);  // In team/islands.cc: each worker runs RaiseGenerations.
+      RunIslands(epoch, guidance);  // In team/islands.cc: each worker runs RunGenerations.
     } else {
-      RaiseGenerations({epoch, 1}, guidance);
+      RunGenerations({epoch, 1}, guidance);
     }
     CloseEpoch();
   }
   Conclude();
 }
 
-void Evolution::RaiseGenerations(Round first, const pb::Guidance& guidance) {
+void Evolution::RunGenerations(Round first, const pb::Guidance& guidance) {
   const int end = first.generation + options_.generations;
   for (Round round = first; round.generation < end && GoesOnTo(round); ++round.generation) {
-    Raise(round, guidance,
-          native_ ? manager_.Breed(population_, guidance, round) : std::vector<Draft>());
+    RunGeneration(round, guidance,
+                  native_ ? manager_.Breed(population_, guidance, round) : std::vector<Draft>());
   }
 }
 
 // The Translator applies each child, the judge screens it, and the Revisor mends what failed.
 // Language models think while the native children are compiled and measured.
-void Evolution::Raise(Round round, const pb::Guidance& guidance, std::vector<Draft> children) {
+void Evolution::RunGeneration(Round round, const pb::Guidance& guidance,
+                              std::vector<Draft> children) {
   round_ = round;
   if (hooks_.on_round) hooks_.on_round(round);
   if (models_ && !examiner_.WasPassed(round)) {
@@ -71,9 +72,9 @@ bool Evolution::RepairFailures() {
   return !repairs.empty();
 }
 
-// Emulating is too slow to do each epoch, so without a GPU only Conclude crowns an elite.
+// Emulating is too slow to do each epoch, so without a GPU only Conclude selects an elite.
 void Evolution::CloseEpoch() {
-  if (task_.measured() && !examiner_.WasPassed(round_)) CrownElite();
+  if (task_.measured() && !examiner_.WasPassed(round_)) SelectElite();
   if (hooks_.on_epoch_end) hooks_.on_epoch_end(population_, round_.epoch);
   if (!hooks_.goes_on || round_.epoch == 0) return;
   Conclude();
@@ -88,7 +89,7 @@ const Candidate* Evolution::Winner() const {
   return nullptr;
 }
 
-void Evolution::CrownElite() {
+void Evolution::SelectElite() {
   do {
     VerifyChallengers();
   } while (RepairFailures());
@@ -111,7 +112,7 @@ void Evolution::VerifyChallengers() {
 
 // If all else has failed, the plain kernel is the last resort.
 void Evolution::Conclude() {
-  CrownElite();
+  SelectElite();
   if (population_.Elite() != nullptr || options_.repair_tries == 0 || !native_) return;
   const auto inconclusive = [](const Candidate& each) {
     return each.verification && each.sound() && !each.written;
@@ -151,30 +152,31 @@ void Evolution::DisqualifyElite(const Verdict& verdict) {
   Conclude();
 }
 
-Evolution::Evolution(const Task& task, const SearchOptions& options, const Workshop& workshop,
-                     SearchHooks hooks)
-    : Evolution(task, options, workshop, std::move(hooks), nullptr, 0) {}
+Evolution::Evolution(const Task& task, const SearchOptions& options,
+                     const SearchResources& resources, SearchHooks hooks)
+    : Evolution(task, options, resources, std::move(hooks), nullptr, 0) {}
 
-Evolution::Evolution(const Task& task, const SearchOptions& options, const Workshop& workshop,
-                     SearchHooks hooks, const Population* mainland, int worker)
+Evolution::Evolution(const Task& task, const SearchOptions& options,
+                     const SearchResources& resources, SearchHooks hooks, const Population* parent,
+                     int worker)
     : task_(task),
       options_(options),
-      workshop_(workshop),
+      resources_(resources),
       hooks_(std::move(hooks)),
-      model_(workshop.model),
-      population_(mainland),
-      translator_(task, workshop.compile, workshop.pool, workshop.compile_source),
+      model_(resources.model),
+      population_(parent),
+      translator_(task, resources.compile, resources.pool, resources.compile_source),
       revisor_(task, options, translator_, model_),
       prophet_(task, options),
       manager_(task, options, translator_, revisor_, model_,
-               options.rag ? workshop.retriever : nullptr),
-      examiner_(task, translator_, workshop.judge, workshop.journal, model_, population_, worker),
+               options.rag ? resources.retriever : nullptr),
+      examiner_(task, translator_, resources.judge, resources.journal, model_, population_, worker),
       orchestrator_(task, options, translator_, revisor_, examiner_, population_,
-                    options.rag ? workshop.retriever : nullptr),
-      native_(workshop.client == nullptr || !workshop.client->options().only) {
-  if (workshop.client == nullptr) return;
-  models_.emplace(task, options, *workshop.client, translator_, examiner_, population_,
-                  options.rag ? workshop.retriever : nullptr, workshop.history);
+                    options.rag ? resources.retriever : nullptr),
+      native_(resources.client == nullptr || !resources.client->options().only) {
+  if (resources.client == nullptr) return;
+  models_.emplace(task, options, *resources.client, translator_, examiner_, population_,
+                  options.rag ? resources.retriever : nullptr, resources.history);
 }
 
 }  // namespace sce

@@ -19,7 +19,7 @@ namespace sce {
 class Evolution;
 
 // What the searches of one run share. All of it is thread-safe, and must outlive them.
-struct Workshop {
+struct SearchResources {
   CompileFunction compile;
   ThreadPool& pool;
   Judge& judge;
@@ -53,7 +53,7 @@ struct SearchHooks {
 // fails.
 class Evolution {
  public:
-  Evolution(const Task& task, const SearchOptions& options, const Workshop& workshop,
+  Evolution(const Task& task, const SearchOptions& options, const SearchResources& resources,
             SearchHooks hooks = {});
 
   // `given` strategies join the first population. Or that is the one kernel `written`, whose
@@ -80,24 +80,24 @@ class Evolution {
   const TeamRecord& team() const { return orchestrator_.record(); }
 
  private:
-  // The island of `worker`, or with no `mainland` a whole search.
-  Evolution(const Task& task, const SearchOptions& options, const Workshop& workshop,
-            SearchHooks hooks, const Population* mainland, int worker);
+  // The island of `worker`, or with no `parent` a whole search.
+  Evolution(const Task& task, const SearchOptions& options, const SearchResources& resources,
+            SearchHooks hooks, const Population* parent, int worker);
 
-  void RaiseGenerations(Round first, const pb::Guidance& guidance);
-  void RaiseIslands(int epoch, const pb::Guidance& guidance);
+  void RunGenerations(Round first, const pb::Guidance& guidance);
+  void RunIslands(int epoch, const pb::Guidance& guidance);
   void Work(const Assignment& assignment);
   bool GoesOnTo(Round round);
-  void Raise(Round round, const pb::Guidance& guidance, std::vector<Draft> children);
+  void RunGeneration(Round round, const pb::Guidance& guidance, std::vector<Draft> children);
   bool RepairFailures();
   void CloseEpoch();
-  void CrownElite();
+  void SelectElite();
   void VerifyChallengers();
   void Conclude();
 
   const Task& task_;
   const SearchOptions options_;
-  const Workshop workshop_;
+  const SearchResources resources_;
   const SearchHooks hooks_;
   CostModel model_;  // This problem's copy, which learns from its measurements.
   Population population_;

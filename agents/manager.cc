@@ -95,67 +95,67 @@ Manager::Manager(const Task& task, const SearchOptions& options, Translator& tra
 std::vector<Draft> Manager::Seed(std::span<const ProgramGenes> given,
                                  const pb::Guidance& guidance) {
   const Population nobody;
-  std::vector<Draft> brood;
-  for (const ProgramGenes& genes : given) Admit({genes, "given", {}}, nobody, brood);
-  if (options_.seeds == 0) return brood;
+  std::vector<Draft> children;
+  for (const ProgramGenes& genes : given) Admit({genes, "given", {}}, nobody, children);
+  if (options_.seeds == 0) return children;
 
-  const size_t asked_for = brood.size();
+  const size_t asked_for = children.size();
   const size_t size = asked_for + options_.seeds;
   for (const Idea& idea : StartingIdeas()) {
-    if (brood.size() < size) Admit(idea, nobody, brood);
+    if (children.size() < size) Admit(idea, nobody, children);
   }
   Random random = RandomFor({});
-  const size_t founders = brood.size();
-  for (size_t i = 0; founders > 0 && brood.size() < size && i < size * kIdeasPerDraft; ++i) {
-    const Draft& founder = brood[i % founders];
+  const size_t founders = children.size();
+  for (size_t i = 0; founders > 0 && children.size() < size && i < size * kIdeasPerDraft; ++i) {
+    const Draft& founder = children[i % founders];
     Admit(
         {Mutant(founder.genes(), RegionTimes(founder), guidance, random), "mutation", {founder.id}},
-        nobody, brood);
+        nobody, children);
   }
   if (!task_.measured()) {
-    Shortlist(asked_for + 1, asked_for + CompileBudget(options_.seeds), random, brood);
+    Shortlist(asked_for + 1, asked_for + CompileBudget(options_.seeds), random, children);
   }
-  return brood;
+  return children;
 }
 
 std::vector<Draft> Manager::Breed(const Population& population, const pb::Guidance& guidance,
                                   Round round) {
   std::vector<const Candidate*> parents = population.Survivors(round.epoch, options_.population);
-  std::vector<Draft> brood;
+  std::vector<Draft> children;
   if (parents.empty()) {  // Nothing works yet, but a neighbour of a failure may.
     for (const Candidate& failure : population.all()) parents.push_back(&failure);
-    if (parents.empty()) return brood;
+    if (parents.empty()) return children;
   } else {
-    Recut(*parents.front(), population, guidance, brood);
+    Recut(*parents.front(), population, guidance, children);
     for (const Idea& idea : AdvisedIdeas(*parents.front(), guidance)) {
-      if (std::ssize(brood) < CeilDiv(options_.population, 3)) Admit(idea, population, brood);
+      if (std::ssize(children) < CeilDiv(options_.population, 3)) Admit(idea, population, children);
     }
   }
-  const size_t cuts = std::ranges::count(brood, kRecutOrigin, &Draft::origin);
+  const size_t cuts = std::ranges::count(children, kRecutOrigin, &Draft::origin);
   Random random = RandomFor(round);
   const size_t drafts = kOversampling * options_.population;
-  for (size_t i = 0; brood.size() < drafts && i < drafts * kIdeasPerDraft; ++i) {
-    Admit(Conceive(parents, guidance, random), population, brood);
+  for (size_t i = 0; children.size() < drafts && i < drafts * kIdeasPerDraft; ++i) {
+    Admit(ProposeChild(parents, guidance, random), population, children);
   }
   // A third go to the GPU whatever the model says, so that it can be shown wrong.
   const size_t count = CompileBudget(options_.population);
-  Shortlist(task_.measured() ? std::max(count / 3, cuts) : 0, count, random, brood);
-  return brood;
+  Shortlist(task_.measured() ? std::max(count / 3, cuts) : 0, count, random, children);
+  return children;
 }
 
 std::vector<Draft> Manager::Recombine(const Population& population) {
-  std::vector<Draft> brood;
+  std::vector<Draft> children;
   const Candidate* leader = population.Leader();
-  if (leader == nullptr) return brood;
+  if (leader == nullptr) return children;
   if (auto best =
           RegionLedger(task_, translator_, population, *leader).Improvement(options_.noise)) {
-    Admit({best->genes, std::string(kRecombinationOrigin), best->donors}, population, brood);
+    Admit({best->genes, std::string(kRecombinationOrigin), best->donors}, population, children);
   }
-  return brood;
+  return children;
 }
 
 void Manager::Recut(const Candidate& leader, const Population& population,
-                    const pb::Guidance& guidance, std::vector<Draft>& brood) {
+                    const pb::Guidance& guidance, std::vector<Draft>& children) {
   if (leader.written || leader.genes().regions.size() < 2) return;
   const RegionLedger ledger(task_, translator_, population, leader);
   const auto is_tried = [&](const Genes& partition) {
@@ -165,15 +165,16 @@ void Manager::Recut(const Candidate& leader, const Population& population,
   };
   const Cut& cut = translator_.CutFor(leader.genes().partition);
   for (const Genes& partition : OtherPartitions(leader.genes().partition)) {
-    if (std::ssize(brood) >= CeilDiv(options_.population, 3)) break;
+    if (std::ssize(children) >= CeilDiv(options_.population, 3)) break;
     if (is_tried(partition) || !StaysWithin(guidance, leader.genes().partition, partition))
       continue;
     const Cut& other = translator_.CutFor(partition);
     if (&other != &cut && other.keys == cut.keys) continue;
-    const size_t before = brood.size();
+    const size_t before = children.size();
     const Assembly assembly = ledger.Under(partition);
-    Admit({assembly.genes, kRecutOrigin, assembly.donors}, population, brood);
-    if (brood.size() > before && is_tried(brood.back().genes().partition)) brood.pop_back();
+    Admit({assembly.genes, kRecutOrigin, assembly.donors}, population, children);
+    if (children.size() > before && is_tried(children.back().genes().partition))
+      children.pop_back();
   }
 }
 
@@ -231,8 +232,8 @@ std::vector<Manager::Idea> Manager::AdvisedIdeas(const Candidate& leader,
   return ideas;
 }
 
-Manager::Idea Manager::Conceive(std::span<const Candidate* const> parents,
-                                const pb::Guidance& guidance, Random& random) {
+Manager::Idea Manager::ProposeChild(std::span<const Candidate* const> parents,
+                                    const pb::Guidance& guidance, Random& random) {
   const Candidate& first = Tournament(parents, random);
   if (random.Chance(options_.crossover_rate)) {
     const Candidate& second = Tournament(parents, random);
@@ -292,17 +293,17 @@ std::vector<double> Manager::RegionTimes(const Draft& draft) const {
   return estimates_ms;
 }
 
-void Manager::Admit(const Idea& idea, const Population& population, std::vector<Draft>& brood) {
+void Manager::Admit(const Idea& idea, const Population& population, std::vector<Draft>& children) {
   const ProgramGenes genes =
       idea.origin == "given" ? idea.genes
                              : WithTwinsAlike(idea.genes, translator_.CutFor(idea.genes.partition));
   std::optional<Draft> draft = revisor_.Fit(genes, [&](const std::string& id) {
-    return population.Find(id) == nullptr && std::ranges::count(brood, id, &Draft::id) == 0;
+    return population.Find(id) == nullptr && std::ranges::count(children, id, &Draft::id) == 0;
   });
   if (!draft) return;
   draft->origin = idea.origin;
   draft->parents = idea.parents;
-  brood.push_back(std::move(*draft));
+  children.push_back(std::move(*draft));
 }
 
 void Manager::Shortlist(size_t spared, size_t count, Random& random,

@@ -45,19 +45,19 @@ class Manager {
 
   // Adds cuts that are one step from the leader's and have not been tried.
   void Recut(const Candidate& leader, const Population& population, const pb::Guidance& guidance,
-             std::vector<Draft>& brood);
+             std::vector<Draft>& children);
   std::vector<Idea> StartingIdeas();
   // The guidance's leads, and one step from `leader` for each technique that it calls for.
   std::vector<Idea> AdvisedIdeas(const Candidate& leader, const pb::Guidance& guidance);
-  Idea Conceive(std::span<const Candidate* const> parents, const pb::Guidance& guidance,
-                Random& random);
+  Idea ProposeChild(std::span<const Candidate* const> parents, const pb::Guidance& guidance,
+                    Random& random);
   const Candidate& Tournament(std::span<const Candidate* const> parents, Random& random) const;
   ProgramGenes Mutant(ProgramGenes genes, std::span<const double> region_ms,
                       const pb::Guidance& guidance, Random& random);
   std::vector<double> RegionTimes(const Draft& draft) const;
 
-  // Adds the idea to `brood` if it fits the device and its plan is new.
-  void Admit(const Idea& idea, const Population& population, std::vector<Draft>& brood);
+  // Adds the idea to `children` if it fits the device and its plan is new.
+  void Admit(const Idea& idea, const Population& population, std::vector<Draft>& children);
   // Keeps the first `spared` drafts, and fills up to `count` with those the model ranks best.
   void Shortlist(size_t spared, size_t count, Random& random, std::vector<Draft>& drafts) const;
   size_t CompileBudget(int wanted) const;

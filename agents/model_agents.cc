@@ -31,11 +31,11 @@ void ModelAgents::Begin(Round round, const pb::Guidance& guidance,
       CommonFields(task_, translator_.CutFor({}), guidance, client_.prompts(), options_.language);
   Random random(
       HashCombine(HashCombine(StableHash("model", search_.seed), round.epoch), round.generation));
-  for (int number = 1; number <= options_.children; ++number) Conceive(number, parents, random);
+  for (int number = 1; number <= options_.children; ++number) ProposeChild(number, parents, random);
 }
 
 // Odd children are crossed where there are two parents, and the others are generated.
-void ModelAgents::Conceive(int number, const std::vector<Candidate>& parents, Random& random) {
+void ModelAgents::ProposeChild(int number, const std::vector<Candidate>& parents, Random& random) {
   Child child{.number = number, .draft = {.origin = "llm_generation"}};
   if (number % 2 == 0 || parents.size() < 2) {
     std::string current = "None yet.";

@@ -53,7 +53,7 @@ class ModelAgents {
     std::future<llm::Answer> answer;
   };
 
-  void Conceive(int number, const std::vector<Candidate>& parents, Random& random);
+  void ProposeChild(int number, const std::vector<Candidate>& parents, Random& random);
   void Ask(Child child, Step step, const char* agent, const std::string& prompt,
            llm::Fields fields);
   // Each returns why the reply is of no use, or nothing.

@@ -59,14 +59,14 @@ void Population::Amend(const pb::Evaluation& later) {
 const Candidate* Population::Find(std::string_view id) const {
   const auto found = std::ranges::find(candidates_, id, &Candidate::id);
   if (found != candidates_.end()) return &*found;
-  return mainland_ != nullptr ? mainland_->Find(id) : nullptr;
+  return parent_ != nullptr ? parent_->Find(id) : nullptr;
 }
 
 std::vector<const Candidate*> Population::Ranked() const {
   // Candidates that round alike err alike: if one of them passes, it is by the luck of the draw.
   std::set<std::map<std::string, int64_t>> too_coarse;
   for (const Candidate& candidate : candidates_) {
-    if (candidate.verification && Diagnose(candidate) == Ailment::kPrecisionMiss) {
+    if (candidate.verification && Diagnose(candidate) == FailureKind::kPrecisionMiss) {
       too_coarse.insert(Fineness(candidate));
     }
   }
@@ -78,7 +78,7 @@ std::vector<const Candidate*> Population::Ranked() const {
     }
   }
   std::ranges::stable_sort(ranked, {}, [&](const Candidate* each) {
-    return std::pair(each->id != crowned_, each->time_ms());
+    return std::pair(each->id != pinned_, each->time_ms());
   });
   return ranked;
 }

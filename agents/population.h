@@ -17,16 +17,16 @@ inline constexpr std::string_view kCompareStage = "compare";
 // stay valid for as long as it lives.
 class Population {
  public:
-  // An island knows the candidates of its `mainland` through Find, and in no other way. That must
+  // An island knows the candidates of its `parent` through Find, and in no other way. That must
   // outlive it, and not change meanwhile.
-  explicit Population(const Population* mainland = nullptr) : mainland_(mainland) {}
+  explicit Population(const Population* parent = nullptr) : parent_(parent) {}
 
   void Add(Candidate candidate);
   // Attaches a later verdict or an alignment to the candidate that it names, if that is here.
   void Amend(const pb::Evaluation& later);
   // Ranks this candidate first for as long as it is sound: it has won side by side with its
   // rivals, which says more than their screening times.
-  void Crown(const std::string& id) { crowned_ = id; }
+  void PinFirst(const std::string& id) { pinned_ = id; }
 
   // In order of birth.
   const std::deque<Candidate>& all() const { return candidates_; }
@@ -50,9 +50,9 @@ class Population {
   std::vector<const Candidate*> Lineage(const Candidate& candidate) const;
 
  private:
-  const Population* mainland_;
+  const Population* parent_;
   std::deque<Candidate> candidates_;
-  std::string crowned_;
+  std::string pinned_;
 };
 
 }  // namespace sce

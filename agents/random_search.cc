@@ -46,14 +46,15 @@ Genes DrawGenes(std::span<const TechniqueSpec> catalogue, Random& random) {
   return genes;
 }
 
-Population SearchAtRandom(const Task& task, const SearchOptions& options, const Workshop& workshop,
-                          std::span<const int> totals, const std::function<void(Round)>& on_round) {
+Population SearchAtRandom(const Task& task, const SearchOptions& options,
+                          const SearchResources& resources, std::span<const int> totals,
+                          const std::function<void(Round)>& on_round) {
   Population population;
-  Translator translator(task, workshop.compile, workshop.pool);
+  Translator translator(task, resources.compile, resources.pool);
   const CostModel prior;
   Revisor revisor(task, options, translator, prior);
-  CostModel model = workshop.model;
-  Examiner examiner(task, translator, workshop.judge, workshop.journal, model, population);
+  CostModel model = resources.model;
+  Examiner examiner(task, translator, resources.judge, resources.journal, model, population);
   const Genes partition = UsualPartition(task, translator);
 
   for (int batch = 0; batch < std::ssize(totals); ++batch) {

@@ -134,10 +134,10 @@ std::vector<Draft> Revisor::Repair(const Population& population, Round round) {
 
 std::optional<Draft> Revisor::RepairOne(const Candidate& candidate, const Population& population,
                                         const IsNew& is_new) {
-  const std::optional<Ailment> ailment = Diagnose(candidate);
-  if (!ailment || translator_.CutFor(candidate.genes().partition).IsLarge()) return std::nullopt;
+  const std::optional<FailureKind> kind = Diagnose(candidate);
+  if (!kind || translator_.CutFor(candidate.genes().partition).IsLarge()) return std::nullopt;
   const Candidate* leader = population.Leader();
-  if (ailment == Ailment::kSpills &&
+  if (kind == FailureKind::kSpills &&
       (leader == nullptr || candidate.time_ms() > kWorthMendingRatio * leader->time_ms())) {
     return std::nullopt;
   }
@@ -151,18 +151,18 @@ std::optional<Draft> Revisor::RepairOne(const Candidate& candidate, const Popula
   std::pair<int, double> best_score;
   const ProgramGenes& genes = candidate.genes();
   for (const RegionStep& each : StepsFrom(genes, translator_.CutFor(genes.partition))) {
-    const Treatment treatment{candidate, each.region, each.step};
-    if (!MayEase(*ailment, treatment)) continue;
+    const RepairStep repair{candidate, each.region, each.step};
+    if (!MayEase(*kind, repair)) continue;
     auto tried = translator_.Plan(each.AppliedTo(genes));
     auto* draft = std::get_if<Draft>(&tried);
     if (draft == nullptr || !is_new(draft->id)) continue;
-    const std::optional<int> rank = RankRemedy(*ailment, treatment, *draft, population);
+    const std::optional<int> rank = RankRepair(*kind, repair, *draft, population);
     if (!rank) continue;
     const std::pair score(*rank, model_.EstimateMs(draft->profile, task_.hardware));
     if (best && score >= best_score) continue;
     draft->origin = kRepairOrigin;
     draft->parents = {candidate.id};
-    draft->repairs.push_back(fmt::format("{}: {}", NameOf(*ailment), each.step.change));
+    draft->repairs.push_back(fmt::format("{}: {}", NameOf(*kind), each.step.change));
     best = std::move(*draft);
     best_score = score;
   }

@@ -25,7 +25,7 @@ team: # docs/clusters.md describes these, and the slurm keys.
 judge:
   precision: auto # torch, strict, tf32, or auto: tf32 for suites and torch for files.
   baselines: true
-  teeth: false
+  teeth: false # Fault injection: the judge must reject damaged copies of each winner.
   profile: false # Nsight Compute profiles the elite before each epoch.
 
 machine:

@@ -37,9 +37,9 @@ class Dispatcher::Ticket {
   Dispatcher& owner_;
 };
 
-Dispatcher::Dispatcher(Spool spool, Crew& crew)
+Dispatcher::Dispatcher(Spool spool, JobPool& pool)
     : spool_(std::move(spool)),
-      crew_(crew),
+      pool_(pool),
       began_ns_(std::chrono::system_clock::now().time_since_epoch().count()) {}
 
 nlohmann::json Dispatcher::Ask(const SeatKey& key, const nlohmann::json& request,
@@ -71,7 +71,7 @@ std::vector<nlohmann::json> Dispatcher::Release(const std::string& problem,
   }
   std::vector<nlohmann::json> replies;
   for (const std::string& job : jobs) {
-    if (!crew_.IsReady(job)) continue;
+    if (!pool_.IsReady(job)) continue;
     const Ticket ticket(*this);
     spool_.Post(job, ticket.id, request);
     if (auto reply = Await(ticket.id, job)) replies.push_back(std::move(*reply));
@@ -89,7 +89,7 @@ void Dispatcher::Exclusively(const std::function<void()>& work) {
 }
 
 std::pair<std::string, bool> Dispatcher::Seat(const SeatKey& key) {
-  const std::vector<std::string> ready = crew_.Ready();
+  const std::vector<std::string> ready = pool_.Ready();
   const std::lock_guard lock(mutex_);
   std::string& seat = seats_[key];
   if (std::ranges::count(ready, seat) != 0) return {seat, false};
@@ -111,7 +111,7 @@ std::optional<nlohmann::json> Dispatcher::Await(const std::string& id, const std
     return awaited_.contains(any);
   };
   for (const auto began = std::chrono::steady_clock::now();; NapSince(began)) {
-    const bool lost = !crew_.IsReady(job);  // Before the last look, so that no reply is missed.
+    const bool lost = !pool_.IsReady(job);  // Before the last look, so that no reply is missed.
     for (const SpooledReply& reply : spool_.Replies()) {
       if (reply.id == id) {
         if (auto taken = Spool::Take(reply)) return taken;

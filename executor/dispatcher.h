@@ -1,4 +1,4 @@
-// Takes each request to a job of a crew, and to another if that one is lost. A request has an id
+// Takes each request to a job of a pool, and to another if that one is lost. A request has an id
 // of its own, and only the first reply to it counts.
 #pragma once
 
@@ -8,7 +8,7 @@
 #include <set>
 #include <string>
 
-#include "executor/crew.h"
+#include "executor/job_pool.h"
 
 namespace sce {
 
@@ -21,11 +21,11 @@ struct SeatKey {
   auto operator<=>(const SeatKey&) const = default;
 };
 
-// Thread-safe. Methods throw EnvironmentError as the crew does, or if a request keeps losing jobs.
+// Thread-safe. Methods throw EnvironmentError as the pool does, or if a request keeps losing jobs.
 class Dispatcher {
  public:
-  // `crew` must outlive it.
-  Dispatcher(Spool spool, Crew& crew);
+  // `pool` must outlive it.
+  Dispatcher(Spool spool, JobPool& pool);
 
   // `greeting` has fields that only the first request of this key to a job carries.
   nlohmann::json Ask(const SeatKey& key, const nlohmann::json& request,
@@ -44,7 +44,7 @@ class Dispatcher {
   std::optional<nlohmann::json> Await(const std::string& id, const std::string& job);
 
   const Spool spool_;
-  Crew& crew_;
+  JobPool& pool_;
   const int64_t began_ns_;
 
   std::mutex entry_;  // Held while a request begins, and by Exclusively.

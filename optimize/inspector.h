@@ -7,8 +7,8 @@
 
 #include "agents/candidate.h"
 #include "agents/task.h"
-#include "optimize/logbook.h"
 #include "optimize/other_sizes.h"
+#include "optimize/version_log.h"
 
 namespace sce {
 

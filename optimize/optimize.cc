@@ -19,8 +19,8 @@
 #include "run/machine.h"
 #include "run/profiler.h"
 #include "run/results.h"
+#include "run/run_resources.h"
 #include "run/solve.h"
-#include "run/staff.h"
 
 namespace sce {
 namespace {
@@ -63,28 +63,28 @@ class Optimizer {
         task_(TaskOf(WriteProblem())),
         inspector_(subject_, task_, other_sizes_, judge,
                    {request.out, GpuOf(config_), request.profile, config_.baselines}),
-        logbook_(config_.search.epochs) {}
+        log_(config_.search.epochs) {}
 
   OptimizeOutcome Run() {
-    Reworker reworker(subject_, inspector_, logbook_, client_);
+    Reworker reworker(subject_, inspector_, log_, client_);
     if (!subject_.kernel_text.empty()) {
-      logbook_.Open(inspector_.Inspect("v0", {subject_.kernel_text, subject_.Extension(),
-                                              "The kernel as it was given.", Submission::kUser}));
+      log_.Open(inspector_.Inspect("v0", {subject_.kernel_text, subject_.Extension(),
+                                          "The kernel as it was given.", Submission::kUser}));
       reworker.Repair();
     }
-    if (subject_.IsTriton() && logbook_.Best() != nullptr) {
-      if (logbook_.Best()->time_ms == 0) logbook_.Stop(task_.measured() ? "cannot_run" : "no_gpu");
+    if (subject_.IsTriton() && log_.Best() != nullptr) {
+      if (log_.Best()->time_ms == 0) log_.Stop(task_.measured() ? "cannot_run" : "no_gpu");
       reworker.TuneTriton(config_.search.population);
     } else {
       ChooseWhatStandsBehind();
-      if (logbook_.StoppedBy().empty() || logbook_.Best() == nullptr) Evolve();
+      if (log_.StoppedBy().empty() || log_.Best() == nullptr) Evolve();
     }
-    const KernelVersion* best = logbook_.Best();
+    const KernelVersion* best = log_.Best();
     std::vector<NcuKernel> eager;
     if (best != nullptr && !best->kernels.empty())
       eager = Profile(EagerPyTorch(), task_.judged, GpuOf(config_).value(), judge_);
     return {best != nullptr ? ExitCode::kDone : ExitCode::kFailed,
-            WriteFinalReports(logbook_, task_, eager, request_.out)};
+            WriteFinalReports(log_, task_, eager, request_.out)};
   }
 
  private:
@@ -132,8 +132,7 @@ class Optimizer {
   // first.
   void ChooseWhatStandsBehind() {
     if (!drop_in_) return;
-    const KernelVersion* first =
-        subject_.kernel_text.empty() ? nullptr : logbook_.versions().data();
+    const KernelVersion* first = subject_.kernel_text.empty() ? nullptr : log_.versions().data();
     const bool standing = first != nullptr && !first->rejected && first->RightAtOtherSizes();
     behind_.original = standing;
     if (standing && task_.measured()) return;
@@ -144,12 +143,12 @@ class Optimizer {
     }
     general_ = std::get<GeneralProgram>(std::move(general));
     behind_ = {.general = &general_};
-    if (logbook_.Best() != nullptr && !task_.measured()) return;
-    logbook_.Open(inspector_.Inspect(logbook_.NextName(),
-                                     {DropInSource(subject_, behind_), ".cu",
-                                      "Plain kernels for any size, written from the reference.",
-                                      Submission::kSce, nullptr, &general_}));
-    if (logbook_.versions().back().rejected) behind_ = {};
+    if (log_.Best() != nullptr && !task_.measured()) return;
+    log_.Open(inspector_.Inspect(log_.NextName(),
+                                 {DropInSource(subject_, behind_), ".cu",
+                                  "Plain kernels for any size, written from the reference.",
+                                  Submission::kSce, nullptr, &general_}));
+    if (log_.versions().back().rejected) behind_ = {};
   }
 
   // A round is an epoch of the search that `sce run` does, and leaves the same files in search/.
@@ -161,30 +160,30 @@ class Optimizer {
     directory.Begin(request, history.LastId());
     Results results(directory.results(), request, {task_.problem.id});
     results.SetDevice(device_.name, device_.hardware, device_.versions);
-    const Staff staff(config_, directory, history, judge_, client_);
+    const RunResources resources(config_, directory, history, judge_, client_);
     const auto deadline = DeadlineIn(config_.time_limit_s);
     const SearchHooks hooks{
         .out_of_time =
             [&] { return config_.time_limit_s > 0 && std::chrono::steady_clock::now() > deadline; },
         .steer =
             [&](const Evolution& /*evolution*/, pb::Guidance& guidance) {
-              if (logbook_.Best() != nullptr) Steer(logbook_.Best()->assessment, guidance);
+              if (log_.Best() != nullptr) Steer(log_.Best()->assessment, guidance);
             },
         .goes_on =
             [&](const Candidate* winner) {
               CloseRound(winner);
-              return logbook_.StoppedBy().empty();
+              return log_.StoppedBy().empty();
             }};
     const ProblemResult result =
-        Solve(task_, {request, directory, staff.workshop(), history}, hooks);
+        Solve(task_, {request, directory, resources.search(), history}, hooks);
     results.Add(result);
-    if (logbook_.RoundsDone() == 0)
+    if (log_.RoundsDone() == 0)
       CloseRound(result.lineage.empty() ? nullptr : &result.lineage.back());
-    logbook_.Stop(result.stopped_by);
+    log_.Stop(result.stopped_by);
   }
 
   void CloseRound(const Candidate* winner) {
-    if (winner == nullptr || winner->id == published_) return logbook_.Close(std::nullopt);
+    if (winner == nullptr || winner->id == published_) return log_.Close(std::nullopt);
     Submission submission{.extension = ".py",
                           .change = ChangeBetween(published_genes_, winner->genes()),
                           .candidate = winner};
@@ -211,7 +210,7 @@ class Optimizer {
                                    "Generated by sce for " + program.target.name + "."}},
                                  false)[0];
     }
-    logbook_.Close(inspector_.Inspect(logbook_.NextName(), submission));
+    log_.Close(inspector_.Inspect(log_.NextName(), submission));
   }
 
   const OptimizeRequest& request_;
@@ -225,7 +224,7 @@ class Optimizer {
   bool drop_in_ = false;  // Whether new versions are a solve(), and not a ModelNew.
   const Task task_;
   Inspector inspector_;
-  Logbook logbook_;
+  VersionLog log_;
   GeneralProgram general_;
   DropIn behind_;
   std::string published_;  // The candidate of the last version.

@@ -185,30 +185,30 @@ std::string OneLine(const KernelVersion& version) {
   return Printable(line);
 }
 
-OptimizeReport WriteFinalReports(const Logbook& logbook, const Task& task,
+OptimizeReport WriteFinalReports(const VersionLog& log, const Task& task,
                                  const std::vector<NcuKernel>& eager,
                                  const std::filesystem::path& folder) {
-  const KernelVersion* best = logbook.Best();
+  const KernelVersion* best = log.Best();
   RunJson json = {{"format", 1},
                   {"device", task.device_name},
                   {"measured", task.measured()},
                   {"precision", JudgedClass(task)},
                   {"best", best != nullptr ? RunJson(best->name) : RunJson()},
-                  {"stopped_by", logbook.StoppedBy()},
-                  {"rounds", logbook.RoundsDone()},
+                  {"stopped_by", log.StoppedBy()},
+                  {"rounds", log.RoundsDone()},
                   {"versions", RunJson::array()}};
   std::string text;
-  for (const KernelVersion& version : logbook.versions()) {
+  for (const KernelVersion& version : log.versions()) {
     json["versions"].push_back(ToJson(version));
     text += OneLine(version) + "\n";
   }
   TableRows rows = {{"Round", "Steered by", "Version", "What changed", "Status", "Time", "Gain",
                      "Over eager", "Over best PyTorch", "Diagnosis"}};
-  for (const OptimizeRound& round : logbook.rounds()) {
+  for (const OptimizeRound& round : log.rounds()) {
     std::vector<std::string> row = {std::to_string(round.number), round.steered_by, "",
                                     "Nothing faster was found."};
     if (round.version) {
-      const KernelVersion& version = logbook.versions()[*round.version];
+      const KernelVersion& version = log.versions()[*round.version];
       row = {row[0],
              row[1],
              version.name,
@@ -227,7 +227,7 @@ OptimizeReport WriteFinalReports(const Logbook& logbook, const Task& task,
       "{} It stopped because {}.{}\n",
       best != nullptr ? fmt::format("The best version is {}: {}.", best->name, best->file.string())
                       : "No version is right.",
-      StopText(logbook.StoppedBy()),
+      StopText(log.StoppedBy()),
       task.measured() ? "" : " There is no GPU, so times and gains are estimates.");
   WriteFileAtomically(folder / "final_report.md",
                       "# Report\n\n" + conclusion + "\n" + MarkdownTable(rows));

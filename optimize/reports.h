@@ -7,7 +7,7 @@
 
 #include "agents/task.h"
 #include "base/json_file.h"
-#include "optimize/logbook.h"
+#include "optimize/version_log.h"
 
 namespace sce {
 
@@ -26,7 +26,7 @@ struct OptimizeReport {
 };
 
 // final_report.md, benchmark.md and optimize.json. `eager` is PyTorch's profile, and may be empty.
-OptimizeReport WriteFinalReports(const Logbook& logbook, const Task& task,
+OptimizeReport WriteFinalReports(const VersionLog& log, const Task& task,
                                  const std::vector<NcuKernel>& eager,
                                  const std::filesystem::path& folder);
 

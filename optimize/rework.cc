@@ -13,7 +13,7 @@
 namespace sce {
 namespace {
 
-std::string Accusation(const Verdict& verdict) {
+std::string DescribeRejection(const Verdict& verdict) {
   return fmt::format("It is wrong: {}: {}", NameOf(verdict.reason), verdict.detail);
 }
 
@@ -36,17 +36,17 @@ std::optional<std::string> Reworker::Ask(const std::string& text, const std::str
 void Reworker::Repair() {
   for (int attempt = 0; client_ != nullptr && attempt < client_->options().repair_tries;
        ++attempt) {
-    const KernelVersion& last = logbook_.versions().back();
+    const KernelVersion& last = log_.versions().back();
     if (!last.rejected) return;
-    std::string findings = Accusation(last.evaluation.verdict);
+    std::string findings = DescribeRejection(last.evaluation.verdict);
     for (const auto& [sizes, verdict] : last.other_sizes) {
-      if (!verdict.accepted()) findings = Accusation(verdict) + ", at " + sizes;
+      if (!verdict.accepted()) findings = DescribeRejection(verdict) + ", at " + sizes;
     }
     const std::optional<std::string> text = Ask(text_, findings);
     if (!text) continue;
     try {
-      logbook_.Open(inspector_.Inspect(
-          logbook_.NextName(),
+      log_.Open(inspector_.Inspect(
+          log_.NextName(),
           {*text, subject_.Extension(), "Repaired by a language model.", Submission::kModel}));
     } catch (const InputError& error) {  // It changed the interface.
       LogInfo("the model's repair is of no use: {}", Printable(error.what()));
@@ -59,9 +59,9 @@ void Reworker::Repair() {
 
 void Reworker::TuneTriton(int tries) {
   std::set<std::string> tried;
-  while (logbook_.StoppedBy().empty()) {
-    const Assessment assessment = logbook_.Best()->assessment;
-    double least_ms = logbook_.Best()->time_ms;
+  while (log_.StoppedBy().empty()) {
+    const Assessment assessment = log_.Best()->assessment;
+    double least_ms = log_.Best()->time_ms;
     std::optional<Submission> fastest;
     const auto enter = [&](const Submission& submission) {
       Evaluation judged;
@@ -92,12 +92,12 @@ void Reworker::TuneTriton(int tries) {
       const Verdict verdict =
           enter({*text, ".py", "Rewritten by a language model.", Submission::kModel});
       if (verdict.accepted() || repairs == client_->options().repair_tries) break;
-      text = Ask(*text, Accusation(verdict));
+      text = Ask(*text, DescribeRejection(verdict));
     }
 
-    const std::string name = logbook_.NextName();
-    logbook_.Close(fastest ? std::optional(inspector_.Inspect(name, *fastest)) : std::nullopt);
-    if (!fastest || logbook_.Best()->name != name) continue;
+    const std::string name = log_.NextName();
+    log_.Close(fastest ? std::optional(inspector_.Inspect(name, *fastest)) : std::nullopt);
+    if (!fastest || log_.Best()->name != name) continue;
     text_ = fastest->text;
     author_ = fastest->author;
   }

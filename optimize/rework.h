@@ -12,10 +12,10 @@ namespace sce {
 // `client` may be null. What it is given must outlive it.
 class Reworker {
  public:
-  Reworker(const Subject& subject, Inspector& inspector, Logbook& logbook, llm::Client* client)
+  Reworker(const Subject& subject, Inspector& inspector, VersionLog& log, llm::Client* client)
       : subject_(subject),
         inspector_(inspector),
-        logbook_(logbook),
+        log_(log),
         client_(client),
         text_(subject.kernel_text) {}
 
@@ -31,7 +31,7 @@ class Reworker {
 
   const Subject& subject_;
   Inspector& inspector_;
-  Logbook& logbook_;
+  VersionLog& log_;
   llm::Client* const client_;
   std::string text_;  // Of the version to go on from.
   Submission::Author author_ = Submission::kUser;

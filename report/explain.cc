@@ -126,7 +126,7 @@ void ExplainAll(const std::filesystem::path& folder, const ExplainRequest& asked
   ThreadPool pool;
   Journal journal(scratch.path() / "journal.jsonl");
   const CostModel prior;
-  const Workshop workshop{
+  const SearchResources resources{
       [&](const ProgramPlan& plan, Backend backend) { return compiler.Compile(plan, backend); },
       pool, *judge, journal, prior};
 
@@ -135,7 +135,7 @@ void ExplainAll(const std::filesystem::path& folder, const ExplainRequest& asked
     if (given == request.strategies.end()) continue;
     if (problem->graph == nullptr) throw InputError(problem->error);
     const Task task = MakeTask(*problem, config.precision, device.name, device.hardware);
-    Translator translator(task, workshop.compile, pool);
+    Translator translator(task, resources.compile, pool);
     const auto planned = translator.Plan(given->genes);
     const auto* winner = std::get_if<Draft>(&planned);
     if (winner == nullptr) {
@@ -148,7 +148,7 @@ void ExplainAll(const std::filesystem::path& folder, const ExplainRequest& asked
     });
     Store({{"id", problem->id},
            {"strategy", FieldIn(row, "strategy_text")},
-           {"worth", WorthJson(task, *winner, TakeOutEach(task, *winner, translator, workshop))},
+           {"worth", WorthJson(task, *winner, TakeOutEach(task, *winner, translator, resources))},
            {"diff", SourceDiff(*winner, row, lines.by_problem[problem->id], translator)}},
           folder / kExplanationsFile);
     LogInfo("{}: explained", Printable(task.judged.name));

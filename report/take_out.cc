@@ -32,7 +32,7 @@ std::optional<Draft> PlanWithout(const Draft& winner, Translator& translator, Ta
 }  // namespace
 
 Worth TakeOutEach(const Task& task, const Draft& winner, Translator& translator,
-                  const Workshop& workshop) {
+                  const SearchResources& resources) {
   Worth worth;
   std::vector<Draft> drafts = {winner};
   std::vector<std::string> ids;  // Of each technique's copy; empty if it has none.
@@ -48,8 +48,8 @@ Worth TakeOutEach(const Task& task, const Draft& winner, Translator& translator,
     }
   }
   Population population;
-  CostModel model = workshop.model;
-  Examiner(task, translator, workshop.judge, workshop.journal, model, population)
+  CostModel model = resources.model;
+  Examiner(task, translator, resources.judge, resources.journal, model, population)
       .Screen(drafts, {});
 
   if (population.all().front().sound()) worth.winner_ms = population.all().front().time_ms();

@@ -24,6 +24,6 @@ struct Worth {
 // Times are from one screening draw, or without a GPU the cost model's estimates. Throws
 // EnvironmentError.
 Worth TakeOutEach(const Task& task, const Draft& winner, Translator& translator,
-                  const Workshop& workshop);
+                  const SearchResources& resources);
 
 }  // namespace sce::report

@@ -50,7 +50,7 @@ std::vector<ConfigKey> KeysOf(Config& config) {
       {"team.small_gain", &search.team.small_gain, 0, 0.5},
       {"judge.precision", &config.precision, 0, 0, {"auto", "torch", "strict", "tf32"}},
       {"judge.baselines", &config.baselines},
-      {"judge.teeth", &config.teeth},
+      {"judge.teeth", &config.inject_faults},
       {"judge.profile", &config.profile},
       {"machine.executor", &config.executor, 0, 0, {"auto", "local", "slurm"}},
       {"machine.device", &config.device},

@@ -19,7 +19,7 @@ struct Config {
 
   std::string precision;
   bool baselines = false;
-  bool teeth = false;
+  bool inject_faults = false;
   bool profile = false;
 
   std::string executor;

@@ -5,8 +5,8 @@
 
 #include "base/log.h"
 #include "base/paths.h"
-#include "executor/crew_judge.h"
 #include "executor/gpus.h"
+#include "executor/pool_judge.h"
 #include "run/machine.h"
 
 namespace sce {
@@ -33,7 +33,7 @@ struct Executor::State {
                                    .compile_helpers = std::max(1, CompileJobs(config) / 4)}));
   }
 
-  void StartCrew(const Config& config, const std::filesystem::path& run) {
+  void StartJobPool(const Config& config, const std::filesystem::path& run) {
     const SlurmOptions& slurm = config.slurm;
     const bool local = !OnSlurm(config);
     const int size = MeasuringJobs(config);
@@ -44,21 +44,21 @@ struct Executor::State {
                 .linger_s = local ? kForeverS : slurm.linger_s});
     const std::vector<std::string> command = {ExecutablePath().string(), "job"};
     if (local) {
-      crew.emplace(spool, MakeLocalLauncher(spool, command, GpusOf(config)),
-                   CrewOptions{size, true, kLocalPollS, kForeverS});
+      pool.emplace(spool, MakeLocalLauncher(spool, command, GpusOf(config)),
+                   JobPoolOptions{size, true, kLocalPollS, kForeverS});
     } else {
-      crew.emplace(spool, MakeSlurmLauncher(spool, command, slurm),
-                   CrewOptions{size, false, slurm.poll_s, slurm.lost_after_s});
+      pool.emplace(spool, MakeSlurmLauncher(spool, command, slurm),
+                   JobPoolOptions{size, false, slurm.poll_s, slurm.lost_after_s});
     }
-    dispatcher.emplace(spool, *crew);
+    dispatcher.emplace(spool, *pool);
     const TeamOptions& team = config.search.team;
     for (int lane = 0; lane < std::max({1, team.workers, team.plateau_workers}); ++lane) {
-      judges.push_back(MakeCrewJudge(spool, *crew, *dispatcher, lane));
+      judges.push_back(MakePoolJudge(spool, *pool, *dispatcher, lane));
     }
   }
 
   std::future<void> idle_check;
-  std::optional<Crew> crew;
+  std::optional<JobPool> pool;
   std::optional<Dispatcher> dispatcher;
   std::vector<std::unique_ptr<Judge>> judges;
 };
@@ -66,7 +66,7 @@ struct Executor::State {
 Executor::Executor(const Config& config, const std::filesystem::path& run)
     : state_(std::make_unique<State>()) {
   if (OnSlurm(config) || MeasuringJobs(config) > 1) {
-    state_->StartCrew(config, run);
+    state_->StartJobPool(config, run);
   } else {
     state_->StartAlone(config, run);
   }

@@ -114,7 +114,7 @@ void Settle(RunRequest& request) {
   }
   if (!GpuOf(config)) {
     if (any_target) config.target = "h100";
-    if (config.teeth)
+    if (config.inject_faults)
       throw InputError("--teeth needs a GPU; leave it out, or give it to `sce verify`");
     if (config.profile) throw InputError("--profile needs a GPU; leave it out");
   }

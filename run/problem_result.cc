@@ -145,13 +145,13 @@ RunJson ToJson(const ProblemResult& result) {
       {"flags", result.flags},
       {"digest", TextOrNull(result.problem.digest)}};
   if (result.measurement) AddMeasurement(*result.measurement, row);
-  if (result.teeth) {
+  if (result.injected_faults) {
     row["teeth"] = RunJson::array();
-    for (const Bite& bite : *result.teeth) {
-      row["teeth"].push_back({{"damage", bite.damage},
-                              {"changed", bite.changed},
-                              {"rejected", bite.rejected},
-                              {"reason", NameOf(bite.reason)}});
+    for (const Bite& fault : *result.injected_faults) {
+      row["teeth"].push_back({{"damage", fault.damage},
+                              {"changed", fault.changed},
+                              {"rejected", fault.rejected},
+                              {"reason", NameOf(fault.reason)}});
     }
   }
   if (!result.lineage.empty()) AddWinner(result, row);

@@ -34,7 +34,7 @@ struct ProblemResult {
   std::string kernel;              // Relative to the run directory.
   double latency_ms = 0;           // Zero if there is no time to report.
   std::optional<Measurement> measurement;
-  std::optional<std::vector<Bite>> teeth;
+  std::optional<std::vector<Bite>> injected_faults;
   std::vector<std::string> notes;
   std::vector<std::string> flags;  // As Judge::Flags gives them.
 

@@ -18,8 +18,8 @@
 #include "run/problem_queue.h"
 #include "run/progress.h"
 #include "run/results.h"
+#include "run/run_resources.h"
 #include "run/solve.h"
-#include "run/staff.h"
 
 namespace sce {
 namespace {
@@ -147,9 +147,9 @@ void SolveAll(const RunRequest& request, const RunDirectory& directory, History&
   driver.Guarded([&] {
     std::optional<llm::Client> client;
     if (config.llm.enabled()) client.emplace(config.llm, directory.path());
-    const Staff staff(config, directory, history, judge, client ? &*client : nullptr,
-                      [&](int worker) -> Judge& { return executor.JudgeOf(worker); });
-    const RunContext run{request, directory, staff.workshop(), history};
+    const RunResources resources(config, directory, history, judge, client ? &*client : nullptr,
+                                 [&](int worker) -> Judge& { return executor.JudgeOf(worker); });
+    const RunContext run{request, directory, resources.search(), history};
 
     const RunDevice device = OpenDevice(config, judge);
     results.SetDevice(device.name, device.hardware, device.versions);

@@ -60,7 +60,7 @@ std::vector<std::string> FlagsOf(const Task& task, Judge& judge) {
 // The time that chose the winner is the least of many, and so a little too good to report.
 Verdict TimeAfresh(const Task& task, const Executable& executable, const RunContext& run,
                    ProblemResult& result) {
-  Judge& judge = run.workshop.judge;
+  Judge& judge = run.resources.judge;
   if (!run.request.config.baselines) {
     const Screening screening = judge.Screen(task.judged, {&executable, 1}).at(0);
     result.latency_ms = screening.latency_ms;
@@ -77,7 +77,7 @@ Verdict TimeAfresh(const Task& task, const Executable& executable, const RunCont
 Verdict TimeTritonAfresh(const Task& task, const std::string& source, const RunContext& run,
                          ProblemResult& result) {
   const bool baselines = run.request.config.baselines;
-  const Evaluation judged = EvaluateTriton(task, source, baselines, run.workshop.judge);
+  const Evaluation judged = EvaluateTriton(task, source, baselines, run.resources.judge);
   if (judged.verdict.accepted() && judged.measurement) {
     result.latency_ms = judged.measurement->candidate.median_ms;
     if (baselines) result.measurement = judged.measurement;
@@ -104,8 +104,8 @@ const Candidate* MeasureWinner(const Task& task, const RunContext& run, Evolutio
       result.notes.push_back(fmt::format(
           "its time depends on the data: {:.4g} ms on the screening draw", elite->time_ms()));
     }
-    if (run.request.config.teeth && !triton) {
-      result.teeth = run.workshop.judge.CheckTeeth(task.judged, executable);
+    if (run.request.config.inject_faults && !triton) {
+      result.injected_faults = run.resources.judge.CheckTeeth(task.judged, executable);
     }
     return elite;
   }
@@ -120,7 +120,7 @@ void SteerByProfile(const Task& task, const RunContext& run, const Evolution& ev
   Observation seen = Observe(task, elite->time_ms(), elite);
   if (seen.launches.empty()) return;
   seen.kernels =
-      Profile(executable, task.judged, GpuOf(run.request.config).value(), run.workshop.judge);
+      Profile(executable, task.judged, GpuOf(run.request.config).value(), run.resources.judge);
   Steer(Assess(seen), guidance);
 }
 
@@ -180,20 +180,20 @@ ProblemResult Solve(const Task& task, const RunContext& run, SearchHooks hooks) 
     const std::filesystem::path stem = RunDirectory::KernelStem(task.problem);
     WriteTeamNotes(team, task, run.directory.path() / "team_notes" / stem.filename());
   };
-  result.flags = FlagsOf(task, run.workshop.judge);
+  result.flags = FlagsOf(task, run.resources.judge);
   if (run.request.config.profile) {
     hooks.steer = [&](const Evolution& evolution, pb::Guidance& guidance) {
       SteerByProfile(task, run, evolution, guidance);
     };
   }
-  Evolution evolution(task, run.request.config.search, run.workshop, std::move(hooks));
+  Evolution evolution(task, run.request.config.search, run.resources, std::move(hooks));
   bool awaiting = false;
   try {
     evolution.Run(GivenFor(task, run.request), WrittenFor(task, run.request));
   } catch (const AwaitingReplies&) {
     awaiting = true;
   }
-  if (const llm::Client* client = run.workshop.client) {
+  if (const llm::Client* client = run.resources.client) {
     result.usage = client->ledger().UsageOf(task.problem.id);
     result.replies = static_cast<int>(llm::TotalOf(*result.usage).requests);
     result.usable_replies = result.replies - evolution.refused_replies();
@@ -203,7 +203,7 @@ ProblemResult Solve(const Task& task, const RunContext& run, SearchHooks hooks) 
       result.detail =
           fmt::format("answer the prompts in {}, as `sce answer` does, and add --resume",
                       client->mailbox().string());
-      if (task.measured()) run.workshop.judge.Finish(task.judged);
+      if (task.measured()) run.resources.judge.Finish(task.judged);
       return result;
     }
   }
@@ -240,7 +240,7 @@ ProblemResult Solve(const Task& task, const RunContext& run, SearchHooks hooks) 
   result.guidance = evolution.guidance();
   result.stopped_by = evolution.stopped_by();
   result.team = evolution.team();
-  if (task.measured()) result.device_s = run.workshop.judge.Finish(task.judged);
+  if (task.measured()) result.device_s = run.resources.judge.Finish(task.judged);
   result.wall_s = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   return result;
 }

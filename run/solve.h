@@ -14,7 +14,7 @@ namespace sce {
 struct RunContext {
   const RunRequest& request;
   const RunDirectory& directory;
-  const Workshop& workshop;
+  const SearchResources& resources;
   History& history;
 };
 

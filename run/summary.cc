@@ -115,9 +115,9 @@ std::string ProblemLines(const RunJson& row, bool always) {
     lines += fmt::format("  run by PyTorch: {}\n", ops.dump());
   }
   if (IsFlagged(row)) lines += fmt::format("  flagged: {}\n", row.at("flags").dump());
-  for (const RunJson& bite : row.value("teeth", RunJson::array())) {
-    if (bite.at("changed") == true && bite.at("rejected") == false) {
-      lines += fmt::format("  the judge passed a damaged copy: {}\n", bite.at("damage").dump());
+  for (const RunJson& fault : row.value("teeth", RunJson::array())) {
+    if (fault.at("changed") == true && fault.at("rejected") == false) {
+      lines += fmt::format("  the judge passed a damaged copy: {}\n", fault.at("damage").dump());
     }
   }
   if (always && !text("kernel").empty()) {
@@ -132,20 +132,20 @@ std::string ProblemLines(const RunJson& row, bool always) {
 RunJson Summarize(const RunJson& rows, std::span<const int> problems) {
   Rows all;
   std::vector<int> pending(problems.begin(), problems.end());
-  int bites = 0;
-  int missed_bites = 0;
+  int faults = 0;
+  int missed_faults = 0;
   for (const RunJson& row : rows) {
     all.push_back(&row);
     std::erase(pending, row.at("id").get<int>());
-    for (const RunJson& bite : row.value("teeth", RunJson::array())) {
-      if (bite.at("changed") == false) continue;
-      ++bites;
-      if (bite.at("rejected") == false) ++missed_bites;
+    for (const RunJson& fault : row.value("teeth", RunJson::array())) {
+      if (fault.at("changed") == false) continue;
+      ++faults;
+      if (fault.at("rejected") == false) ++missed_faults;
     }
   }
   RunJson summary = SummarizeRows(all);
   summary["pending"] = pending;
-  if (bites > 0) summary["teeth"] = {{"damaged", bites}, {"rejected", bites - missed_bites}};
+  if (faults > 0) summary["teeth"] = {{"damaged", faults}, {"rejected", faults - missed_faults}};
   for (const RunJson& row : rows) {
     if (row.contains("llm")) AddUsage(row.at("llm"), summary["llm"]);
   }

@@ -55,7 +55,7 @@ class Search {
       const auto children = PlanGeneration(session_, islands_, generation_ + 1, recommended);
       if (children.empty()) return "no untried values of the tunables were found";
       ++generation_;
-      Raise(children);
+      RunGeneration(children);
       if (IsDue(settings_.migration_interval)) islands_.Migrate();
       recommended = IsDue(settings_.recommendation_interval) ? Recommend() : TunableValues();
     }
@@ -112,7 +112,7 @@ class Search {
   }
 
   // All children are made from the islands as they were, so the order of replies does not matter.
-  void Raise(const std::vector<PlannedChild>& children) {
+  void RunGeneration(const std::vector<PlannedChild>& children) {
     std::vector<std::future<std::vector<Trial>>> lines;
     for (const PlannedChild& child : children) {
       lines.push_back(pool_.Submit([&] {

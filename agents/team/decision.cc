@@ -27,8 +27,8 @@ ChildRecord ChildRecordOf(const Candidate& child, const ProgramGenes& baseline, 
 }
 
 // Its best child came last, and after others.
-bool StillImproving(const Shift& shift) {
-  return shift.best.generation > 1 && shift.best.generation == shift.children.back().generation;
+bool StillImproving(const WorkerRound& part) {
+  return part.best.generation > 1 && part.best.generation == part.children.back().generation;
 }
 
 std::string WhyTheTeamStops(const TeamRecord& record, double small_gain) {
@@ -47,7 +47,7 @@ std::string WhyTheTeamStops(const TeamRecord& record, double small_gain) {
 Round Orchestrator::Decide() {
   TeamRound& round = record_.rounds.back();
   Round turn{round.epoch, record_.workers * options_.generations + 1};
-  const std::vector<Shift*> winners = Winners(turn);
+  const std::vector<WorkerRound*> winners = Winners(turn);
   Reroute();
   if (winners.empty()) {
     round.decision = WithNoWinner();
@@ -65,18 +65,18 @@ Round Orchestrator::Decide() {
     round.winner = trial.merged;
     round.winner_ms = trial.merged_ms;
   }
-  population_.Crown(round.winner.empty() ? round.baseline : round.winner);
+  population_.PinFirst(round.winner.empty() ? round.baseline : round.winner);
   record_.stopped_by = WhyTheTeamStops(record_, options_.team.small_gain);
   return {turn.epoch, turn.generation + 1};
 }
 
-void Orchestrator::Hear(const Assignment& assignment, const Population& island) {
+void Orchestrator::Collect(const Assignment& assignment, const Population& island) {
   TeamRound& round = record_.rounds.back();
-  Shift& shift = round.shifts[assignment.worker - 1];
-  shift.baseline_ms = island.Find(round.baseline)->time_ms();
-  shift.reverts =
+  WorkerRound& part = round.parts[assignment.worker - 1];
+  part.baseline_ms = island.Find(round.baseline)->time_ms();
+  part.reverts =
       LastWithout(options_.noise, GainsFrom(assignment.first, island), assignment.reverts);
-  double kept_ms = shift.baseline_ms;
+  double kept_ms = part.baseline_ms;
   for (const Candidate& candidate : island.all()) {
     if (candidate.id == round.baseline) continue;
     const bool is_new = candidate.born() >= assignment.first;
@@ -85,30 +85,30 @@ void Orchestrator::Hear(const Assignment& assignment, const Population& island) 
                       is_new ? candidate.born().generation - assignment.first.generation + 1 : 0);
     child.kept = candidate.sound() && Beats(child.time_ms, kept_ms);
     if (child.kept) kept_ms = child.time_ms;
-    if (is_new) shift.children.push_back(child);
+    if (is_new) part.children.push_back(child);
     // The island has verified its fastest child, unless that is within noise of one that it had.
-    const bool better = shift.best.id.empty() || child.time_ms < shift.best.time_ms;
+    const bool better = part.best.id.empty() || child.time_ms < part.best.time_ms;
     const Candidate* elite = island.Elite();
     const bool has_own = task_.measured() && elite != nullptr && elite->id != round.baseline;
     if (has_own ? &candidate == elite : candidate.sound() && child.time_ms > 0 && better) {
-      shift.best = child;
-      shift.best_genes = candidate.genes();
+      part.best = child;
+      part.best_genes = candidate.genes();
     }
   }
 }
 
 // The workers timed their children on different GPUs, and the best of many times is a little too
 // good. So whoever claims a win is timed again, beside the baseline. The fastest comes first.
-std::vector<Shift*> Orchestrator::Winners(Round turn) {
+std::vector<WorkerRound*> Orchestrator::Winners(Round turn) {
   TeamRound& round = record_.rounds.back();
-  std::vector<Shift*> winners;
+  std::vector<WorkerRound*> winners;
   std::vector<const Candidate*> compared = {population_.Find(round.baseline)};
-  for (Shift& shift : round.shifts) {
-    if (!Qualifies(shift.best.id) || !Beats(shift.best.time_ms, shift.baseline_ms)) continue;
-    const Candidate* claim = population_.Find(shift.best.id);
+  for (WorkerRound& part : round.parts) {
+    if (!Qualifies(part.best.id) || !Beats(part.best.time_ms, part.baseline_ms)) continue;
+    const Candidate* claim = population_.Find(part.best.id);
     if (std::ranges::count(compared, claim) != 0) continue;
     compared.push_back(claim);
-    winners.push_back(&shift);
+    winners.push_back(&part);
   }
   if (winners.empty()) return winners;
   const std::vector<double> times_ms = examiner_.Compare(compared, turn);
@@ -117,21 +117,21 @@ std::vector<Shift*> Orchestrator::Winners(Round turn) {
     winners[i]->compared_ms = times_ms[i + 1];
     winners[i]->won = Beats(times_ms[i + 1], round.baseline_ms);
   }
-  std::erase_if(winners, [](const Shift* each) { return !each->won; });
-  std::ranges::stable_sort(winners, {}, &Shift::compared_ms);
+  std::erase_if(winners, [](const WorkerRound* each) { return !each->won; });
+  std::ranges::stable_sort(winners, {}, &WorkerRound::compared_ms);
   return winners;
 }
 
-MergeTrial Orchestrator::TryMerge(const Candidate& first, const Shift& shift, Round turn) {
+MergeTrial Orchestrator::TryMerge(const Candidate& first, const WorkerRound& part, Round turn) {
   const ProgramGenes& base = record_.rounds.back().baseline_genes;
-  const Candidate& second = *population_.Find(shift.best.id);
-  MergeTrial trial{.worker = shift.worker, .first = first.id, .second = second.id};
+  const Candidate& second = *population_.Find(part.best.id);
+  MergeTrial trial{.worker = part.worker, .first = first.id, .second = second.id};
   const auto ending = [&](std::string why) {
     trial.why = std::move(why);
     return trial;
   };
   if (first.written || second.written) return ending("a language model wrote one of the two");
-  const auto genes = MergeGenes(base, first.genes(), second.genes(), shift.direction);
+  const auto genes = MergeGenes(base, first.genes(), second.genes(), part.direction);
   if (!genes) return ending("they cut the program into different regions");
   std::optional<Draft> draft = revisor_.Fit(
       *genes, [&](const std::string& id) { return id != first.id && id != second.id; });
@@ -162,27 +162,27 @@ MergeTrial Orchestrator::TryMerge(const Candidate& first, const Shift& shift, Ro
 }
 
 void Orchestrator::Reroute() {
-  std::vector<Shift>& shifts = record_.rounds.back().shifts;
-  for (Shift& shift : shifts) {
-    if (shift.reverts >= kMostReverts) shift.rerouted = fmt::format("{} reverts", shift.reverts);
-    for (const Shift& other : shifts) {
+  std::vector<WorkerRound>& parts = record_.rounds.back().parts;
+  for (WorkerRound& part : parts) {
+    if (part.reverts >= kMostReverts) part.rerouted = fmt::format("{} reverts", part.reverts);
+    for (const WorkerRound& other : parts) {
       const bool behind =
-          std::pair(shift.best.time_ms, shift.worker) > std::pair(other.best.time_ms, other.worker);
-      if (behind && SameIdea(shift.best.changes, other.best.changes)) {
-        shift.rerouted = fmt::format("it came upon the idea of worker {}", other.worker);
+          std::pair(part.best.time_ms, part.worker) > std::pair(other.best.time_ms, other.worker);
+      if (behind && SameIdea(part.best.changes, other.best.changes)) {
+        part.rerouted = fmt::format("it came upon the idea of worker {}", other.worker);
       }
     }
   }
 }
 
 Decision Orchestrator::WithNoWinner() {
-  Shift* nearest = nullptr;
-  const auto ratio = [](const Shift& each) { return each.best.time_ms / each.baseline_ms; };
-  for (Shift& shift : record_.rounds.back().shifts) {
-    if (shift.best.id.empty() || shift.goes_on || !shift.rerouted.empty()) continue;
+  WorkerRound* nearest = nullptr;
+  const auto ratio = [](const WorkerRound& each) { return each.best.time_ms / each.baseline_ms; };
+  for (WorkerRound& part : record_.rounds.back().parts) {
+    if (part.best.id.empty() || part.goes_on || !part.rerouted.empty()) continue;
     const bool promising =
-        ratio(shift) < 1 || (ratio(shift) < kPromisingRatio && StillImproving(shift));
-    if (promising && (nearest == nullptr || ratio(shift) < ratio(*nearest))) nearest = &shift;
+        ratio(part) < 1 || (ratio(part) < kPromisingRatio && StillImproving(part));
+    if (promising && (nearest == nullptr || ratio(part) < ratio(*nearest))) nearest = &part;
   }
   if (nearest == nullptr) return Decision::kFresh;
   nearest->promising = true;

@@ -9,7 +9,7 @@
 
 namespace sce {
 
-void Evolution::RaiseIslands(int epoch, const pb::Guidance& guidance) {
+void Evolution::RunIslands(int epoch, const pb::Guidance& guidance) {
   const std::vector<Assignment> assignments = orchestrator_.Plan(epoch, guidance);
   if (hooks_.on_team) hooks_.on_team(team());
 
@@ -18,16 +18,16 @@ void Evolution::RaiseIslands(int epoch, const pb::Guidance& guidance) {
   const auto work = [&](const Assignment& assignment, std::unique_ptr<Evolution>& island) {
     SearchOptions options = options_;
     options.population = assignment.children;
-    Judge& judge = workshop_.judge_of ? workshop_.judge_of(assignment.worker) : workshop_.judge;
-    const Workshop workshop{workshop_.compile,
-                            workshop_.pool,
-                            judge,
-                            workshop_.journal,
-                            model_,
-                            workshop_.retriever,
-                            workshop_.client,
-                            workshop_.compile_source,
-                            workshop_.history};
+    Judge& judge = resources_.judge_of ? resources_.judge_of(assignment.worker) : resources_.judge;
+    const SearchResources resources{resources_.compile,
+                                    resources_.pool,
+                                    judge,
+                                    resources_.journal,
+                                    model_,
+                                    resources_.retriever,
+                                    resources_.client,
+                                    resources_.compile_source,
+                                    resources_.history};
     SearchHooks hooks;
     hooks.on_round = [&](Round round) {
       const std::lock_guard lock(in_hook);
@@ -40,7 +40,7 @@ void Evolution::RaiseIslands(int epoch, const pb::Guidance& guidance) {
       return LastWithout(options_.noise, gains, assignment.reverts) >= kMostReverts ||
              (hooks_.out_of_time && hooks_.out_of_time());
     };
-    island.reset(new Evolution(task_, options, workshop, hooks, &population_, assignment.worker));
+    island.reset(new Evolution(task_, options, resources, hooks, &population_, assignment.worker));
     island->Work(assignment);
   };
   std::vector<std::future<void>> running;  // Waits for the other workers if one throws.
@@ -51,7 +51,7 @@ void Evolution::RaiseIslands(int epoch, const pb::Guidance& guidance) {
 
   for (size_t i = 0; i < assignments.size(); ++i) {
     examiner_.TakeIn(islands[i]->population_, islands[i]->examiner_);
-    orchestrator_.Hear(assignments[i], islands[i]->population_);
+    orchestrator_.Collect(assignments[i], islands[i]->population_);
   }
   round_ = orchestrator_.Decide();
   examiner_.Recall(round_);
@@ -63,7 +63,7 @@ void Evolution::Work(const Assignment& assignment) {
   round_ = assignment.first;
   for (const Candidate* parent : assignment.parents) population_.Add(*parent);
   examiner_.Compare({&population_.all().front()}, round_);
-  RaiseGenerations(assignment.first, assignment.guidance);
+  RunGenerations(assignment.first, assignment.guidance);
   CloseEpoch();
 }
 

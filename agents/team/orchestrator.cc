@@ -16,7 +16,7 @@ constexpr int kPastWinsConsulted = 4;
 int TimesGiven(const TeamRecord& record, const Direction& direction) {
   int times = 0;
   for (const TeamRound& round : record.rounds) {
-    for (const Shift& shift : round.shifts) times += shift.direction.Overlaps(direction) ? 1 : 0;
+    for (const WorkerRound& part : round.parts) times += part.direction.Overlaps(direction) ? 1 : 0;
   }
   return times;
 }
@@ -59,75 +59,75 @@ const Candidate* Orchestrator::Baseline() const {
 
 std::vector<Assignment> Orchestrator::Plan(int epoch, const pb::Guidance& guidance) {
   const Candidate& baseline = *Baseline();
-  std::vector<Shift> shifts = Route(
+  std::vector<WorkerRound> parts = Route(
       OpenDirections(baseline, population_, past_wins_, guidance, record_.workers, translator_));
   record_.rounds.push_back({.number = static_cast<int>(record_.rounds.size()) + 1,
                             .epoch = epoch,
                             .baseline = baseline.id,
                             .baseline_genes = baseline.genes(),
                             .baseline_ms = baseline.time_ms(),
-                            .shifts = std::move(shifts)});
+                            .parts = std::move(parts)});
   std::vector<Assignment> assignments;
-  for (const Shift& shift : record_.rounds.back().shifts) {
-    if (!shift.direction.techniques.empty()) assignments.push_back(Brief(shift, guidance));
+  for (const WorkerRound& part : record_.rounds.back().parts) {
+    if (!part.direction.techniques.empty()) assignments.push_back(Brief(part, guidance));
   }
   return assignments;
 }
 
 // Workers keep their directions while the team wins. The others take those that have been given
 // least often.
-std::vector<Shift> Orchestrator::Route(std::vector<Direction> open) const {
+std::vector<WorkerRound> Orchestrator::Route(std::vector<Direction> open) const {
   const TeamRound* last = record_.rounds.empty() ? nullptr : &record_.rounds.back();
-  std::vector<Shift> shifts(record_.workers);
+  std::vector<WorkerRound> parts(record_.workers);
   for (int i = 0; i < record_.workers; ++i) {
-    Shift& shift = shifts[i];
-    shift = {.worker = i + 1, .why = "the first round"};
+    WorkerRound& part = parts[i];
+    part = {.worker = i + 1, .why = "the first round"};
     if (last == nullptr) continue;
-    const Shift& before = last->shifts[i];
+    const WorkerRound& before = last->parts[i];
     const auto overlaps = [&](const Direction& each) { return each.Overlaps(before.direction); };
     if (before.direction.techniques.empty()) {
-      shift.why = "it was idle";
+      part.why = "it was idle";
     } else if (!before.rerouted.empty()) {
-      shift.why = "rerouted: " + before.rerouted;
+      part.why = "rerouted: " + before.rerouted;
     } else if (last->winner.empty() && !before.promising) {
-      shift.why = "nobody won the last round";
+      part.why = "nobody won the last round";
     } else if (!before.promising && std::ranges::none_of(open, overlaps)) {
-      shift.why = "every step in its last direction has been tried";
+      part.why = "every step in its last direction has been tried";
     } else {
-      shift.direction = before.direction;
-      shift.goes_on = before.promising;
-      shift.reverts = before.reverts;
-      shift.why = shift.goes_on ? "promising: it goes on from the old baseline" : "as before";
+      part.direction = before.direction;
+      part.goes_on = before.promising;
+      part.reverts = before.reverts;
+      part.why = part.goes_on ? "promising: it goes on from the old baseline" : "as before";
       std::erase_if(open, overlaps);
     }
   }
   std::ranges::stable_sort(open, {},
                            [&](const Direction& each) { return TimesGiven(record_, each); });
-  for (Shift& shift : shifts) {
-    if (!shift.direction.techniques.empty()) continue;
+  for (WorkerRound& part : parts) {
+    if (!part.direction.techniques.empty()) continue;
     const auto fresh = std::ranges::find_if(open, [&](const Direction& each) {
-      return last == nullptr || !each.Overlaps(last->shifts[shift.worker - 1].direction);
+      return last == nullptr || !each.Overlaps(last->parts[part.worker - 1].direction);
     });
     if (fresh == open.end()) {
-      shift.why += ", and no other direction is open";
+      part.why += ", and no other direction is open";
       continue;
     }
-    shift.direction = std::move(*fresh);
+    part.direction = std::move(*fresh);
     open.erase(fresh);
   }
-  return shifts;
+  return parts;
 }
 
-Assignment Orchestrator::Brief(const Shift& shift, const pb::Guidance& general) const {
+Assignment Orchestrator::Brief(const WorkerRound& part, const pb::Guidance& general) const {
   const TeamRound& round = record_.rounds.back();
-  const Direction& direction = shift.direction;
+  const Direction& direction = part.direction;
   const Candidate* baseline = population_.Find(round.baseline);
   // A team that nobody asked for shares out the children that one search would have had.
   const int children = options_.population / (record_.on_plateau ? record_.workers : 1);
-  Assignment assignment{.worker = shift.worker,
-                        .first = {round.epoch, (shift.worker - 1) * options_.generations + 1},
+  Assignment assignment{.worker = part.worker,
+                        .first = {round.epoch, (part.worker - 1) * options_.generations + 1},
                         .children = std::max(1, children),
-                        .reverts = shift.reverts,
+                        .reverts = part.reverts,
                         .guidance = general,
                         .parents = {baseline}};
   pb::Guidance& guidance = assignment.guidance;
@@ -141,9 +141,9 @@ Assignment Orchestrator::Brief(const Shift& shift, const pb::Guidance& general) 
   for (const ProgramGenes& lead : LeadsIn(direction, baseline->plan->realised, past_wins_)) {
     *guidance.add_leads() = ToProto(lead);
   }
-  if (!shift.goes_on) return assignment;
+  if (!part.goes_on) return assignment;
   for (const ChildRecord& child :
-       record_.rounds[round.number - 2].shifts[shift.worker - 1].children) {
+       record_.rounds[round.number - 2].parts[part.worker - 1].children) {
     assignment.parents.push_back(population_.Find(child.id));
   }
   return assignment;

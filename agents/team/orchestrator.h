@@ -37,7 +37,7 @@ class Orchestrator {
   // Begins a round. A worker for which no direction is left gets no assignment.
   std::vector<Assignment> Plan(int epoch, const pb::Guidance& guidance);
   // Takes a worker's results, which must be in the population by now.
-  void Hear(const Assignment& assignment, const Population& island);
+  void Collect(const Assignment& assignment, const Population& island);
   // Ends the round, and crowns the next baseline. Returns a generation after all that it used.
   Round Decide();
 
@@ -45,10 +45,10 @@ class Orchestrator {
 
  private:
   const Candidate* Baseline() const;
-  std::vector<Shift> Route(std::vector<Direction> open) const;
-  Assignment Brief(const Shift& shift, const pb::Guidance& guidance) const;
-  std::vector<Shift*> Winners(Round turn);
-  MergeTrial TryMerge(const Candidate& first, const Shift& shift, Round turn);
+  std::vector<WorkerRound> Route(std::vector<Direction> open) const;
+  Assignment Brief(const WorkerRound& part, const pb::Guidance& guidance) const;
+  std::vector<WorkerRound*> Winners(Round turn);
+  MergeTrial TryMerge(const Candidate& first, const WorkerRound& part, Round turn);
   void Reroute();
   Decision WithNoWinner();
   bool Qualifies(const std::string& id) const;

@@ -24,7 +24,7 @@ struct ChildRecord {
 };
 
 // One worker's part of a round.
-struct Shift {
+struct WorkerRound {
   int worker = 0;
   Direction direction;   // Empty if none was left for it.
   std::string why;       // It has that direction.
@@ -68,7 +68,7 @@ struct TeamRound {
   std::string baseline;
   ProgramGenes baseline_genes;
   double baseline_ms = 0;
-  std::vector<Shift> shifts;
+  std::vector<WorkerRound> parts;
 
   std::vector<MergeTrial> merges;
   Decision decision = Decision::kPending;

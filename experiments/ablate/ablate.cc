@@ -81,19 +81,20 @@ Outcome Ablate(const Request& request, std::filesystem::path out, bool resume) {
   std::vector<Task> tasks = LoadTasks(config, stream, *judge, record);
   for (Task& task : tasks) task.project = request.run.ProjectOf(task.problem.id);
   Compiler compiler;
-  const Bench bench{.config = config,
-                    .folder = out,
-                    .history = history,
-                    .history_id = directory.HistoryId(),
-                    .judge = *judge,
-                    .compile = [&](const ProgramPlan& plan,
-                                   Backend backend) { return compiler.Compile(plan, backend); },
-                    .compile_source =
-                        [&](const KernelSource& source, const Target& target) {
-                          return compiler.Compile(source, target, Backend::kCuda);
-                        },
-                    .start = start};
-  if (const int awaiting = RunTrials(bench, tasks, record); awaiting > 0) {
+  const TrialContext context{
+      .config = config,
+      .folder = out,
+      .history = history,
+      .history_id = directory.HistoryId(),
+      .judge = *judge,
+      .compile = [&](const ProgramPlan& plan,
+                     Backend backend) { return compiler.Compile(plan, backend); },
+      .compile_source =
+          [&](const KernelSource& source, const Target& target) {
+            return compiler.Compile(source, target, Backend::kCuda);
+          },
+      .start = start};
+  if (const int awaiting = RunTrials(context, tasks, record); awaiting > 0) {
     LogWarning("{} searches wait for replies in {}/searches/*/mailbox; answer, and add --resume",
                awaiting, out.string());
     return {ExitCode::kEnvironment, out, record};

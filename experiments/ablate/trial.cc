@@ -13,8 +13,8 @@ namespace {
 // epochs to spend the budget.
 constexpr int kEpochAllowance = 3;
 
-Population Evolve(const Task& task, SearchOptions options, const Workshop& workshop, int budget,
-                  const std::function<void(Round)>& on_round) {
+Population Evolve(const Task& task, SearchOptions options, const SearchResources& resources,
+                  int budget, const std::function<void(Round)>& on_round) {
   options.epochs *= kEpochAllowance;
   std::optional<Evolution> evolution;
   SearchHooks hooks;
@@ -22,7 +22,7 @@ Population Evolve(const Task& task, SearchOptions options, const Workshop& works
   hooks.out_of_time = [&] {
     return std::ssize(evolution->population().all()) + evolution->refused_replies() >= budget;
   };
-  evolution.emplace(task, options, workshop, hooks).Run();
+  evolution.emplace(task, options, resources, hooks).Run();
   return evolution->population();
 }
 
@@ -32,24 +32,28 @@ double ScoreMs(const Task& task, const Candidate& candidate) {
   return CostModel().EstimateMs(candidate.profile, task.hardware);
 }
 
-bool PassesEveryDraw(const Task& task, const Workshop& workshop, const Candidate& candidate) {
+bool PassesEveryDraw(const Task& task, const SearchResources& resources,
+                     const Candidate& candidate) {
   if (candidate.verification) return candidate.verified();
   const Compilation compilation =
-      Translator(task, workshop.compile, workshop.pool, workshop.compile_source).Compile(candidate);
+      Translator(task, resources.compile, resources.pool, resources.compile_source)
+          .Compile(candidate);
   const auto* compiled = std::get_if<CompiledProgram>(&compilation);
-  return compiled != nullptr && workshop.judge.Verify(task.judged, compiled->executable).accepted();
+  return compiled != nullptr &&
+         resources.judge.Verify(task.judged, compiled->executable).accepted();
 }
 
 }  // namespace
 
-Trace RunTrial(const Task& task, const Arm& arm, SearchOptions options, const Workshop& workshop,
-               std::span<const int> checkpoints, const std::function<void(Round)>& on_round) {
+Trace RunTrial(const Task& task, const Arm& arm, SearchOptions options,
+               const SearchResources& resources, std::span<const int> checkpoints,
+               const std::function<void(Round)>& on_round) {
   options.roofline_margin = 0;    // No arm stops early,
   options.cpu_compile_share = 1;  // and none gets smaller generations than another.
   const int budget = checkpoints.back();
-  const Population population = arm.name == kRandomArm
-                                    ? SearchAtRandom(task, options, workshop, checkpoints, on_round)
-                                    : Evolve(task, options, workshop, budget, on_round);
+  const Population population =
+      arm.name == kRandomArm ? SearchAtRandom(task, options, resources, checkpoints, on_round)
+                             : Evolve(task, options, resources, budget, on_round);
   Trace trace;
   double best_ms = std::numeric_limits<double>::infinity();
   for (const Candidate& candidate : population.all()) {
@@ -57,7 +61,7 @@ Trace RunTrial(const Task& task, const Arm& arm, SearchOptions options, const Wo
     ++trace.evaluations;
     const bool faster = candidate.sound() && ScoreMs(task, candidate) < best_ms;
     if (!candidate.sound() ||
-        (faster && task.measured() && !PassesEveryDraw(task, workshop, candidate))) {
+        (faster && task.measured() && !PassesEveryDraw(task, resources, candidate))) {
       ++trace.rejected;
     } else if (faster) {
       best_ms = ScoreMs(task, candidate);

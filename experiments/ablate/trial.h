@@ -26,10 +26,11 @@ struct Trace {
   std::vector<Improvement> improvements;
 };
 
-// `options` and `workshop` are already as the arm has them. The budget is the last of
+// `options` and `resources` are already as the arm has them. The budget is the last of
 // `checkpoints`; what a last generation screens beyond it is ignored. `on_round` may throw, and the
 // journal then lets a later call go on. Throws as Evolution::Run does.
-Trace RunTrial(const Task& task, const Arm& arm, SearchOptions options, const Workshop& workshop,
-               std::span<const int> checkpoints, const std::function<void(Round)>& on_round);
+Trace RunTrial(const Task& task, const Arm& arm, SearchOptions options,
+               const SearchResources& resources, std::span<const int> checkpoints,
+               const std::function<void(Round)>& on_round);
 
 }  // namespace sce::ablate

@@ -47,20 +47,20 @@ Config ConfigOf(const TrialKey& key, Config config, const Record& record) {
 
 class Trials {
  public:
-  Trials(const Bench& bench, std::span<const Task> tasks, Record& record)
-      : bench_(bench),
+  Trials(const TrialContext& context, std::span<const Task> tasks, Record& record)
+      : context_(context),
         record_(record),
         earlier_wall_s_(record.wall_s),
-        judge_(bench.judge, bench.folder / "memo.jsonl"),
-        compiler_(bench.compile, CompileJobs(bench.config)),
-        pool_(kThreadsPerJob * CompileJobs(bench.config)) {
+        judge_(context.judge, context.folder / "memo.jsonl"),
+        compiler_(context.compile, CompileJobs(context.config)),
+        pool_(kThreadsPerJob * CompileJobs(context.config)) {
     for (const Task& task : tasks) {
       tasks_[task.problem.id] = &task;
       held_out_[task.problem.id];
     }
     pool_.ParallelFor(tasks.size(), [&](size_t i) {
       std::optional<HeldOut>& known = held_out_.at(tasks[i].problem.id);
-      known.emplace(bench.history, bench.history_id, tasks[i]);
+      known.emplace(context.history, context.history_id, tasks[i]);
       record.problems.at(i).hidden_records = known->hidden_records;
     });
   }
@@ -74,7 +74,7 @@ class Trials {
       for (size_t i = next++; i < keys.size() && !MustStop(); i = next++)
         Attempt(keys[i], progress);
     };
-    ThreadPool searchers(ConcurrentSearches(bench_.config));
+    ThreadPool searchers(ConcurrentSearches(context_.config));
     std::vector<std::future<void>> workers;
     for (int i = 0; i < searchers.size(); ++i) workers.push_back(searchers.Submit(work));
     for (const auto& worker : workers) worker.wait();
@@ -102,15 +102,15 @@ class Trials {
   }
 
   Trace Search(const TrialKey& key) {
-    const Config config = ConfigOf(key, bench_.config, record_);
+    const Config config = ConfigOf(key, context_.config, record_);
     const std::filesystem::path folder =
-        bench_.folder / "searches" / fmt::format("{:03}-{}-{}", key.problem, key.arm, key.seed);
+        context_.folder / "searches" / fmt::format("{:03}-{}-{}", key.problem, key.arm, key.seed);
     CreateDirectories(folder);
     Journal journal(folder / "journal.jsonl");
     std::optional<llm::Client> client;
     if (config.llm.enabled()) client.emplace(config.llm, folder);
     const HeldOut& known = *held_out_.at(key.problem);
-    const Workshop workshop{
+    const SearchResources resources{
         .compile = [this](const ProgramPlan& plan,
                           Backend backend) { return compiler_.Compile(plan, backend); },
         .pool = pool_,
@@ -119,9 +119,9 @@ class Trials {
         .model = config.search.rag ? known.model : prior_,
         .retriever = config.search.rag ? &known.retriever : nullptr,
         .client = client ? &*client : nullptr,
-        .compile_source = bench_.compile_source,
-        .history = &bench_.history};
-    return RunTrial(*tasks_.at(key.problem), FindArm(key.arm), config.search, workshop,
+        .compile_source = context_.compile_source,
+        .history = &context_.history};
+    return RunTrial(*tasks_.at(key.problem), FindArm(key.arm), config.search, resources,
                     record_.checkpoints, [this](Round) {
                       if (MustStop()) throw Stopped();
                     });
@@ -137,19 +137,20 @@ class Trials {
   }
 
   double ElapsedS() const {
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - bench_.start).count();
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - context_.start).count();
   }
 
   bool MustStop() const {
-    return failed_ || (bench_.config.time_limit_s > 0 && ElapsedS() > bench_.config.time_limit_s);
+    return failed_ ||
+           (context_.config.time_limit_s > 0 && ElapsedS() > context_.config.time_limit_s);
   }
 
   void Save() {
     record_.wall_s = earlier_wall_s_ + ElapsedS();
-    WriteRecord(record_, bench_.folder / kRecordFile);
+    WriteRecord(record_, context_.folder / kRecordFile);
   }
 
-  const Bench& bench_;
+  const TrialContext& context_;
   Record& record_;  // Its searches and wall time are guarded by mutex_.
   const double earlier_wall_s_;
   std::map<int, const Task*> tasks_;
@@ -165,8 +166,8 @@ class Trials {
 
 }  // namespace
 
-int RunTrials(const Bench& bench, std::span<const Task> tasks, Record& record) {
-  return Trials(bench, tasks, record).RunAll();
+int RunTrials(const TrialContext& context, std::span<const Task> tasks, Record& record) {
+  return Trials(context, tasks, record).RunAll();
 }
 
 }  // namespace sce::ablate

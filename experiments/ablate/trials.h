@@ -10,7 +10,7 @@
 namespace sce::ablate {
 
 // What the searches share. All of it is thread-safe.
-struct Bench {
+struct TrialContext {
   const Config& config;
   std::filesystem::path folder;
   const History& history;  // Only read.
@@ -24,6 +24,6 @@ struct Bench {
 // Adds each search to `record` as it ends, and writes that to the folder. At the time limit the
 // rest is left for a later call. `tasks` has one for each problem of `record`, in its order.
 // Returns how many searches wait for replies in a mailbox. Throws EnvironmentError.
-int RunTrials(const Bench& bench, std::span<const Task> tasks, Record& record);
+int RunTrials(const TrialContext& context, std::span<const Task> tasks, Record& record);
 
 }  // namespace sce::ablate

@@ -22,9 +22,9 @@ class TeamNotes {
 
   void WritePlan() const {
     Rows rows = {{"Worker", "Direction", "Techniques", "Why"}};
-    for (const Shift& shift : round_.shifts) {
-      rows.push_back({std::to_string(shift.worker), DirectionOf(shift),
-                      List(shift.direction.techniques), shift.why});
+    for (const WorkerRound& part : round_.parts) {
+      rows.push_back({std::to_string(part.worker), DirectionOf(part),
+                      List(part.direction.techniques), part.why});
     }
     const Rows baseline = {
         {"Tag", "Candidate", "Time", "Strategy"},
@@ -37,14 +37,14 @@ class TeamNotes {
   void WriteResults() const {
     Rows rows = {{"Worker", "Direction", "Children", "Best", "Changes", "Baseline on its GPU",
                   "Best on its GPU", "Best beside the baseline", "Result"}};
-    for (const Shift& shift : round_.shifts) {
-      std::string result = shift.won ? "won" : shift.promising ? "promising" : "no win";
-      if (!shift.rerouted.empty()) result += "; rerouted: " + shift.rerouted;
-      rows.push_back({std::to_string(shift.worker), DirectionOf(shift),
-                      std::to_string(shift.children.size()), shift.best.id,
-                      List(shift.best.changes), Time(shift.baseline_ms), Time(shift.best.time_ms),
-                      Time(shift.compared_ms), result});
-      AppendToPerfLog(shift);
+    for (const WorkerRound& part : round_.parts) {
+      std::string result = part.won ? "won" : part.promising ? "promising" : "no win";
+      if (!part.rerouted.empty()) result += "; rerouted: " + part.rerouted;
+      rows.push_back({std::to_string(part.worker), DirectionOf(part),
+                      std::to_string(part.children.size()), part.best.id, List(part.best.changes),
+                      Time(part.baseline_ms), Time(part.best.time_ms), Time(part.compared_ms),
+                      result});
+      AppendToPerfLog(part);
     }
     WritePage("results", fmt::format("round{}_results.md", round_.number),
               {{"baseline", Time(round_.baseline_ms)},
@@ -93,8 +93,8 @@ class TeamNotes {
   static std::string List(const std::vector<std::string>& items) {
     return fmt::to_string(fmt::join(items, ", "));
   }
-  static std::string DirectionOf(const Shift& shift) {
-    return shift.direction.name.empty() ? "idle" : shift.direction.name;
+  static std::string DirectionOf(const WorkerRound& part) {
+    return part.direction.name.empty() ? "idle" : part.direction.name;
   }
   static void WriteStrategy(const std::filesystem::path& stem, const ProgramGenes& genes) {
     WriteFileAtomically(stem.string() + ".strategy.json", StrategyToJson(genes) + "\n");
@@ -133,27 +133,27 @@ class TeamNotes {
     WriteFileAtomically(folder_ / file, Page(name, std::move(fields)));
   }
 
-  void AppendToPerfLog(const Shift& shift) const {
+  void AppendToPerfLog(const WorkerRound& part) const {
     Rows rows = {{"Round", "Direction", "Generation", "Candidate", "Origin", "Changes", "Outcome",
                   "Time", "Kept"}};
-    for (const ChildRecord& child : shift.children) {
-      rows.push_back({std::to_string(round_.number), shift.direction.name,
+    for (const ChildRecord& child : part.children) {
+      rows.push_back({std::to_string(round_.number), part.direction.name,
                       std::to_string(child.generation), child.id, child.origin, List(child.changes),
                       child.outcome, Time(child.time_ms), child.kept ? "kept" : "reverted"});
     }
-    const std::filesystem::path own = folder_ / fmt::format("worker{}", shift.worker);
+    const std::filesystem::path own = folder_ / fmt::format("worker{}", part.worker);
     CreateDirectories(own);
     LineFile log(own / "perf_log.md");
     const std::string earlier = log.TakeEarlier();
     std::string text = MarkdownTable(rows);
     if (earlier.empty()) {
-      log.Append(Page("perf_log", {{"worker", std::to_string(shift.worker)}}));
+      log.Append(Page("perf_log", {{"worker", std::to_string(part.worker)}}));
     }
     for (const std::string_view line : Split(text, '\n')) {
       if (!line.empty() && earlier.find(line) == std::string::npos) log.Append(std::string(line));
     }
-    if (shift.best.id.empty()) return;
-    WriteStrategy(own / fmt::format("round{}_best", round_.number), shift.best_genes);
+    if (part.best.id.empty()) return;
+    WriteStrategy(own / fmt::format("round{}_best", round_.number), part.best_genes);
   }
 
   const TeamRecord& team_;
@@ -176,9 +176,8 @@ RunJson ToJson(const TeamRecord& team, bool measured) {
   RunJson rounds = RunJson::array();
   for (const TeamRound& round : team.rounds) {
     RunJson directions = RunJson::array();
-    for (const Shift& shift : round.shifts) {
-      directions.push_back(shift.direction.name.empty() ? RunJson()
-                                                        : RunJson(shift.direction.name));
+    for (const WorkerRound& part : round.parts) {
+      directions.push_back(part.direction.name.empty() ? RunJson() : RunJson(part.direction.name));
     }
     rounds.push_back({{"epoch", round.epoch},
                       {"baseline", round.baseline},

@@ -9,13 +9,13 @@
 #include "base/error.h"
 #include "experiments/ablate/shared_judge.h"
 #include "run/history_records.h"
-#include "tests/agents/fake_workshop.h"
+#include "tests/agents/fake_resources.h"
 
 namespace sce::ablate {
 namespace {
 
+using test::FakeResources;
 using test::FakeTask;
-using test::FakeWorkshop;
 using test::SoftmaxProblem;
 
 // Every arm with two seeds on a softmax, in a folder of its own.
@@ -49,7 +49,7 @@ struct FakeAblation {
 
   // Leaves in the history a win on `problem`, with a strategy that no catalogue seed has.
   void Teach(const Problem& problem) {
-    FakeWorkshop teacher;
+    FakeResources teacher;
     const Task taught = FakeTask(problem);
     const std::vector<int> one = {1};
     const Population drawn = SearchAtRandom(taught, {.seed = 99}, teacher.Get(), one, [](Round) {});
@@ -59,7 +59,7 @@ struct FakeAblation {
   }
 
   TempDir folder;
-  FakeWorkshop fake;
+  FakeResources fake;
   Config config = DefaultConfig();
   Task task = FakeTask(SoftmaxProblem());
   History history{folder.path() / "history", {}};
@@ -152,7 +152,7 @@ TEST(Trials, TheHistoryIsReadWithoutTheProblemItselfAndNeverWritten) {
 }
 
 TEST(SharedJudge, ALaterProcessGetsTheFirstAnswer) {
-  FakeWorkshop fake;
+  FakeResources fake;
   double clock_ms = 0;
   fake.judge.step_ms = [&](const std::string&) { return ++clock_ms; };
   const auto time_of = [&](const char* binary, const char* problem) {

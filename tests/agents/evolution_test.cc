@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "rag/record.h"
 #include "strategy/schedule/strategy_proto.h"
-#include "tests/agents/fake_workshop.h"
+#include "tests/agents/fake_resources.h"
 
 namespace sce::test {
 namespace {
@@ -28,7 +28,7 @@ std::vector<std::string> Strategies(const Population& population, const std::str
 
 TEST(Evolution, SpendsItsBudgetOnDifferentPlansAndVerifiesOnlyChallengers) {
   const Task task = FakeTask(SoftmaxProblem());
-  FakeWorkshop fake;
+  FakeResources fake;
   Evolution evolution(task, SmallSearch(), fake.Get());
   evolution.Run();
 
@@ -48,7 +48,7 @@ TEST(Evolution, TheSeedDecidesTheSearch) {
     SearchOptions options = SmallSearch();
     options.seed = seed;
     options.epochs = 1;
-    FakeWorkshop fake;
+    FakeResources fake;
     Evolution(task, options, fake.Get()).Run();
     return fake.judge.screened;
   };
@@ -60,12 +60,12 @@ TEST(Evolution, ResumesAtEveryCutWithNothingLostOrRepeated) {
   const Task task = FakeTask(SoftmaxProblem());
   SearchOptions options = SmallSearch();
   options.generations = 1;
-  const auto with_failures = [](FakeWorkshop& fake) {
+  const auto with_failures = [](FakeResources& fake) {
     fake.judge.screen = [](const std::string& strategy) -> Verdict {
       return {.reason = StableHash(strategy, 1) % 4 == 0 ? Reason::kFault : Reason::kAccepted};
     };
   };
-  FakeWorkshop whole;
+  FakeResources whole;
   with_failures(whole);
   Evolution uninterrupted(task, options, whole.Get());
   uninterrupted.Run();
@@ -76,7 +76,7 @@ TEST(Evolution, ResumesAtEveryCutWithNothingLostOrRepeated) {
   size_t kept = 0;
   for (size_t end = 0; end != std::string::npos; end = journal.find('\n', end + 1), ++kept) {
     // The cut falls inside the next line, as a crash during a write would leave it.
-    FakeWorkshop fake(journal.substr(0, end + 20));
+    FakeResources fake(journal.substr(0, end + 20));
     with_failures(fake);
     Evolution resumed(task, options, fake.Get());
     resumed.Run();
@@ -89,13 +89,13 @@ TEST(Evolution, ResumesAtEveryCutWithNothingLostOrRepeated) {
 }
 
 TEST(Journal, NamesADamagedLine) {
-  EXPECT_THAT([] { const FakeWorkshop fake("{\"problem\":1}\n{oops\n{\"problem\":1}\n"); },
+  EXPECT_THAT([] { const FakeResources fake("{\"problem\":1}\n{oops\n{\"problem\":1}\n"); },
               ::testing::ThrowsMessage<InputError>(::testing::HasSubstr("journal.jsonl:2")));
 }
 
 TEST(Evolution, AFastKernelThatFailsVerificationNeverWins) {
   const Task task = FakeTask(SoftmaxProblem());
-  FakeWorkshop fake;
+  FakeResources fake;
   fake.judge.verify = [&](const std::string&) -> Verdict {
     return {.reason = fake.judge.verified.size() == 1 ? Reason::kUnwritten : Reason::kAccepted};
   };
@@ -113,7 +113,7 @@ TEST(Evolution, StopsAtTheRooflineUnlessTheProphetIsOff) {
   for (const bool roofline : {true, false}) {
     SearchOptions options = SmallSearch();
     options.roofline = roofline;
-    FakeWorkshop fake;
+    FakeResources fake;
     fake.judge.step_ms = [&](const std::string&) { return task.Place(0).floor_ms; };
     Evolution evolution(task, options, fake.Get());
     evolution.Run();
@@ -128,7 +128,7 @@ TEST(Evolution, GoesOnWhenAKernelBeatsTheFloor) {
   SearchOptions options = SmallSearch();
   options.epochs = 1;
   options.generations = 1;
-  FakeWorkshop fake;
+  FakeResources fake;
   fake.judge.step_ms = [&](const std::string&) { return 0.9 * task.Place(0).floor_ms; };
   Evolution(task, options, fake.Get()).Run();
   EXPECT_EQ(fake.judge.screened.size(), 7);
@@ -136,7 +136,7 @@ TEST(Evolution, GoesOnWhenAKernelBeatsTheFloor) {
 
 TEST(Evolution, OutOfTimeItEndsWithAVerifiedElite) {
   const Task task = FakeTask(SoftmaxProblem());
-  FakeWorkshop fake;
+  FakeResources fake;
   Evolution evolution(task, SmallSearch(), fake.Get(),
                       {.out_of_time = [&] { return fake.judge.screened.size() > 4; }});
   evolution.Run();
@@ -163,7 +163,7 @@ TEST(Evolution, SeedsFromHistoryUnlessRagIsOff) {
     SearchOptions options = SmallSearch();
     options.epochs = 0;
     options.rag = rag;
-    FakeWorkshop fake;
+    FakeResources fake;
     Evolution evolution(task, options, fake.Get(&retriever));
     evolution.Run();
     EXPECT_EQ(Strategies(evolution.population(), "history").size(), rag ? 1 : 0);
@@ -172,7 +172,7 @@ TEST(Evolution, SeedsFromHistoryUnlessRagIsOff) {
 
 TEST(Evolution, RecombinesTheFastestOfEachRegion) {
   const Task task = FakeTask(SoftmaxProblem({1, 0}));
-  FakeWorkshop fake;
+  FakeResources fake;
   Evolution evolution(task, SmallSearch(), fake.Get());
   evolution.Run();
   int recombined = 0;
@@ -190,7 +190,7 @@ TEST(Evolution, WithoutAGpuNothingIsTimedAndOnlyTheWinnerIsEmulated) {
   Problem problem = SoftmaxProblem();
   problem.small_graph = problem.graph;
   const Task task = FakeTask(problem, /*measured=*/false);
-  FakeWorkshop fake;
+  FakeResources fake;
   Evolution evolution(task, SmallSearch(), fake.Get());
   evolution.Run();
   EXPECT_TRUE(fake.judge.screened.empty());
@@ -205,7 +205,7 @@ TEST(Alignment, GivesNoCreditForATechniqueThatThePtxLacks) {
   options.epochs = 0;
   options.seeds = 1;
   for (const bool shuffles : {true, false}) {
-    FakeWorkshop fake;  // Its PTX has the mark only in a comment.
+    FakeResources fake;  // Its PTX has the mark only in a comment.
     if (shuffles) WriteFileAtomically(fake.ptx, "shfl.sync.bfly.b32 %r1, %r2, 16, 31, -1;\n");
     Evolution evolution(task, options, fake.Get());
     evolution.Run();

@@ -4,7 +4,7 @@
 #include <map>
 #include <set>
 
-#include "tests/agents/fake_workshop.h"
+#include "tests/agents/fake_resources.h"
 
 namespace sce::regions_test {
 namespace {
@@ -25,10 +25,10 @@ Problem SoftmaxesSideBySide(const std::vector<int>& dims) {
 
 TEST(RegionSearch, TwinsShareTheirGenesAndTheWinnerHasEachRegionAtItsFastest) {
   const Task task = test::FakeTask(SoftmaxesSideBySide({1, 0, 1, 0, 1}));
-  test::FakeWorkshop workshop;
+  test::FakeResources resources;
   SearchOptions options = test::SmallSearch();
   options.noise = 0;
-  Evolution evolution(task, options, workshop.Get());
+  Evolution evolution(task, options, resources.Get());
   evolution.Run();
 
   const Candidate& winner = *evolution.Winner();
@@ -50,14 +50,14 @@ TEST(RegionSearch, TwinsShareTheirGenesAndTheWinnerHasEachRegionAtItsFastest) {
 
 TEST(RegionSearch, TheSlowestRegionGetsTheMostTries) {
   const Task task = test::FakeTask(test::SoftmaxProblem({1, 0}));
-  test::FakeWorkshop workshop;
-  workshop.judge.step_ms = [](const std::string& strategy) {
+  test::FakeResources resources;
+  resources.judge.step_ms = [](const std::string& strategy) {
     return test::Has(strategy, "column_form") ? 50.0 : 1.0;
   };
   SearchOptions options = test::SmallSearch();
   options.crossover_rate = 0;
   options.population = 6;
-  Evolution evolution(task, options, workshop.Get());
+  Evolution evolution(task, options, resources.Get());
   evolution.Run();
 
   std::map<int, int> changes;

@@ -2,7 +2,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "tests/agents/fake_workshop.h"
+#include "tests/agents/fake_resources.h"
 
 namespace sce::test {
 namespace {
@@ -29,7 +29,7 @@ class RevisorTest : public ::testing::Test {
 
   const Genes wide_ = {{"row_tile", {{"threads", 1024}, {"threads_per_row", 1024}}}};
   const Task task_ = FakeTask(SoftmaxProblem());
-  FakeWorkshop fake_;
+  FakeResources fake_;
   std::optional<Evolution> evolution_;
 };
 
@@ -65,7 +65,7 @@ TEST(Revisor, TrustsNoLuckyPassOfAMathUnitThatHasMissed) {
   graph.outputs.push_back({1});
   Task task = FakeTask({.id = 1, .graph = std::make_shared<const Graph>(std::move(graph))});
   task.precision = Precision::kStrict;
-  FakeWorkshop fake;
+  FakeResources fake;
   fake.judge.step_ms = [](const std::string& strategy) {
     return Has(strategy, "split_products") ? 1 : 9;
   };

@@ -9,7 +9,7 @@
 #include "agents/team/merge.h"
 #include "rag/record.h"
 #include "strategy/schedule/strategy_proto.h"
-#include "tests/agents/fake_workshop.h"
+#include "tests/agents/fake_resources.h"
 
 namespace sce::test {
 namespace {
@@ -40,9 +40,9 @@ struct TeamRun {
   }
 
   const TeamRecord& Go(SearchHooks hooks = {}) {
-    Workshop workshop = fake.Get(retriever);
-    workshop.judge_of = judge_of;
-    evolution.emplace(task, options, workshop, std::move(hooks));
+    SearchResources resources = fake.Get(retriever);
+    resources.judge_of = judge_of;
+    evolution.emplace(task, options, resources, std::move(hooks));
     evolution->Run({&kTeamStart, 1});
     return evolution->team();
   }
@@ -50,16 +50,16 @@ struct TeamRun {
 
   Task task = FakeTask(SoftmaxProblem());
   SearchOptions options = SmallSearch();
-  FakeWorkshop fake;
+  FakeResources fake;
   const Retriever* retriever = nullptr;
   std::function<Judge&(int)> judge_of;
   std::optional<Evolution> evolution;
 };
 
-const Shift& ShiftWith(const TeamRound& round, std::string_view technique) {
+const WorkerRound& ShiftWith(const TeamRound& round, std::string_view technique) {
   const auto found = std::ranges::find_if(
-      round.shifts, [&](const Shift& shift) { return shift.direction.Has(technique); });
-  if (found == round.shifts.end()) throw std::logic_error("no worker has that technique");
+      round.parts, [&](const WorkerRound& part) { return part.direction.Has(technique); });
+  if (found == round.parts.end()) throw std::logic_error("no worker has that technique");
   return *found;
 }
 
@@ -104,18 +104,18 @@ TEST(Team, EachWorkerHasItsOwnDirectionAndJudge) {
     run.judge_of = [&](int worker) -> Judge& { return judges[worker - 1]; };
     const TeamRound& round = run.Go().rounds.at(0);
     int busy = 0;
-    for (const Shift& shift : round.shifts) {
-      for (const Shift& other : round.shifts) {
-        EXPECT_TRUE(&other == &shift || !shift.direction.Overlaps(other.direction));
+    for (const WorkerRound& part : round.parts) {
+      for (const WorkerRound& other : round.parts) {
+        EXPECT_TRUE(&other == &part || !part.direction.Overlaps(other.direction));
       }
-      if (shift.children.empty()) continue;
+      if (part.children.empty()) continue;
       ++busy;
-      EXPECT_EQ(judges[shift.worker - 1].screened.size(), 1 + shift.children.size());
-      for (const ChildRecord& child : shift.children) {
+      EXPECT_EQ(judges[part.worker - 1].screened.size(), 1 + part.children.size());
+      for (const ChildRecord& child : part.children) {
         const auto in_direction = [&](const std::string& technique) {
           return Has(testing::PrintToString(child.changes), technique);
         };
-        EXPECT_TRUE(std::ranges::any_of(shift.direction.techniques, in_direction)) << child.id;
+        EXPECT_TRUE(std::ranges::any_of(part.direction.techniques, in_direction)) << child.id;
       }
     }
     EXPECT_GE(busy, std::min(workers, 7));
@@ -131,8 +131,8 @@ TEST(Team, OnlyTheWorkerWithTheFusionGenesCutsTheProgramAnew) {
   const auto recut = [](const ChildRecord& child) {
     return Has(testing::PrintToString(child.changes), "fuse(");
   };
-  for (const Shift& shift : round.shifts) {
-    EXPECT_EQ(std::ranges::any_of(shift.children, recut), shift.direction.Has("fuse"));
+  for (const WorkerRound& part : round.parts) {
+    EXPECT_EQ(std::ranges::any_of(part.children, recut), part.direction.Has("fuse"));
   }
 }
 
@@ -144,7 +144,7 @@ TEST(Team, AWinThatIsOnlyAFasterCardsIsNoWin) {
   run.judge_of = [&](int) -> Judge& { return lucky; };
   run.fake.judge.step_ms = [](const std::string&) { return 1; };
   const TeamRound& round = run.Go().rounds.at(0);
-  EXPECT_EQ(round.shifts[0].compared_ms, 1);
+  EXPECT_EQ(round.parts[0].compared_ms, 1);
   EXPECT_EQ(round.winner, "");
   EXPECT_EQ(run.evolution->Winner()->id, round.baseline);
 }
@@ -159,10 +159,10 @@ TEST(Team, GivesFreshDirectionsAndStopsAfterTwoEmptyRounds) {
   ASSERT_EQ(team.rounds.size(), 2);
   EXPECT_EQ(team.rounds[0].decision, Decision::kFresh);
   EXPECT_EQ(run.evolution->stopped_by(), "team_empty_rounds");
-  for (const Shift& shift : team.rounds[1].shifts) {
-    ASSERT_FALSE(shift.children.empty());
-    for (const Shift& before : team.rounds[0].shifts) {
-      EXPECT_FALSE(shift.direction.Overlaps(before.direction));
+  for (const WorkerRound& part : team.rounds[1].parts) {
+    ASSERT_FALSE(part.children.empty());
+    for (const WorkerRound& before : team.rounds[0].parts) {
+      EXPECT_FALSE(part.direction.Overlaps(before.direction));
     }
   }
 }
@@ -194,10 +194,10 @@ TEST(Team, LetsAPromisingWorkerGoOnWithItsChildren) {
   };
   const TeamRecord& team = run.Go();
   ASSERT_EQ(team.rounds.at(0).decision, Decision::kExtend);
-  const Shift& next = team.rounds.at(1).shifts[0];
+  const WorkerRound& next = team.rounds.at(1).parts[0];
   EXPECT_EQ(team.rounds[1].baseline, team.rounds[0].baseline);
-  EXPECT_EQ(next.direction.name, team.rounds[0].shifts[0].direction.name);
-  EXPECT_EQ(next.best.id, team.rounds[0].shifts[0].best.id);
+  EXPECT_EQ(next.direction.name, team.rounds[0].parts[0].direction.name);
+  EXPECT_EQ(next.best.id, team.rounds[0].parts[0].best.id);
   EXPECT_EQ(team.rounds[1].decision, Decision::kFresh);
 }
 
@@ -212,22 +212,22 @@ TEST(Team, ReroutesAWorkerAfterThreeReverts) {
     return screened.size() >= 3 && screened.back() == screened[2] ? 0.5 : 1;
   };
   const TeamRecord& team = run.Go();
-  const Shift& shift = team.rounds.at(0).shifts[0];
-  EXPECT_TRUE(shift.won);
-  EXPECT_EQ(shift.children.size(), 4);
-  EXPECT_EQ(shift.rerouted, "3 reverts");
-  EXPECT_FALSE(team.rounds.at(1).shifts[0].direction.Overlaps(shift.direction));
+  const WorkerRound& part = team.rounds.at(0).parts[0];
+  EXPECT_TRUE(part.won);
+  EXPECT_EQ(part.children.size(), 4);
+  EXPECT_EQ(part.rerouted, "3 reverts");
+  EXPECT_FALSE(team.rounds.at(1).parts[0].direction.Overlaps(part.direction));
 }
 
 // The resolver can lead workers of different directions to one plan; here they are put there.
 TEST(Team, ReroutesOneOfTwoWorkersThatConverge) {
   TeamRun run;
   run.options.team.workers = 2;
-  const Workshop workshop = run.fake.Get();
-  Translator translator(run.task, workshop.compile, workshop.pool);
+  const SearchResources resources = run.fake.Get();
+  Translator translator(run.task, resources.compile, resources.pool);
   Revisor revisor(run.task, run.options, translator, run.fake.model);
   Population population;
-  Examiner examiner(run.task, translator, workshop.judge, workshop.journal, run.fake.model,
+  Examiner examiner(run.task, translator, resources.judge, resources.journal, run.fake.model,
                     population);
   const auto raise = [&](const ProgramGenes& genes, Round round) -> const Candidate& {
     examiner.Screen({std::get<Draft>(translator.Plan(genes))}, round);
@@ -244,15 +244,15 @@ TEST(Team, ReroutesOneOfTwoWorkersThatConverge) {
   Population island;
   island.Add(baseline);
   island.Add(raise(idea, {1, 2}));
-  for (const Assignment& assignment : assignments) orchestrator.Hear(assignment, island);
+  for (const Assignment& assignment : assignments) orchestrator.Collect(assignment, island);
   orchestrator.Decide();
   orchestrator.Plan(2, {});
 
   const std::vector<TeamRound>& rounds = orchestrator.record().rounds;
   EXPECT_EQ(rounds[0].decision, Decision::kAdopt);
-  EXPECT_EQ(rounds[1].shifts[0].direction.name, rounds[0].shifts[0].direction.name);
-  EXPECT_NE(rounds[1].shifts[1].direction.name, rounds[0].shifts[1].direction.name);
-  EXPECT_EQ(rounds[1].shifts[1].why, "rerouted: it came upon the idea of worker 1");
+  EXPECT_EQ(rounds[1].parts[0].direction.name, rounds[0].parts[0].direction.name);
+  EXPECT_NE(rounds[1].parts[1].direction.name, rounds[0].parts[1].direction.name);
+  EXPECT_EQ(rounds[1].parts[1].why, "rerouted: it came upon the idea of worker 1");
 }
 
 TEST(Team, TakesDirectionsAndLeadsFromTheHistory) {
@@ -272,9 +272,9 @@ TEST(Team, TakesDirectionsAndLeadsFromTheHistory) {
   run.retriever = &retriever;
   run.options.population = 3;
   run.options.team.workers = 4;
-  const Shift& shift = ShiftWith(run.Go().rounds.at(0), "row_tile");
-  EXPECT_EQ(shift.children.at(0).origin, "history");
-  EXPECT_THAT(shift.children[0].changes,
+  const WorkerRound& part = ShiftWith(run.Go().rounds.at(0), "row_tile");
+  EXPECT_EQ(part.children.at(0).origin, "history");
+  EXPECT_THAT(part.children[0].changes,
               ::testing::Contains("row_tile(threads=1024, threads_per_row=1024)"));
 }
 
@@ -316,7 +316,7 @@ TEST(Team, ResumesAtAnyCutWithTheSameDecisions) {
     std::string text;
     for (const TeamRound& round : run.Go().rounds) {
       text += round.baseline + std::string(NameOf(round.decision)) + round.winner;
-      for (const Shift& shift : round.shifts) text += shift.direction.name + shift.best.id;
+      for (const WorkerRound& part : round.parts) text += part.direction.name + part.best.id;
       for (const MergeTrial& trial : round.merges) text += trial.why;
     }
     return text + run.Winner();

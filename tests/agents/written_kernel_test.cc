@@ -5,7 +5,7 @@
 
 #include "agents/alignment.h"
 #include "strategy/schedule/resolve.h"
-#include "tests/agents/fake_workshop.h"
+#include "tests/agents/fake_resources.h"
 
 namespace sce::test {
 namespace {
@@ -95,9 +95,9 @@ TEST_F(WrittenKernelTest, IncludesNoFileOfTheUsers) {
 }
 
 TEST_F(WrittenKernelTest, OnlyClaimsThatThePtxBearsOutGetCredit) {
-  FakeWorkshop fake;
-  const Workshop workshop = fake.Get();
-  Translator translator(task_, workshop.compile, workshop.pool, {});
+  FakeResources fake;
+  const SearchResources resources = fake.Get();
+  Translator translator(task_, resources.compile, resources.pool, {});
   pb::Proposal claims;
   claims.add_techniques()->set_name("warp_shuffle");
   claims.add_techniques()->set_name("async_copy");

@@ -1,11 +1,11 @@
-// The throughput of a team with a GPU for each worker. The loop, the schedulers, the crew and its
+// The throughput of a team with a GPU for each worker. The loop, the schedulers, the pool and its
 // spool are real. Measuring is a STAND-IN that sleeps, and nothing is compiled, so this shows what
 // coordination costs, and says nothing of real GPUs.
 #include <benchmark/benchmark.h>
 
 #include "base/log.h"
-#include "executor/crew_judge.h"
-#include "tests/agents/fake_workshop.h"
+#include "executor/pool_judge.h"
+#include "tests/agents/fake_resources.h"
 #include "tests/cluster/thread_launcher.h"
 
 namespace sce::test {
@@ -40,12 +40,12 @@ void TeamWithStandInMeasuring(benchmark::State& state) {
   SearchOptions options = SmallSearch();
   options.population = 6;
   options.team = {.workers = workers, .small_gain = 0.02};
-  ThreadCrew team(workers, true, MeasureBySleeping);
+  ThreadJobPool team(workers, true, MeasureBySleeping);
   std::vector<std::unique_ptr<Judge>> judges;
   for (int lane = 0; lane < workers; ++lane) {
-    judges.push_back(MakeCrewJudge(team.spool, team.crew, team.dispatcher, lane));
+    judges.push_back(MakePoolJudge(team.spool, team.pool, team.dispatcher, lane));
   }
-  team.crew.Ready();
+  team.pool.Ready();
 
   std::atomic<size_t> candidates = 0;
   const auto search = [&](int id) {
@@ -53,7 +53,7 @@ void TeamWithStandInMeasuring(benchmark::State& state) {
     problem.id = id;
     problem.digest += std::to_string(id);
     const Task task = FakeTask(problem);
-    FakeWorkshop fake;
+    FakeResources fake;
     const auto compile = [&](const ProgramPlan& plan, Backend /*backend*/) {
       Compilation compilation = fake.Compile(plan);
       for (Step& step : std::get<CompiledProgram>(compilation).executable.steps) {
@@ -61,9 +61,9 @@ void TeamWithStandInMeasuring(benchmark::State& state) {
       }
       return compilation;
     };
-    Workshop workshop{compile, fake.pool, *judges[0], *fake.journal, fake.model, nullptr};
-    workshop.judge_of = [&](int worker) -> Judge& { return *judges[worker - 1]; };
-    Evolution evolution(task, options, workshop);
+    SearchResources resources{compile, fake.pool, *judges[0], *fake.journal, fake.model, nullptr};
+    resources.judge_of = [&](int worker) -> Judge& { return *judges[worker - 1]; };
+    Evolution evolution(task, options, resources);
     evolution.Run();
     judges[0]->Finish(task.judged);
     candidates += evolution.population().all().size();

@@ -1,4 +1,4 @@
-// Jobs that are threads of this process. The spool, the crew and the job's loop are the real ones.
+// Jobs that are threads of this process. The spool, the pool and the job's loop are the real ones.
 #pragma once
 
 #include <future>
@@ -45,17 +45,17 @@ class ThreadLauncher : public Launcher {
   std::map<std::string, std::future<void>> jobs_;
 };
 
-struct ThreadCrew {
-  ThreadCrew(int size, bool needs_all, JobAnswers answers, bool on_gpu = false)
+struct ThreadJobPool {
+  ThreadJobPool(int size, bool needs_all, JobAnswers answers, bool on_gpu = false)
       : name(spool.Open({.on_gpu = on_gpu, .linger_s = 600})),
-        crew(spool, std::make_unique<ThreadLauncher>(spool, std::move(answers)),
+        pool(spool, std::make_unique<ThreadLauncher>(spool, std::move(answers)),
              {size, needs_all, 0.01, 600}) {}
 
   const TempDir folder;
   const Spool spool{folder.path()};
   const std::string name;
-  Crew crew;
-  Dispatcher dispatcher{spool, crew};
+  JobPool pool;
+  Dispatcher dispatcher{spool, pool};
 };
 
 }  // namespace sce::test

@@ -2,13 +2,13 @@
 
 #include <gtest/gtest.h>
 
-#include "tests/agents/fake_workshop.h"
+#include "tests/agents/fake_resources.h"
 
 namespace sce::report {
 namespace {
 
 TEST(TakeOut, EachTechniqueIsTimedWithoutItOrSaysWhyNot) {
-  test::FakeWorkshop fake;
+  test::FakeResources fake;
   fake.judge.step_ms = [](const std::string& strategy) {
     return test::Has(strategy, "vector_access") ? 1 : 3;
   };
@@ -16,12 +16,12 @@ TEST(TakeOut, EachTechniqueIsTimedWithoutItOrSaysWhyNot) {
     return Verdict{test::Has(strategy, "warp_shuffle") ? Reason::kAccepted : Reason::kFault, "no"};
   };
   const Task task = test::FakeTask(test::SoftmaxProblem());
-  const Workshop workshop = fake.Get();
-  Translator translator(task, workshop.compile, workshop.pool);
+  const SearchResources resources = fake.Get();
+  Translator translator(task, resources.compile, resources.pool);
   const Genes genes = {{"vector_access", {{"width", 4}}}, {"warp_shuffle", {}}};
   const Draft winner = std::get<Draft>(translator.Plan({.regions = {{"row", genes}}}));
 
-  const Worth worth = TakeOutEach(task, winner, translator, workshop);
+  const Worth worth = TakeOutEach(task, winner, translator, resources);
   std::map<std::string, TakenOut> without;
   for (const TakenOut& taken : worth.techniques) without[taken.technique] = taken;
   EXPECT_EQ(worth.winner_ms, 1);

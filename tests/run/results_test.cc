@@ -8,7 +8,7 @@
 
 #include "run/earlier_run.h"
 #include "run/solve.h"
-#include "tests/agents/fake_workshop.h"
+#include "tests/agents/fake_resources.h"
 
 namespace sce::test {
 namespace {
@@ -39,7 +39,7 @@ class ResultsTest : public ::testing::Test {
   }
 
   RunRequest request_{.selection = {.suite = "kernelbench-l1"}, .config = DefaultConfig()};
-  FakeWorkshop fake_;
+  FakeResources fake_;
   const RunDirectory directory_{fake_.folder.path() / "run"};
   History history_{fake_.folder.path() / "history", ""};
   const Task task_ = FakeTask(SoftmaxProblem());

@@ -1,4 +1,4 @@
-#include "executor/crew_judge.h"
+#include "executor/pool_judge.h"
 
 #include "kernelbench/judge_protocol.h"
 #include "kernelbench/protocol_judge.h"
@@ -6,12 +6,12 @@
 namespace sce {
 namespace {
 
-class CrewJudge : public ProtocolJudge {
+class PoolJudge : public ProtocolJudge {
  public:
-  CrewJudge(Spool spool, Crew& crew, Dispatcher& dispatcher, int lane)
-      : spool_(std::move(spool)), crew_(crew), dispatcher_(dispatcher), lane_(lane) {}
+  PoolJudge(Spool spool, JobPool& pool, Dispatcher& dispatcher, int lane)
+      : spool_(std::move(spool)), pool_(pool), dispatcher_(dispatcher), lane_(lane) {}
 
-  DeviceInfo Device() override { return judge_protocol::DecodeDevice(crew_.Device()); }
+  DeviceInfo Device() override { return judge_protocol::DecodeDevice(pool_.Device()); }
 
   // Only the job that gets the problem is told, along with the problem's first request.
   void Prefetch(const JudgeTask& task) override {
@@ -49,7 +49,7 @@ class CrewJudge : public ProtocolJudge {
   }
 
   const Spool spool_;
-  Crew& crew_;
+  JobPool& pool_;
   Dispatcher& dispatcher_;
   const int lane_;
   std::mutex mutex_;
@@ -58,9 +58,9 @@ class CrewJudge : public ProtocolJudge {
 
 }  // namespace
 
-std::unique_ptr<Judge> MakeCrewJudge(const Spool& spool, Crew& crew, Dispatcher& dispatcher,
+std::unique_ptr<Judge> MakePoolJudge(const Spool& spool, JobPool& pool, Dispatcher& dispatcher,
                                      int lane) {
-  return std::make_unique<CrewJudge>(spool, crew, dispatcher, lane);
+  return std::make_unique<PoolJudge>(spool, pool, dispatcher, lane);
 }
 
 }  // namespace sce

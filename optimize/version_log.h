@@ -41,9 +41,9 @@ struct OptimizeRound {
   double gain = 0;                // The share of the best time that it took off.
 };
 
-class Logbook {
+class VersionLog {
  public:
-  explicit Logbook(int iterations) : iterations_(iterations) {}
+  explicit VersionLog(int iterations) : iterations_(iterations) {}
 
   // Adds a version to round zero.
   void Open(KernelVersion version);

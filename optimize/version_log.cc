@@ -1,4 +1,4 @@
-#include "optimize/logbook.h"
+#include "optimize/version_log.h"
 
 #include <fmt/format.h>
 
@@ -18,12 +18,12 @@ bool KernelVersion::RightAtOtherSizes() const {
                              [](const SizeCheck& each) { return each.verdict.accepted(); });
 }
 
-void Logbook::Open(KernelVersion version) {
+void VersionLog::Open(KernelVersion version) {
   rounds_.push_back({0, versions_.size()});
   versions_.push_back(std::move(version));
 }
 
-void Logbook::Close(std::optional<KernelVersion> version) {
+void VersionLog::Close(std::optional<KernelVersion> version) {
   constexpr double kSmallGain = 0.02;
   OptimizeRound round{RoundsDone() + 1};
   double before_ms = 0;
@@ -45,11 +45,11 @@ void Logbook::Close(std::optional<KernelVersion> version) {
   rounds_.push_back(std::move(round));
 }
 
-void Logbook::Stop(const std::string& reason) {
+void VersionLog::Stop(const std::string& reason) {
   if (StoppedBy().empty()) stopped_ = reason;
 }
 
-const KernelVersion* Logbook::Best() const {
+const KernelVersion* VersionLog::Best() const {
   const auto best = std::ranges::min_element(versions_, {}, [](const KernelVersion& each) {
     return std::tuple(each.rejected, !each.evaluation.verdict.accepted(),
                       each.time_ms > 0 ? each.time_ms : std::numeric_limits<double>::infinity());
@@ -57,7 +57,7 @@ const KernelVersion* Logbook::Best() const {
   return best == versions_.end() || best->rejected ? nullptr : &*best;
 }
 
-std::string Logbook::StoppedBy() const {
+std::string VersionLog::StoppedBy() const {
   if (!stopped_.empty()) return stopped_;
   if (Best() != nullptr && !Best()->assessment.HasUrgentAction()) return "no_actions";
   if (small_gains_ >= 2) return "small_gains";

@@ -17,9 +17,9 @@ using ::testing::ThrowsMessage;
 
 const json kPing = {{"op", "ping"}};
 
-TEST(Crew, LanesGetJobsOfTheirOwnWhichWorkAtOnce) {
+TEST(JobPool, LanesGetJobsOfTheirOwnWhichWorkAtOnce) {
   std::latch all_at_work(3);
-  ThreadCrew team(3, true, [&](int job, const json& request) {
+  ThreadJobPool team(3, true, [&](int job, const json& request) {
     if (request["op"] == "meet") all_at_work.arrive_and_wait();
     return json{{"job", job}, {"greeted", request.contains("hello")}};
   });
@@ -38,7 +38,7 @@ TEST(Crew, LanesGetJobsOfTheirOwnWhichWorkAtOnce) {
   EXPECT_EQ(team.dispatcher.Release("p", kPing).size(), 3);
 }
 
-TEST(Crew, WorkersThatShareAGpuNeverMeasureAtOnce) {
+TEST(JobPool, WorkersThatShareAGpuNeverMeasureAtOnce) {
   std::atomic<int> measuring = 0;
   const auto measure = [&] {
     const int at_once = ++measuring;
@@ -46,7 +46,7 @@ TEST(Crew, WorkersThatShareAGpuNeverMeasureAtOnce) {
     --measuring;
     return at_once;
   };
-  ThreadCrew team(1, true, [&](int, const json&) { return json{{"at_once", measure()}}; });
+  ThreadJobPool team(1, true, [&](int, const json&) { return json{{"at_once", measure()}}; });
   std::vector<std::jthread> workers;
   for (int lane = 0; lane < 4; ++lane) {
     workers.emplace_back([&, lane] {
@@ -58,8 +58,8 @@ TEST(Crew, WorkersThatShareAGpuNeverMeasureAtOnce) {
   }
 }
 
-TEST(Crew, ARequestOutlivesItsJobButNotEveryJob) {
-  ThreadCrew team(1, false, [](int job, const json& request) {
+TEST(JobPool, ARequestOutlivesItsJobButNotEveryJob) {
+  ThreadJobPool team(1, false, [](int job, const json& request) {
     if (job == 1 || request["op"] == "poison") throw EnvironmentError("planted");
     return json{{"job", job}};
   });
@@ -71,25 +71,25 @@ TEST(Crew, ARequestOutlivesItsJobButNotEveryJob) {
       ThrowsMessage<EnvironmentError>(HasSubstr("5 jobs in a row")));
 }
 
-TEST(Crew, GivesUpWhenNoJobStarts) {
+TEST(JobPool, GivesUpWhenNoJobStarts) {
   const auto no_torch = [](int, const json&) -> json { throw EnvironmentError("no torch"); };
-  ThreadCrew team(2, false, no_torch, /*on_gpu=*/true);
-  EXPECT_THAT([&] { team.crew.Device(); }, ThrowsMessage<EnvironmentError>(HasSubstr("no torch")));
+  ThreadJobPool team(2, false, no_torch, /*on_gpu=*/true);
+  EXPECT_THAT([&] { team.pool.Device(); }, ThrowsMessage<EnvironmentError>(HasSubstr("no torch")));
 }
 
-TEST(Crew, ReplacesAJobThatGotAnotherModelOfGpu) {
+TEST(JobPool, ReplacesAJobThatGotAnotherModelOfGpu) {
   std::latch first_is_known(1);
-  ThreadCrew team(
+  ThreadJobPool team(
       2, false,
       [&](int job, const json&) {
         if (job > 1) first_is_known.wait();
         return json{{"name", job == 2 ? "A100" : "H100"}};
       },
       /*on_gpu=*/true);
-  EXPECT_EQ(team.crew.Device()["name"], "H100");
+  EXPECT_EQ(team.pool.Device()["name"], "H100");
   first_is_known.count_down();
-  while (team.crew.Ready().size() < 2) std::this_thread::sleep_for(std::chrono::milliseconds(10));
-  EXPECT_THAT(team.crew.Ready(), ::testing::ElementsAre("1", "3"));
+  while (team.pool.Ready().size() < 2) std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  EXPECT_THAT(team.pool.Ready(), ::testing::ElementsAre("1", "3"));
 }
 
 TEST(Job, EndsWhenItsCoordinatorStaysSilent) {

@@ -1,4 +1,4 @@
-// The judge as seen through a crew of jobs.
+// The judge as seen through a pool of jobs.
 #pragma once
 
 #include <memory>
@@ -8,9 +8,9 @@
 
 namespace sce {
 
-// Each job serves one request at a time, and different jobs serve theirs at once. `crew` and
+// Each job serves one request at a time, and different jobs serve theirs at once. `pool` and
 // `dispatcher` must outlive the judge. It takes only candidate files that stand alone.
-std::unique_ptr<Judge> MakeCrewJudge(const Spool& spool, Crew& crew, Dispatcher& dispatcher,
+std::unique_ptr<Judge> MakePoolJudge(const Spool& spool, JobPool& pool, Dispatcher& dispatcher,
                                      int lane);
 
 }  // namespace sce

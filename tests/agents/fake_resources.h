@@ -1,4 +1,4 @@
-// A workshop with the real schedulers, and a compiler and a judge that only pretend.
+// Resources with the real schedulers, and a compiler and a judge that only pretend.
 #pragma once
 
 #include <atomic>
@@ -136,14 +136,14 @@ class FakeJudge : public Judge {
   std::mutex turns_;
 };
 
-struct FakeWorkshop {
-  explicit FakeWorkshop(const std::string& earlier_journal = "") {
+struct FakeResources {
+  explicit FakeResources(const std::string& earlier_journal = "") {
     WriteFileAtomically(ptx, "\tld.shared.f32 %f12, [%r3+16]; // shfl.sync\n");
     WriteFileAtomically(journal_file, earlier_journal);
     journal.emplace(journal_file);
   }
 
-  Workshop Get(const Retriever* retriever = nullptr) {
+  SearchResources Get(const Retriever* retriever = nullptr) {
     return {[this](const ProgramPlan& plan, Backend /*backend*/) { return Compile(plan); },
             pool,
             judge,

@@ -1,4 +1,4 @@
-#include "executor/crew.h"
+#include "executor/job_pool.h"
 
 #include <fmt/core.h>
 
@@ -15,38 +15,38 @@ namespace sce {
 namespace {
 
 constexpr std::chrono::milliseconds kSupervisorNap{50};
-// For each place in the crew.
+// For each place in the pool.
 constexpr int kMostFailedStarts = 3;
 constexpr size_t kMostLastWordsBytes = 500;
 
 }  // namespace
 
-Crew::Crew(Spool spool, std::unique_ptr<Launcher> launcher, const CrewOptions& options)
+JobPool::JobPool(Spool spool, std::unique_ptr<Launcher> launcher, const JobPoolOptions& options)
     : spool_(std::move(spool)),
       launcher_(std::move(launcher)),
       options_(options),
       supervisor_([this](const std::stop_token& stop) { Supervise(stop); }) {}
 
-std::vector<std::string> Crew::Ready() {
+std::vector<std::string> JobPool::Ready() {
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [&] { return failure_ || (begun_ && !ready_.empty()); });
   if (failure_) std::rethrow_exception(failure_);
   return {ready_.begin(), ready_.end()};
 }
 
-nlohmann::json Crew::Device() {
+nlohmann::json JobPool::Device() {
   Ready();
   const std::lock_guard lock(mutex_);
   return device_;
 }
 
-bool Crew::IsReady(const std::string& job) const {
+bool JobPool::IsReady(const std::string& job) const {
   const std::lock_guard lock(mutex_);
   return !failure_ && ready_.contains(job);
 }
 
 // No other thread starts a job, so none can be started after all have been cancelled.
-void Crew::Supervise(const std::stop_token& stop) {
+void JobPool::Supervise(const std::stop_token& stop) {
   const DeferredSignals signals;
   try {
     const Ticker pulse(Spool::kBeat, [this] { spool_.Pulse(); });
@@ -58,7 +58,7 @@ void Crew::Supervise(const std::stop_token& stop) {
       };
       const bool amiss = std::ssize(jobs_) < options_.size || std::ranges::any_of(jobs_, quiet);
       if (amiss && Clock::now() >= next_poll) {
-        Muster();
+        CheckJobs();
         next_poll = DeadlineIn(options_.poll_s);
       }
       std::this_thread::sleep_for(kSupervisorNap);
@@ -73,7 +73,7 @@ void Crew::Supervise(const std::stop_token& stop) {
 }
 
 // Silence is timed by this machine's clock alone.
-void Crew::Listen() {
+void JobPool::Listen() {
   for (auto each = jobs_.begin(); each != jobs_.end();) {
     const std::string id = each->first;
     Job& job = each++->second;
@@ -92,7 +92,7 @@ void Crew::Listen() {
   }
 }
 
-void Crew::Muster() {
+void JobPool::CheckJobs() {
   const std::optional<std::set<std::string>> alive = launcher_->Alive();
   if (!alive && jobs_.empty() && dropped_.empty()) {
     throw EnvironmentError("Slurm's controller does not answer; try `squeue`, then add --resume");
@@ -120,7 +120,7 @@ void Crew::Muster() {
   Replenish();
 }
 
-void Crew::Replenish() {
+void JobPool::Replenish() {
   const auto may_try = [&] { return failed_starts_ < kMostFailedStarts * options_.size; };
   while (std::ssize(jobs_) < options_.size && may_try()) {
     try {
@@ -141,7 +141,7 @@ void Crew::Replenish() {
   }
 }
 
-void Crew::Admit(const std::string& job, const nlohmann::json& status) {
+void JobPool::Admit(const std::string& job, const nlohmann::json& status) {
   const std::string model = status["device"].value("name", "");
   std::unique_lock lock(mutex_);
   if (device_.is_null()) device_ = status["device"];
@@ -158,14 +158,14 @@ void Crew::Admit(const std::string& job, const nlohmann::json& status) {
   changed_.notify_all();
 }
 
-void Crew::Refuse(const std::string& job, const std::string& why) {
+void JobPool::Refuse(const std::string& job, const std::string& why) {
   last_failure_ = Printable(fmt::format("job {}: {}", job, why));
   if (options_.needs_all) throw EnvironmentError(last_failure_);
   ++failed_starts_;
   Drop(job, why);
 }
 
-void Crew::Drop(const std::string& job, const std::string& why) {
+void JobPool::Drop(const std::string& job, const std::string& why) {
   LogWarning("giving up job {}: {}", job, Printable(why));
   spool_.Dismiss(job);  // For one that cancelling does not reach.
   {

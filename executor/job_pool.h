@@ -13,7 +13,7 @@
 
 namespace sce {
 
-struct CrewOptions {
+struct JobPoolOptions {
   int size = 1;
   // Work begins only when all are ready, and one that cannot serve ends the run. Otherwise work
   // begins with the first, and such a job is replaced.
@@ -24,10 +24,10 @@ struct CrewOptions {
 
 // Thread-safe. `spool` must be open. Once no job is left or can be started, the methods that wait
 // throw EnvironmentError.
-class Crew {
+class JobPool {
  public:
   // Returns at once.
-  Crew(Spool spool, std::unique_ptr<Launcher> launcher, const CrewOptions& options);
+  JobPool(Spool spool, std::unique_ptr<Launcher> launcher, const JobPoolOptions& options);
 
   // Waits until there is a job that takes requests, and gives all that do.
   std::vector<std::string> Ready();
@@ -45,7 +45,7 @@ class Crew {
 
   void Supervise(const std::stop_token& stop);
   void Listen();
-  void Muster();
+  void CheckJobs();
   void Replenish();
   void Admit(const std::string& job, const nlohmann::json& status);
   void Refuse(const std::string& job, const std::string& why);
@@ -53,7 +53,7 @@ class Crew {
 
   const Spool spool_;
   const std::unique_ptr<Launcher> launcher_;
-  const CrewOptions options_;
+  const JobPoolOptions options_;
 
   // Only the supervisor's.
   std::map<std::string, Job> jobs_;
