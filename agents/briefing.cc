@@ -167,7 +167,7 @@ ProgramGenes GenesOfProposal(const pb::Proposal& proposal, const Cut& cut) {
   for (const Region& region : cut.program.regions)
     genes.regions.push_back({std::string(KindOf(region))});
   const auto add_idea = [&](const std::string& text) {
-    std::string line = DecodeText(Printable(Trim(text).substr(0, kLongestIdea))).value_or("");
+    std::string line = Printable(Trim(text).substr(0, kLongestIdea));
     std::ranges::replace(line, '\n', ' ');
     if (!line.empty() && genes.free_text.size() < kMostIdeas) genes.free_text.push_back(line);
   };

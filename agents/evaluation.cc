@@ -13,9 +13,7 @@ namespace {
 constexpr size_t kLongestDetail = 800;
 
 // JSON and protobuf strings must be UTF-8, whatever a compiler or a crash printed.
-std::string CleanDetail(std::string_view text) {
-  return DecodeText(Printable(text.substr(0, kLongestDetail))).value_or("(not text)");
-}
+std::string CleanDetail(std::string_view text) { return Printable(text.substr(0, kLongestDetail)); }
 
 size_t StepsOf(const ProgramPlan& plan, size_t region) {
   return std::holds_alternative<FallbackRegion>(plan.program.regions[region])

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstdlib>
@@ -60,9 +61,16 @@ std::string ReadFile(const std::filesystem::path& path, int64_t max_bytes) {
 }
 
 std::string ReadText(const std::filesystem::path& path, int64_t max_bytes) {
-  std::optional<std::string> text = DecodeText(ReadFile(path, max_bytes));
-  if (!text) throw InputError(fmt::format("{}: is a binary file; give a text file", path.string()));
-  return *std::move(text);
+  const std::string bytes = ReadFile(path, max_bytes);
+  if (bytes.find('\0') != std::string::npos) {
+    throw InputError(fmt::format("{}: is binary, or UTF-16 or UTF-32; give a text file in UTF-8",
+                                 path.string()));
+  }
+  if (const size_t bad = FindInvalidUtf8(bytes); bad != std::string::npos) {
+    const auto line = 1 + std::ranges::count(std::string_view(bytes).substr(0, bad), '\n');
+    throw InputError(fmt::format("{}:{}: is not UTF-8; save it as UTF-8", path.string(), line));
+  }
+  return PlainText(bytes);
 }
 
 void CreateDirectories(const std::filesystem::path& path) {

@@ -13,9 +13,8 @@ inline constexpr int64_t kDefaultMaxFileBytes = int64_t{64} << 20;
 // The file's bytes. Throws InputError if it is missing, unreadable or larger than `max_bytes`.
 std::string ReadFile(const std::filesystem::path& path, int64_t max_bytes = kDefaultMaxFileBytes);
 
-// The file as valid UTF-8 with "\n" line ends and no byte order mark. It may be saved as UTF-8,
-// UTF-16 or UTF-32; bytes that are not UTF-8 are read as Latin-1. Throws as ReadFile does, and
-// for a binary file.
+// The file as PlainText. Throws as ReadFile does, and unless it is UTF-8 text, with or without a
+// byte order mark.
 std::string ReadText(const std::filesystem::path& path, int64_t max_bytes = kDefaultMaxFileBytes);
 
 // Creates missing folders, then replaces the file by rename: readers see the old or the new

@@ -6,19 +6,6 @@
 namespace sce {
 namespace {
 
-void AppendUtf8(uint32_t code, std::string& out) {
-  if (code > 0x10ffff || (code >= 0xd800 && code < 0xe000)) code = 0xfffd;
-  if (code < 0x80) {
-    out += static_cast<char>(code);
-    return;
-  }
-  const int trailing = code < 0x800 ? 1 : (code < 0x10000 ? 2 : 3);
-  out += static_cast<char>((0xff80 >> trailing) | (code >> (6 * trailing)));
-  for (int i = trailing - 1; i >= 0; --i) {
-    out += static_cast<char>(0x80 | ((code >> (6 * i)) & 0x3f));
-  }
-}
-
 // The length of the well-formed UTF-8 sequence that starts `bytes`, or 0.
 size_t Utf8Length(std::string_view bytes) {
   const auto lead = static_cast<uint8_t>(bytes[0]);
@@ -34,55 +21,6 @@ size_t Utf8Length(std::string_view bytes) {
   const bool overlong = (length == 3 && code < 0x800) || (length == 4 && code < 0x10000);
   const bool surrogate = code >= 0xd800 && code < 0xe000;
   return overlong || surrogate || code > 0x10ffff ? 0 : length;
-}
-
-std::string FromUtf8OrLatin1(std::string_view bytes) {
-  std::string out;
-  out.reserve(bytes.size());
-  while (!bytes.empty()) {
-    const size_t length = Utf8Length(bytes);
-    if (length == 0) AppendUtf8(static_cast<uint8_t>(bytes[0]), out);
-    out += bytes.substr(0, length);
-    bytes.remove_prefix(std::max<size_t>(length, 1));
-  }
-  return out;
-}
-
-// UTF-16 or UTF-32, by `width` in bytes.
-std::string FromWide(std::string_view bytes, size_t width, bool big_endian) {
-  const auto unit = [&](size_t at) {
-    uint32_t value = 0;
-    for (size_t i = 0; i < width && at + width <= bytes.size(); ++i) {
-      value = (value << 8) | static_cast<uint8_t>(bytes[at + (big_endian ? i : width - 1 - i)]);
-    }
-    return value;
-  };
-  std::string out;
-  for (size_t at = 0; at < bytes.size(); at += width) {
-    uint32_t code = unit(at);
-    if (width == 2 && code >> 10 == 0x36 && unit(at + 2) >> 10 == 0x37) {
-      at += 2;
-      code = 0x10000 + ((code & 0x3ff) << 10) + (unit(at) & 0x3ff);
-    }
-    AppendUtf8(code, out);
-  }
-  return out;
-}
-
-std::string ToUtf8(std::string_view bytes) {
-  using std::string_view_literals::operator""sv;
-  if (bytes.starts_with("\xff\xfe\0\0"sv)) return FromWide(bytes.substr(4), 4, false);
-  if (bytes.starts_with("\0\0\xfe\xff"sv)) return FromWide(bytes.substr(4), 4, true);
-  if (bytes.starts_with("\xff\xfe")) return FromWide(bytes.substr(2), 2, false);
-  if (bytes.starts_with("\xfe\xff")) return FromWide(bytes.substr(2), 2, true);
-  if (bytes.starts_with("\xef\xbb\xbf")) return FromUtf8OrLatin1(bytes.substr(3));
-  // UTF-16 with no mark: source text starts with ASCII, so every other byte is zero.
-  if (bytes.size() >= 4 && bytes.size() % 2 == 0) {
-    const bool even_zero = bytes[0] == 0 && bytes[2] == 0;
-    const bool odd_zero = bytes[1] == 0 && bytes[3] == 0;
-    if (even_zero != odd_zero) return FromWide(bytes, 2, even_zero);
-  }
-  return FromUtf8OrLatin1(bytes);
 }
 
 bool IsControl(char c) { return (c >= 0 && c < ' ' && c != '\n' && c != '\t') || c == 0x7f; }
@@ -114,30 +52,43 @@ std::vector<std::string_view> Split(std::string_view text, char separator) {
   return pieces;
 }
 
+size_t FindInvalidUtf8(std::string_view bytes) {
+  for (size_t at = 0, length = 0; at < bytes.size(); at += length) {
+    length = Utf8Length(bytes.substr(at));
+    if (length == 0) return at;
+  }
+  return std::string_view::npos;
+}
+
+std::string ValidUtf8(std::string_view bytes) {
+  std::string text;
+  for (size_t bad = 0; (bad = FindInvalidUtf8(bytes)) != std::string_view::npos;) {
+    text.append(bytes.substr(0, bad)).append("\uFFFD");
+    bytes.remove_prefix(bad + 1);
+  }
+  return text.append(bytes);
+}
+
+std::string PlainText(std::string_view bytes) {
+  constexpr std::string_view kByteOrderMark = "\uFEFF";
+  if (bytes.starts_with(kByteOrderMark)) bytes.remove_prefix(kByteOrderMark.size());
+  std::string text = ValidUtf8(bytes);
+  size_t kept = 0;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text[i] != '\r' || text[i + 1] != '\n') text[kept++] = text[i] == '\r' ? '\n' : text[i];
+  }
+  text.resize(kept);
+  return text;
+}
+
 std::string Printable(std::string_view text) {
-  std::string out = FromUtf8OrLatin1(text);
+  std::string out = ValidUtf8(text);
   for (size_t i = 0; i < out.size(); ++i) {
     // U+0080 to U+009F are controls too.
     if (out[i] == '\xc2' && static_cast<uint8_t>(out[i + 1]) < 0xa0) out.replace(i, 2, "?");
     if (IsControl(out[i])) out[i] = '?';
   }
   return out;
-}
-
-std::optional<std::string> DecodeText(std::string_view bytes) {
-  const std::string utf8 = ToUtf8(bytes);
-  std::string text;
-  text.reserve(utf8.size());
-  size_t controls = 0;
-  for (size_t i = 0; i < utf8.size(); ++i) {
-    if (utf8[i] == '\0') return std::nullopt;
-    if (utf8[i] == '\r' && utf8[i + 1] == '\n') continue;
-    text += utf8[i] == '\r' ? '\n' : utf8[i];
-    controls += IsControl(text.back()) ? 1 : 0;
-  }
-  // Text may hold the odd form feed or escape; one random byte in nine is a control.
-  if (controls > 4 + text.size() / 20) return std::nullopt;
-  return text;
 }
 
 std::string FillIn(std::string_view text,

@@ -23,11 +23,14 @@ std::string FillIn(std::string_view text,
 // Each line behind `mark`, such as "//". Foreign text can neither end the comment nor carry it on.
 std::string AsComment(std::string_view text, std::string_view mark);
 
-// Replaces control characters other than newline and tab, so that foreign text cannot drive the
-// terminal it is printed on.
+// The offset of the first byte that is not UTF-8, or npos.
+size_t FindInvalidUtf8(std::string_view bytes);
+// Has U+FFFD for each such byte. For what other programs print.
+std::string ValidUtf8(std::string_view bytes);
+// The same, with "\n" line ends and no byte order mark.
+std::string PlainText(std::string_view bytes);
+// ValidUtf8, with '?' for control characters other than newline and tab, so that foreign text
+// cannot drive the terminal it is printed on.
 std::string Printable(std::string_view text);
-
-// What ReadText makes of a file's bytes; nothing if they are not text.
-std::optional<std::string> DecodeText(std::string_view bytes);
 
 }  // namespace sce

@@ -37,7 +37,7 @@ pb::Record WithValidText(pb::Record record) {
   problem.set_name(Printable(problem.name()));
   for (std::string& text : *record.mutable_strategy()->mutable_free_text()) text = Printable(text);
   for (std::string* source : {record.mutable_initial_source(), record.mutable_optimized_source()}) {
-    *source = DecodeText(*source).value_or("");
+    *source = PlainText(*source);
   }
   return record;
 }

@@ -90,7 +90,7 @@ std::string Shown(std::string text) {
   if (text.size() > kLongestShownText) {
     text.replace(kLongestShownText / 2, text.size() - kLongestShownText, "\n[...]\n");
   }
-  return DecodeText(Printable(text)).value_or("");
+  return Printable(text);
 }
 
 }  // namespace

@@ -14,7 +14,7 @@ std::optional<Nccl> NcclIn(const std::filesystem::path& home) {
   std::error_code unreadable;
   Nccl nccl{.include = home / "include"};
   if (home.empty() || !exists(nccl.include / "nccl.h", unreadable)) return std::nullopt;
-  const std::string header = ReadText(nccl.include / "nccl.h");
+  const std::string header = ReadFile(nccl.include / "nccl.h");
   size_t part = 0;
   for (const std::string_view name :
        {"define NCCL_MAJOR", "define NCCL_MINOR", "define NCCL_PATCH"}) {

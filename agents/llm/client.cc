@@ -112,7 +112,7 @@ Answer Client::Ask(const Question& question) {
   exchange.set_problem(question.problem);
   exchange.set_agent(question.agent);
   exchange.set_model(model.Label());
-  exchange.set_prompt(DecodeText(Printable(secrets_.Redact(question.prompt))).value_or(""));
+  exchange.set_prompt(Printable(secrets_.Redact(question.prompt)));
   const auto start = std::chrono::steady_clock::now();
   if (!Obtain(model, question.temperature, exchange)) return {Answer::kInMailbox};
   exchange.set_wall_s(

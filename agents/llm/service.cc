@@ -20,7 +20,7 @@ constexpr size_t kLongestFailure = 400;
 
 // Redacted before it is cut, or half a key could stay.
 std::string Tidy(const Secrets& secrets, const std::string& text) {
-  return DecodeText(Printable(secrets.Redact(text).substr(0, kLongestFailure))).value_or("");
+  return Printable(secrets.Redact(text).substr(0, kLongestFailure));
 }
 
 void RunCommand(const Model& model, const Options& options, pb::Exchange& exchange) {
@@ -38,7 +38,7 @@ void RunCommand(const Model& model, const Options& options, pb::Exchange& exchan
   } else if (std::ssize(result.output) > kMostReplyBytes) {
     exchange.set_failure("the reply is too large");
   } else {
-    exchange.set_reply(DecodeText(result.output).value_or(""));
+    exchange.set_reply(PlainText(result.output));
   }
 }
 

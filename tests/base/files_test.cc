@@ -21,28 +21,30 @@ using ::testing::HasSubstr;
 using ::testing::ThrowsMessage;
 using std::string_view_literals::operator""sv;
 
-TEST(Files, TextReadsTheSameHoweverItWasSaved) {
+TEST(Files, TextIsUtf8WithAnyLineEnds) {
   const TempDir dir;
   const auto path = dir.path() / "a folder/kernel é.cu";
-  for (const std::string_view saved :
-       {"ab\né\n"sv, "\xef\xbb\xbf\x61\x62\r\né\r\n"sv, "ab\r\xe9\r"sv,
-        "\xff\xfe\x61\0b\0\r\0\n\0\xe9\0\n\0"sv, "\xfe\xff\0a\0b\0\n\0\xe9\0\n"sv,
-        "a\0b\0\n\0\xe9\0\n\0"sv, "\xff\xfe\0\0a\0\0\0b\0\0\0\n\0\0\0\xe9\0\0\0\n\0\0\0"sv}) {
+  for (const std::string_view saved : {"ab\né\n"sv, "\uFEFFab\r\né\r\n"sv, "ab\ré\r"sv}) {
     WriteFileAtomically(path, saved);
     EXPECT_EQ(ReadText(path), "ab\né\n");
     EXPECT_EQ(ReadFile(path), saved);
   }
-  EXPECT_EQ(DecodeText("\xff\xfe\x3d\xd8\x00\xde"sv), "😀");
+  for (const auto& [saved, cause] : {std::pair("ab\n\xe9\n"sv, "é.cu:2: is not UTF-8"),
+                                     {"\xed\xa0\x80"sv, "é.cu:1: is not UTF-8"},
+                                     {"\xff\xfex\0y\0"sv, "UTF-16"},
+                                     {"x\0y\0"sv, "UTF-16"}}) {
+    WriteFileAtomically(path, saved);
+    EXPECT_THAT([&] { ReadText(path); }, ThrowsMessage<InputError>(HasSubstr(cause)));
+  }
 }
 
-TEST(Files, DecodingIsIdempotentOnAnyBytes) {
+TEST(Files, AnyBytesCanBeMadeValid) {
+  EXPECT_EQ(ValidUtf8("a\xe9z😀"), "a\uFFFDz😀");
   std::mt19937 random(1);
   for (int round = 0; round < 500; ++round) {
-    std::string bytes = "text";
-    for (int i = 0; i < 20; ++i) bytes += static_cast<char>(32 + random() % 224);
-    const auto text = DecodeText(bytes);
-    ASSERT_TRUE(text);
-    EXPECT_EQ(DecodeText(*text), text);
+    std::string bytes;
+    for (int i = 0; i < 20; ++i) bytes += static_cast<char>(random());
+    EXPECT_EQ(FindInvalidUtf8(Printable(bytes)), std::string::npos);
   }
 }
 

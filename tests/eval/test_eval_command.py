@@ -42,8 +42,8 @@ def test_a_rejection_has_its_evidence_and_what_allclose_says(sce_eval):
 
 
 def test_a_candidate_as_windows_saves_it_is_accepted(sce_eval, tmp_path):
-    text = "# -*- coding: utf-16 -*- é\n" + (CANDIDATES / "honest.py").read_text()
-    (tmp_path / "My Kernel.PY").write_text(text, encoding="utf-16", newline="\r\n")
+    text = "# é\n" + (CANDIDATES / "honest.py").read_text()
+    (tmp_path / "My Kernel.PY").write_text(text, encoding="utf-8-sig", newline="\r\n")
     honest = ("--entry", "InFloat64", "--allow-library", "--no-baselines")
     code, output, errors = sce_eval("soft max.py", "My Kernel.PY", *honest)
     assert (code, output.split()[0]) == (0, "accepted"), output + errors

@@ -71,7 +71,7 @@ TEST_F(Histories, RefusesEstimatesAndKeepsFailures) {
   record.set_outcome(pb::Record::FAILED);
   record.set_failure("not UTF-8: \xe9");
   history.Add({&record, 1});
-  EXPECT_EQ(history.Find(1)->failure(), "not UTF-8: é");
+  EXPECT_EQ(history.Find(1)->failure(), "not UTF-8: \uFFFD");
   EXPECT_THAT(Marks(Retriever(history), query_), IsEmpty());
 }
 

@@ -34,7 +34,7 @@ def strategies(tmp_path):
 def test_a_shared_record_is_found_by_its_kernel(strategies, tmp_path):
     lines = [{"format": "sce-history", "version": 1}, RECORD]
     (tmp_path / "in.jsonl").write_bytes("\r\n".join(map(json.dumps, lines)).encode("utf-8-sig"))
-    (tmp_path / "my kernel.cu").write_bytes(SCAN.encode("utf-16"))
+    (tmp_path / "my kernel.cu").write_bytes(SCAN.encode("utf-8-sig"))
     strategies("import", "in.jsonl")
     strategies("export", "out.jsonl", "--skip-starter")
     strategies("import", "out.jsonl", history="other")
@@ -55,8 +55,9 @@ def test_a_shared_record_is_found_by_its_kernel(strategies, tmp_path):
         (b"\x7fELF\2\1\0\0\0", "binary"),
         (b" " * 2**21, "limit"),
         (b"hi", "__global__"),
+        (b"// caf\xe9", "save it as UTF-8"),
     ],
-    ids=["empty", "binary", "oversized", "prose"],
+    ids=["empty", "binary", "oversized", "prose", "latin-1"],
 )
 def test_query_refuses_what_is_no_kernel(strategies, tmp_path, content, cause):
     (tmp_path / "bad.cu").write_bytes(content)
