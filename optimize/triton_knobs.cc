@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <bit>
-#include <cctype>
 #include <charconv>
 #include <map>
 
+#include "base/lexer.h"
 #include "base/text.h"
 
 namespace sce {
@@ -18,29 +18,12 @@ struct PythonToken {
   size_t at;
 };
 
-bool IsWordLetter(char letter) {
-  return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_';
-}
-
-// Words, numbers, line ends and single marks. Comments and strings are left out.
+// Words, numbers, line ends and symbols. Comments and strings are left out.
 std::vector<PythonToken> PythonTokens(std::string_view text) {
   std::vector<PythonToken> tokens;
-  for (size_t at = 0; at < text.size();) {
-    const char first = text[at];
-    size_t end = at + 1;
-    if (first == '#') {
-      end = text.find('\n', at);
-    } else if (first == '"' || first == '\'') {
-      const std::string quote(text.substr(at).starts_with(std::string(3, first)) ? 3 : 1, first);
-      for (end = at + quote.size(); end < text.size() && !text.substr(end).starts_with(quote);) {
-        end += text[end] == '\\' ? 2 : 1;
-      }
-      end += quote.size();
-    } else if (first != ' ' && first != '\t') {
-      while (IsWordLetter(first) && end < text.size() && IsWordLetter(text[end])) ++end;
-      tokens.push_back({text.substr(at, end - at), at});
-    }
-    at = end;
+  for (const Lexeme& lexeme : Lex(text, Syntax::kPython)) {
+    if (!lexeme.IsCode() || lexeme.kind == Lexeme::kLiteral) continue;
+    tokens.push_back({lexeme.text, static_cast<size_t>(lexeme.text.data() - text.data())});
   }
   tokens.insert(tokens.end(), 8, {"\n", text.size()});  // So that looking ahead needs no test.
   return tokens;

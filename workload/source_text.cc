@@ -1,8 +1,8 @@
 #include "workload/source_text.h"
 
 #include <algorithm>
-#include <cctype>
 
+#include "base/lexer.h"
 #include "base/text.h"
 
 namespace sce::workload {
@@ -10,29 +10,9 @@ namespace {
 
 constexpr size_t kNotFound = std::string_view::npos;
 
-bool IsWordCharacter(char c) {
-  return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_';
-}
-
 size_t After(std::string_view text, std::string_view mark, size_t from) {
   const size_t at = text.find(mark, from);
   return at == kNotFound ? text.size() : at + mark.size();
-}
-
-// The position of the first `last` or newline from `at` on that no backslash escapes.
-size_t Unescaped(std::string_view text, size_t at, char last) {
-  while (at < text.size() && text[at] != last && text[at] != '\n') at += text[at] == '\\' ? 2 : 1;
-  return std::min(at, text.size());
-}
-
-// Just after the literal whose quote is at `at`.
-size_t LiteralEnd(std::string_view text, size_t at) {
-  constexpr size_t kLongestDelimiter = 17;
-  const size_t open = text.substr(at, kLongestDelimiter + 1).find('(');
-  if (text[at] == '"' && at > 0 && text[at - 1] == 'R' && open != kNotFound) {
-    return After(text, ")" + std::string(text.substr(at + 1, open - 1)) + '"', at + open);
-  }
-  return std::min(Unescaped(text, at + 1, text[at]) + 1, text.size());
 }
 
 void Blank(std::string& text, size_t begin, size_t end) {
@@ -66,21 +46,10 @@ std::string NameIn(std::string_view head) {
 
 std::string CodeOf(std::string_view text, bool keep_literals) {
   std::string code(text);
-  for (size_t at = 0; at < text.size();) {
-    const std::string_view next = text.substr(at, 2);
-    size_t end = at + 1;
-    if (next == "//" || next == "/*") {
-      end = next == "//" ? Unescaped(text, at, '\n') : After(text, "*/", at + 2);
-      Blank(code, at, end);
-    } else if (text[at] == '"' || text[at] == '\'') {
-      end = LiteralEnd(text, at);
-      if (!keep_literals) Blank(code, at + 1, end - 1);
-    } else if (IsWordCharacter(text[at])) {
-      const bool is_number = text[at] >= '0' && text[at] <= '9';  // Such as 1'000.
-      while (end < text.size() && (IsWordCharacter(text[end]) || (is_number && text[end] == '\'')))
-        ++end;
-    }
-    at = end;
+  for (const auto& [kind, piece] : Lex(text, Syntax::kCuda)) {
+    const auto at = static_cast<size_t>(piece.data() - text.data());
+    if (kind == Lexeme::kComment) Blank(code, at, at + piece.size());
+    if (kind == Lexeme::kLiteral && !keep_literals) Blank(code, at + 1, at + piece.size() - 1);
   }
   return code;
 }

@@ -1,7 +1,8 @@
 #include "rag/source/tokens.h"
 
-#include <cctype>
 #include <map>
+
+#include "base/lexer.h"
 
 namespace sce::source {
 namespace {
@@ -9,38 +10,6 @@ namespace {
 constexpr int kMaxMacroDepth = 8;
 // Macros stay unexpanded once they have cost this many tokens.
 constexpr size_t kMacroBudgetTokens = 1 << 19;
-
-bool IsWordCharacter(char c) {
-  return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_';
-}
-
-// The length of the token, comment or space that starts `text`.
-size_t LexemeLength(std::string_view text) {
-  const auto through = [&](std::string_view end, size_t from) {
-    const size_t at = text.find(end, from);
-    return at == std::string_view::npos ? text.size() : at + end.size();
-  };
-  if (text.starts_with("//")) return std::min(text.find('\n'), text.size());
-  if (text.starts_with("/*")) return through("*/", 2);
-  size_t end = 1;
-  if (text[0] == '"' || text[0] == '\'') {
-    while (end < text.size() && text[end] != text[0] && text[end] != '\n') {
-      end += text[end] == '\\' ? 2 : 1;
-    }
-    return std::min(end + 1, text.size());
-  }
-  if (IsWordCharacter(text[0])) {
-    const bool number = !IsIdentifier(text);
-    while (end < text.size() && (IsWordCharacter(text[end]) || (number && text[end] == '.'))) ++end;
-    return end;
-  }
-  for (const std::string_view symbol :
-       {"<<=", ">>=", "<<", ">>", "<=", ">=", "==", "!=", "&&", "||", "+=", "-=", "*=", "/=", "++",
-        "--", "->", "::", "\\\n"}) {
-    if (text.starts_with(symbol)) return symbol.size();
-  }
-  return 1;
-}
 
 class Preprocessor {
  public:
@@ -118,15 +87,12 @@ std::vector<Token> Tokenize(std::string_view text) {
   Preprocessor preprocessor;
   std::vector<Token> code;
   std::vector<Token> directive;
-  while (!text.empty()) {
-    const Token token = text.substr(0, LexemeLength(text));
-    text.remove_prefix(token.size());
-    if (token == "\n" && !directive.empty()) {
+  for (const auto& [kind, token] : Lex(text, Syntax::kCuda)) {
+    if (kind == Lexeme::kNewline && !directive.empty()) {
       preprocessor.Define(directive);
       directive.clear();
     }
-    const bool blank = std::isspace(static_cast<unsigned char>(token[0])) != 0 || token[0] == '\\';
-    if (blank || token.starts_with("//") || token.starts_with("/*")) continue;
+    if (kind == Lexeme::kNewline || kind == Lexeme::kSpace || kind == Lexeme::kComment) continue;
     (token == "#" || !directive.empty() ? directive : code).push_back(token);
   }
   std::vector<Token> expanded;
