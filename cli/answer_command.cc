@@ -30,7 +30,7 @@ ExitCode AnswerWith(const AnswerArguments& arguments) {
 void DeclareAnswerCommand(Command& sce) {
   auto arguments = std::make_shared<AnswerArguments>();
   Command& answer = sce.Subcommand("answer", "Answer the prompts in a paused run's mailbox",
-                                   "sce answer runs/model/mailbox --llm deepseek/deepseek-reasoner")
+                                   "sce answer runs/model/mailbox --llm deepseek/deepseek-v4-pro")
                         .RequiredOption("MAILBOX", &arguments->mailbox, "The folder of prompts")
                         .Option("--config", &arguments->config_file,
                                 "A YAML file of settings; flags override it");

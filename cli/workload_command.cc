@@ -130,14 +130,14 @@ void DeclareWorkloadCommand(Command& sce) {
       .Option("--program", &arguments->file, "Another program, in place of the seed");
   with_session(declare("run", "Evolve a workload",
                        "sce workload run seed --generations 20\n"
-                       "sce workload run seed --generations 20 --llm deepseek/deepseek-reasoner",
+                       "sce workload run seed --generations 20 --llm deepseek/deepseek-v4-pro",
                        [](const WorkloadArguments& given) {
                          return workload::Evolve(given.Load(), given.place);
                        }))
       .Option("--generations", &arguments->generations, "In each, every island has a child")
       .Option("--seed", &arguments->seed, "Seed of the search's choices");
   with_session(declare("transform", "Turn host-side NCCL calls into device-initiated code",
-                       "sce workload transform seed --to lsa --llm deepseek/deepseek-reasoner",
+                       "sce workload transform seed --to lsa --llm deepseek/deepseek-v4-pro",
                        [](const WorkloadArguments& given) {
                          return workload::Transform(given.Load(), given.transport, given.place);
                        }))

@@ -68,7 +68,7 @@ llm: # docs/llm.md describes these.
   notes: none # A file of API notes for the prompts that write code.
   share_history: false # Prompts show the code, names and ideas of other projects' records too.
   concurrency: 8
-  timeout_s: 600 # For one prompt, with all its tries.
+  timeout_s: 600 # For one prompt, with all its tries. A reply that keeps arriving gets longer.
   retries: 5
   reply_tokens: 16000
   max_tokens: 0 # For the run; 0 for no limit.

@@ -10,5 +10,5 @@ search:
 machine:
   target: a100
 llm:
-  model: deepseek/deepseek-reasoner # Check that the provider still serves R1 under this name.
+  model: deepseek/deepseek-v4-pro # DeepSeek has retired R1. To match the paper, serve it with vllm.
   only: true

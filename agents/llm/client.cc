@@ -14,7 +14,6 @@ namespace sce::llm {
 namespace {
 
 constexpr std::string_view kTranscriptFile = "transcript.jsonl";
-constexpr int64_t kBytesPerToken = 4;
 
 std::vector<Model> PoolOf(const Options& options, std::string_view agent) {
   const std::string& own = agent == "manager"      ? options.manager
@@ -141,9 +140,17 @@ bool Client::Obtain(const Model& model, std::optional<double> temperature, pb::E
   } else if (model.provider->dialect != Dialect::kReplay) {
     Model warmed = model;
     if (!model.temperature) warmed.temperature = temperature;
-    Consult(warmed, options_, secrets_, exchange);
-    if (warmed.temperature != model.temperature &&
-        ToLower(exchange.failure()).find("temperature") != std::string::npos) {
+    const auto refuses_temperature = [&](std::string_view why) {
+      return warmed.temperature != model.temperature &&
+             ToLower(why).find("temperature") != std::string::npos;
+    };
+    try {
+      Consult(warmed, options_, secrets_, exchange);
+    } catch (const EnvironmentError& error) {
+      if (!refuses_temperature(error.what())) throw;
+      exchange.set_failure(error.what());
+    }
+    if (refuses_temperature(exchange.failure())) {
       exchange.clear_failure();
       Consult(model, options_, secrets_, exchange);
     }

@@ -9,6 +9,7 @@
 #include <memory>
 
 #include "base/error.h"
+#include "base/subprocess.h"
 #include "base/text.h"
 
 namespace sce::llm {
@@ -16,14 +17,24 @@ namespace {
 
 struct Receiver {
   HttpResponse response;
-  size_t most_bytes;
+  HttpLimits limits;
+  Deadline deadline;
 
   static size_t OnBody(char* data, size_t /*one*/, size_t size, void* own) {
-    auto& [response, most_bytes] = *static_cast<Receiver*>(own);
-    response.too_large = response.body.size() + size > most_bytes;
+    auto& [response, limits, deadline] = *static_cast<Receiver*>(own);
+    response.too_large = response.body.size() + size > limits.most_bytes;
     if (response.too_large) return 0;
     response.body.append(data, size);
+    if (std::string_view(data, size).find('{') != std::string_view::npos) {
+      deadline = std::max(deadline, DeadlineIn(limits.pause_s));
+    }
     return size;
+  }
+
+  // libcurl calls it about once a second, and gives up if it returns 1.
+  static int OnProgress(void* own, curl_off_t /*due*/, curl_off_t /*received*/,
+                        curl_off_t /*to_send*/, curl_off_t /*sent*/) {
+    return std::chrono::steady_clock::now() > static_cast<Receiver*>(own)->deadline ? 1 : 0;
   }
 
   static size_t OnHeader(char* data, size_t /*one*/, size_t size, void* own) {
@@ -39,7 +50,7 @@ struct Receiver {
 
 }  // namespace
 
-HttpResponse Post(const HttpRequest& request, double timeout_s, size_t most_bytes) {
+HttpResponse Post(const HttpRequest& request, const HttpLimits& limits) {
   constexpr long kConnectTimeoutS = 30;
   static const CURLcode kStarted = curl_global_init(CURL_GLOBAL_DEFAULT);
   const std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> handle(
@@ -50,14 +61,17 @@ HttpResponse Post(const HttpRequest& request, double timeout_s, size_t most_byte
   for (const auto& [name, value] : request.headers) {
     curl_slist_append(headers.get(), fmt::format("{}: {}", name, value).c_str());
   }
-  Receiver receiver{{}, most_bytes};
+  Receiver receiver{{}, limits, DeadlineIn(limits.wait_s)};
   CURL* curl = handle.get();
   curl_easy_setopt(curl, CURLOPT_URL, request.url.c_str());
   curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
   curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers.get());
   curl_easy_setopt(curl, CURLOPT_POSTFIELDS, request.body.data());
   curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request.body.size()));
-  curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, std::max(1L, static_cast<long>(timeout_s * 1000)));
+  curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, std::max(1L, static_cast<long>(limits.most_s * 1000)));
+  curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+  curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, Receiver::OnProgress);
+  curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &receiver);
   curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, kConnectTimeoutS);
   curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
   curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
@@ -70,11 +84,11 @@ HttpResponse Post(const HttpRequest& request, double timeout_s, size_t most_byte
   if (const CURLcode code = curl_easy_perform(curl); code != CURLE_OK) {
     curl_off_t ready_us = 0;
     curl_easy_getinfo(curl, CURLINFO_PRETRANSFER_TIME_T, &ready_us);
-    response.error = curl_easy_strerror(code);
+    response.timed_out = code == CURLE_OPERATION_TIMEDOUT || code == CURLE_ABORTED_BY_CALLBACK;
+    response.error = curl_easy_strerror(response.timed_out ? CURLE_OPERATION_TIMEDOUT : code);
     response.unreachable = ready_us == 0 || code == CURLE_COULDNT_CONNECT ||
                            code == CURLE_COULDNT_RESOLVE_HOST ||
                            code == CURLE_PEER_FAILED_VERIFICATION;
-    return response;
   }
   long status = 0;
   curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);

@@ -14,16 +14,22 @@ struct HttpRequest {
 };
 
 struct HttpResponse {
-  int status = 0;                              // Zero if no whole response came.
+  int status = 0;                              // Zero if no response came.
   std::map<std::string, std::string> headers;  // In lower case.
   std::string body;
-  std::string error;         // Why none came.
+  std::string error;         // Why none came, or only a part.
   bool unreachable = false;  // Not even a connection was made.
+  bool timed_out = false;
   bool too_large = false;
 };
 
-// `timeout_s` is for the whole exchange, however the server keeps it alive.
-HttpResponse Post(const HttpRequest& request, double timeout_s, size_t most_bytes);
+struct HttpLimits {
+  double wait_s;   // For the whole exchange, however the server keeps it alive with empty lines.
+  double pause_s;  // While JSON keeps arriving, only a pause of this length ends it,
+  double most_s;   // or this time in all.
+  size_t most_bytes;
+};
+HttpResponse Post(const HttpRequest& request, const HttpLimits& limits);
 
 // How long the response's headers ask to wait; zero if they do not.
 double RetryAfterS(const HttpResponse& response);

@@ -38,7 +38,7 @@ struct Model {
   std::string Label() const { return std::string(provider->name) + "/" + name; }
 };
 
-// Reads "openai/gpt-5@0.7,deepseek/deepseek-reasoner". Throws InputError.
+// Reads "openai/gpt-5@0.7,deepseek/deepseek-v4-pro". Throws InputError.
 std::vector<Model> ParsePool(std::string_view text);
 
 // Dollars for a million tokens.

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <stdexcept>
 
-#include "agents/llm/dialects.h"
 #include "agents/llm/replies.h"
+#include "agents/llm/responses.h"
 #include "agents/written_kernel.h"
 #include "base/error.h"
 #include "base/text.h"
@@ -53,13 +53,13 @@ bool Service(const std::string& input) {
   bool answered = false;
   for (const Dialect dialect :
        {Dialect::kOpenAi, Dialect::kAnthropic, Dialect::kBedrock, Dialect::kGemini}) {
-    pb::Exchange exchange;
-    llm::ReadSuccess(dialect, input, exchange);
-    Promise(!exchange.reply().empty() || !exchange.failure().empty(), "no reply is a failure");
-    Promise(exchange.input_tokens() >= 0 && exchange.output_tokens() >= 0, "tokens are counts");
-    answered |= exchange.failure().empty();
+    const llm::Reply reply = llm::ReadResponse(dialect, {.status = 200, .body = input}, "", 1);
+    Promise(!reply.text.empty() || reply.refusal, "no reply is a failure");
+    Promise(reply.input_tokens >= 0 && reply.output_tokens >= 0, "tokens are counts");
+    answered |= !reply.refusal;
   }
-  const double wait_s = llm::ReadRefusal({.status = 429, .body = input}).wait_s;
+  const double wait_s =
+      llm::ReadResponse(Dialect::kGemini, {.status = 429, .body = input}, "", 1).refusal->wait_s;
   Promise(wait_s >= 0, "a wait is a number, and not negative");
   return answered || wait_s > 0;
 }

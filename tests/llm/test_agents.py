@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from itertools import count, cycle
 from pathlib import Path
 
@@ -155,6 +156,22 @@ def test_a_limit_stops_with_the_best_so_far(search, service):
     (problem,) = results["problems"]
     assert (code, problem["search"]["stopped_by"], len(service.requests)) == (0, "llm_limit", 3)
     assert problem["kernel"]
+
+
+def test_a_refusal_of_every_prompt_ends_the_run_and_is_asked_again(search, sce, service, tmp_path):
+    service.answer = lambda _: (400, {"error": {"message": "Your credit balance is too low"}})
+    (tmp_path / "config.yaml").write_text("llm: {children: 1}")
+    command = "run --problem model.py --epochs 0 --config config.yaml --out out --json --llm-only"
+    command = [*command.split(), "--llm", "vllm/m", "--llm-url", service.url]
+    code, _, errors = sce(*command)
+    assert code == 3 and "credit balance" in errors
+
+    # Now it never answers, which costs tokens all the same.
+    service.answer = lambda _: (200, (time.sleep(0.05) or b"\n" for _ in count()))
+    (tmp_path / "config.yaml").write_text("llm: {children: 1, timeout_s: 0.3, reply_tokens: 900}")
+    usage = json.loads(sce(*command, "--resume")[1])["summary"]["llm"]
+    assert (len(service.requests), usage["output_tokens"]) == (2, 900)
+    assert usage["tokens_estimated"] and usage["input_tokens"] > 500
 
 
 def test_a_mailbox_pauses_until_it_is_answered(search, sce, service, tmp_path):

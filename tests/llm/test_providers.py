@@ -1,7 +1,10 @@
 """Each provider's requests, replies and errors, through `sce answer`."""
 
+import json
 import socket
+import struct
 import time
+import zlib
 from email.utils import formatdate
 
 import botocore.session
@@ -9,6 +12,7 @@ import pytest
 from botocore.auth import SigV4Auth
 from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
+from botocore.eventstream import EventStreamBuffer
 from botocore.serialize import create_serializer
 
 PROMPT = 'Say "hi" \\ in\ntwo lines, naïvely.'
@@ -16,6 +20,7 @@ KEY = "not-a-real-key-0123456789"
 KEYS = {f"{name}_API_KEY": KEY for name in ("OPENAI", "DEEPSEEK", "ANTHROPIC", "GEMINI")}
 AWS = {"AWS_REGION": "eu-west-1", "AWS_ACCESS_KEY_ID": "AKIDEXAMPLE", "AWS_SECRET_ACCESS_KEY": KEY}
 MESSAGES = [{"role": "user", "content": PROMPT}]
+STREAM = {"stream": True, "stream_options": {"include_usage": True}}
 
 
 def chat(content="hi", finish="stop"):
@@ -70,21 +75,22 @@ def ask(sce, service, tmp_path):
             "openai/o4-mini",
             "/chat/completions",
             {"authorization": f"Bearer {KEY}"},
-            {"model": "o4-mini", "messages": MESSAGES, "max_completion_tokens": 16000},
+            {"model": "o4-mini", "messages": MESSAGES, "max_completion_tokens": 16000} | STREAM,
         ),
         (
-            "deepseek/deepseek-chat@0.5",
+            "deepseek/deepseek-v4-pro@0.5",
             "/chat/completions",
             {"authorization": f"Bearer {KEY}"},
-            {"model": "deepseek-chat", "messages": MESSAGES, "max_tokens": 16000}
-            | {"temperature": 0.5},
+            {"model": "deepseek-v4-pro", "messages": MESSAGES, "max_tokens": 16000}
+            | {"temperature": 0.5}
+            | STREAM,
         ),
         *(
             (
                 f"{server}/Qwen/Qwen3:8b",
                 "/chat/completions",
                 {"authorization": None},
-                {"model": "Qwen/Qwen3:8b", "messages": MESSAGES, "max_tokens": 16000},
+                {"model": "Qwen/Qwen3:8b", "messages": MESSAGES, "max_tokens": 16000} | STREAM,
             )
             for server in ("vllm", "ollama", "llamacpp")
         ),
@@ -92,11 +98,16 @@ def ask(sce, service, tmp_path):
             "anthropic/claude-sonnet-4-5",
             "/v1/messages",
             {"x-api-key": KEY, "anthropic-version": "2023-06-01", "authorization": None},
-            {"model": "claude-sonnet-4-5", "messages": MESSAGES, "max_tokens": 16000},
+            {
+                "model": "claude-sonnet-4-5",
+                "messages": MESSAGES,
+                "max_tokens": 16000,
+                "stream": True,
+            },
         ),
         (
             "gemini/gemini-2.5-pro@1",
-            "/v1beta/models/gemini-2.5-pro:generateContent",
+            "/v1beta/models/gemini-2.5-pro:streamGenerateContent?alt=sse",
             {"x-goog-api-key": KEY, "authorization": None},
             {
                 "contents": [{"role": "user", "parts": [{"text": PROMPT}]}],
@@ -132,7 +143,7 @@ def test_bedrock_is_called_and_signed_as_botocore_would(ask, service, model, tok
     body = {"messages": [{"role": "user", "content": [{"text": PROMPT}]}]}
     body["inferenceConfig"] = {"maxTokens": 16000}
     theirs = create_serializer("rest-json").serialize_to_request(
-        body | {"modelId": model}, runtime.operation_model("Converse")
+        body | {"modelId": model}, runtime.operation_model("ConverseStream")
     )
     assert (request.path, request.body) == (theirs["url_path"], body)
 
@@ -201,6 +212,11 @@ def test_a_wait_past_the_deadline_is_not_cut_short(ask, service, body, headers):
         ("deepseek", (402, error("Insufficient Balance"))),
         ("ollama", (404, {"error": "model 'm' not found"})),
         ("anthropic", (429, error("You have reached your API usage limits"))),
+        ("anthropic", (400, error("Your credit balance is too low"))),
+        ("deepseek", (400, error("The supported API model names are a or b"))),
+        ("openai", (400, error("max_tokens is too large: 16000"))),
+        ("vllm", (400, {"message": "This model's maximum context length is 8192 tokens."})),
+        ("bedrock", (400, {"message": "The maximum tokens you requested exceeds the limit"})),
         ("bedrock", (403, {"message": "The security token is invalid"})),
         ("gemini", (400, error("API key not valid", details=[{"reason": "API_KEY_INVALID"}]))),
     ],
@@ -222,6 +238,10 @@ def keeping_alive():
     ("provider", "response", "cause"),
     [
         ("openai", (400, error("maximum context length")), "maximum context length"),
+        ("vllm", (400, error("The maximum context length is 32768 tokens.")), "32768"),
+        ("anthropic", (400, error("prompt is too long")), "too long"),
+        ("anthropic", (200, claude("model_context_window_exceeded")), "context window"),
+        ("openai", (200, chat(finish="content_filter")), "content_filter"),
         ("openai", (200, chat(finish="length")), "cut off"),
         ("openai", (200, chat(None)), "empty"),
         ("openai", (200, [b'{"choices": [{"mess']), "no JSON"),
@@ -241,6 +261,113 @@ def test_a_bad_reply_costs_only_its_prompt(ask, service, provider, response, cau
     code, reply, errors = ask(f"{provider}/m", "{timeout_s: 2}")
     assert (code, reply) == (1, None)
     assert cause in errors
+
+
+def events(*parts):
+    """As server-sent events, in pieces that end anywhere."""
+    lines = (part if isinstance(part, str) else json.dumps(part) for part in parts)
+    body = "".join(f": alive\r\n\r\nevent: e\r\ndata: {line}\r\n\r\n" for line in lines).encode()
+    return [body[at : at + 7] for at in range(0, len(body), 7)]
+
+
+def frames(**parts):
+    """As an AWS event stream, which botocore can read."""
+    pieces = []
+    for kind, part in parts.items():
+        name = kind.rstrip("_").encode()
+        headers = b"\x0b:event-type\x07" + struct.pack(">H", len(name)) + name
+        payload = json.dumps(part).encode()
+        prelude = struct.pack(">II", 16 + len(headers) + len(payload), len(headers))
+        frame = prelude + struct.pack(">I", zlib.crc32(prelude)) + headers + payload
+        pieces.append(frame + struct.pack(">I", zlib.crc32(frame)))
+    decoder = EventStreamBuffer()
+    decoder.add_data(b"".join(pieces))
+    assert [json.loads(each.payload) for each in decoder] == list(parts.values())
+    return pieces
+
+
+def delta(finish=None, **fields):
+    return {"choices": [{"delta": fields, "finish_reason": finish}]}
+
+
+STREAMS = {
+    "deepseek": events(
+        delta(reasoning_content="hm", content=None),
+        delta(content="h"),
+        delta("stop", content="i"),
+        {"choices": [], "usage": {"prompt_tokens": 70, "completion_tokens": 9}},
+        "[DONE]",
+    ),
+    "anthropic": events(
+        {"message": {"content": [], "usage": {"input_tokens": 70, "output_tokens": 1}}},
+        {"type": "ping"},
+        {"delta": {"type": "thinking_delta", "thinking": "hm"}},
+        *({"delta": {"type": "text_delta", "text": letter}} for letter in "hi"),
+        {"delta": {"stop_reason": "end_turn"}, "usage": {"output_tokens": 9}},
+    ),
+    "gemini": events(
+        {"candidates": [{"content": {"parts": [{"text": "h"}]}}]},
+        {"candidates": [{"content": {"parts": [{"text": "i"}]}, "finishReason": "STOP"}]},
+    ),
+    "bedrock": frames(
+        messageStart={"role": "assistant"},
+        contentBlockDelta={"delta": {"reasoningContent": {"text": "hm"}}},
+        contentBlockDelta_={"delta": {"text": "hi"}},
+        messageStop={"stopReason": "end_turn"},
+        metadata={"usage": {"inputTokens": 70, "outputTokens": 9}},
+    ),
+}
+
+
+@pytest.mark.parametrize(
+    ("provider", "broken"),
+    [
+        ("deepseek", events(delta(content="half"))),
+        ("anthropic", events({"delta": {"text": "half"}}, error("Overloaded"))),
+        ("gemini", events({"candidates": [{"content": {"parts": [{"text": "half"}]}}]})),
+        ("bedrock", frames(throttlingException={"message": "Too many tokens"})),
+    ],
+)
+def test_a_stream_is_joined_and_one_that_breaks_off_is_tried_again(ask, service, provider, broken):
+    service.play((200, broken), (200, STREAMS[provider]))
+    assert ask(f"{provider}/m")[:2] == (0, "hi")
+
+
+def test_reasoning_that_keeps_arriving_may_pass_the_timeout(ask, service):
+    def slowly():
+        for _ in range(60):
+            time.sleep(0.05)
+            yield b"".join(events(delta(reasoning_content="hm")))
+        yield from STREAMS["deepseek"]
+
+    service.play((200, slowly()))
+    assert ask("deepseek/m", "{timeout_s: 2}")[:2] == (0, "hi")
+
+
+@pytest.mark.parametrize(
+    ("provider", "refusal"),
+    [
+        ("openai", (400, error("Your organization must be verified to stream this model"))),
+        ("bedrock", (403, {"Message": "not authorized: bedrock:InvokeModelWithResponseStream"})),
+    ],
+)
+def test_a_service_that_will_not_stream_is_asked_without(ask, service, provider, refusal):
+    service.play(refusal, (200, GOOD.get(provider, chat())))
+    assert ask(f"{provider}/m")[:2] == (0, "hi")
+    assert "stream" not in f"{service.requests[1].path} {service.requests[1].body}"
+
+
+@pytest.mark.parametrize(("tokens", "code"), [(1024, 1), (700, 1), (1900, 0), (2048, 0)])
+def test_a_prompt_that_the_server_cut_is_a_failure(ask, service, tmp_path, tokens, code):
+    (tmp_path / "box/a.prompt.txt").write_text("word " * 1800)
+    service.play((200, chat() | {"usage": {"prompt_tokens": tokens}}))
+    returned, _, errors = ask("ollama/m")
+    assert (returned, "raise its context length" in errors) == (code, code == 1)
+
+
+def test_a_rate_limit_uses_up_no_tries(ask, service):
+    service.play(*[(429, error("wait"))] * 3, (200, chat()))
+    assert ask("openai/m", "{retries: 1}")[:2] == (0, "hi")
 
 
 def test_tries_are_bounded(ask, service):
