@@ -34,13 +34,35 @@ std::string ComplaintOf(const ProcessResult& result) {
   return ReplaceAll(Printable(Trim(result.error_output)), "\n", "; ");
 }
 
+// As sbatch finds them: in its options, or else in the environment. Empty for the local one.
+std::string ClustersOf(const SlurmOptions& options) {
+  std::string clusters;
+  for (const char* variable : {"SLURM_CLUSTERS", "SBATCH_CLUSTERS"}) {
+    if (const char* value = std::getenv(variable)) clusters = value;
+  }
+  std::vector<std::string_view> words = Split(options.options, ' ');
+  std::erase(words, "");
+  for (size_t i = 0; i < words.size(); ++i) {
+    const std::string_view flag =
+        words[i].substr(0, words[i].starts_with("--") ? words[i].find('=') : 2);
+    if (flag != "-M" && flag != "--clusters" && flag != "--cluster") continue;
+    if (flag != words[i]) {
+      clusters = words[i].substr(flag == "-M" ? 2 : flag.size() + 1);
+    } else if (i + 1 < words.size()) {
+      clusters = words[++i];
+    }
+  }
+  return clusters;
+}
+
 class SlurmLauncher : public Launcher {
  public:
   SlurmLauncher(Spool spool, std::vector<std::string> command, SlurmOptions options)
       : spool_(std::move(spool)),
         name_(spool_.Settings().name),
         command_(std::move(command)),
-        options_(std::move(options)) {}
+        options_(std::move(options)),
+        clusters_(ClustersOf(options_)) {}
 
   std::string Launch() override {
     std::vector<std::string> argv = {"sbatch", fmt::format("--cpus-per-task={}", options_.cpus)};
@@ -55,6 +77,7 @@ class SlurmLauncher : public Launcher {
     for (const std::string_view option : Split(options_.options, ' ')) {
       if (!option.empty() && option != "none") argv.emplace_back(option);
     }
+    if (!clusters_.empty()) argv.push_back("--clusters=" + clusters_);
     // Last, so that they hold. A job that ends is replaced by a new one, and not queued again.
     argv.insert(argv.end(),
                 {"--parsable", "--no-requeue", "--nodes=1", "--ntasks=1", "--export=ALL",
@@ -74,9 +97,15 @@ class SlurmLauncher : public Launcher {
   }
 
   std::optional<std::set<std::string>> Alive() override {
-    const ProcessResult result =
-        RunSlurm({"squeue", "--noheader", "--all", "--format=%i", user_, "--name=" + name_,
-                  "--states=PENDING,CONFIGURING,RUNNING,SUSPENDED"});
+    std::vector<std::string> argv = {"squeue",
+                                     "--noheader",
+                                     "--all",
+                                     "--format=%i",
+                                     user_,
+                                     "--name=" + name_,
+                                     "--states=PENDING,CONFIGURING,RUNNING,SUSPENDED"};
+    if (!clusters_.empty()) argv.push_back("--clusters=" + clusters_);
+    const ProcessResult result = RunSlurm(std::move(argv));
     if (!result.status.ok()) {
       LogWarning("squeue failed: {}", ComplaintOf(result));
       return std::nullopt;
@@ -112,7 +141,13 @@ class SlurmLauncher : public Launcher {
     return ReplaceAll(folder, "%", "%%") + "/slurm-%j.log";
   }
 
-  void Scancel(std::vector<std::string> argv) const {
+  // scancel takes one cluster at a time.
+  void Scancel(const std::vector<std::string>& jobs) const {
+    for (const std::string_view cluster : Split(clusters_, ',')) ScancelOn(cluster, jobs);
+  }
+
+  void ScancelOn(std::string_view cluster, std::vector<std::string> argv) const {
+    if (!cluster.empty()) argv.insert(argv.begin(), fmt::format("--clusters={}", cluster));
     argv.insert(argv.begin(), {"scancel", "--quiet", user_, "--name=" + name_});
     std::string complaint;
     try {
@@ -129,6 +164,7 @@ class SlurmLauncher : public Launcher {
   const std::string user_ = fmt::format("--user={}", ::getuid());
   const std::vector<std::string> command_;
   const SlurmOptions options_;
+  const std::string clusters_;  // With commas between them.
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 
 import pytest
 
@@ -107,3 +108,47 @@ def test_a_run_survives_a_node_that_is_killed(cluster, run, submit):
     assert {run.environment_of(each)["SLURMD_NODENAME"] for each in run.jobs_asked("verify")} == (
         {"n1", "n2"} - {node}
     )
+
+
+# Slurm's commands for a site with several clusters, on which a job stays queued. Real ones would
+# need an accounting database.
+ELSEWHERE = """#!/bin/sh
+program=${0##*/}
+echo $program $(printf '%s\\n' "$@" | grep -e '^--clusters=' | tail -n 1) >> "${0%/*}/calls"
+case $program in
+sbatch) echo '77;east' ;;
+squeue) [ -z "$(grep sbatch "${0%/*}/calls")" ] || printf 'CLUSTER: east\\n77\\n' ;;
+esac
+"""
+
+
+@pytest.mark.parametrize(
+    ("options", "variables"),
+    [
+        ("--qos=short --clusters=east,west", {}),
+        ("-M east,west", {"SBATCH_CLUSTERS": "north"}),
+        ("none", {"SLURM_CLUSTERS": "east,west"}),
+    ],
+)
+def test_jobs_are_followed_and_cancelled_on_their_cluster(start, tmp_path, options, variables):
+    (tmp_path / "bin").mkdir()
+    for program in ("sbatch", "squeue", "scancel"):
+        (tmp_path / "bin" / program).write_text(ELSEWHERE)
+        (tmp_path / "bin" / program).chmod(0o755)
+    calls = tmp_path / "bin/calls"
+    (tmp_path / "site.yaml").write_text(f"slurm: {{jobs: 1, poll_s: 0.1, options: '{options}'}}")
+    command = "run --suite kernelbench-l1 --problems 19 --executor slurm --config site.yaml"
+    process = start(*command.split(), **variables)
+    try:
+        while not calls.exists() or calls.read_text().count("squeue") < 4:
+            assert process.poll() is None, process.stderr.read()
+            time.sleep(0.02)
+    finally:
+        process.terminate()
+        process.communicate(timeout=120)
+    lines = calls.read_text().splitlines()
+    assert [line for line in lines if line != "squeue --clusters=east,west"] == [
+        "sbatch --clusters=east,west",
+        "scancel --clusters=east",
+        "scancel --clusters=west",
+    ]
