@@ -95,21 +95,24 @@ std::vector<Range> MarkedProgram::Frame() const {
 
 MarkedProgram FindBlocks(std::string text, const std::string& file) {
   MarkedProgram program{std::move(text)};
-  const auto refuse = [&](Range line, std::string_view found, std::string_view wanted) {
-    return InputError(fmt::format("{}:{}: this {} has no {}; add one, or delete the line", file,
-                                  LineAt(program.text, line.begin), found, wanted));
-  };
   std::vector<Range> open;
   for (const Range line : LinesOf(program.text)) {
     if (MarkerIn(line.In(program.text), kBlockStart)) {
       open.push_back(line);
     } else if (MarkerIn(line.In(program.text), kBlockEnd)) {
-      if (open.empty()) throw refuse(line, kBlockEnd, kBlockStart);
-      if (open.size() == 1) program.blocks.push_back({open.front().end, line.begin});
+      if (open.empty()) {
+        throw InputError(fmt::format("{}:{}: this {} has no {}; add one, or delete the line", file,
+                                     LineAt(program.text, line.begin), kBlockEnd, kBlockStart));
+      }
+      const Range block{open.back().end, line.begin};
+      while (!program.blocks.empty() && program.blocks.back().begin > block.begin) {
+        program.blocks.pop_back();
+      }
+      program.blocks.push_back(block);
       open.pop_back();
     }
   }
-  if (!open.empty()) throw refuse(open.front(), kBlockStart, kBlockEnd);
+  for (const Range line : open) program.unclosed.push_back(line.begin);
   return program;
 }
 
@@ -132,6 +135,9 @@ std::variant<MarkedProgram, llm::Unusable> GraftBlocks(const MarkedProgram& pare
                                                        const std::string& child) try {
   if (std::ssize(child) > kMostProgramBytes) return llm::Unusable{"it is larger than 1 MiB"};
   const MarkedProgram given = FindBlocks(child, "the child");
+  if (given.unclosed.size() > parent.unclosed.size()) {
+    return llm::Unusable{fmt::format("an {} has no {}", kBlockStart, kBlockEnd)};
+  }
   if (given.blocks.size() != parent.blocks.size()) {
     return llm::Unusable{fmt::format("it has {} evolve blocks, and its parent {}",
                                      given.blocks.size(), parent.blocks.size())};

@@ -20,6 +20,7 @@ inline constexpr std::string_view kBlockEnd = "EVOLVE-BLOCK-END";
 struct MarkedProgram {
   std::string text;
   std::vector<Range> blocks;  // Without the markers' lines. Of nested blocks, only the outermost.
+  std::vector<size_t> unclosed;  // Offsets of the start markers with no end. They open nothing.
 
   // What lies around the blocks: one more than there are blocks.
   std::vector<Range> Frame() const;

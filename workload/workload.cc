@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/log.h"
 #include "base/paths.h"
 #include "base/text.h"
 #include "workload/blocks.h"
@@ -81,6 +82,12 @@ Workload LoadWorkload(const std::filesystem::path& name, const Site& site,
   CheckSettings(workload.settings, folder / kSettingsFile);
   RequireEvaluator(workload.evaluator());
   workload.seed = ReadProgram(workload.seed_file());
+  const MarkedProgram seed = FindBlocks(workload.seed, workload.seed_file());
+  if (!seed.unclosed.empty()) {
+    LogWarning("{}:{}: this {} has no {}, so what follows may not change; add one to open it",
+               workload.seed_file().string(), LineAt(seed.text, seed.unclosed.front()), kBlockStart,
+               kBlockEnd);
+  }
   workload.uses_device_api = workload.Mentions("nccl_device");
 
   llm::Options& llm = workload.config.llm;

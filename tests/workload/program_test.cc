@@ -38,9 +38,24 @@ TEST(Blocks, MarkersAreFirstWordsOfCommentsAndMayNest) {
             "a\n// EVOLVE-BLOCK-START\nb\n// EVOLVE-BLOCK-END\n");
   EXPECT_EQ(program.blocks[1].In(program.text), "");
   EXPECT_THAT(WithoutMarkers(program.text), ::testing::EndsWith("a\nb\nint x; \n"));
-  EXPECT_THAT([] { FindBlocks("\n// EVOLVE-BLOCK-START\n", "p.cu"); },
-              ThrowsMessage<InputError>(HasSubstr("p.cu:2: this EVOLVE-BLOCK-START has no")));
+  EXPECT_THAT([] { FindBlocks("\n// EVOLVE-BLOCK-END\n", "p.cu"); },
+              ThrowsMessage<InputError>(HasSubstr("p.cu:2: this EVOLVE-BLOCK-END has no")));
   EXPECT_THROW(FindBlocks("// EVOLVE-BLOCK-END\n", "p"), InputError);
+}
+
+TEST(Blocks, AStartWithNoEndOpensNothing) {
+  const std::string start = "// EVOLVE-BLOCK-START\n";
+  const std::string text = start + "a\n" + start + "b\n// EVOLVE-BLOCK-END\nc\n" + start + "d\n";
+  const MarkedProgram program = FindBlocks(text, "p");
+  ASSERT_EQ(program.blocks.size(), 1);
+  EXPECT_EQ(program.blocks[0].In(text), "b\n");
+  EXPECT_EQ(program.unclosed.size(), 2);
+  for (const std::string line : {"a\n", "b\n", "c\n", "d\n"}) {
+    const auto child = GraftBlocks(program, ReplaceAll(text, line, "changed\n"));
+    EXPECT_EQ(std::holds_alternative<MarkedProgram>(child), line == "b\n") << line;
+  }
+  const auto closed = GraftBlocks(program, text + "// EVOLVE-BLOCK-END\n");
+  EXPECT_FALSE(std::holds_alternative<MarkedProgram>(closed));
 }
 
 TEST(Blocks, BothMarkersOfOneLineAreCutOff) {

@@ -53,12 +53,12 @@ def test_bad_input_names_the_cause_and_loses_nothing(sce, init, tmp_path):
     folder = init()
     before = (folder / "workload.yaml").read_text()
     (tmp_path / "site.yaml").write_text("gpu_count: 1\ndefault_np: many\n")
-    (tmp_path / "open.cu").write_text("int a;\n// EVOLVE-BLOCK-START\n")
+    (tmp_path / "open.cu").write_text("int a;\n// EVOLVE-BLOCK-END\n")
     for arguments, expected in [
         (["setup", "--from", "site.yaml"], "site.yaml:2: default_np: expected a number"),
         (["setup", "--from", "w.cu"], "w.cu"),
         (["init", "w.cu"], "exists already"),
-        (["init", "open.cu"], "open.cu:2: this EVOLVE-BLOCK-START has no"),
+        (["init", "open.cu"], "open.cu:2: this EVOLVE-BLOCK-END has no"),
         (["init", "site.yaml"], "expected a whole program"),
         (["run", "other"], "sce workload init"),
         (["run", "w", "--set", "search.island=2"], "did you mean 'search.islands'"),
@@ -72,6 +72,23 @@ def test_bad_input_names_the_cause_and_loses_nothing(sce, init, tmp_path):
         assert code == 2 and expected in errors, errors
     assert (folder / "workload.yaml").read_text() == before
     assert [path.name for path in folder.parent.iterdir()] == ["w"]
+
+
+PASSES = """
+import pathlib, sys
+results = pathlib.Path(sys.argv[-1])
+(results / "correct.json").write_text('{"correct": true}')
+(results / "metrics.json").write_text('{"combined_score": 1}')
+"""
+
+
+def test_a_start_marker_with_no_end_is_a_warning(sce, tmp_path):
+    (tmp_path / "evaluate.py").write_text(PASSES)
+    (tmp_path / "open.c").write_text("int a;\n// EVOLVE-BLOCK-START\nint b = 1;  // tunable\n")
+    code, _, errors = sce("workload", "init", "open.c", "--evaluator", "evaluate.py")
+    assert code == 0 and "open.c:2: this EVOLVE-BLOCK-START has no" in errors
+    code, _, errors = sce("workload", "run", "open")
+    assert code == 2 and "nothing in it may change" in errors
 
 
 def test_a_missing_tool_is_the_environments_fault(sce, tmp_path):
