@@ -39,8 +39,9 @@ void QueryKernel(const StrategiesFlags& flags) {
   const std::optional<KernelReading> kernel = ReadKernel(text);
   if (!kernel) {
     throw InputError(fmt::format(
-        "{}: {}; give a CUDA file with a kernel in it", flags.file.string(),
-        Trim(text).empty() ? "is empty" : "defines no __global__ or __device__ function"));
+        "{}: {}; give a CUDA or Triton file with a kernel in it", flags.file.string(),
+        Trim(text).empty() ? "is empty"
+                           : "defines no __global__, __device__ or @triton.jit function"));
   }
   const History history = flags.OpenHistory();
   fmt::print("{}", ReportQuery(*kernel, Retriever(history).Nearest(kernel->traits, flags.top),
@@ -152,7 +153,8 @@ void DeclareStrategiesCommand(Command& sce) {
   const char* const json_help = "Print one JSON document";
   declare("query", "Find what made kernels like this one fast",
           "sce strategies query kernel.cu --top 3", QueryKernel)
-      .RequiredOption("KERNEL", &flags->file, "A CUDA file of up to 1 MiB. It need not compile")
+      .RequiredOption("KERNEL", &flags->file,
+                      "A CUDA or Triton file of up to 1 MiB. It need not compile")
       .Option("--top", &flags->top, "How many records to show")
       .Option("--json", &flags->json, json_help);
   declare("list", "List the wins, the newest first", "sce strategies list --filter conv",

@@ -2,7 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <set>
+
 #include "rag/source/dataflow.h"
+#include "rag/source/triton.h"
 
 namespace sce {
 namespace {
@@ -29,6 +32,34 @@ constexpr auto kTechniqueMarks = std::to_array<TechniqueMarks>({
     {"fast math", "fast", {"__expf", "__logf", "__fdividef", ".approx"}},
     {"launch bounds", "", {"__launch_bounds__"}},
 });
+
+// These are whole tokens.
+constexpr auto kTritonMarks = std::to_array<TechniqueMarks>({
+    {"tensor cores", "mma", {"dot", "dot_scaled"}},
+    {"atomics", "atomic", {"atomic_add", "atomic_max", "atomic_min", "atomic_cas"}},
+    {"vector accesses", "vector", {"multiple_of", "max_contiguous"}},
+    {"bulk copies (TMA)", "bulk", {"make_tensor_descriptor", "load_tensor_descriptor"}},
+    {"cache hints", "stream", {"eviction_policy", "cache_modifier"}},
+    {"grid-stride loop", "persistent", {"num_programs"}},
+    {"unrolling", "unroll", {"static_range", "loop_unroll_factor"}},
+});
+
+KernelReading ReadTriton(std::span<const source::TritonFunction> functions) {
+  KernelReading reading{.traits = source::TraitsOfTriton(functions)};
+  std::set<source::Token> words;
+  for (const source::TritonFunction& function : functions) {
+    reading.kernels.emplace_back(function.name);
+    for (const source::TritonLine& line : function.body) {
+      words.insert(line.tokens.begin(), line.tokens.end());
+    }
+  }
+  for (const auto& [name, covers, marks] : kTritonMarks) {
+    if (std::ranges::any_of(marks, [&](std::string_view mark) { return words.contains(mark); })) {
+      reading.techniques.push_back({name, covers});
+    }
+  }
+  return reading;
+}
 
 bool HasMark(source::Tokens tokens, const TechniqueMarks& technique) {
   return std::ranges::any_of(tokens, [&](source::Token token) {
@@ -60,6 +91,7 @@ void AddStatementTechniques(const source::Statement& statement, std::vector<Used
 
 std::optional<KernelReading> ReadKernel(std::string_view text) {
   if (std::ssize(text) > kMaxKernelBytes) return std::nullopt;
+  if (const auto triton = source::TritonFunctions(text); !triton.empty()) return ReadTriton(triton);
   const std::vector<source::Token> tokens = source::Tokenize(text);
   const std::vector<source::Function> functions = source::DeviceFunctions(tokens);
   if (functions.empty()) return std::nullopt;

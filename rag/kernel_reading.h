@@ -1,5 +1,5 @@
-// What a hand-written CUDA file computes and how, read from its structure alone. It need not
-// compile. Pure functions.
+// What a hand-written CUDA or Triton file computes and how, read from its structure alone. It need
+// not compile. Pure functions.
 #pragma once
 
 #include <cstdint>
@@ -25,7 +25,8 @@ struct KernelReading {
   std::vector<UsedTechnique> techniques;
 };
 
-// Nothing if the text defines no __global__ or __device__ function, or is over the limit.
+// Nothing if the text defines no __global__, __device__ or @triton.jit function, or is over the
+// limit.
 std::optional<KernelReading> ReadKernel(std::string_view text);
 
 // Such as "sums products of two tensors over a sliding window".

@@ -266,7 +266,10 @@ Traits TraitsOfFunctions(std::span<const Function> functions) {
       if (function.is_kernel == kernels) Walker(scope).Walk(function);
     }
   }
-  Traits traits = scope.traits;
+  return WithoutOverlaps(scope.traits);
+}
+
+Traits WithoutOverlaps(Traits traits) {
   if (traits[Trait::kContracts] > 0) traits[Trait::kComparesTensors] = 0;
   if (traits[Trait::kContracts] * traits[Trait::kTakesExtreme] * traits[Trait::kExponential] > 0) {
     traits[Trait::kRescales] = 1;  // An online softmax rescales its sums, and stores no weights.

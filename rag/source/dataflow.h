@@ -11,4 +11,7 @@ namespace sce::source {
 // Of all the functions together. Renaming anything in the file changes nothing.
 Traits TraitsOfFunctions(std::span<const Function> functions);
 
+// Drops the traits that are only steps of another, as the sums of a scan are.
+Traits WithoutOverlaps(Traits traits);
+
 }  // namespace sce::source

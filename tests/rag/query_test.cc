@@ -78,6 +78,8 @@ TEST(Query, AnyTextIsReadOrRefused) {
     std::string text = "#define A(x) A(x) A(x) A(x) A(x) A(x) A(x)\n__global__ void f() {";
     for (int i = 0; i < 2000; ++i) text += piece;
     EXPECT_TRUE(ReadKernel(text)) << piece;
+    EXPECT_TRUE(ReadKernel("@triton.jit\ndef f(a):\n  " + text.substr(text.find('{') + 1)))
+        << piece;
   }
   std::mt19937 random(1);
   for (auto [family, text] : HandWrittenKernels()) {
