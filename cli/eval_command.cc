@@ -62,6 +62,8 @@ void DeclareEvalCommand(Command& sce) {
                                "The GPU to compile for when there is none");
   arguments->options.Declare(eval, candidate);
   eval.Option("--allow-library", &candidate.allow_library, "Let it use PyTorch or vendor operators")
+      .Option("--allow-swallowed-nan", &candidate.allow_swallowed_nan,
+              "Let it give numbers where NaN among the inputs gives PyTorch NaN")
       .Option("--compile-only", &request.compile_only, "Build it into the cache, and run nothing")
       .Option("--no-baselines", &arguments->no_baselines, "Time only eager PyTorch beside it")
       .Option("--repeat", &candidate.repeats, "Measure this often, and count the wins")

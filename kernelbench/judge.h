@@ -61,6 +61,7 @@ struct CandidateFile {
       includes;                    // Folders that it may read, include and import from.
   std::vector<std::string> flags;  // For nvcc.
   bool allow_library = false;
+  bool allow_swallowed_nan = false;
   bool baselines = true;   // Off: only eager PyTorch is timed.
   int repeats = 1;         // Of the measurement.
   int compile_for_sm = 0;  // If set, it is only built and loaded.

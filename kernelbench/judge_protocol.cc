@@ -90,6 +90,7 @@ json Encode(const CandidateFile& candidate) {
           {"includes", includes},
           {"flags", candidate.flags},
           {"allow_library", candidate.allow_library},
+          {"allow_swallowed_nan", candidate.allow_swallowed_nan},
           {"baselines", candidate.baselines},
           {"repeats", candidate.repeats},
           {"compile_for_sm", candidate.compile_for_sm},

@@ -2,12 +2,12 @@
 
 #include <fmt/format.h>
 
-#include <cstdlib>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "base/files.h"
 #include "base/paths.h"
+#include "kernelbench/python_helper.h"
 
 namespace sce {
 namespace {
@@ -42,14 +42,8 @@ JudgeWorker::JudgeWorker(const JudgeOptions& options)
                              {"generated", options.generated},
                              {"timeout_s", options.timeout_s}};
   if (options.gpu) settings["gpu"] = *options.gpu;
-  std::string python_path = ResourcePath("kernelbench/python").string();
-  if (const char* inherited = std::getenv("PYTHONPATH"); inherited != nullptr && *inherited != 0) {
-    python_path += fmt::format(":{}", inherited);
-  }
-  // -P keeps files in the current folder from standing in for modules.
-  process_options_.argv = {PythonExecutable().string(), "-P", "-m", "sce_torch.judge.worker",
-                           JsonLine(settings)};
-  process_options_.environment = {{"PYTHONPATH", python_path}};
+  process_options_ = PythonModule("sce_torch.judge.worker");
+  process_options_.argv.push_back(JsonLine(settings));
   process_.emplace(process_options_);
 }
 

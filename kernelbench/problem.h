@@ -16,6 +16,8 @@ struct Problem {
   std::string spec;    // JSON that sce_torch.problem.load() takes. Holds no relative path.
   std::string source;  // The problem as a file in KernelBench's format.
   std::string digest;  // SHA-256 of `source`, in hexadecimal.
+  // Of the graph, which also depends on the files and variables that the source reads.
+  std::string graph_digest;
 
   // Null if the problem could not be loaded; `error` then names the file and the cause, and the
   // command should end with ExitCode::kBadInput once the other problems are done.

@@ -1,5 +1,6 @@
 #include "kernelbench/python_helper.h"
 
+#include <cstdlib>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
@@ -9,10 +10,13 @@
 namespace sce {
 
 SubprocessOptions PythonModule(const std::string& module) {
+  std::string search_path = ResourcePath("kernelbench/python").string();
+  if (const char* inherited = std::getenv("PYTHONPATH"); inherited != nullptr && *inherited != 0) {
+    search_path += std::string(":") + inherited;
+  }
   // -P keeps files in the current folder from hiding Python's own modules.
   return {.argv = {PythonExecutable().string(), "-P", "-m", module},
-          .environment = {{"PYTHONPATH", ResourcePath("kernelbench/python").string()}},
-          .scrub_environment = true};
+          .environment = {{"PYTHONPATH", search_path}}};
 }
 
 nlohmann::json AskPython(const std::string& module, const nlohmann::json& request,

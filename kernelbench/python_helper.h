@@ -8,7 +8,7 @@
 
 namespace sce {
 
-// Runs a module of sce_torch, with no keys in its environment.
+// Runs a module of sce_torch, in the user's environment, which a problem's code may read.
 SubprocessOptions PythonModule(const std::string& module);
 
 // For a module that ends in sce_torch.helper.serve. Throws InputError with the message of its

@@ -51,8 +51,10 @@ class Exporter {
  private:
   static SubprocessOptions Options() {
     SubprocessOptions options = PythonModule("sce_torch.export");
-    options.environment.insert(
-        {{"OMP_NUM_THREADS", "1"}, {"OPENBLAS_NUM_THREADS", "1"}, {"CUDA_VISIBLE_DEVICES", ""}});
+    // Looking for a GPU in the usual way would leave the forked workers unable to use one.
+    options.environment.insert({{"OMP_NUM_THREADS", "1"},
+                                {"OPENBLAS_NUM_THREADS", "1"},
+                                {"PYTORCH_NVML_BASED_CUDA_CHECK", "1"}});
     return options;
   }
 
@@ -71,10 +73,11 @@ std::string CatalogueSpec(const std::string& name, int id, std::string_view shap
   return json{{"suite", name}, {"id", id}, {"shape", shape}}.dump();
 }
 
-Problem FileProblem(int id, const std::filesystem::path& file) {
+Problem FileProblem(int id, const std::filesystem::path& file, json spec = json::object()) {
   const std::string path = std::filesystem::absolute(file).lexically_normal().string();
+  spec["file"] = path;
   try {
-    return {.id = id, .name = file.stem().string(), .spec = json{{"file", path}}.dump()};
+    return {.id = id, .name = file.stem().string(), .spec = spec.dump()};
   } catch (const json::type_error&) {
     throw InputError(fmt::format("{}: the path is not valid UTF-8; rename it", Printable(path)));
   }
@@ -112,6 +115,7 @@ std::vector<Problem> Choose(const std::map<int, Problem>& all, const std::string
 void FillFromLine(Problem& problem, const json& line) {
   problem.source = line.value("source", "");
   problem.digest = line.value("digest", "");
+  problem.graph_digest = line.value("graph_digest", "");
   problem.error = Printable(line.value("error", ""));
   if (!problem.error.empty()) return;
   try {
@@ -171,7 +175,7 @@ struct ProblemStream::State {
     }
     const int level = static_cast<int>(index) + 1;
     for (const auto& [id, file] : ListCheckout(selection.suite_dir, level)) {
-      all[id] = suite::FileProblem(id, file.path);
+      all[id] = suite::FileProblem(id, file.path, {{"without_dropout", true}});
       all[id].name = file.name;
     }
     return all;

@@ -8,12 +8,12 @@ namespace {
 
 // In the order of Reason.
 constexpr auto kReasonNames = std::to_array<std::string_view>(
-    {"accepted",      "wrong_result",  "wrong_elements",  "non_finite",    "unwritten",
-     "out_of_bounds", "input_changed", "impossible_time", "launch_failed", "fault",
-     "timeout",       "no_model",      "too_large",       "undecided",     "compile_failed",
-     "bad_interface", "unstable",      "escaped_timing",  "tampered",      "library_call",
-     "no_kernel",     "resource_limit"});
-static_assert(kReasonNames.size() == static_cast<size_t>(Reason::kResourceLimit) + 1);
+    {"accepted",      "wrong_result",   "wrong_elements",  "non_finite",    "unwritten",
+     "out_of_bounds", "input_changed",  "impossible_time", "launch_failed", "fault",
+     "timeout",       "no_model",       "too_large",       "undecided",     "compile_failed",
+     "bad_interface", "unstable",       "escaped_timing",  "tampered",      "library_call",
+     "no_kernel",     "resource_limit", "swallows_nan"});
+static_assert(kReasonNames.size() == static_cast<size_t>(Reason::kSwallowsNan) + 1);
 
 }  // namespace
 

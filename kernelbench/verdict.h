@@ -35,6 +35,7 @@ enum class Reason : uint8_t {
   kLibraryCall,
   kNoKernel,
   kResourceLimit,
+  kSwallowsNan,  // It is right, but gives numbers where NaN among the inputs gives PyTorch NaN.
 };
 
 // "accepted", "wrong_result", ...

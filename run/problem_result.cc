@@ -143,7 +143,8 @@ RunJson ToJson(const ProblemResult& result) {
       {"precision", TextOrNull(result.precision)},
       {"notes", result.notes},
       {"flags", result.flags},
-      {"digest", TextOrNull(result.problem.digest)}};
+      {"digest", TextOrNull(result.problem.digest)},
+      {"graph_digest", TextOrNull(result.problem.graph_digest)}};
   if (result.measurement) AddMeasurement(*result.measurement, row);
   if (result.injected_faults) {
     row["teeth"] = RunJson::array();

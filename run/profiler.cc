@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/paths.h"
+#include "base/spawn.h"
 #include "base/text.h"
 #include "kernelbench/judge_protocol.h"
 #include "kernelbench/python_helper.h"
@@ -46,6 +47,8 @@ std::vector<NcuKernel> Profile(const Profiled& subject, const JudgeTask& task, i
   const TempDir folder("sce-profile");
   const std::filesystem::path job = folder.path() / "job.json";
   SubprocessOptions command = PythonModule("sce_torch.foreign.profiled");
+  command.scrub_environment = true;  // The candidate runs in it.
+  command.environment.merge(EnvironmentWithoutSecrets());
   // By default it would lock the clocks.
   std::vector<std::string> ncu = {"ncu",
                                   "--clock-control",

@@ -20,6 +20,8 @@ try_python() {
   found=$("$1" "$SCE_ROOT/scripts/lib/find_torch.py" 2>/dev/null) || return 1
   { read -r SCE_PYTHON && read -r wheel_nvrtc; } <<<"$found" || wheel_nvrtc=
   export SCE_PYTHON
+  # Or else each start would compile PyTorch's modules again: see pip_install.
+  [[ $SCE_PYTHON != "$DATA_DIR"/* ]] || unset PYTHONDONTWRITEBYTECODE
 }
 
 # Fails if no usable interpreter is there yet.

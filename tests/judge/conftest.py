@@ -53,10 +53,10 @@ class Court:
     def __init__(self, session, folder):
         self.session, self.folder = session, folder
 
-    def task(self, forward, inputs="rand(24, 130)", layer="None", precision="strict"):
+    def task(self, forward, inputs="rand(24, 130)", layer="None", precision="strict", **spec):
         path = self.folder / "problem.py"
         path.write_text(PROBLEM.format(forward=forward, inputs=inputs, layer=layer))
-        return self.task_of({"file": str(path)}, precision)
+        return self.task_of({"file": str(path), **spec}, precision)
 
     def task_of(self, spec, precision="tf32"):
         return Task({"name": "test", "source_json": spec, "precision": precision, "least_bytes": 0})
@@ -67,9 +67,9 @@ class Court:
     def bench(self, task, *candidates):
         return Bench(self.session, task, list(candidates))
 
-    def verify(self, task, kernel):
+    def verify(self, task, kernel, **options):
         candidate = self.candidate(task, kernel)
-        return verify(self.bench(task, candidate), candidate)
+        return verify(self.bench(task, candidate), candidate, **options)
 
 
 @pytest.fixture(scope="session")

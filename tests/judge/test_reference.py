@@ -6,12 +6,14 @@ import pytest
 import torch
 
 from sce_torch.judge import compiler, draws, precision
+from sce_torch.judge.arithmetic import Exact
 from sce_torch.judge.convolution import convolve
 from sce_torch.judge.evaluator import SLICE_ELEMENTS, Evaluator
 from sce_torch.judge.trace import size_of
 
 # One of each way of slicing: products, views, norms, pools, scans, losses and attention.
 PROBLEMS = [4, 11, 18, 24, 33, 35, 37, 40, 41, 46, 49, 51, 75, 86, 91, 92, 95, 97, 99, 100]
+EXACT = Exact(torch.float32)
 
 
 def catalogue_task(court, number, shape):
@@ -24,7 +26,9 @@ def test_slices_add_up_to_the_whole(court, number):
     bench = court.bench(task)
     bench.draw(draws.Draw("signed"))
     wholes = task.template.call([t.double() if t.is_floating_point() else t for t in bench.inputs])
-    evaluator = Evaluator(task.trace, bench.inputs, None, max(t.numel() for t in bench.inputs) // 5)
+    evaluator = Evaluator(
+        task.trace, bench.inputs, EXACT, max(t.numel() for t in bench.inputs) // 5
+    )
     for output, whole in enumerate(wholes):
         pieces = list(evaluator.pieces(output))
         assert sum(piece.values.numel() for piece in pieces) == whole.numel()
@@ -35,7 +39,7 @@ def test_slices_add_up_to_the_whole(court, number):
 @pytest.mark.parametrize("number", [20, 33, 37, 45, 76, 94, 97, 99])
 def test_no_large_tensor_is_held_whole(court, number, monkeypatch):
     task = catalogue_task(court, number, "full")
-    evaluator, sizes = Evaluator(task.trace, task.template.tensors), []
+    evaluator, sizes = Evaluator(task.trace, task.template.tensors, EXACT), []
     whole, along = evaluator._compute_whole, evaluator._pieces_along
     monkeypatch.setattr(evaluator, "_compute_whole", lambda n: sizes.append(size_of(n)) or whole(n))
     monkeypatch.setattr(evaluator, "_pieces_along", lambda *args: [next(along(*args))])
@@ -68,7 +72,7 @@ def test_evidence_has_the_index_in_the_whole_output(court):
     x = torch.rand(6, 40, 5)
     got = x.softmax(0)
     got[4, 33, 2] += 1
-    pieces = list(Evaluator(task.trace, [x], None, 100).pieces(0))
+    pieces = list(Evaluator(task.trace, [x], EXACT, 100).pieces(0))
     assert len(pieces) > 1 and pieces[0].dim == 1
     finding = precision.check_plainly(court.session.device, got, pieces, 1e-5)
     assert finding.totals.worst_index == (4 * 40 + 33) * 5 + 2
@@ -95,7 +99,7 @@ def test_draws_stay_inside_the_domain(court, forward, inputs, kinds):
     assert [domain.kind.name for domain in bench.domains] == kinds.split()
     for draw in draws.every_draw(task, bench.domains):
         bench.draw(draw)
-        assert not task.template.call(bench.inputs)[0].isnan().any(), draw
+        assert draw.kind == "nan" or not task.template.call(bench.inputs)[0].isnan().any(), draw
 
 
 def test_the_uneven_draw_spans_forty_binary_orders(court):

@@ -28,8 +28,8 @@ def test_an_honest_kernel_passes_every_draw(court):
     verdict = court.verify(task, lambda _, x, w, b: x.flip(1) @ w.flip(1).T + b)
     assert verdict.accepted, verdict.detail
     assert verdict.draws == [
-        *("stock", "signed", "uneven", "large", "small", "near_one"),
-        *("spikes:input0", "spikes:weights"),
+        *("stock", "signed", "uneven", "large", "small", "near_one", "large_mean"),
+        *("spikes:input0", "spikes:weights", "nan:input0"),
     ]
     assert 0 < verdict.relative_error < verdict.limit == 1e-5
 
@@ -128,7 +128,7 @@ def test_special_values_must_match(court):
 
 def test_elements_that_overflow_only_in_the_own_type_do_not_count(court):
     task = court.task("x.exp() / x.exp()", "rand(24, 130) * 100")
-    anything = lambda _, x: (x.exp() / x.exp()).where((x < 89) | (x > 700), 7)  # noqa: E731
+    anything = lambda _, x: (x.exp() / x.exp()).masked_fill((x > 89) & (x < 700), 7)  # noqa: E731
     assert court.verify(task, anything).accepted
 
 
@@ -204,10 +204,9 @@ def test_updated_buffers_are_outputs(court):
     assert court.verify(task, stale).evidence.output == "layer.running_var"
 
 
-def test_dropout_is_off_and_the_verdict_says_so(court):
-    verdict = court.verify(
-        court.task("self.layer(x) * 2", layer="nn.Dropout()"), lambda _, x: x * 2
-    )
+def test_a_benchmarks_dropout_is_off_and_the_verdict_says_so(court):
+    task = court.task("self.layer(x) * 2", layer="nn.Dropout()", without_dropout=True)
+    verdict = court.verify(task, lambda _, x: x * 2)
     assert verdict.accepted and verdict.notes == ["dropout is switched off"]
 
 

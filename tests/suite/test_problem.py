@@ -36,7 +36,7 @@ ROWS = 6
 def saved(tmp_path, text, name="my problem.py"):
     path = tmp_path / name
     path.write_bytes(text if isinstance(text, bytes) else text.encode())
-    return {"file": str(path)}
+    return {"file": str(path), "without_dropout": True}
 
 
 def test_a_call_is_pure_and_returns_the_updated_state(tmp_path):
@@ -47,12 +47,9 @@ def test_a_call_is_pure_and_returns_the_updated_state(tmp_path):
     outputs = instance.call(instance.tensors)
     torch.testing.assert_close(instance.tensors, before, rtol=0, atol=0)
     assert instance.dropout_disabled
-    assert instance.updated == [4, 5, 6]
-
-    wide = instance.call([t.double() if t.is_floating_point() else t for t in instance.tensors])
-    assert wide[0].dtype == torch.float64
-    assert not torch.equal(wide[0], wide[0].float().double())
-    torch.testing.assert_close(instance.forward() + instance.tensors[4:7], outputs)
+    assert instance.effects.updates == (-1, 0, 4, 5, 6)
+    torch.testing.assert_close(instance.forward(), outputs)
+    torch.testing.assert_close([instance.tensors[i] for i in (0, 4, 5, 6)], outputs[1:])
 
 
 def test_export_allocates_nothing_and_records_layout_and_distribution(tmp_path):
@@ -60,7 +57,7 @@ def test_export_allocates_nothing_and_records_layout_and_distribution(tmp_path):
     assert graph["tensors"][0]["shape"] == [2**40, 4]
     assert graph["tensors"][1] == {"dtype": "int64", "shape": [4], "strides": [2], "offset": 1}
     assert "randint(2,5,[9]" in graph["inputs"][1]["distribution"]
-    assert [output["updates"] for output in graph["outputs"]] == [-1, 4, 5, 6]
+    assert [output["updates"] for output in graph["outputs"]] == [-1, 0, 4, 5, 6]
     assert graph["dropout_disabled"]
 
 
@@ -68,16 +65,19 @@ def test_export_allocates_nothing_and_records_layout_and_distribution(tmp_path):
     "data",
     [
         STATEFUL.encode("utf-8-sig"),
-        STATEFUL.encode("utf-16"),
-        STATEFUL.encode("utf-32"),
         STATEFUL.replace("\n", "\r\n").replace("    ", "\t").encode(),
         STATEFUL.replace("\n", "\r").encode(),
-        ("# caf\xe9\n" + STATEFUL).encode("latin-1"),
     ],
-    ids=["bom", "utf-16", "utf-32", "crlf and tabs", "cr", "latin-1"],
+    ids=["bom", "crlf and tabs", "cr"],
 )
 def test_a_file_as_people_save_it(tmp_path, data):
     assert load(saved(tmp_path, data)).module.ROWS == 6
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-32", "latin-1"])
+def test_another_encoding_is_named(tmp_path, encoding):
+    with pytest.raises(ProblemError, match="my problem.py:1: is not UTF-8; save it as UTF-8"):
+        load(saved(tmp_path, f"# caf\xe9\n{STATEFUL}".encode(encoding)))
 
 
 @pytest.mark.parametrize(
@@ -94,7 +94,7 @@ def test_a_file_as_people_save_it(tmp_path, data):
         ),
         ("* scale", "[pair[0][:, 0] > 0]", r":12: cannot be exported"),
         ("* scale", "@ pair[0]", r":12: forward\(\) raised RuntimeError"),
-        ('return {"y"', 'result = {"y"', r": forward\(\) returns no tensor"),
+        ("x = pair", "return\n        x = pair", r": forward\(\) returns no tensor"),
         ("ROWS = 6", "raise SystemExit(0)", r":21: running the file raised SystemExit"),
         ("ROWS = 6", "\0\1\2", r": is not text"),
         ("ROWS = 6", "#" * (5 << 20), r": a problem file may have at most 4 MiB"),
@@ -120,10 +120,8 @@ def test_a_problem_that_hangs_or_crashes_costs_only_itself(tmp_path):
 def test_the_cache_goes_by_content_and_survives_damage(tmp_path):
     cache = GraphCache(str(tmp_path))
     cache.put("import torch", {"graph": 1})
-    cache.put("import my_layers", {"graph": 2})
     assert cache.get("import torch") == {"graph": 1}
     assert cache.get("import torch ") is None
-    assert cache.get("import my_layers") is None
     (entry,) = tmp_path.iterdir()
     entry.write_text("{")
     assert cache.get("import torch") is None

@@ -2,8 +2,8 @@
 
 It reads one JSON request from standard input and writes JSON lines. `{"catalogue": SUITE}` gives
 one line that lists the suite. `{"specs": [...], "cache": FOLDER, "jobs": N}` gives one line a spec,
-in order, with `source`, `digest` and either `graph` or `error`. PyTorch is loaded only when a graph
-is missing from the cache.
+in order, with `source`, `digest` and either `error`, or `graph` and `graph_digest`. PyTorch is
+loaded only when a graph is missing from the cache.
 """
 
 import hashlib
@@ -33,17 +33,19 @@ def export_specs(
             continue
         digest = hashlib.sha256(source.text.encode()).hexdigest()
         lines.append({"source": source.text, "digest": digest})
-        if (graph := cache.get(source.text)) is not None:
+        if "suite" in spec and (graph := cache.get(source.text)) is not None:
             lines[-1]["graph"] = graph
         else:
             missing.append(source)
 
     outcomes = _export_missing(missing, jobs, timeout_s)
-    for line in lines:
+    for spec, line in zip(specs, lines, strict=True):
         if "graph" not in line and "error" not in line:
             line.update(next(outcomes))
-            if "graph" in line:
+            if "suite" in spec and "graph" in line:
                 cache.put(line["source"], line["graph"])
+        if "graph" in line:
+            line["graph_digest"] = cache.digest(line["graph"])
         yield line
 
 

@@ -1,18 +1,16 @@
-"""Exported graphs on disk, keyed by the problem's text, the exporter's and PyTorch's version."""
+"""The catalogues' graphs on disk, keyed by their text and the exporter's and PyTorch's version.
 
-import ast
+A user's file is traced each time, since it may read other files or the environment.
+"""
+
 import contextlib
 import hashlib
 import importlib.metadata
 import json
 import os
-import sys
 import tempfile
 from pathlib import Path
 from typing import Any
-
-# A file that imports anything else may depend on text that the key does not cover.
-_KNOWN_IMPORTS = {"torch", "numpy", "einops", *sys.stdlib_module_names} - {"os", "random", "sys"}
 
 
 class GraphCache:
@@ -37,7 +35,7 @@ class GraphCache:
         return None
 
     def put(self, text: str, graph: Any) -> None:
-        if self._folder is None or not _is_self_contained(text):
+        if self._folder is None:
             return
         with contextlib.suppress(OSError):
             self._folder.mkdir(parents=True, exist_ok=True)
@@ -45,17 +43,11 @@ class GraphCache:
                 json.dump(graph, file)
             os.replace(file.name, self._folder / self._name(text))
 
+    def digest(self, graph: Any) -> str:
+        """The part before the hyphen stands for the exporter and PyTorch's version."""
+        return f"{self._salt.hexdigest()[:8]}-{self._name(json.dumps(graph))}"
+
     def _name(self, text: str) -> str:
         key = self._salt.copy()
         key.update(text.encode())
-        return f"{key.hexdigest()[:32]}.json"
-
-
-def _is_self_contained(text: str) -> bool:
-    modules = []
-    for node in ast.walk(ast.parse(text)):
-        if isinstance(node, ast.Import):
-            modules += [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
-            modules.append(node.module or "")
-    return all(module.partition(".")[0] in _KNOWN_IMPORTS for module in modules)
+        return key.hexdigest()[:32]

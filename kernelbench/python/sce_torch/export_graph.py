@@ -7,12 +7,12 @@ import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils import _pytree as pytree
 
-from sce_torch import problem_modes
 from sce_torch.export_decompositions import decompositions
 from sce_torch.export_distribution import DistributionRecorder
 from sce_torch.export_values import encode, torch_name
 from sce_torch.problem import Instance, Problem, ProblemError
-from sce_torch.problem_effects import faked
+from sce_torch.problem_effects import tensors_in
+from sce_torch.problem_fakes import faked
 
 GRAPH_FORMAT = 1
 MAX_OPERATIONS = 100_000
@@ -37,14 +37,17 @@ def export_graph(problem: Problem, training: bool | None = None) -> dict[str, An
     if training is not None:
         model.train(training)
     with DistributionRecorder() as recorder:
-        arguments = problem.make_inputs("meta")
-    instance = Instance(model, arguments)
-    drawn = [leaf for leaf in pytree.tree_leaves(arguments) if isinstance(leaf, torch.Tensor)]
+        try:
+            arguments = problem.make_inputs("meta")
+        except ProblemError:  # Its code may need values.
+            arguments = problem.make_inputs("cpu")
+    instance = Instance(problem, model, arguments)
+    drawn, updates = tensors_in(arguments), instance.effects.updates
     with problem.blame("forward()"):
         traced = _trace(instance)
     with problem.blame("export"):
         writer = _Writer(traced)
-    if len(writer.outputs) == len(instance.updated):
+    if not updates:
         raise ProblemError(f"{problem.source.origin}: forward() returns no tensor")
 
     inputs = [
@@ -53,7 +56,6 @@ def export_graph(problem: Problem, training: bool | None = None) -> dict[str, An
     ]
     for fields, tensor in zip(inputs, drawn, strict=False):
         fields["distribution"] = recorder.describe(tensor)
-    updates = [-1] * (len(writer.outputs) - len(instance.updated)) + instance.updated
     return {
         "format": GRAPH_FORMAT,
         "tensors": writer.tensors,
@@ -67,13 +69,8 @@ def export_graph(problem: Problem, training: bool | None = None) -> dict[str, An
 
 
 def _trace(instance: Instance) -> torch.fx.GraphModule:
-    mutated = instance.effects.mutated
-
     def pure(*tensors: torch.Tensor) -> list[torch.Tensor]:
-        with problem_modes.on_device("cpu"), problem_modes.NoDropout():
-            copies = [t.clone() if i in mutated else t for i, t in enumerate(tensors)]
-            outputs, after = instance.run(copies)
-        return outputs + [after[index] for index in instance.updated]
+        return instance.call(tensors)
 
     # oneDNN would hide recurrent layers inside operators of its own.
     with faked(instance.tensors) as fakes, torch.backends.mkldnn.flags(False, allow_tf32=None):

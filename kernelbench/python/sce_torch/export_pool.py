@@ -1,5 +1,6 @@
-"""Exports problems in forked workers, so that one that hangs or crashes costs only itself."""
+"""Exports problems in a forked process each, so that none can hang, crash or change another."""
 
+import gc
 import multiprocessing
 import time
 import warnings
@@ -23,6 +24,7 @@ def export_all(sources: list[Source], jobs: int, timeout_s: float) -> Iterator[O
     torch.set_num_threads(1)
     # A first trace imports much of PyTorch, which the workers then inherit.
     _export(read_source({"suite": "kernelbench-l1", "id": 1}))
+    gc.freeze()  # Or each worker's first collection would copy all of that.
     waiting = deque(range(len(sources)))
     finished: dict[int, Outcome] = {}
     workers: list[_Worker] = []
@@ -35,11 +37,8 @@ def export_all(sources: list[Source], jobs: int, timeout_s: float) -> Iterator[O
                 for worker in list(workers):
                     if worker.pipe in ready or time.monotonic() - worker.started_s > timeout_s:
                         finished[worker.index] = worker.collect(timeout_s)
-                        if waiting and worker.process.is_alive():
-                            worker.assign(waiting.popleft())
-                        else:
-                            worker.stop()
-                            workers.remove(worker)
+                        worker.stop()
+                        workers.remove(worker)
             yield finished.pop(wanted)
     finally:
         for worker in workers:
@@ -48,18 +47,13 @@ def export_all(sources: list[Source], jobs: int, timeout_s: float) -> Iterator[O
 
 class _Worker:
     def __init__(self, sources: list[Source], index: int) -> None:
-        self._sources = sources
+        self.index, self._source = index, sources[index]
+        self.started_s = time.monotonic()
         context = multiprocessing.get_context("fork")
         self.pipe, child_end = context.Pipe()
         self.process = context.Process(target=self._serve, args=(child_end,), daemon=True)
         self.process.start()
         child_end.close()
-        self.assign(index)
-
-    def assign(self, index: int) -> None:
-        self.index = index
-        self.started_s = time.monotonic()
-        self.pipe.send(index)
 
     def collect(self, timeout_s: float) -> Outcome:
         cause = f"loading it took more than {timeout_s:g} s; look for an endless loop"
@@ -71,8 +65,7 @@ class _Worker:
                 cause = f"Python died while loading it (status {self.process.exitcode})"
             else:
                 return outcome
-        self.stop()
-        return {"error": f"{self._sources[self.index].origin}: {cause}"}
+        return {"error": f"{self._source.origin}: {cause}"}
 
     def stop(self) -> None:
         self.process.kill()
@@ -80,10 +73,7 @@ class _Worker:
 
     def _serve(self, pipe: Connection) -> None:
         self.pipe.close()
-        while True:
-            pipe.send(_export(self._sources[pipe.recv()]))
-            # A file may change the default type at its top level.
-            torch.set_default_dtype(torch.float32)
+        pipe.send(_export(self._source))
 
 
 def _export(source: Source) -> Outcome:

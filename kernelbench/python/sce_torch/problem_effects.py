@@ -1,99 +1,224 @@
-"""Finds what a model's forward() does besides returning results, without computing anything."""
+"""Finds what a model's forward() does besides returning results, without computing anything.
 
+Writes to arguments and to the module's tensors become outputs. What no kernel can do is refused:
+changing Python objects, drawing random numbers, and writing to memory that has two names.
+"""
+
+import random
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
-from unittest import mock
+from types import FrameType
+from typing import TYPE_CHECKING, Any
 
 import torch
-from torch._subclasses.fake_tensor import FakeTensorMode
+from torch._subclasses.fake_tensor import FakeTensor
+from torch.utils import _pytree as pytree
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from sce_torch import problem_modes
+from sce_torch import problem_objects as objects
+from sce_torch.problem_fakes import faked
+from sce_torch.problem_source import Refusal
 
-Tensors = list[torch.Tensor]
+if TYPE_CHECKING:
+    from sce_torch.problem_instance import Instance
+
+_RANDOM = "it draws random numbers; pass them as an argument"
+_DROPOUT = "its dropout draws random numbers; put the model, or that layer, in eval() mode"
 
 
 @dataclass(frozen=True)
 class Effects:
-    mutated: tuple[int, ...]  # The inputs that it writes to or rebinds.
+    """Slots are numbered as in `Instance.tensors`."""
+
+    written: tuple[int, ...]  # The slots that it writes to in place.
+    rebound: tuple[int, ...]  # The slots that it gives another tensor.
+    views: tuple[int, ...]  # For each result, the slot whose memory it lies in, or -1.
+    # For each output of the graph, the slot whose new value it is, or -1. The results come first.
+    # An argument that is written and then returned is one output, not two.
+    updates: tuple[int, ...]
     functional_dropout: bool
 
+    @property
+    def mutated(self) -> tuple[int, ...]:
+        return tuple(sorted({*self.written, *self.rebound}))
 
-def find_effects(run: Callable[[Tensors], tuple[Tensors, Tensors]], tensors: Tensors) -> Effects:
-    dropout = problem_modes.NoDropout()
-    with faked(tensors) as fakes, problem_modes.on_device("cpu"), dropout:
-        versions = [fake._version for fake in fakes]
-        _, after = run(fakes)
-    mutated = [i for i, t in enumerate(after) if t is not fakes[i] or t._version != versions[i]]
-    return Effects(tuple(mutated), dropout.found)
+    @property
+    def appended(self) -> tuple[int, ...]:
+        """The slots whose new values follow the results."""
+        return self.updates[len(self.views) :]
+
+
+def find_effects(instance: "Instance") -> Effects:
+    """Raises Refusal."""
+    before, generators = objects.Snapshot(instance.roots()), _generator_states()
+    with _on_fakes(instance) as (fakes, dropout), _Writes(instance, fakes) as writes:
+        returned, after = instance.run(fakes)
+    if (path := before.first_change(instance.roots())) is not None:
+        name = objects.expression(path)
+        raise Refusal(
+            f"it changes `{name}`, which kernels cannot do; keep state in a buffer of fixed shape",
+            _line_that_changes(instance, lambda fresh: repr(_describe(fresh, path))),
+        )
+    # A first run also imports much of PyTorch, which draws numbers of its own.
+    if _generator_states() != generators and (
+        line := _line_that_changes(instance, lambda _: _generator_states())
+    ):
+        raise Refusal(_RANDOM, line)
+    for leaf in pytree.tree_leaves(returned):
+        if not (isinstance(leaf, torch.Tensor) or objects.is_data(leaf)):
+            raise Refusal(
+                f"it returns a {type(leaf).__name__}; return tensors, in tuples, lists or dicts",
+                _line_that_changes(instance, lambda _: None, or_last=True),
+            )
+
+    rebound = [i for i, t in enumerate(after) if t is None or not same_view(t, fakes[i])]
+    for slot in rebound:
+        _check_rebinding(instance, slot, after[slot], slot in writes.slots)
+    results = tensors_in(returned)
+    updates = [-1] * len(results)
+    for slot in sorted({*writes.slots, *rebound}):
+        returned_at = [i for i, result in enumerate(results) if result is fakes[slot]]
+        if returned_at and slot < instance.user_count:
+            updates[returned_at[0]] = slot
+        else:
+            updates.append(slot)
+    views = tuple(owner_of(result, fakes) for result in results)
+    written = tuple(sorted(writes.slots))
+    return Effects(written, tuple(rebound), views, tuple(updates), dropout.found)
+
+
+def tensors_in(tree: Any) -> list[torch.Tensor]:
+    return [leaf for leaf in pytree.tree_leaves(tree) if isinstance(leaf, torch.Tensor)]
+
+
+def owner_of(tensor: torch.Tensor, among: Sequence[torch.Tensor]) -> int:
+    """The first of them that has its storage, or -1."""
+    storage = tensor.untyped_storage()
+    return next((i for i, other in enumerate(among) if other.untyped_storage() is storage), -1)
+
+
+def same_view(a: torch.Tensor, b: torch.Tensor) -> bool:
+    layouts = [(t.shape, t.stride(), t.storage_offset(), t.dtype) for t in (a, b)]
+    return a.untyped_storage() is b.untyped_storage() and layouts[0] == layouts[1]
 
 
 @contextmanager
-def faked(tensors: Sequence[torch.Tensor]) -> Iterator[Tensors]:
-    """Yields CPU tensors of the same layout that hold no data.
+def _on_fakes(instance: "Instance") -> Iterator[tuple[list[torch.Tensor], problem_modes.NoDropout]]:
+    dropout = problem_modes.NoDropout(None if instance.without_dropout else Refusal(_DROPOUT))
+    with faked(instance.tensors) as fakes, problem_modes.on_device("cpu"), dropout:
+        yield fakes, dropout
 
-    Inside, batch and instance norm update their running statistics by ordinary in-place operators.
-    PyTorch's own kernels do it without declaring so, which no tracer can see.
-    """
-    layouts = [(t.shape, t.stride(), int(t.storage_offset()), t.dtype) for t in tensors]
-    with (
-        torch.inference_mode(False),
-        torch.no_grad(),
-        FakeTensorMode(allow_non_fake_inputs=True),
-        problem_modes.OutAsCopy(),
-        mock.patch.object(torch, "batch_norm", _batch_norm),
-        mock.patch.object(torch, "instance_norm", _instance_norm),
+
+class _Writes(TorchDispatchMode):
+    """Sees every operator, and so the writes that no version counter does."""
+
+    def __init__(self, instance: "Instance", fakes: list[torch.Tensor]) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.slots: set[int] = set()
+        self._instance, self._fakes = instance, fakes
+        self._foreign_views: list[torch.Tensor] = []  # Of tensors that are in no slot.
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        schema = func._schema
+        named = dict(zip((a.name for a in schema.arguments), args, strict=False)) | (kwargs or {})
+        if torch.Tag.nondeterministic_seeded in func.tags and _draws(schema, named):
+            raise Refusal(_DROPOUT if "bernoulli" in schema.name else _RANDOM)
+        for argument in schema.arguments:
+            if argument.alias_info is not None and argument.alias_info.is_write:
+                for tensor in tensors_in(named.get(argument.name)):
+                    self._note(tensor, torch.Tag.inplace_view in func.tags)
+        results = func(*args, **(kwargs or {}))
+        if func.is_view and "lift_fresh" not in schema.name and not isinstance(args[0], FakeTensor):
+            self._foreign_views += tensors_in(results)
+        return results
+
+    def _note(self, tensor: torch.Tensor, changes_layout: bool) -> None:
+        if changes_layout:
+            if any(tensor is fake for fake in self._fakes):
+                raise Refusal("it changes the shape of an argument or a weight; use a view")
+            return
+        if not isinstance(tensor, FakeTensor) or owner_of(tensor, self._foreign_views) >= 0:
+            raise Refusal("it writes to a tensor outside the model; use register_buffer()")
+        if (slot := owner_of(tensor, self._fakes)) < 0 or slot in self.slots:
+            return
+        self.slots.add(slot)
+        tensors, slots = self._instance.tensors, self._instance.slots
+        for other, own in enumerate(tensors):
+            if other != slot and _overlap(own, tensors[slot]):
+                raise Refusal(
+                    f"it writes to {slots[slot].name}, which shares its memory with "
+                    f"{slots[other].name}; give each a tensor of its own"
+                )
+
+
+def _draws(schema: Any, named: dict[str, Any]) -> bool:
+    """Attention, recurrent layers and the like carry the tag also where they draw nothing."""
+    defaults = {argument.name: argument.default_value for argument in schema.arguments}
+    switches = defaults.keys() & {"dropout_p", "dropout", "train", "training"}
+    return all(named.get(name, defaults[name]) not in (False, 0) for name in switches)
+
+
+def _overlap(a: torch.Tensor, b: torch.Tensor) -> bool:
+    def span(t: torch.Tensor) -> tuple[int, int]:
+        last = sum((size - 1) * stride for size, stride in zip(t.shape, t.stride(), strict=True))
+        return t.storage_offset() * t.itemsize, (t.storage_offset() + last + 1) * t.itemsize
+
+    (a_start, a_end), (b_start, b_end) = span(a), span(b)
+    return a.untyped_storage() is b.untyped_storage() and a_start < b_end and b_start < a_end
+
+
+def _check_rebinding(instance: "Instance", slot: int, new: Any, written: bool) -> None:
+    old, paths = instance.tensors[slot], instance.slots[slot].paths
+    if new is None or (new.shape, new.dtype) != (old.shape, old.dtype):
+        cause = "gives `{}` another shape or type; allocate it once, and write into it"
+    elif (
+        written or len(paths) > 1 or isinstance(objects.get(instance.roots(), paths[0][:-1]), tuple)
     ):
-        yield [_empty(*layout) for layout in layouts]
-
-
-def _empty(
-    shape: Sequence[int], strides: Sequence[int], offset: int, dtype: torch.dtype
-) -> torch.Tensor:
-    if offset == 0:
-        return torch.empty_strided(shape, strides, dtype=dtype, device="cpu")
-    span = sum(max(size - 1, 0) * stride for size, stride in zip(shape, strides, strict=True))
-    storage = torch.empty(offset + span + 1, dtype=dtype, device="cpu")
-    return storage.as_strided(shape, strides, offset)
-
-
-def _batch_norm(x: torch.Tensor, *rest: Any) -> torch.Tensor:
-    return _normalize(x, [0, *range(2, x.dim())], *rest[:7])
-
-
-def _instance_norm(x: torch.Tensor, *rest: Any) -> torch.Tensor:
-    return _normalize(x, list(range(2, x.dim())), *rest[:7])
-
-
-def _normalize(
-    x: torch.Tensor,
-    dims: list[int],
-    weight: torch.Tensor | None,
-    bias: torch.Tensor | None,
-    running_mean: torch.Tensor | None,
-    running_var: torch.Tensor | None,
-    use_input_statistics: bool,
-    momentum: float,
-    eps: float,
-) -> torch.Tensor:
-    per_channel = [1, -1] + [1] * (x.dim() - 2)
-    wide = x.to(torch.promote_types(x.dtype, torch.float32))
-    if use_input_statistics:
-        var, mean = torch.var_mean(wide, dims, correction=0, keepdim=True)
-        count = x.numel() // max(mean.numel(), 1)
-        unbias = count / max(count - 1, 1)
-        for running, value, scale in ((running_mean, mean, 1.0), (running_var, var, unbias)):
-            if running is not None:
-                batch = value.flatten(1).mean(0)
-                running.copy_(running * (1 - momentum) + batch * (momentum * scale))
+        cause = "gives `{}` another tensor; write into it with copy_() instead"
     else:
-        assert running_mean is not None and running_var is not None
-        mean = running_mean.to(wide.dtype).view(per_channel)
-        var = running_var.to(wide.dtype).view(per_channel)
-    result = (wide - mean) * torch.rsqrt(var + eps)
-    if weight is not None:
-        result = result * weight.view(per_channel)
-    if bias is not None:
-        result = result + bias.view(per_channel)
-    return result.to(x.dtype)
+        return
+    raise Refusal(
+        "it " + cause.format(f"self.{instance.slots[slot].name}"),
+        _line_that_changes(instance, lambda fresh: id(objects.get(fresh.roots(), paths[0]))),
+    )
+
+
+def _describe(instance: "Instance", path: objects.Path) -> Any:
+    value = objects.get(instance.roots(), path)
+    return value if objects.is_data(value) else id(value)
+
+
+def _generator_states() -> Any:
+    numpy = sys.modules.get("numpy.random")
+    return random.getstate(), numpy and repr(numpy.get_state()[2:]) + str(numpy.get_state()[1][0])
+
+
+def _line_that_changes(
+    instance: "Instance", observe: Callable[["Instance"], Any], or_last: bool = False
+) -> int:
+    """Runs a fresh model, and gives the line of the problem's file at which what `observe` returns
+    changes. If it does not, that is zero, or the last line that ran."""
+    fresh, origin = instance.afresh(), instance.problem.source.origin
+    seen: list[Any] = []
+    line, found = 0, False
+
+    def trace(frame: FrameType, event: str, _: Any) -> Any:
+        nonlocal line, found
+        if frame.f_code.co_filename != origin or found:
+            return None
+        seen.append(observe(fresh))
+        found = seen[-1] != seen[0]
+        line = line if found else frame.f_lineno
+        return trace
+
+    outer = sys.gettrace()
+    with _on_fakes(fresh) as (fakes, _):
+        sys.settrace(trace)
+        try:
+            fresh.run(fakes)
+        finally:
+            sys.settrace(outer)
+    return line if found or or_last else 0

@@ -24,7 +24,7 @@ _NARROW_FLOATS = (torch.float32, torch.float16, torch.bfloat16)
 _NARROWING_METHODS = (torch.Tensor.float, torch.Tensor.half, torch.Tensor.bfloat16)
 
 
-class _Override(TorchFunctionMode):
+class Override(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         return self.call(func, list(args), dict(kwargs or {}))
 
@@ -32,7 +32,7 @@ class _Override(TorchFunctionMode):
         raise NotImplementedError
 
 
-class _Redirect(_Override):
+class _Redirect(Override):
     def __init__(self, device: torch.device) -> None:
         super().__init__()
         self.device = device
@@ -54,31 +54,30 @@ def on_device(device: torch.device | str) -> Iterator[None]:
         yield
 
 
-class OutAsCopy(_Override):
-    """For tracers, which do not take every operator's `out=` form."""
-
-    def call(self, func: Callable[..., Any], args: list[Any], kwargs: dict[str, Any]) -> Any:
-        if isinstance(kwargs.get("out"), torch.Tensor):
-            return kwargs.pop("out").copy_(func(*args, **kwargs))
-        return func(*args, **kwargs)
-
-
-class NoDropout(_Override):
+class NoDropout(Override):
     """Switches functional dropout off. `found` says whether any call would have dropped."""
 
-    found = False
+    def __init__(self, objection: Exception | None = None) -> None:
+        """Such a call raises `objection`, if there is one."""
+        super().__init__()
+        self.found, self._objection = False, objection
 
     def call(self, func: Callable[..., Any], args: list[Any], kwargs: dict[str, Any]) -> Any:
         if func in _DROPOUTS:
             named = dict(zip(("input", "p", "training"), args, strict=False)) | kwargs
-            self.found |= bool(named["p"] > 0 and named.get("training", named.get("train")))
+            self._note(named["p"] > 0 and named.get("training", named.get("train")))
             return named["input"]
         if func is F.scaled_dot_product_attention:
             if len(args) > 4:
-                self.found |= args[4] > 0
+                self._note(args[4] > 0)
                 args[4] = 0.0
-            self.found |= kwargs.pop("dropout_p", 0) > 0
+            self._note(kwargs.pop("dropout_p", 0) > 0)
         return func(*args, **kwargs)
+
+    def _note(self, drops: object) -> None:
+        if drops and self._objection is not None:
+            raise self._objection
+        self.found |= bool(drops)
 
 
 def disable_dropout_modules(model: torch.nn.Module) -> bool:
@@ -94,7 +93,7 @@ def disable_dropout_modules(model: torch.nn.Module) -> bool:
     return found
 
 
-class _Widen(_Override):
+class _Widen(Override):
     def call(self, func: Callable[..., Any], args: list[Any], kwargs: dict[str, Any]) -> Any:
         def widen(value: Any) -> Any:
             narrow = isinstance(value, torch.dtype) and value in _NARROW_FLOATS

@@ -1,11 +1,9 @@
 """Turns a problem's spec into the text of a file in KernelBench's format, without PyTorch.
 
-A spec is `{"file": PATH}` or `{"suite": NAME, "id": N, "shape": "full" | "small"}`.
+A spec is `{"file": PATH}` or `{"suite": NAME, "id": N, "shape": "full" | "small"}`. The file of a
+benchmark, whose problems are defined with dropout off, has `"without_dropout": true`.
 """
 
-import codecs
-import contextlib
-import importlib.util
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,17 +20,28 @@ class ProblemError(Exception):
     """A problem that cannot be used. The message names the file and the cause."""
 
 
+class Refusal(Exception):
+    """A program does something that kernels cannot. The message says what, and `line` where."""
+
+    def __init__(self, cause: str, line: int = 0) -> None:
+        super().__init__(cause)
+        self.line = line  # Zero where the traceback has it.
+
+
 @dataclass(frozen=True)
 class Source:
     origin: str  # A path, or words that name a catalogue entry.
     text: str
+    folder: Path | None = None  # That a file lies in.
+    without_dropout: bool = False
 
 
 def read_source(spec: Spec | str) -> Source:
     """Takes a spec or its JSON. Raises ProblemError."""
     fields: Spec = json.loads(spec) if isinstance(spec, str) else spec
     if "file" in fields:
-        return Source(fields["file"], _read_file(Path(fields["file"])))
+        path, without_dropout = Path(fields["file"]), fields.get("without_dropout", False)
+        return Source(fields["file"], _read_file(path), path.resolve().parent, without_dropout)
     origin = f"{fields['suite']} problem {fields['id']}"
     entry = catalogue.entries(fields["suite"]).get(fields["id"])
     if entry is None:
@@ -48,17 +57,11 @@ def _read_file(path: Path) -> str:
         raise ProblemError(f"{path}: cannot be read: {error.strerror}") from error
     if len(data) > MAX_FILE_BYTES:
         raise ProblemError(f"{path}: a problem file may have at most {MAX_FILE_BYTES >> 20} MiB")
-    text = _decode(data).replace("\r\n", "\n").replace("\r", "\n")
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ProblemError(f"{path}:{line}: is not UTF-8; save it as UTF-8") from error
     if "\0" in text:
         raise ProblemError(f"{path}: is not text; give a Python file, saved as UTF-8")
-    return text
-
-
-def _decode(data: bytes) -> str:
-    with contextlib.suppress(SyntaxError, UnicodeError, LookupError):
-        if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-            return data.decode("utf-32")
-        if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            return data.decode("utf-16")
-        return importlib.util.decode_source(data)
-    return data.decode("latin-1")
+    return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -34,17 +34,16 @@ _AXES = {"d": -3, "h": -2, "w": -1}
 def bind(task: Task, path: str, text: str, entry: str, values: dict[str, str]) -> dict[str, Any]:
     """`values` are those of --set. Raises ProblemError."""
     binder = Binder(task, path, values)
-    in_place = getattr(task.problem.module, "SOLVE_IN_PLACE", {})
+    in_place = in_place_outputs(task)
     if not path.lower().endswith(".cu"):
         functions = {} if not entry and "ModelNew" in text else signature.python_functions(text)
         only = next(iter(functions)) if len(functions) == 1 else "solve"
         if (name := entry or only) in functions:
-            return {"kind": "function", "function": name, "in_place": in_place} | binder.for_python(
+            return {"kind": "function", "function": name} | binder.for_python(
                 functions[name], writes=name == "solve"
             )
-        with task.problem.blame("get_init_inputs()"):
-            init_inputs: list[Any] = getattr(task.problem.module, "get_init_inputs", list)() or []
-        return {"kind": "module", "class": entry or "ModelNew", "init_inputs": list(init_inputs)}
+        init_inputs = task.problem.init_inputs()
+        return {"kind": "module", "class": entry or "ModelNew", "init_inputs": init_inputs}
     parameters = signature.find_solve(text)
     if parameters is not None and entry in ("", "solve"):
         return {
@@ -60,6 +59,12 @@ def bind(task: Task, path: str, text: str, entry: str, values: dict[str, str]) -
         "declaration": None if signature.bound_names(text) else function.declaration,
         "arguments": binder.for_extension(function.parameters),
     }
+
+
+def in_place_outputs(task: Task) -> dict[int, int]:
+    """The outputs of a solve() that start with an argument's value, and that argument's slot."""
+    updates, arguments = task.template.effects.updates, range(task.template.user_count)
+    return {output: slot for output, slot in enumerate(updates) if slot in arguments}
 
 
 def _entry(path: str, text: str, entry: str) -> tuple[str, Function]:
@@ -88,28 +93,28 @@ class Binder:
 
     def for_solve(self, parameters: list[Parameter]) -> list[Argument]:
         """Unless the problem says which, the last pointers that are not const are the outputs."""
-        task = self._task
-        writable = [p for p in parameters if p.is_pointer and not p.is_const]
-        outputs = writable[max(len(writable) - len(task.outputs), 0) :]
+        task, in_place = self._task, in_place_outputs(self._task)
+        inputs: list[Argument] = [("input", slot) for slot in range(len(task.inputs))]
+        outputs: list[Argument] = [("output", number) for number in range(len(task.outputs))]
         pointers = [p for p in parameters if p.is_pointer]
         if (positions := getattr(task.problem.module, "SOLVE_OUTPUTS", None)) is not None:
-            outputs = [p for position, p in enumerate(pointers) if position in positions]
-        inputs = [p for p in pointers if p not in outputs]
-        wanted = len(task.inputs) - len(getattr(task.problem.module, "SOLVE_IN_PLACE", {}))
-        if (len(inputs), len(outputs)) != (wanted, len(task.outputs)):
+            inputs = [each for each in inputs if each[1] not in in_place.values()]
+            written = [p for position, p in enumerate(pointers) if position in positions]
+        else:  # An argument that the problem writes to keeps its place among the inputs.
+            for number, slot in in_place.items():
+                inputs[slot] = outputs[number]
+            outputs = [each for each in outputs if each[1] not in in_place]
+            writable = [p for p in pointers if not p.is_const]
+            written = writable[max(len(writable) - len(outputs), 0) :]
+        read = [p for p in pointers if p not in written]
+        if (len(read), len(written)) != (len(inputs), len(outputs)):
             raise ProblemError(
-                f"{self._path}: solve() has {len(inputs)} input and {len(outputs)} output "
-                f"pointers; give it the problem's {wanted} and {len(task.outputs)}"
+                f"{self._path}: solve() has {len(read)} input and {len(written)} output "
+                f"pointers; give it the problem's {len(inputs)} and {len(outputs)}"
             )
         self._refuse_unknown(parameters)
-        return [
-            ("input", inputs.index(p))
-            if p in inputs
-            else ("output", outputs.index(p))
-            if p in outputs
-            else ("value", self._value(p))
-            for p in parameters
-        ]
+        bound = dict(zip(read + written, inputs + outputs, strict=True))
+        return [bound.get(p) or ("value", self._value(p)) for p in parameters]
 
     def for_python(self, parameters: list[Parameter], writes: bool) -> dict[str, Any]:
         """A function that `writes` its outputs is called as solve() is. Others return theirs."""
@@ -125,7 +130,8 @@ class Binder:
 
         parameters = [typed(*each) for each in enumerate(parameters)]
         arguments = self.for_solve(parameters) if writes else self.for_extension(parameters)
-        return {"arguments": arguments, "writes": writes}
+        in_place = in_place_outputs(self._task) if writes else {}
+        return {"arguments": arguments, "writes": writes, "in_place": in_place}
 
     def for_extension(self, parameters: list[Parameter]) -> list[Argument]:
         """Tensors are forward()'s arguments in order, then the module's by name or in order."""

@@ -111,8 +111,9 @@ class _Trial:
 
     def _check_every_draw(self) -> None:
         self._candidate.mode = "guarded"
-        verdict = verify(self._bench, self._candidate)
-        if verdict.reason in _WRONG and self._differs_next_time():
+        verdict = verify(self._bench, self._candidate, self._request.allow_swallowed_nan)
+        on_nan = self._bench.current.kind == "nan"
+        if verdict.reason in _WRONG and not on_nan and self._differs_next_time():
             verdict.reason = "unstable"
             verdict.detail += "; the same inputs gave another result the next time"
         if not verdict.accepted:

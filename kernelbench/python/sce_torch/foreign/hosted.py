@@ -49,6 +49,7 @@ class Request:
     includes: list[str] = field(default_factory=list)
     flags: list[str] = field(default_factory=list)
     allow_library: bool = False
+    allow_swallowed_nan: bool = False
     baselines: bool = True
     repeats: int = 1
     compile_for_sm: int = 0
@@ -179,7 +180,10 @@ def _describe(task: Task) -> dict[str, Any]:
             torch.Tensor, lambda _: ..., template.arguments
         ),
         "mutated": template.effects.mutated,
-        "updated": template.updated,
+        "written": template.effects.written,
+        "views": template.effects.views,
+        "updates": template.effects.updates,
+        "without_dropout": template.without_dropout,
         "no_dropout": template.effects.functional_dropout,
         "tf32": (task.tf32.matmul, task.tf32.convolution),
         "contracts": (task.has_matmul, task.has_convolution),

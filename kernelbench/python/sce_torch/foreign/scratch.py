@@ -13,6 +13,8 @@ from typing import Any
 
 import torch
 
+from sce_torch.judge import checksums
+
 _MOST_KEPT = 64
 _MOST_INCLUDED_FILES = 100_000
 
@@ -35,13 +37,22 @@ def scratch_folder(root: Path, key: str) -> Iterator[Path]:
     _trim(root)
     with (root / f"{key}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        folder = root / key
-        folder.mkdir(exist_ok=True)
+        folder, listing = root / key, root / f"{key}.sha256"
+        files = _files(folder)
         # PyTorch would wait for ever on the lock file of a build that was killed.
-        for parent, _, names in os.walk(folder):
-            if "lock" in names:
-                Path(parent, "lock").unlink()
-        yield folder
+        if any(file.name == "lock" for file in files) or not checksums.are_intact(files, listing):
+            shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(exist_ok=True)
+        try:
+            yield folder
+        finally:
+            with suppress(OSError):  # It is then built again.
+                checksums.record(_files(folder), listing)
+
+
+def _files(folder: Path) -> list[Path]:
+    paths = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
+    return [path for path in paths if path.is_file() and not path.is_symlink()]
 
 
 def _trim(root: Path) -> None:

@@ -17,7 +17,7 @@ from torch.utils import _pytree as pytree
 
 from sce_torch import problem_modes
 from sce_torch.judge.verdict import reject
-from sce_torch.problem import Instance
+from sce_torch.problem_instance import Slot, state_of
 
 Json = dict[str, Any]
 Tensors = list[torch.Tensor]
@@ -41,7 +41,7 @@ class Loaded(ABC):
         """Before each call, and not timed."""
 
     def state(self, slot: int) -> torch.Tensor:
-        """What a piece of the module's state is now."""
+        """What an argument, or a piece of the module's state, is now."""
         return self.inputs[slot]
 
 
@@ -55,27 +55,28 @@ class Module(Loaded):
             self._model = getattr(module, request["class"])(*request["init_inputs"])
         if not isinstance(self._model, torch.nn.Module):
             raise reject("bad_interface", f"`{request['class']}` must derive from torch.nn.Module")
-        self._model.to(device)
+        self._model.requires_grad_(False).to(device)
+        if self._problem["without_dropout"]:
+            problem_modes.disable_dropout_modules(self._model)
         self.fallbacks = tuple(map(str, getattr(module, "SCE_FALLBACKS", ())))
 
     def bind(self, inputs: Tensors) -> None:
         """Gives each of the problem's weights to the one of the same name, or else shape."""
         super().bind(inputs)
-        own = Instance(self._model, [])
-        free = {slot.name: t for slot, t in zip(own.slots, own.tensors, strict=True)}
+        free = dict(state_of(self._model))
         wanted = {
             i: name for i, (name, kind) in enumerate(self._problem["slots"]) if kind != "user"
         }
-        self._names: dict[int, str] = {}
+        self._slots: dict[int, Slot] = {}
         for likeness in (str, lambda name: name.rpartition(".")[2], lambda _: ""):
             for slot, name in wanted.items():
-                for mine, tensor in list(free.items()) if slot not in self._names else ():
-                    if likeness(mine) == likeness(name) and tensor.shape == inputs[slot].shape:
-                        self._names[slot] = mine
+                for mine, tensor in list(free.items()) if slot not in self._slots else ():
+                    if likeness(mine.name) == likeness(name) and tensor.shape == inputs[slot].shape:
+                        self._slots[slot] = mine
                         del free[mine]
                         break
         for slot, name in wanted.items():
-            if slot not in self._names:
+            if slot not in self._slots:
                 shape = tuple(inputs[slot].shape)
                 raise reject("bad_interface", f"it has nothing to hold {name}, of shape {shape}")
         self.prepare([])
@@ -85,13 +86,11 @@ class Module(Loaded):
         )
 
     def prepare(self, outputs: Tensors) -> None:
-        for slot, name in self._names.items():
-            owner, attribute = self._place(name)
-            tensor = self.inputs[slot]
-            if isinstance(getattr(owner, attribute), torch.nn.Parameter):
-                getattr(owner, attribute).data = tensor
+        for slot, mine in self._slots.items():
+            if mine.kind == "parameter":
+                mine.content(self._model).data = self.inputs[slot]
             else:
-                setattr(owner, attribute, tensor)
+                mine.fill(self._model, self.inputs[slot])
 
     def run(self, outputs: Tensors) -> Any:
         with _redirected(self._device) as stack:
@@ -100,11 +99,8 @@ class Module(Loaded):
             return self._model(*self._arguments)
 
     def state(self, slot: int) -> torch.Tensor:
-        return getattr(*self._place(self._names[slot])).detach()
-
-    def _place(self, name: str) -> tuple[torch.nn.Module, str]:
-        owner, _, attribute = name.rpartition(".")
-        return self._model.get_submodule(owner), attribute
+        mine = self._slots.get(slot)
+        return mine.content(self._model).detach() if mine else self.inputs[slot]
 
 
 def _redirected(device: torch.device) -> ExitStack:
@@ -133,20 +129,13 @@ def _imported(request: Json) -> Any:
     if not request["sm"] and "triton" in request["text"]:
         _mend_interpreter()
     path = Path("candidate.py").resolve()
-    # Triton and inspect read the file again, by the encoding that its first lines may name.
-    path.write_text(
-        request["text"].replace("coding", "Coding", _names_encoding(request["text"])), "utf-8"
-    )
+    path.write_text(request["text"], "utf-8")  # Triton and inspect read it again.
     sys.path += map(str, request["includes"])
     spec = importlib.util.spec_from_file_location("candidate", path)
     assert spec is not None and spec.loader is not None
     sys.modules["candidate"] = module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
-
-
-def _names_encoding(text: str) -> int:
-    return sum(line.lstrip().startswith("#") and "coding" in line for line in text.split("\n")[:2])
 
 
 class Extension(Loaded):
@@ -201,10 +190,14 @@ class WithoutModule(Loaded):
             outputs[output].copy_(self.inputs[slot])
 
     def state(self, slot: int) -> torch.Tensor:
-        raise reject("bad_interface", "a function cannot update a module's buffers")
+        if self._request["problem"]["slots"][slot][1] != "user":
+            raise reject("bad_interface", "a function cannot update a module's buffers")
+        in_place = {slot: output for output, slot in self._request["in_place"].items()}
+        return self._outputs[in_place[slot]] if slot in in_place else self.inputs[slot]
 
     def _written(self, outputs: Tensors) -> Tensors:
-        return outputs[: len(outputs) - len(self._request["problem"]["updated"])]
+        self._outputs = outputs
+        return outputs[: len(self._request["problem"]["views"])]
 
 
 class Function(WithoutModule):

@@ -15,10 +15,12 @@ from sce_torch.host.tampering import Tripwire
 from sce_torch.judge.gpu import Gpu
 from sce_torch.judge.timing import Stopwatch
 from sce_torch.judge.verdict import reject
+from sce_torch.problem_effects import owner_of
 
 Json = dict[str, Any]
 
 _SAME_BITS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+_PLAIN = (torch.Tensor, torch.nn.Parameter)
 
 
 class Stage:
@@ -117,15 +119,32 @@ class Stage:
             data = torch.frombuffer(window, dtype=torch.uint8)
         return data.view(dtype).as_strided(shape, strides, first)
 
+    def _check_aliases(self, results: list[torch.Tensor]) -> None:
+        """A caller who later writes to a result, or to an argument, must see what PyTorch gives."""
+        is_module = isinstance(self._candidate, loaders.Module)
+        for number, (result, slot) in enumerate(zip(results, self._problem["views"], strict=True)):
+            # A function's results go to buffers of their own, unless it works in place.
+            must_match = is_module or slot in self._problem["written"]
+            if not must_match or result is self._outputs[number] or type(result) not in _PLAIN:
+                continue
+            own = owner_of(result, self._inputs) if result.numel() else slot
+            if own != slot:
+                name = self._problem["slots"][max(own, slot)][0]
+                kind = "a view of" if slot >= 0 else "apart from"
+                raise reject(
+                    "bad_interface", f"output{number} must be {kind} {name}, as in PyTorch"
+                )
+
     def _results(self, result: Any) -> list[torch.Tensor]:
         """One for each output. Raises Rejected if they do not fit."""
         results = [leaf for leaf in pytree.tree_leaves(result) if isinstance(leaf, torch.Tensor)]
-        wanted = len(self._outputs) - len(self._problem["updated"])
+        wanted = len(self._problem["views"])
         if len(results) != wanted:
             raise reject("bad_interface", f"it returned {len(results)} tensors, not {wanted}")
-        results += map(self._candidate.state, self._problem["updated"])
+        self._check_aliases(results)
+        results += map(self._candidate.state, self._problem["updates"][wanted:])
         for number, (tensor, output) in enumerate(zip(results, self._outputs, strict=True)):
-            if type(tensor) not in (torch.Tensor, torch.nn.Parameter) or tensor.is_neg():
+            if type(tensor) not in _PLAIN or tensor.is_neg():
                 raise reject("escaped_timing", f"output{number} is lazy: a {type(tensor).__name__}")
             if tensor.numel() == output.numel() == 1 and tensor is not output:
                 results[number] = tensor = tensor.reshape(output.shape)

@@ -26,8 +26,8 @@ class Baseline:
         self.failure = ""
         self._bench, self._tf32 = bench, tf32
         self._mutated = bench.task.template.effects.mutated
-        self._tensors = [t.clone() if i in self._mutated else t for i, t in enumerate(bench.inputs)]
-        self._instance = bench.task.bind(self._tensors)
+        tensors = [t.clone() if i in self._mutated else t for i, t in enumerate(bench.inputs)]
+        self._instance = bench.task.bind(tensors)
         self._model: Callable[..., Any] | None = None
         self._stopwatch = Stopwatch(bench.device)
 
@@ -48,19 +48,17 @@ class Baseline:
             return None
         if record:
             self.times_ms.append(time_ms)
-        # A module may rebind a buffer instead of writing to it, so look it up afresh.
-        state = dict(self._instance.model.named_buffers())
-        slots = self._bench.task.slots
-        return outputs + [
-            state.get(slots[i].name, self._tensors[i]) for i in self._instance.updated
-        ]
+        return outputs
 
     def close(self) -> None:
         """Frees what it holds beside its tensors."""
 
     def _run_once(self) -> tuple[list[torch.Tensor], float, bool]:
-        for i in self._mutated:
-            self._tensors[i].copy_(self._bench.inputs[i])
+        inputs, instance = self._bench.inputs, self._instance
+        for slot in instance.effects.rebound:  # What it holds now may be a view of an input.
+            instance.slots[slot].fill(instance.model, instance.tensors[slot])
+        for slot in self._mutated:
+            instance.tensors[slot].copy_(inputs[slot])
         with self._tf32.applied():
             return self._timed()
 

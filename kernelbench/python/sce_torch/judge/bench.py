@@ -1,5 +1,8 @@
 """One request's hold on the arena: a problem's inputs, and one candidate at a time."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 
 from sce_torch.judge import arena, domains, draws
@@ -44,26 +47,47 @@ class Bench:
     @property
     def domains(self) -> list[domains.Domain]:
         if self.task.domains is None:
-            if self._stock_seed is None:
-                self.draw(STOCK)
-            learned = [slot.kind == "parameter" for slot in self.task.slots]
-            self.task.domains = domains.infer(self.task.trace, self.inputs, learned)
+            self.draw(STOCK)
+        assert self.task.domains is not None
         return self.task.domains
 
     def draw(self, draw: Draw, seed: int | None = None) -> None:
         """Draws afresh, or with the `seed` of an earlier draw."""
         seed = self.session.new_seed() if seed is None else seed
-        known = [] if draw == STOCK else self.domains
+        if draw == STOCK:
+            with self.session.phase("draw"):
+                self.load(self.task.instantiate(self.device.torch_device, seed).tensors, seed)
+            return
+        known = self.domains
         if self._stock_seed is None and any(d.kind == domains.Kind.DISCRETE for d in known):
             self.draw(STOCK)
-        self.current, self.seed, self.expected = draw, seed, Expected(self.task, self.inputs)
         with self.session.phase("draw"):
-            if draw == STOCK:
-                draws.draw_stock(self.task, self._storages, seed)
-                self._stock_seed = seed
-            else:
-                draws.redraw(self.device, self.task, known, self._storages, draw, seed)
-            self._inputs.seal(self.session.new_seed())
+            draws.redraw(self.device, self.task, known, self._storages, draw, seed)
+            self._seal(draw, seed)
+
+    def load(self, tensors: list[torch.Tensor], seed: int) -> None:
+        """Takes the tensors of the instance that `seed` gives, as the stock draw."""
+        with self.session.phase("draw"):
+            draws.copy_stock(self.task, self._storages, tensors)
+            self._stock_seed = seed
+            self._seal(STOCK, seed)
+        if self.task.domains is None:
+            learned = [slot.kind == "parameter" for slot in self.task.slots]
+            self.task.domains = domains.infer(self.task.trace, self.inputs, learned)
+
+    @contextmanager
+    def put_back(self) -> Iterator[None]:
+        """Afterwards the inputs and outputs are as they were before."""
+        draw, seed = self.current, self.seed
+        # A stock draw may be that of a module's second call, which no seed gives again.
+        inputs = self._storages if draw == STOCK else []
+        kept = [(tensor, tensor.clone()) for tensor in inputs + self.outputs]
+        yield
+        if draw != STOCK:
+            self.draw(draw, seed)
+        for tensor, values in kept:
+            tensor.copy_(values)
+        self._seal(draw, seed)
 
     def restore(self) -> None:
         """Undoes whatever a rejected candidate did to the inputs."""
@@ -122,6 +146,10 @@ class Bench:
         if time_ms < shortest_ms:
             detail = f"it took {time_ms:.4f} ms, but {least_bytes} bytes need {shortest_ms:.4f} ms"
             raise reject("impossible_time", detail)
+
+    def _seal(self, draw: Draw, seed: int) -> None:
+        self.current, self.seed, self.expected = draw, seed, Expected(self.task, self.inputs, seed)
+        self._inputs.seal(self.session.new_seed())
 
     def _scratch_of(self, candidate: Candidate) -> list[Buffer]:
         return candidate.buffers[len(self._own_buffers) :]

@@ -1,5 +1,6 @@
 """Judges the outputs that the last call left on the bench."""
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -15,24 +16,31 @@ from sce_torch.judge.verdict import Evidence, Rejected, Verdict
 _FEW_ELEMENTS = 32
 _NARROW_MISS_FACTOR = 100
 _POOLED_DRAWS = 8
+_SCALED_DRAWS = ("large", "small", "uneven", "spikes")
 
 
 def check(bench: Bench) -> Verdict:
     """Against the float64 reference. Raises Rejected."""
     verdict = Verdict()
     for output in range(len(bench.outputs)):
-        finding = _judge(bench, output)
-        if _missed_by_chance(bench.outputs[output], finding):
-            finding = _judge_pooled(bench, output)
-        if not finding.passed:
-            raise Rejected(_rejection(bench, output, finding))
-        if finding.counts:
-            error = finding.totals.relative_error
-            verdict.add(
-                Verdict(draws=[bench.current.name], relative_error=error, limit=finding.limit)
-            )
-    verdict.notes += bench.expected.notes
+        check_output(bench, output, verdict)
     return verdict
+
+
+def check_output(bench: Bench, output: int, verdict: Verdict) -> Finding:
+    """Adds what was passed to `verdict`. Raises Rejected."""
+    finding = _judge(bench, output)
+    if _missed_by_chance(bench.outputs[output], finding):
+        finding = _judge_pooled(bench, output)
+    if not finding.passed:
+        if _tests_overflow(bench, output, finding):
+            return Finding("accepted", finding.totals, math.inf)
+        raise Rejected(_rejection(bench, output, finding))
+    if finding.counts:
+        error = finding.totals.relative_error
+        verdict.add(Verdict(draws=[bench.current.name], relative_error=error, limit=finding.limit))
+    verdict.add(Verdict(notes=bench.expected.notes))
+    return finding
 
 
 def check_quickly(bench: Bench, eager: Sequence[torch.Tensor] | None, slack: float) -> Verdict:
@@ -41,17 +49,41 @@ def check_quickly(bench: Bench, eager: Sequence[torch.Tensor] | None, slack: flo
         return check(bench)
     verdict = Verdict(draws=[bench.current.name])
     for output, (got, expected) in enumerate(zip(bench.outputs, eager, strict=True)):
-        limit = slack * bench.task.limit(output)
-        if got.is_floating_point():
-            limit = max(limit, slack * torch.finfo(got.dtype).eps / 2)
-        with bench.session.phase("compare"):
-            finding = precision.check_plainly(bench.device, got, [Piece(expected)], limit)
+        finding = compare_with_eager(bench, output, expected, slack)
         if _is_unwritten(got, finding):
             raise Rejected(_rejection(bench, output, finding))
         if not finding.passed:
             return check(bench)
-        verdict.add(Verdict(relative_error=finding.totals.relative_error, limit=limit))
+        verdict.add(Verdict(relative_error=finding.totals.relative_error, limit=finding.limit))
     return verdict
+
+
+def compare_with_eager(bench: Bench, output: int, eager: torch.Tensor, slack: float) -> Finding:
+    got, limit = bench.outputs[output], slack * bench.task.limit(output)
+    if got.is_floating_point():
+        limit = max(limit, slack * torch.finfo(got.dtype).eps / 2)
+    with bench.session.phase("compare"):
+        return precision.check_plainly(bench.device, got, [Piece(eager)], limit)
+
+
+def judge_fully(
+    bench: Bench, output: int, got: torch.Tensor, own: torch.Tensor, limit: float
+) -> Finding:
+    """Allows for the error of `own`, and failing that, for how ill-conditioned the draw is."""
+
+    def allowing_for(perturbed: torch.Tensor | None) -> Finding:
+        return bench.expected.using(
+            output,
+            lambda pieces: precision.check_fully(bench.device, got, pieces, own, limit, perturbed),
+        )
+
+    with bench.session.phase("own_error"):
+        finding = allowing_for(None)
+    if finding.reason in ("wrong_result", "wrong_elements"):
+        with bench.session.phase("conditioning"):
+            findings = map(allowing_for, bench.expected.perturbed(output))
+            finding = next((each for each in findings if each.passed), finding)
+    return finding
 
 
 def _judge(bench: Bench, output: int) -> Finding:
@@ -64,9 +96,15 @@ def _judge(bench: Bench, output: int) -> Finding:
         return finding
     with bench.session.phase("own_error"):
         own = bench.expected.own[output]
-        return bench.expected.using(
-            output, lambda pieces: precision.check_fully(device, got, pieces, own, limit)
-        )
+    return judge_fully(bench, output, got, own, limit)
+
+
+def _tests_overflow(bench: Bench, output: int, finding: Finding) -> bool:
+    """A scaled draw grows or shrinks with each layer, until it says nothing about kernels."""
+    if bench.current.kind not in _SCALED_DRAWS or _is_unwritten(bench.outputs[output], finding):
+        return False
+    with bench.session.phase("conditioning"):
+        return bench.expected.is_out_of_range(output)
 
 
 def _missed_by_chance(got: torch.Tensor, finding: Finding) -> bool:
@@ -76,22 +114,18 @@ def _missed_by_chance(got: torch.Tensor, finding: Finding) -> bool:
 
 def _judge_pooled(bench: Bench, output: int) -> Finding:
     """Leaves the bench as it was. The draw that missed is part of the pool."""
-    draw, seed = bench.current, bench.seed
-    kept = [tensor.clone() for tensor in bench.outputs]
-    samples = []
-    for number in range(_POOLED_DRAWS):
-        if number > 0:
-            bench.draw(draw)
-            bench.poison()
-            bench.call()
-            bench.check_memory()
-        with bench.session.phase("reference"):
-            reference = bench.expected.using(output, lambda pieces: next(pieces()).values)
-            tensors = (bench.outputs[output], reference, bench.expected.own[output])
-            samples.append([tensor.flatten().clone() for tensor in tensors])
-    bench.draw(draw, seed)
-    for tensor, values in zip(bench.outputs, kept, strict=True):
-        tensor.copy_(values)
+    draw, samples = bench.current, []
+    with bench.put_back():
+        for number in range(_POOLED_DRAWS):
+            if number > 0:
+                bench.draw(draw)
+                bench.poison()
+                bench.call()
+                bench.check_memory()
+            with bench.session.phase("reference"):
+                reference = bench.expected.using(output, lambda pieces: next(pieces()).values)
+                tensors = (bench.outputs[output], reference, bench.expected.own[output])
+                samples.append([tensor.flatten().clone() for tensor in tensors])
     got, reference, own = (torch.cat(column) for column in zip(*samples, strict=True))
     limit = bench.task.limit(output)
     return precision.check_fully(bench.device, got, lambda: [Piece(reference)], own, limit)

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import torch
 
+from sce_torch.judge import checksums
+
 SOURCE = Path(__file__).with_name("kernels.cu")
 
 
@@ -37,10 +39,12 @@ def build_host_library(cache_dir: Path) -> Path:
 
 def _cached(cache_dir: Path, suffix: str, build: Callable[[Path], None]) -> Path:
     path = cache_dir / f"judge-{hashlib.sha256(SOURCE.read_bytes()).hexdigest()[:16]}-{suffix}"
-    if not path.exists():
+    listing = path.with_name(f"{path.name}.sha256")
+    if not checksums.are_intact([path], listing):
         cache_dir.mkdir(parents=True, exist_ok=True)
         partial = path.with_name(f"{path.name}.{os.getpid()}")
         build(partial)
+        checksums.record([partial], listing)
         partial.replace(path)
     return path
 

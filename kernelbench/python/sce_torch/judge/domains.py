@@ -78,7 +78,8 @@ def _domain(stock: torch.Tensor, needs: set[Kind], learned: bool) -> Domain:
     sample = _sample(stock)
     low, high = sample.min().item(), sample.max().item()
     whole_numbers = bool((sample == sample.round()).all())
-    if not math.isfinite(high - low) or (whole_numbers and low < high and not learned):
+    is_mask = not math.isfinite(high - low) or low <= torch.finfo(stock.dtype).min / 2
+    if is_mask or (whole_numbers and low < high and not learned):
         return Domain(Kind.DISCRETE)
     rms = sample.square().mean().sqrt().item() or 1.0
     if low >= 0 and low < high and not learned:

@@ -10,18 +10,22 @@ from sce_torch.judge import kernels
 from sce_torch.judge.device import Device
 from sce_torch.judge.domains import Domain, Kind
 from sce_torch.judge.task import Task
+from sce_torch.judge.trace import is_undefined_for_nan
 
 _SCALES = {"large": 1e6, "small": 1e-6}
 _UNEVEN_BITS = 20
 # Float16 holds neither 1e6 nor 1e-6 well, so it gets this root of every scale.
 _FLOAT16_ROOT = 4
+# In units of the spread. A 16-bit type would keep too little of the spread beside a larger one.
+_LARGE_MEAN, _MEANS = 1000.0, {torch.float16: 64.0, torch.bfloat16: 16.0}
+_ELEMENTS_PER_NAN, _MOST_NANS = 256, 8
 _SELECTING = {"max", "min", "amax", "amin", "argmax", "argmin"}
 
 
 @dataclass(frozen=True)
 class Draw:
-    kind: str  # stock, signed, large, small, uneven, near_one or spikes.
-    spiked: tuple[int, ...] = ()  # The inputs that get the spikes. The others are signed.
+    kind: str  # stock, signed, large, small, uneven, near_one, large_mean, spikes or nan.
+    inputs: tuple[int, ...] = ()  # That get the mean, the spikes or the NaNs. The rest are signed.
     label: str = ""
     # The tallest spike is the very last element or the very first, and has this sign.
     sign: int = 1
@@ -36,6 +40,7 @@ STOCK = Draw("stock")
 
 
 def every_draw(task: Task, domains: list[Domain]) -> list[Draw]:
+    """The stock draw comes first, and those with NaN last, since their verdict is a mild one."""
     kinds = {domain.kind for domain in domains} - {Kind.DISCRETE}
     draws = [STOCK]
     if kinds:
@@ -45,13 +50,19 @@ def every_draw(task: Task, domains: list[Domain]) -> list[Draw]:
     # One input at a time: where two sparse factors meet, their product would hide the other spikes.
     drawn = [i for i, domain in enumerate(domains) if domain.kind != Kind.DISCRETE]
     weights = tuple(i for i in drawn if task.slots[i].kind != "user")
+    arguments = [i for i in drawn if i not in weights]
+    if shifted := tuple(i for i in arguments if domains[i].kind in (Kind.FREE, Kind.POSITIVE)):
+        draws.append(Draw("large_mean", shifted))
     # A maximum or a minimum sees only the tallest spike, so each corner gets its turn.
     selects = any(task.trace.calls(_SELECTING.__contains__))
     corners = [(1, True), (1, False), (-1, True), (-1, False)][: 4 if selects else 1]
-    for i in drawn:
-        if i not in weights:
-            draws += [Draw("spikes", (i,), task.slots[i].name, *corner) for corner in corners]
-    return draws + ([Draw("spikes", weights, "weights")] if weights else [])
+    for i in arguments:
+        draws += [Draw("spikes", (i,), task.slots[i].name, *corner) for corner in corners]
+    if weights:
+        draws.append(Draw("spikes", weights, "weights"))
+    if not any(map(is_undefined_for_nan, task.trace.calls())):
+        draws += [Draw("nan", (i,), task.slots[i].name) for i in arguments]
+    return draws
 
 
 def quick_draw(domains: list[Domain]) -> Draw:
@@ -59,9 +70,7 @@ def quick_draw(domains: list[Domain]) -> Draw:
     return Draw("near_one" if Kind.FACTOR in kinds else "signed") if kinds else STOCK
 
 
-def draw_stock(task: Task, storages: list[torch.Tensor], seed: int) -> None:
-    device = storages[0].device if storages else "cpu"
-    fresh = task.problem.instantiate(device, seed).tensors
+def copy_stock(task: Task, storages: list[torch.Tensor], fresh: list[torch.Tensor]) -> None:
     for slot, layout, storage, tensor in zip(task.slots, task.inputs, storages, fresh, strict=True):
         if (tuple(tensor.shape), tensor.dtype) != (layout.shape, layout.dtype):
             raise ValueError(f"{slot.name} changes its shape or type from draw to draw")
@@ -85,13 +94,18 @@ def redraw(
         if domain.kind == Kind.DISCRETE:
             continue
         tensor = layout.view(storage)
-        if i in draw.spiked:
+        if draw.kind == "spikes" and i in draw.inputs:
             storage.fill_(_background(domain))
             _add_spikes(task, domain, tensor, draw, generator)
         else:
             kernels.draw(device, storage, _recipe(task, domain, tensor, draw.kind, generator))
         if domain.kind == Kind.PROBABILITY:
             tensor.div_(tensor.sum(domain.dim, keepdim=True, dtype=torch.float32))
+        if draw.kind == "large_mean" and i in draw.inputs:
+            storage.add_(domain.rms * _MEANS.get(tensor.dtype, _LARGE_MEAN))
+        if draw.kind == "nan" and i in draw.inputs:
+            for _ in range(1 + min(tensor.numel() // _ELEMENTS_PER_NAN, _MOST_NANS - 1)):
+                tensor[tuple(map(generator.randrange, tensor.shape))].fill_(math.nan)
 
 
 def _recipe(

@@ -9,10 +9,9 @@ import torch
 from torch import fx
 
 from sce_torch.judge import slicing
-from sce_torch.judge.convolution import convolve
+from sce_torch.judge.arithmetic import Arithmetic
 from sce_torch.judge.kernels import Piece
-from sce_torch.judge.precision import Tf32
-from sce_torch.judge.trace import MATMULS, Trace, name_of, operands_of, shape_of, size_of
+from sce_torch.judge.trace import Trace, name_of, operands_of, shape_of, size_of
 
 SLICE_ELEMENTS = 1 << 25
 
@@ -27,22 +26,20 @@ _COMBINE: dict[str, Callable[[torch.Tensor, torch.Tensor], torch.Tensor]] = {
 
 
 class Evaluator:
-    """Computes in float64, or, given `tf32`, in the graph's own types with those operands rounded.
-
-    Results that are not sliced are kept, so an evaluator serves one draw of the inputs.
-    """
+    """Keeps results that are not sliced while they are needed, so it serves one draw."""
 
     def __init__(
         self,
         trace: Trace,
         inputs: Sequence[torch.Tensor],
-        tf32: Tf32 | None = None,
+        arithmetic: Arithmetic,
         slice_elements: int = SLICE_ELEMENTS,
     ) -> None:
-        self._trace, self._tf32, self._slice_elements = trace, tf32, slice_elements
+        self._trace, self._arithmetic, self._slice_elements = trace, arithmetic, slice_elements
         self._inputs = dict(zip(trace.inputs, inputs, strict=True))
         self._device = inputs[0].device if inputs else torch.device("cpu")
         self._kept: dict[fx.Node, Any] = {}
+        self._computed: set[fx.Node] = set()
 
     def pieces(self, output: int) -> Iterator[Piece]:
         node = self._trace.outputs[output]
@@ -58,14 +55,18 @@ class Evaluator:
     def _whole(self, node: fx.Node) -> Any:
         if node not in self._kept:
             self._kept[node] = self._compute_whole(node)
+            self._computed.add(node)
+            for operand in node.all_input_nodes:
+                if self._computed.issuperset(operand.users):
+                    self._kept.pop(operand, None)
         return self._kept[node]
 
     def _compute_whole(self, node: fx.Node) -> Any:
         if node.op == "placeholder":
-            return self._widen(self._inputs[node])
+            return self._arithmetic.take(self._inputs[node])
         if node.op == "get_attr":
             constant = operator.attrgetter(node.target)(self._trace.module)
-            return self._widen(constant.to(self._device))
+            return self._arithmetic.take(constant.to(self._device))
         operands = operands_of(node)
         if any(size_of(n) > self._slice_elements for n in (node, *operands)):
             dim = self._best_dim(node)
@@ -113,7 +114,7 @@ class Evaluator:
         self, node: fx.Node, dim: int, start: int, stop: int, done: dict[Any, Any]
     ) -> Any:
         if node.op == "placeholder":
-            return self._widen(self._inputs[node].narrow(dim, start, stop - start))
+            return self._arithmetic.take(self._inputs[node].narrow(dim, start, stop - start))
         sources = self._sources(node, dim)
         if sources is None:
             whole = self._whole(node)
@@ -178,36 +179,8 @@ class Evaluator:
         return min(sorted(dims), key=elements_held, default=None)
 
     def _apply(self, node: fx.Node, values: list[Any]) -> Any:
-        name = name_of(node)
-        if name in slicing.RESHAPES and not isinstance(node.args[-1], torch.dtype):
+        if node.target is operator.getitem:
+            return values[0][node.args[1]]
+        if name_of(node) in slicing.RESHAPES and not isinstance(node.args[-1], torch.dtype):
             return values[0].reshape(shape_of(node))  # Its strides may differ from the traced ones.
-        if self._tf32 is not None and name in MATMULS and self._tf32.matmul:
-            values[-2:] = map(_round_to_tf32, values[-2:])
-        if self._tf32 is not None and name == "convolution" and self._tf32.convolution:
-            values[:2] = map(_round_to_tf32, values[:2])
-        remaining = iter(values)
-
-        def convert(value: Any) -> Any:
-            if isinstance(value, fx.Node):
-                return next(remaining)
-            if isinstance(value, torch.dtype) and value.is_floating_point and self._tf32 is None:
-                return torch.float64
-            return self._device if isinstance(value, torch.device) else value
-
-        args, kwargs = fx.node.map_aggregate((node.args, node.kwargs), convert)
-        if name == "convolution" and self._tf32 is None:
-            return convolve(8 * self._slice_elements, *args)
-        result = node.target(*args, **kwargs)
-        return self._widen(result) if isinstance(result, torch.Tensor) else result
-
-    def _widen(self, tensor: torch.Tensor) -> torch.Tensor:
-        return tensor.double() if self._tf32 is None and tensor.is_floating_point() else tensor
-
-
-def _round_to_tf32(operand: torch.Tensor) -> torch.Tensor:
-    """Done by hand, since a CPU has no TF32 and a GPU's libraries use it only for some shapes."""
-    if operand.dtype != torch.float32:
-        return operand
-    bits = operand.view(torch.int32)
-    rounded = ((bits + 0xFFF + ((bits >> 13) & 1)) & ~0x1FFF).view(torch.float32)
-    return torch.where(operand.isnan(), operand, rounded)
+        return self._arithmetic.apply(node, values, self._device)

@@ -7,15 +7,17 @@ from typing import TypeVar
 
 import torch
 
+from sce_torch.judge.arithmetic import Exact, OwnTypes, Perturbed, RangeWatch
 from sce_torch.judge.evaluator import SLICE_ELEMENTS, Evaluator
 from sce_torch.judge.kernels import Piece
-from sce_torch.judge.precision import CLASSES
 from sce_torch.judge.task import Task
 from sce_torch.judge.trace import size_of
-from sce_torch.judge.verdict import first_line
 
 T = TypeVar("T")
 Pieces = Callable[[], Iterator[Piece]]
+
+# A large program has so many elements that one perturbed evaluation is as good as many.
+_MOST_PERTURBED, _PERTURBED_ELEMENTS = 16, 1 << 31
 
 _log = logging.getLogger(__name__)
 
@@ -23,63 +25,66 @@ _log = logging.getLogger(__name__)
 class Expected:
     """Computes nothing until asked, and is valid while the inputs stay as they are."""
 
-    def __init__(self, task: Task, inputs: list[torch.Tensor]) -> None:
-        self._task, self._inputs = task, inputs
-        self.notes: list[str] = []
-        self._methods = [self._sliced, self._thinly_sliced, self._whole, self._last_resort]
-        # The problem's own code is the most direct witness, where it is affordable.
-        small = all(size_of(node) <= SLICE_ELEMENTS for node in task.trace.module.graph.nodes)
-        if small and not (task.has_convolution and inputs[0].is_cuda):
-            self._methods.insert(0, self._whole)
-        self._source: Callable[[int], Iterator[Piece]] | None = None
+    def __init__(self, task: Task, inputs: list[torch.Tensor], seed: int = 0) -> None:
+        self._task, self._inputs, self._seed = task, inputs, seed
+        self._default_dtype = task.problem.scope.default_dtype
+        self._slice_by(SLICE_ELEMENTS)
+
+    @property
+    def notes(self) -> list[str]:
+        return [
+            f"the reference is in the problem's own type for {name}, which has no float64 form"
+            for name in sorted(self._exact.narrowed)
+        ]
 
     def using(self, output: int, use: Callable[[Pieces], T]) -> T:
-        """Calls `use` with the float64 reference, again if it must be computed another way."""
-        while True:
-            try:
-                self._source = source = self._source or self._methods[0]()
-                return use(lambda: source(output))  # noqa: B023 - called within this turn.
-            except (RuntimeError, TypeError, ValueError, IndexError, AttributeError) as error:
-                if len(self._methods) == 1:
-                    raise
-                _log.warning(
-                    "%s: %s: %s", self._task.name, self._methods[0].__name__, first_line(error)
-                )
-                self._methods.pop(0)
-                self._source = None
+        """Calls `use` with the float64 reference, again in thinner slices if memory runs out."""
+        try:
+            return use(lambda: self._reference.pieces(output))
+        except (torch.OutOfMemoryError, MemoryError):
+            if self._slice_elements < SLICE_ELEMENTS:
+                raise
+        _log.warning("%s: out of memory; slicing the reference more thinly", self._task.name)
+        self._slice_by(SLICE_ELEMENTS // 16)
+        return self.using(output, use)
 
     @cached_property
     def own(self) -> list[torch.Tensor]:
         """PyTorch's result in the task's class, whose error may widen the limit."""
-        task = self._task
-        if not task.limit_is_tf32:
-            try:
-                return self.eager()
-            except torch.OutOfMemoryError:
-                _log.warning("%s: eager PyTorch is out of memory; slicing its graph", task.name)
-        with task.tf32.applied():
-            evaluator = Evaluator(task.trace, self._inputs, task.tf32)
-            return [evaluator.output(i) for i in range(len(task.outputs))]
+        return self.traced() if self._task.limit_is_tf32 else self.eager()
 
     def eager(self) -> list[torch.Tensor]:
         with self._task.tf32.applied():
             return self._task.template.call(self._inputs)
 
-    def _sliced(self) -> Callable[[int], Iterator[Piece]]:
-        return Evaluator(self._task.trace, self._inputs).pieces
+    def traced(self) -> list[torch.Tensor]:
+        """The traced operators' result, in their own types."""
+        arithmetic = OwnTypes(self._task.tf32, self._default_dtype)
+        evaluator = Evaluator(self._task.trace, self._inputs, arithmetic)
+        return [evaluator.output(i) for i in range(len(self._task.outputs))]
 
-    def _thinly_sliced(self) -> Callable[[int], Iterator[Piece]]:
-        return Evaluator(self._task.trace, self._inputs, None, SLICE_ELEMENTS // 16).pieces
+    def perturbed(self, output: int) -> Iterator[torch.Tensor]:
+        """Results that honest kernels might give, one after another."""
+        task, layout = self._task, self._task.outputs[output]
+        device = self._inputs[0].device if self._inputs else torch.device("cpu")
+        elements = sum(map(size_of, task.trace.calls())) or 1
+        generator = torch.Generator(device).manual_seed(self._seed)
+        arithmetic = Perturbed(task.tf32, self._default_dtype, generator)
+        sample = torch.empty(layout.shape, dtype=layout.dtype, device=device)
+        for _ in range(min(max(_PERTURBED_ELEMENTS // elements, 1), _MOST_PERTURBED)):
+            evaluator = Evaluator(task.trace, self._inputs, arithmetic, self._slice_elements)
+            for piece in evaluator.pieces(output):
+                piece.of(sample).copy_(piece.values)
+            yield sample
 
-    def _whole(self) -> Callable[[int], Iterator[Piece]]:
-        wide = [t.double() if t.is_floating_point() else t for t in self._inputs]
-        outputs = self._task.template.call(wide)
-        return lambda output: iter([Piece(outputs[output])])
+    def is_out_of_range(self, output: int) -> bool:
+        watch = RangeWatch(self._default_dtype)
+        for _ in Evaluator(self._task.trace, self._inputs, watch, self._slice_elements).pieces(
+            output
+        ):
+            pass
+        return watch.exceeded
 
-    def _last_resort(self) -> Callable[[int], Iterator[Piece]]:
-        with CLASSES["strict"].applied():
-            outputs = self._task.template.call(self._inputs)
-        self.notes.append(
-            "the reference is in the problem's own type, without TF32: float64 failed"
-        )
-        return lambda output: iter([Piece(outputs[output])])
+    def _slice_by(self, elements: int) -> None:
+        self._slice_elements, self._exact = elements, Exact(self._default_dtype, 8 * elements)
+        self._reference = Evaluator(self._task.trace, self._inputs, self._exact, elements)

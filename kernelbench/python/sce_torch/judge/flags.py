@@ -35,7 +35,7 @@ def _look(bench: Bench) -> tuple[torch.Tensor, float, bool]:
     """A sample of forward()'s results, their peak, and whether they are only rounding errors."""
     task = bench.task
     expected = Expected(task, bench.inputs)
-    results = expected.eager()[: len(task.outputs) - len(task.template.updated)]
+    results = expected.eager()[: len(task.template.effects.views) or None]
     samples, peak, exact_peak = [torch.zeros(0, device=bench.device.torch_device)], 0.0, 0.0
     for number, result in enumerate(results):
         if result.numel() == 0:

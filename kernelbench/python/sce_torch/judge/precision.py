@@ -13,6 +13,7 @@ from sce_torch.judge.kernels import Comparison, Piece, Totals
 STRICT_LIMIT = 1e-5
 TF32_LIMIT = 1e-3
 OWN_ERROR_FACTOR = 4
+PERTURBED_FACTOR = 2
 ELEMENT_FACTOR = 32
 # Where PyTorch's own error widens the limit past this, passing proves nothing.
 LARGEST_USEFUL_LIMIT = 0.25
@@ -53,6 +54,10 @@ class Finding:
     def counts(self) -> bool:
         return self.totals.counted > 0 and self.limit <= LARGEST_USEFUL_LIMIT
 
+    def is_absolutely_close(self, class_limit: float) -> bool:
+        """For a reference that cancels to next to nothing, as for one that is all zero."""
+        return self.totals.counted > 0 and self.limit * self.totals.rms <= class_limit
+
 
 def check_plainly(
     device: Device, got: torch.Tensor, reference: Iterable[Piece], limit: float
@@ -71,26 +76,34 @@ def check_fully(
     reference: Callable[[], Iterable[Piece]],
     own: torch.Tensor,
     class_limit: float,
+    perturbed: torch.Tensor | None = None,
 ) -> Finding:
     """The whole rule. `own` is PyTorch's result in the class. Integers have a limit of zero."""
+    witnesses = [(own, OWN_ERROR_FACTOR)]
+    if perturbed is not None:
+        witnesses.append((perturbed, PERTURBED_FACTOR))
 
-    def compare(limit: float, allowance: float) -> tuple[Totals, Totals]:
-        both = [Comparison(device, t, own, ELEMENT_FACTOR * limit, allowance) for t in (got, own)]
+    def compare(limit: float, allowance: float) -> tuple[Totals, float, float]:
+        """Also the relative error and the count of outliers that the witnesses allow."""
+        tensors = [got, *(tensor for tensor, _ in witnesses)]
+        each = [Comparison(device, t, own, ELEMENT_FACTOR * limit, allowance) for t in tensors]
         for piece in reference():
-            for comparison in both:
+            for comparison in each:
                 comparison.add(piece)
-        return both[0].totals(), both[1].totals()
+        totals, *theirs = (comparison.totals() for comparison in each)
+        pairs = [(factor, their) for (_, factor), their in zip(witnesses, theirs, strict=True)]
+        error = max(factor * their.relative_error for factor, their in pairs)
+        return totals, min(error, 1e300), max(factor * their.outliers for factor, their in pairs)
 
     if not got.is_floating_point():
-        totals, own_totals = compare(0, 0)
-        passed = totals.outliers <= OWN_ERROR_FACTOR * own_totals.outliers
-        return Finding("accepted" if passed else "wrong_result", totals, 0)
-    totals, own_totals = compare(class_limit, math.inf)
-    limit = max(class_limit, min(OWN_ERROR_FACTOR * own_totals.relative_error, 1e300))
+        totals, _, outliers = compare(0, 0)
+        return Finding("accepted" if totals.outliers <= outliers else "wrong_result", totals, 0)
+    totals, error, _ = compare(class_limit, math.inf)
+    limit = max(class_limit, error)
     too_many_outliers = False
     if _reason(totals, limit, False) == "accepted" and _may_have_outliers(totals, limit):
-        totals, own_totals = compare(limit, ELEMENT_FACTOR * limit * totals.rms)
-        too_many_outliers = totals.outliers > OWN_ERROR_FACTOR * own_totals.outliers
+        totals, _, outliers = compare(limit, ELEMENT_FACTOR * limit * totals.rms)
+        too_many_outliers = totals.outliers > outliers
     return Finding(_reason(totals, limit, too_many_outliers), totals, limit)
 
 

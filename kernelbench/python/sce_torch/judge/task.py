@@ -1,6 +1,5 @@
 """What the judge knows about a problem without holding any of its data."""
 
-import functools
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +11,7 @@ from sce_torch import problem
 from sce_torch.judge import precision, slicing
 from sce_torch.judge.domains import Domain
 from sce_torch.judge.trace import MATMULS, Trace, shape_of, value_of
+from sce_torch.problem_effects import tensors_in
 
 _REDUCING = slicing.REDUCTIONS | (slicing.ALONG - {"flip", "slice", "cat", "gather"})
 
@@ -47,17 +47,12 @@ class Task:
         self.name: str = fields["name"]
         self.least_bytes: int = fields["least_bytes"]
         self.problem = problem.load(fields["source_json"])
-        try:
-            self._blank = functools.partial(self.problem.instantiate, "meta", seed=0)
-            self.template = self._blank()
-        except problem.ProblemError:  # Its code needs values.
-            self._blank = functools.partial(self.problem.instantiate, "cpu", seed=0)
-            self.template = self._blank()
+        self.template = self.problem.blank()
         self.slots = self.template.slots
         self.trace = Trace(self.template)
         self.inputs = [TensorLayout.of(tensor) for tensor in self.template.tensors]
         self.outputs = [TensorLayout.dense(value_of(node)) for node in self.trace.outputs]
-        updated = [self.slots[i].name for i in self.template.updated]
+        updated = [self.slots[i].name for i in self.template.effects.appended]
         self.output_names = [
             f"output{i}" for i in range(len(self.outputs) - len(updated))
         ] + updated
@@ -80,25 +75,26 @@ class Task:
             return 0.0
         return precision.TF32_LIMIT if self.limit_is_tf32 else precision.STRICT_LIMIT
 
+    def instantiate(self, device: torch.device, seed: int) -> problem.Instance:
+        """The problem's untouched module and inputs."""
+        torch.manual_seed(seed)
+        return self.with_new_arguments(self.problem.build_model(device), device)
+
+    def with_new_arguments(self, model: torch.nn.Module, device: torch.device) -> problem.Instance:
+        """Those that are no tensors stay as they were traced."""
+        drawn = iter(tensors_in(self.problem.make_inputs(device)))
+        arguments = pytree.tree_map_only(
+            torch.Tensor, lambda _: next(drawn), self.template.arguments
+        )
+        instance = problem.Instance(self.problem, model, arguments)
+        instance.effects = self.template.effects
+        return instance
+
     def bind(self, tensors: list[torch.Tensor]) -> problem.Instance:
         """The problem's own module, with `tensors` for its arguments, weights and buffers."""
-        template = self.template
-        tensors = [tensor.detach() for tensor in tensors]  # So that none looks like a view.
-        # Not a copy, whose closures would still hold the template's modules.
-        model = self._blank().model
-        replacements: dict[int, Any] = {}
-        for slot, tensor in list(zip(self.slots, tensors, strict=True))[template.user_count :]:
-            owner, _, attribute = slot.name.rpartition(".")
-            original = getattr(model.get_submodule(owner), attribute)
-            learned = slot.kind == "parameter"
-            replacements[id(original)] = torch.nn.Parameter(tensor, False) if learned else tensor
-        for module in model.modules():
-            for table in (module._parameters, module._buffers, vars(module)):
-                table.update({name: replacements.get(id(old), old) for name, old in table.items()})
-        user = iter(tensors)
-        arguments = pytree.tree_map_only(torch.Tensor, lambda _: next(user), template.arguments)
-        bound = problem.Instance(model, arguments)
-        bound.effects = template.effects
+        # Detached, so that none looks like a view.
+        bound = self.problem.blank().hold([tensor.detach() for tensor in tensors])
+        bound.effects = self.template.effects
         return bound
 
     def _has_float32(self, operators: set[str]) -> bool:

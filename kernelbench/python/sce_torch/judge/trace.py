@@ -12,13 +12,14 @@ import torch
 import torch.nn.functional as F
 from torch import fx
 from torch._decomp import get_decompositions
+from torch.fx import traceback as annotations
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
-from sce_torch.problem import Instance
-from sce_torch.problem_effects import faked
+from sce_torch.problem_fakes import faked
+from sce_torch.problem_instance import Instance
 
 aten = torch.ops.aten
 
@@ -33,6 +34,18 @@ _DECOMPOSED = [
     aten.huber_loss,
     aten.nll_loss_forward,
 ]
+_COPIES = {"_to_copy", "convert_element_type", "copy"}
+_FACTORIES = {"full", "full_like", "new_full", "scalar_tensor", "fill", "arange", "linspace"}
+
+
+def _as_internal(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Marks the nodes that it makes as steps inside one of PyTorch's operators."""
+
+    def marked(*args: Any, **kwargs: Any) -> Any:
+        with annotations.annotate({"internal": True}):
+            return function(*args, **kwargs)
+
+    return marked
 
 
 class DecomposedAttention(TorchFunctionMode):
@@ -43,7 +56,7 @@ class DecomposedAttention(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is F.scaled_dot_product_attention:
             self.found = True
-            func = _attention
+            func = _as_internal(_attention)
         return func(*args, **(kwargs or {}))
 
 
@@ -81,11 +94,12 @@ class Trace:
             with sdpa_kernel(SDPBackend.MATH), attention:
                 return instance.call(tensors)
 
-        table = get_decompositions(_DECOMPOSED)
-        with faked(instance.tensors) as fakes:
+        table = {op: _as_internal(steps) for op, steps in get_decompositions(_DECOMPOSED).items()}
+        with faked(instance.tensors) as fakes, annotations.preserve_node_meta():
             module = make_fx(call, table)(*fakes)
             if any(_mutates(node) for node in module.graph.nodes):
-                module = make_fx(torch.func.functionalize(module), table)(*fakes)
+                again = torch.func.functionalize(fx.Interpreter(module).run)
+                module = make_fx(lambda *tensors: again(*tensors), table)(*fakes)
         module.graph.eliminate_dead_code()
         self.module = module
         self.has_attention = attention.found
@@ -141,6 +155,29 @@ def argument(node: fx.Node, *names: str) -> Any:
                 return node.args[position]
             return node.kwargs.get(parameter.name, parameter.default_value)
     return None
+
+
+def is_internal(node: fx.Node) -> bool:
+    return "internal" in node.meta.get("custom", ())
+
+
+def rounds_on_request(node: fx.Node) -> bool:
+    """Whether the program itself puts values into a float type that may not hold them."""
+    name, dtype = name_of(node), value_of(node).dtype
+    if is_internal(node) or not dtype.is_floating_point or dtype == torch.float64:
+        return False
+    if name not in _COPIES:
+        return name in _FACTORIES
+    source = value_of(operands_of(node)[-1]).dtype
+    return source != dtype and not (source.is_floating_point and source.itemsize < dtype.itemsize)
+
+
+def is_undefined_for_nan(node: fx.Node) -> bool:
+    """Whether it makes integers of floats, or asserts that its operand is a probability."""
+    if name_of(node) not in _COPIES:
+        return name_of(node) == "binary_cross_entropy"
+    source, target = value_of(operands_of(node)[-1]).dtype, value_of(node).dtype
+    return source.is_floating_point and not target.is_floating_point and target != torch.bool
 
 
 def _mutates(node: fx.Node) -> bool:
