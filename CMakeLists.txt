@@ -5,7 +5,7 @@ set(CMAKE_CXX_FLAGS_SANITIZE
     CACHE STRING "Flags of the build type Sanitize")
 project(
   sce
-  VERSION 0.1.0
+  VERSION 0.2.0
   DESCRIPTION "Evolves verified GPU kernels for PyTorch programs"
   LANGUAGES C CXX)
 

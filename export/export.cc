@@ -39,6 +39,14 @@ Shipment ShipmentOf(Problem problem, const GivenStrategy& winner, const RunJson&
   if (row.value("digest", "") != problem.digest) {
     throw InputError("the problem has changed since the run; give --suite-dir the same checkout");
   }
+  // Graphs of another release, or of another PyTorch, differ anyway.
+  const std::string judged = row.value("graph_digest", "");
+  if (judged != problem.graph_digest &&
+      Split(judged, '-')[0] == Split(problem.graph_digest, '-')[0]) {
+    throw InputError(
+        "it computes something else than in the run, since a file or a variable that it reads has "
+        "changed; put that back, or judge it anew with `sce verify`");
+  }
   problem.name = row.at("name");
   const Target target = TargetOf(results);
   const ProgramResolution resolution =
@@ -140,9 +148,14 @@ ExportOutcome ExportRun(const ExportRequest& request) {
     }
   }
   if (format != "cuda") {
-    const std::vector<std::string> modules = AsPython(shipments, format == "operator");
+    const std::vector<PythonFile> modules = AsPython(shipments, format == "operator");
     for (size_t i = 0; i < modules.size(); ++i) {
-      files[shipments[i].name + (format == "operator" ? "_op.py" : ".py")] = modules[i];
+      const std::string name = shipments[i].name + (format == "operator" ? "_op.py" : ".py");
+      if (modules[i].refusal.empty()) {
+        files[name] = modules[i].text;
+      } else {
+        outcome.refusals.push_back(modules[i].refusal);
+      }
     }
   }
   outcome.files = WriteExported(files, request.out.empty() ? request.run / "export" : request.out);

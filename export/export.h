@@ -26,9 +26,13 @@ ProgramSource SourceOf(const ProgramPlan& plan, const Written* written);
 // NAME.cu and NAME.h, by their names. Throws InputError if PyTorch must run a step.
 std::map<std::string, std::string> AsCudaLibrary(const Shipment& shipment);
 
-// One Python file for each, with a ModelNew that launches the kernels directly, or through a custom
-// operator. Throws InputError if a model's arguments or results cannot be written down.
-std::vector<std::string> AsPython(const std::vector<Shipment>& shipments, bool as_operator);
+// A file with a ModelNew that launches the kernels directly, or through a custom operator.
+struct PythonFile {
+  std::string text;
+  std::string refusal;  // Why the model's call cannot be written down; `text` is then empty.
+};
+
+std::vector<PythonFile> AsPython(const std::vector<Shipment>& shipments, bool as_operator);
 
 // Lines that point `buffers[i]` into `workspace`, for each scratch buffer. Adds to `bytes`.
 std::string CarveScratch(const Executable& executable, int64_t& bytes);

@@ -35,7 +35,9 @@ nlohmann::json PlanForPython(const Graph& graph, const ProgramSource& program) {
                               {"offset", tensor.offset},
                               {"elements", tensor.StorageElements()}});
   }
+  plan["updated"] = nlohmann::json::array();
   for (const GraphOutput& output : graph.outputs) {
+    if (output.updates >= 0) plan["updated"].push_back(output.updates);
     const TensorType& tensor = graph.tensors[output.tensor];
     plan["outputs"].push_back({{"dtype", NameOf(tensor.type)}, {"shape", tensor.shape}});
   }
@@ -46,11 +48,6 @@ nlohmann::json PlanForPython(const Graph& graph, const ProgramSource& program) {
 std::string ModuleText(const Shipment& shipment, std::map<std::string, std::string> fields,
                        bool as_operator) {
   const Graph& graph = *shipment.problem.graph;
-  std::string updates;
-  for (size_t i = 0; i < graph.outputs.size(); ++i) {
-    if (graph.outputs[i].updates < 0) continue;
-    updates += fmt::format("        tensors[{}].copy_(outputs[{}])\n", graph.outputs[i].updates, i);
-  }
   nlohmann::json fallbacks = nlohmann::json::array();
   for (const Step& step : shipment.program.executable.steps) {
     if (const auto* fallback = std::get_if<FallbackRegion>(&step)) {
@@ -67,23 +64,22 @@ std::string ModuleText(const Shipment& shipment, std::map<std::string, std::stri
        {"plan", PythonText(PlanForPython(graph, shipment.program).dump())},
        {"operator",
         as_operator ? FillInResource(folder + "operator.py.in", {{"name", shipment.name}}) : ""},
-       {"run", as_operator ? "torch.ops.sce." + shipment.name : "_SCE_KERNELS.run"},
-       {"updates", updates}});
+       {"run", as_operator ? "torch.ops.sce." + shipment.name : "_SCE_KERNELS.run"}});
   return FillInResource(folder + "model.py.in", fields);
 }
 
 }  // namespace
 
-std::vector<std::string> AsPython(const std::vector<Shipment>& shipments, bool as_operator) {
+std::vector<PythonFile> AsPython(const std::vector<Shipment>& shipments, bool as_operator) {
   nlohmann::json specs = nlohmann::json::array();
   for (const Shipment& shipment : shipments) specs.push_back(shipment.problem.spec);
   const nlohmann::json forms = AskPython("sce_torch.call_form", specs);
-  std::vector<std::string> modules;
-  modules.reserve(shipments.size());
+  std::vector<PythonFile> files(shipments.size());
   for (size_t i = 0; i < shipments.size(); ++i) {
-    modules.push_back(ModuleText(shipments[i], forms.at(i), as_operator));
+    files[i].refusal = Printable(forms.at(i).value("error", ""));
+    if (files[i].refusal.empty()) files[i].text = ModuleText(shipments[i], forms[i], as_operator);
   }
-  return modules;
+  return files;
 }
 
 }  // namespace sce

@@ -10,15 +10,14 @@ from typing import Any
 import torch
 
 
-def _sce_outline(value: Any, tensors: list[torch.Tensor]) -> Any:
-    """`value` with an ellipsis for each tensor, which goes to `tensors`."""
+def _sce_outline(value: Any) -> Any:
+    """`value` with an ellipsis for each tensor."""
     if isinstance(value, torch.Tensor):
-        tensors.append(value)
         return ...
     if isinstance(value, list | tuple):
-        return [_sce_outline(item, tensors) for item in value]
+        return [_sce_outline(item) for item in value]
     if isinstance(value, dict):
-        return [[key, _sce_outline(item, tensors)] for key, item in value.items()]
+        return [[key, _sce_outline(item)] for key, item in value.items()]
     return value
 
 
@@ -29,14 +28,41 @@ def _sce_bind(function: Callable[..., Any], args: Sequence[Any], kwargs: Any) ->
     return list(bound.arguments.values())[1:]
 
 
-def _sce_needs_autograd(tensors: Sequence[torch.Tensor]) -> bool:
-    if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
-        return True
-    if torch.autograd.forward_ad._current_level >= 0:
-        return True
-    return not torch.compiler.is_compiling() and any(
-        map(torch._C._functorch.is_functorch_wrapped_tensor, tensors)
-    )
+def _sce_objection(tensors: Sequence[torch.Tensor]) -> str:
+    """What PyTorch would do around this call that kernels do not; empty if nothing."""
+    if not all(type(tensor) in (torch.Tensor, torch.nn.Parameter) for tensor in tensors):
+        return "a weight or an argument is no plain tensor"
+    if torch.is_autocast_enabled("cuda") or torch.is_autocast_enabled("cpu"):
+        return "autocast is on"
+    hooks = torch.nn.modules.module
+    if hooks._global_forward_hooks or hooks._global_forward_pre_hooks:
+        return "every module has a hook"
+    if (
+        (torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors))
+        or torch.autograd.forward_ad._current_level >= 0
+        or torch._C._are_functorch_transforms_active()
+    ):
+        return "it needs gradients"
+    return ""
+
+
+def _sce_view(base: torch.Tensor, shape: Any, strides: Any, offset: int) -> torch.Tensor:
+    return base.as_strided(shape, strides, base.storage_offset() + offset)
+
+
+def _sce_span(shape: Sequence[int], strides: Sequence[int]) -> int:
+    """The elements from its first through its last."""
+    last = sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+    return last + 1 if all(shape) else 0
+
+
+def _sce_lay_out(parts: list[tuple[torch.Tensor, Any, Any, int]]) -> list[torch.Tensor]:
+    """Copies dense tensors into one new storage, each to its shape, strides and offset."""
+    storage = parts[0][0].new_empty(max(at + _sce_span(n, step) for _, n, step, at in parts))
+    for values, shape, strides, offset in parts:
+        once = [size if step else min(size, 1) for size, step in zip(shape, strides, strict=True)]
+        storage.as_strided(once, strides, offset).copy_(values.as_strided(once, values.stride()))
+    return [storage.as_strided(*layout) for _, *layout in parts]
 
 
 def _sce_warn(reason: str) -> None:
@@ -78,11 +104,32 @@ class _SceKernels:
                 size > 1 and tensor.stride(dim) != strides[dim] for dim, size in enumerate(shape)
             ):
                 return f"{name} does not have the strides {strides}"
-            if not tensor.is_cuda or tensor.device != tensors[0].device:
-                return f"{name} is not on the same GPU as the rest, or on none"
-        gpu = torch.cuda.get_device_properties(tensors[0].device)
+        if not torch.compiler.is_compiling() and (overlap := self.overlap(tensors)):
+            return overlap
+        if any(tensor.device != tensors[0].device for tensor in tensors):
+            return "its tensors are not on the same GPU"
+        return self.unfit(tensors[0].device)
+
+    def unfit(self, device: torch.device) -> str:
+        """Why the kernels cannot run there; empty if they can."""
+        if device.type != "cuda":
+            return "its tensors are not on the same GPU, or on none"
+        gpu = torch.cuda.get_device_properties(device)
         if gpu.major * 10 + gpu.minor != self.plan["sm"]:
             return f"the GPU is not an sm_{self.plan['sm']}"
+        return ""
+
+    def overlap(self, tensors: Sequence[torch.Tensor]) -> str:
+        """Empty unless an input that the program changes shares memory with another."""
+        if not self.plan["updated"]:
+            return ""
+        ends = [t.data_ptr() + _sce_span(t.shape, t.stride()) * t.itemsize for t in tensors]
+        for slot in self.plan["updated"]:
+            start = tensors[slot].data_ptr()
+            for other, tensor in enumerate(tensors):
+                if other != slot and tensor.data_ptr() < ends[slot] and start < ends[other]:
+                    name = self.plan["inputs"][slot]["name"]
+                    return f"it changes {name}, whose memory another tensor shares"
         return ""
 
     def new_outputs(self, device: torch.device) -> list[torch.Tensor]:
@@ -94,7 +141,7 @@ class _SceKernels:
     def run(self, tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
         """For tensors with no mismatch."""
         device = tensors[0].device
-        with torch.cuda.device(device):
+        with torch.cuda.device_of(tensors[0]):
             outputs = self.new_outputs(device)
             buffers = [*map(self._buffer_of, tensors, self.plan["inputs"])]
             buffers += [output.view(-1) for output in outputs]
@@ -103,7 +150,7 @@ class _SceKernels:
                 dtype = getattr(torch, buffer["type"])
                 buffers.append(new(buffer["elements"], dtype=dtype, device=device))
             functions = self._functions(device.index)
-            stream = ctypes.c_void_p(torch.cuda.current_stream().cuda_stream)
+            stream = ctypes.c_void_p(self._stream(device))
             for step in self.plan["steps"]:
                 if step["kind"] == "launch":
                     self._launch(functions[step["entry"]], step, buffers, stream)
@@ -175,6 +222,10 @@ class _SceKernels:
         copy = tensor.new_empty(elements)
         copy[offset:] = tensor.as_strided([elements - offset], [1])
         return copy
+
+    @staticmethod
+    def _stream(device: torch.device) -> int:
+        return torch._C._cuda_getCurrentRawStream(device.index)
 
     @functools.cached_property
     def _driver(self) -> ctypes.CDLL:

@@ -1,80 +1,191 @@
-"""sce.optimize and the backend of torch.compile. With SCE_TEST_GPU=1 the kernels are run too."""
+"""sce.optimize and the backend of torch.compile, with kernels that really run."""
 
-import os
-import runpy
+import copy
+import dataclasses
+import json
+import warnings
 
 import pytest
 import torch
-from checkout import SCE
+import torch.nn.functional as F
+from eager_twin import assert_like_eager
+from torch import nn
 
-import sce as interface
-from sce.tracing import as_problem
-
-DEVICE = "cuda" if os.environ.get("SCE_TEST_GPU") else "cpu"
-
-pytestmark = pytest.mark.filterwarnings("ignore:PyTorch runs this call, since input0 is not on")
+import sce
 
 
-class Block(torch.nn.Module):
+class Block(nn.Module):
     def __init__(self):
         super().__init__()
-        self.norm, self.drop = torch.nn.BatchNorm1d(24), torch.nn.Dropout()
+        self.norm, self.drop, self.act = nn.BatchNorm1d(24), nn.Dropout(), nn.LeakyReLU(0.5)
 
     def forward(self, x, scale=2.0):
-        y = self.drop(self.norm(x)).clamp(max=float("inf")) * scale
+        y = self.act(self.drop(self.norm(x))).clamp(max=float("inf")) * scale
         return {"y": y + torch.arange(24, device=x.device), "rows": len(x)}
 
 
-@pytest.fixture
-def flags(tmp_path, monkeypatch):
-    monkeypatch.setenv("SCE_PROGRAM", str(SCE))
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "my cache"))
-    return ["--epochs", "0", "--seeds", "1", "--history", str(tmp_path / "history")]
+@dataclasses.dataclass
+class Batch:
+    values: torch.Tensor
 
 
-@torch.no_grad()
-def test_a_module_is_optimized_once_and_follows_its_weights(flags, monkeypatch):
-    block, x = Block().to(DEVICE).eval(), torch.randn(24, 9, device=DEVICE).t()
-    fast = interface.optimize(block, (x, 3.0), flags)
-    assert fast.result["status"] == ("verified" if DEVICE == "cuda" else "emulated")
+class Stateful(nn.Module):
+    """Does what forward() may do besides returning tensors."""
+
+    table = None
+
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("h", torch.zeros(16))
+        self.register_buffer("mean", torch.zeros(16))
+
+    def forward(self, cache, batch):
+        if self.table is None:
+            self.table = torch.arange(16.0, device=cache.device)
+        self.h = self.h + batch.values
+        self.mean.mul_(0.9).add_(cache.mean(0))
+        cache[2] = self.h
+        self.last = cache.sum(0) + self.table
+        return cache[1:3], Batch(self.last * 2)
+
+
+def draw_for_block(device):
+    return torch.randn(9, 32, device=device)[:, :24], 3.0
+
+
+def optimized_block(flags, device):
+    block = Block().to(device).eval()
+    return sce.optimize(block, draw_for_block(device), flags), block
+
+
+def test_a_module_is_optimized_once_and_follows_its_weights(flags, device, monkeypatch):
+    fast, _ = optimized_block(flags, device)
+    assert fast.result["status"] == ("verified" if device.type == "cuda" else "emulated")
     assert not fast.result["fallback_ops"]
 
     monkeypatch.setenv("SCE_PROGRAM", "false")
-    fast = interface.optimize(block, (x, 3.0), flags)
+    fast, block = optimized_block(flags, device)
     block.norm.weight.uniform_()
-    torch.testing.assert_close(fast(x, 3.0), block(x, 3.0))
+    assert_like_eager(fast, copy.deepcopy(block), lambda: draw_for_block(device))
+    x, _ = draw_for_block(device)
+    with torch.inference_mode():
+        assert_like_eager(fast, copy.deepcopy(block), lambda: draw_for_block(device), calls=1)
     for arguments in [(x, 4.0), (x[:5], 3.0)]:
         with pytest.warns(match="not like the example"):
             torch.testing.assert_close(fast(*arguments), block(*arguments))
     with torch.enable_grad(), pytest.warns(match="gradients"):
         assert fast(x, 3.0)["y"].requires_grad
-    with pytest.raises(interface.SceError, match="`sce run` failed"):
-        interface.optimize(block, (x, 4.0), flags)
+    with pytest.raises(sce.SceError, match="`sce run` failed"):
+        sce.optimize(block, (x, 4.0), flags)
 
 
-@pytest.mark.parametrize("training", ["norm", "drop"])
-def test_a_module_that_is_training_is_refused(flags, training):
-    block = Block().eval()
-    getattr(block, training).train()
-    with pytest.raises(interface.SceError, match="eval"):
-        interface.optimize(block, torch.randn(9, 24), flags)
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda block: setattr(block.act, "negative_slope", 0.0),
+        lambda block: setattr(block, "act", nn.Tanh()),
+        lambda block: block.act.register_forward_hook(lambda _, __, y: y * 10),
+        lambda block: block.register_forward_pre_hook(lambda _, given: (-given[0], given[1])),
+    ],
+    ids=["attribute", "child", "hook", "own hook"],
+)
+def test_a_later_change_is_noticed(flags, device, change):
+    fast, block = optimized_block(flags, device)
+    assert_like_eager(fast, copy.deepcopy(block), lambda: draw_for_block(device))
+    arguments = draw_for_block(device)
+    before = block(*arguments)
+    change(block)
+    with pytest.warns(match="the module or PyTorch's settings have changed"):
+        torch.testing.assert_close(fast(*arguments), block(*arguments))
+    assert not torch.equal(before["y"], block(*arguments)["y"])
 
 
-@torch.no_grad()
-def test_torch_compile_searches_each_graph(flags, tmp_path):
-    layer, x = torch.nn.LayerNorm(24).to(DEVICE), torch.randn(9, 24, device=DEVICE)
-    fast = torch.compile(layer, backend=interface.backend, options={"flags": flags})
-    torch.testing.assert_close(fast(x), layer(x))
-    assert len(list(tmp_path.glob("my cache/sce/modules/*/export/*_op.py"))) == 1
+def test_a_hook_sees_each_call_and_nothing_else(flags, device):
+    block, seen = Block().to(device).eval(), []
+    block.register_forward_hook(lambda _, __, result: seen.append(result["y"]))
+    fast = sce.optimize(block, draw_for_block(device), flags)
+    assert not seen
+    results = [fast(*draw_for_block(device))["y"] for _ in range(2)]
+    assert len(seen) == 2 and all(a is b for a, b in zip(seen, results, strict=True))
 
 
-def test_the_problem_file_stands_alone(tmp_path):
-    def function(table, labels, mask):
-        return [table[labels].masked_fill(mask, -torch.inf).max(1)[0] * torch.tensor([1.0, 2, 3])]
+def test_state_writes_and_objects_follow_pytorch_and_tracing_changes_none(flags, device):
+    def draw():
+        return torch.randn(4, 16, device=device), Batch(torch.randn(16, device=device))
 
-    tensors = [torch.randn(1, 4).expand(7, 4), torch.tensor([6, 0, 2]), torch.eye(3, 4).bool()]
-    (tmp_path / "problem.py").write_text(as_problem(function, tensors))
-    problem = runpy.run_path(str(tmp_path / "problem.py"))
-    drawn = problem["get_inputs"]()
-    assert [(t.stride(), t.dtype) for t in drawn] == [(t.stride(), t.dtype) for t in tensors]
-    torch.testing.assert_close(problem["Model"]()(*drawn), function(*drawn))
+    model, eager, example = Stateful().to(device), Stateful().to(device), draw()
+    kept = example[0].clone()
+    fast = sce.optimize(model, example, flags)
+    assert model.table is None and not model.h.any() and torch.equal(example[0], kept)
+    for _ in range(3):
+        ours, theirs = copy.deepcopy(arguments := draw()), arguments
+        with warnings.catch_warnings():
+            warnings.filterwarnings("error", "PyTorch runs")
+            (view, result), (_, wanted) = fast(*ours), eager(*theirs)
+        assert view.data_ptr() == ours[0][1].data_ptr()
+        torch.testing.assert_close(
+            [result.values, ours[0], model.h, model.mean, model.last],
+            [wanted.values, theirs[0], eager.h, eager.mean, eager.last],
+        )
+
+
+def test_random_numbers_are_refused_at_the_users_line(flags, device):
+    block = Block().to(device).eval()
+    block.drop.train()
+    line = Block.forward.__code__.co_firstlineno + 1
+    with pytest.raises(sce.SceError, match=rf"test_interface.py:{line}: .*eval\(\)"):
+        sce.optimize(block, draw_for_block(device), flags)
+
+
+def test_the_backend_keeps_views_across_a_graph_break_and_follows_shapes(flags, device):
+    def step(cache, x):
+        slot, y = cache[: len(x)], x.relu()
+        torch._dynamo.graph_break()
+        slot.add_(y)
+        return slot
+
+    fast = torch.compile(step, backend=sce.backend, options={"flags": flags})
+    for rows in (4, 3):
+        caches, x = torch.zeros(2, 8, 32, device=device), torch.randn(rows, 32, device=device)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("error", "PyTorch runs")
+            assert fast(caches[0], x).data_ptr() == caches.data_ptr()
+        step(caches[1], x)
+        assert caches.any() and torch.equal(*caches)
+
+
+def test_the_problem_is_the_users_own_calls_in_the_users_precision(flags, device):
+    class Attention(nn.Module):
+        def forward(self, q):
+            return F.scaled_dot_product_attention(q, q, q, is_causal=True)
+
+    def draw():
+        return [torch.randn(1, 16, 2, 16, device=device).bfloat16().transpose(1, 2)]
+
+    fast = sce.optimize(Attention(), draw(), flags)
+    assert_like_eager(fast, Attention(), draw, atol=2e-2, rtol=2e-2)
+    assert "scaled_dot_product_attention(" in (fast.folder / f"{fast.folder.name}.py").read_text()
+    assert fast.result["precision"] == "16-bit" and "attention" in fast.result["strategy_text"]
+    assert "precision: torch" in (fast.folder / "run-config.yaml").read_text().replace('"', "")
+
+
+def test_tokens_share_a_search_but_a_failure_or_another_version_is_not_kept(flags, device):
+    table = nn.Embedding(50, 8).to(device)
+
+    def optimized(highest):
+        tokens = torch.randint(highest, (3, 5), device=device)
+        fast = sce.optimize(table, tokens, flags)
+        assert torch.equal(fast(tokens), table(tokens))
+        return fast.folder, (fast.folder / "run.json").stat().st_mtime_ns
+
+    folder, begun = optimized(50)
+    assert optimized(7) == (folder, begun)
+    results = json.loads((folder / "results.json").read_text())
+    results["problems"][0]["status"] = "failed"
+    (folder / "results.json").write_text(json.dumps(results))
+    _, again = optimized(50)
+    assert again > begun
+    results = json.loads((folder / "results.json").read_text())
+    results["versions"]["sce"] = "0.0.1"
+    (folder / "results.json").write_text(json.dumps(results))
+    assert optimized(50)[1] > again

@@ -1,73 +1,146 @@
-"""How each of some problems is called, as Python expressions for an exported ModelNew."""
+"""How each of some problems is called, as the Python code of an exported ModelNew."""
 
-import itertools
-import math
-from collections.abc import Iterator
+import dataclasses
+import textwrap
 from typing import Any
 
 import torch
 
 from sce_torch import problem, problem_modes
+from sce_torch import problem_objects as objects
+from sce_torch.call_guards import Guards, literal, names_in_use
 from sce_torch.export_graph import export_graph
 from sce_torch.helper import serve
-from sce_torch.problem_effects import faked
+from sce_torch.problem_effects import owner_of, same_view, tensors_in
+from sce_torch.problem_fakes import faked
+from sce_torch.problem_instance import Instance
+from sce_torch.problem_source import ProblemError, Refusal
 
 
 def call_form(spec: str) -> dict[str, str]:
-    """The fields of export/templates/model.py.in. Raises ProblemError."""
-    loaded = problem.load(spec)
-    instance = loaded.instantiate("meta")
-    returned: list[Any] = []
-    instance.model.register_forward_hook(lambda _, __, result: returned.append(result))
-    with loaded.blame("export"):
-        with faked(instance.tensors) as fakes, problem_modes.on_device("cpu"):
-            instance.run(fakes)
-        return {
-            "init_inputs": "get_init_inputs() or []"
-            if hasattr(loaded.module, "get_init_inputs")
-            else "[]",
-            "arguments": _outline(instance.arguments),
-            "modes": repr(_faithful_modes(loaded)),
-            "state": repr([slot.name.split(".") for slot in instance.slots[instance.user_count :]]),
-            "results": _results(returned[-1], itertools.count()),
-        }
+    """The fields of the export's template model.py.in, or else `error`."""
+    try:
+        loaded = problem.load(spec)
+        with loaded.blame("export"):
+            return _fields(loaded)
+    except ProblemError as error:
+        return {"error": str(error)}
 
 
-def _faithful_modes(loaded: problem.Problem) -> list[bool]:
-    """The values of `training` in which the model does what its exported graph does."""
-    tuned = export_graph(loaded) | {"dropout_disabled": False}
-    return [training for training in (False, True) if export_graph(loaded, training) == tuned]
+def _fields(loaded: problem.Problem) -> dict[str, str]:
+    instance = loaded.blank()
+    if any(getattr(instance.model, table) for table in objects.HOOK_TABLES):
+        raise Refusal("the model hooks its own forward(); move that code into forward()")
+    instance.effects  # noqa: B018 - found now, since it cannot be on fake tensors.
+    with faked(instance.tensors) as fakes, problem_modes.on_device("cpu"), _StaysOnDevice():
+        with problem_modes.NoDropout(), names_in_use() as names:
+            returned, after = instance.run(fakes)
+        delivery = _Delivery(instance, fakes).write(returned, after)
+    guards = Guards(instance, names, _faithful_modes(loaded))
+    has_init_inputs = hasattr(loaded.module, "get_init_inputs")
+    return {
+        "init_inputs": "get_init_inputs() or []" if has_init_inputs else "[]",
+        "guards": textwrap.indent("\n".join(guards.lines), " " * 4),
+        "objects": f"[{', '.join(guards.objects)}]",
+        "delivery": textwrap.indent("\n".join(delivery), " " * 4),
+    }
 
 
-def _constant(value: Any) -> str:
-    if isinstance(value, float) and not math.isfinite(value):
-        return f"float('{value}')"
-    if value is None or isinstance(value, bool | int | float | str | torch.dtype):
-        return repr(value)
-    raise TypeError(f"a {type(value).__name__} among its arguments or results cannot be written")
+def _faithful_modes(loaded: problem.Problem) -> list[bool | None]:
+    """The values of `training` in which the model does what its exported graph does.
+
+    None stands for the modes that its constructor leaves.
+    """
+    graph = export_graph(loaded)
+    tuned = graph | {"dropout_disabled": False}
+    modes: list[bool | None] = [None] if graph == tuned else []
+    for training in (False, True):
+        try:
+            modes += [training] if export_graph(loaded, training) == tuned else []
+        except ProblemError:  # Its dropout is on.
+            continue
+    return modes
 
 
-def _outline(value: Any) -> str:
-    """As _sce_outline in runtime.py gives it."""
-    if isinstance(value, dict):
-        value = list(value.items())
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_outline, value))}]"
-    return "..." if isinstance(value, torch.Tensor) else _constant(value)
+class _StaysOnDevice(problem_modes.Override):
+    def call(self, func: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        names = [value for value in (*args[1:], *kwargs.values()) if isinstance(value, str)]
+        if func is torch.Tensor.cpu or (func is torch.Tensor.to and "cpu" in names):
+            raise Refusal("it moves a tensor to the CPU; do that after the call")
+        return func(*args, **kwargs)
 
 
-def _results(value: Any, numbers: Iterator[int]) -> str:
-    if isinstance(value, torch.Tensor):
-        return f"outputs[{next(numbers)}]"
-    if isinstance(value, dict):
-        pairs = (f"{_constant(key)}: {_results(item, numbers)}" for key, item in value.items())
-        return f"{{{', '.join(pairs)}}}"
-    if not isinstance(value, list | tuple):
-        return _constant(value)
-    items = f"[{', '.join(_results(item, numbers) for item in value)}]"
-    if type(value).__module__ == "torch.return_types":
-        return f"torch.return_types.{type(value).__name__}({items})"
-    return items if isinstance(value, list) else f"tuple({items})"
+class _Delivery:
+    """Turns the kernels' dense `outputs` into all that the call does to `self` and `tensors`."""
+
+    def __init__(self, instance: Instance, fakes: list[torch.Tensor]) -> None:
+        self._instance, self._fakes = instance, fakes
+        self._names = {id(fake): f"tensors[{slot}]" for slot, fake in enumerate(fakes)}
+
+    def write(self, returned: Any, after: list[torch.Tensor]) -> list[str]:
+        effects, slots = self._instance.effects, self._instance.slots
+        lines = [
+            f"tensors[{slot}].copy_(outputs[{effects.updates.index(slot)}])"
+            for slot in effects.written
+        ]
+        values = tensors_in(returned) + [after[slot] for slot in effects.appended]
+        for value in values:
+            if id(value) not in self._names:
+                lines += self._define(value, values)
+        for slot in effects.rebound:
+            lines.append(f"{objects.expression(slots[slot].paths[0])} = {self._of(after[slot])}")
+        return [*lines, f"return {self._of(returned)}"]
+
+    def _define(self, value: torch.Tensor, values: list[torch.Tensor]) -> list[str]:
+        """Names it, and all that shares its memory."""
+        sharing = {id(v): i for i, v in enumerate(values) if owner_of(v, [value]) == 0}
+        numbers = [number for key, number in sharing.items() if key not in self._names]
+        self._names |= {id(values[number]): f"y{number}" for number in numbers}
+        slot = owner_of(value, self._fakes)
+        base = self._fakes[slot] if slot >= 0 else value
+        if any(values[number].dtype != base.dtype for number in numbers):
+            raise Refusal("it returns a view of another type; add clone()")
+        if slot >= 0:
+            return [
+                f"y{n} = _sce_view(tensors[{slot}], {_layout(values[n], base.storage_offset())})"
+                for n in numbers
+            ]
+        if value.is_contiguous() and all(same_view(values[n], value) for n in numbers):
+            first, *others = numbers
+            return [f"y{first} = outputs[{first}]", *(f"y{n} = y{first}.detach()" for n in others)]
+        start = min(values[number].storage_offset() for number in numbers)
+        parts = ", ".join(f"(outputs[{n}], {_layout(values[n], start)})" for n in numbers)
+        return [f"[{', '.join(f'y{n}' for n in numbers)}] = _sce_lay_out([{parts}])"]
+
+    def _of(self, value: Any) -> str:
+        kind = type(value)
+        if isinstance(value, torch.Tensor):
+            return self._names[id(value)]
+        if isinstance(value, dict):
+            pairs = (f"{literal(key)}: {self._of(item)}" for key, item in value.items())
+            text = f"{{{', '.join(pairs)}}}"
+            spread = "**" * dataclasses.is_dataclass(value)
+            return text if kind is dict else f"{self._class(kind)}({spread}{text})"
+        if not isinstance(value, list | tuple):
+            return literal(value)
+        items = "".join(f"{self._of(item)}, " for item in value)
+        if kind in (list, tuple):
+            return f"[{items}]" if kind is list else f"({items})"
+        return f"{self._class(kind)}({'*' * hasattr(kind, '_make')}[{items}])"
+
+    def _class(self, kind: type) -> str:
+        for name, value in vars(self._instance.problem.module).items():
+            if value is kind:
+                return name
+        if kind.__module__ == "torch.return_types":
+            return f"torch.return_types.{kind.__name__}"
+        if kind.__module__ == self._instance.problem.module.__name__:
+            raise Refusal(f"it returns a {kind.__name__}; define that at the top of the file")
+        return f"__import__({kind.__module__!r}, fromlist=['_']).{kind.__qualname__}"
+
+
+def _layout(tensor: torch.Tensor, start: int) -> str:
+    return f"{list(tensor.shape)}, {list(tensor.stride())}, {tensor.storage_offset() - start}"
 
 
 if __name__ == "__main__":

@@ -1,14 +1,30 @@
-"""sce.optimize: a module that runs sce's kernels where it can."""
+"""sce.optimize: a module that runs sce's kernels where it can.
 
+torch.compile captures the module, notices when it changes, and replays what forward() does to
+Python objects. sce supplies the kernels for the graphs.
+"""
+
+import copy
+import json
+import types
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 
-from sce.program import SceError, make_kernels
-from sce.tracing import as_problem
+from sce.errors import SceError
+from sce.graph import CapturedGraph
+from sce.problem_file import ProblemFile
+from sce.program import Kernels, make_kernels
+
+# A module may do one thing in its first call, such as filling a table, and another from then on.
+_SEARCHING_CALLS = 2
+_UNLIKE = "it is not like the example"
+
+
+class _Found(BaseException):
+    """Ends a call at its first graph, before that has run."""
 
 
 class Optimized(torch.nn.Module):
@@ -19,58 +35,88 @@ class Optimized(torch.nn.Module):
     ) -> None:
         super().__init__()
         self.original, self.training = original, original.training
-        self._outline, tensors = self._take_apart(inputs)
-        self._results: tuple[list[Any], Any]
-        names = list(self._state())
-        leaves, tree = pytree.tree_flatten(inputs)
-
-        def flat(*given: torch.Tensor) -> list[torch.Tensor]:
-            state = dict(zip(names, given[len(given) - len(names) :], strict=True))
-            arguments = pytree.tree_unflatten(_filled(_blanked(leaves), given), tree)
-            results, form = pytree.tree_flatten(
-                torch.func.functional_call(original, state, arguments)
-            )
-            self._results = _blanked(results), form
-            return [each for each in results if isinstance(each, torch.Tensor)]
-
-        try:
-            problem = as_problem(flat, tensors)
-        except (ValueError, RuntimeError) as error:
-            raise SceError(f"{type(original).__name__} cannot be traced: {error}") from error
-        self._kernels = make_kernels(problem, tensors[0].device, flags)
-        self.result, self.folder = self._kernels.result, self._kernels.folder
+        self._outline, self._supply = _outline(inputs), _Supply(flags)
+        kernels = _first_kernels(original, inputs, self._supply)
+        self.result, self.folder = kernels.result, kernels.folder
+        self._compiled = _compile(lambda graph: CapturedGraph(graph, self._supply))
 
     def forward(self, *inputs: Any, **named: Any) -> Any:
-        outline, tensors = self._take_apart(inputs)
-        if named or outline != self._outline or torch.is_autocast_enabled("cuda"):
-            warnings.warn("PyTorch runs this call, since it is not like the example", stacklevel=2)
+        if named or _outline(inputs) != self._outline:
+            warnings.warn(f"PyTorch runs this call, since {_UNLIKE}", stacklevel=2)
             return self.original(*inputs, **named)
-        if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
-            warnings.warn("PyTorch runs this call, since it needs gradients", stacklevel=2)
-            return self.original(*inputs)
-        leaves, form = self._results
-        return pytree.tree_unflatten(_filled(leaves, self._kernels.module(*tensors)), form)
-
-    def _state(self) -> dict[str, torch.Tensor]:
-        return dict(self.original.named_parameters()) | dict(self.original.named_buffers())
-
-    def _take_apart(self, inputs: tuple[Any, ...]) -> tuple[Any, list[torch.Tensor]]:
-        """All that the trace depends on, and the tensors."""
-        leaves, tree = pytree.tree_flatten(inputs)
-        tensors = [each for each in leaves if isinstance(each, torch.Tensor)]
-        tensors += self._state().values()
-        layouts = [(t.shape, t.stride(), t.dtype, t.device) for t in tensors]
-        modes = [module.training for module in self.original.modules()]
-        return (tree, _blanked(leaves), layouts, modes), tensors
+        if not self._supply.searching_calls:
+            return self._compiled(self.original, inputs)
+        try:
+            with torch._dynamo.config.patch(allow_rnn=True):
+                return self._compiled(self.original, inputs)
+        finally:
+            self._supply.searching_calls -= 1
 
 
-def _blanked(leaves: Sequence[Any]) -> list[Any]:
-    return [... if isinstance(leaf, torch.Tensor) else leaf for leaf in leaves]
+class _Supply:
+    """Searches only at first, so that a later change of the module holds no caller up."""
+
+    def __init__(self, flags: Sequence[str]) -> None:
+        self.searching_calls = _SEARCHING_CALLS
+        self._flags = list(flags)
+        self._known: dict[str, Kernels] = {}
+
+    def __call__(self, problem: ProblemFile, precision: str) -> Kernels:
+        key = json.dumps([problem.identity, str(problem.device), precision])
+        if key not in self._known:
+            if not self.searching_calls:
+                raise SceError(f"{_UNLIKE}: the module or PyTorch's settings have changed")
+            self._known[key] = make_kernels(problem, precision, self._flags)
+        return self._known[key]
 
 
-def _filled(leaves: Sequence[Any], tensors: Sequence[torch.Tensor]) -> list[Any]:
-    left = iter(tensors)
-    return [next(left) if leaf is ... else leaf for leaf in leaves]
+def _call(module: Callable[..., Any], inputs: tuple[Any, ...]) -> Any:
+    return module(*inputs)
+
+
+def _compile(backend: Callable[[torch.fx.GraphModule], Any], **options: Any) -> Callable[..., Any]:
+    # torch.compile keeps a few graphs for each piece of code, so each module gets its own copy.
+    own = types.FunctionType(_call.__code__.replace(), globals())
+    return torch.compile(own, backend=lambda graph, _: backend(graph), dynamic=False, **options)
+
+
+def _first_kernels(module: torch.nn.Module, inputs: tuple[Any, ...], supply: _Supply) -> Kernels:
+    """Captures the module without running it. Raises SceError."""
+
+    def stopping(graph: torch.fx.GraphModule) -> Callable[..., Any]:
+        def stop(*given: Any) -> None:
+            raise _Found(CapturedGraph(graph, supply).kernels(given)[1])
+
+        return stop
+
+    name = type(module).__name__
+    try:
+        with torch.no_grad(), torch._dynamo.config.patch(allow_rnn=True):
+            try:
+                _compile(stopping, fullgraph=True)(module, inputs)
+            except torch._dynamo.exc.TorchDynamoException:
+                # Python may now run some of it before the first graph, so that gets copies.
+                weights = {id(weight): weight for weight in module.parameters()}
+                with torch.random.fork_rng():
+                    _compile(stopping)(*copy.deepcopy((module, inputs), weights))
+    except _Found as found:
+        return found.args[0]
+    except SceError as error:
+        raise SceError(f"{name} cannot be optimized: {error}") from None
+    except Exception as error:
+        raise SceError(f"{name} cannot be traced: {error}") from error
+    raise SceError(f"{name} cannot be optimized: torch.compile finds no work on tensors in it")
+
+
+def _outline(value: Any) -> Any:
+    """Of an object only its class, since torch.compile checks what it holds."""
+    if isinstance(value, torch.Tensor):
+        return value.shape, value.stride(), value.dtype, value.device
+    if isinstance(value, list | tuple):
+        return [_outline(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _outline(item) for key, item in value.items()}
+    return value if isinstance(value, int | float | str | None) else type(value)
 
 
 def optimize(module: torch.nn.Module, example_inputs: Any, flags: Sequence[str] = ()) -> Optimized:

@@ -1,13 +1,17 @@
 """Has the sce program make kernels for a problem, through a cache on disk."""
 
+import fcntl
+import functools
 import hashlib
 import importlib.metadata
 import importlib.util
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
+import types
 import urllib.parse
 from collections.abc import Sequence
 from contextlib import suppress
@@ -17,14 +21,13 @@ from typing import Any
 
 import torch
 
-
-class SceError(RuntimeError):
-    """No kernels could be made. The message says why."""
+from sce.errors import SceError
+from sce.problem_file import ProblemFile
 
 
 @dataclass(frozen=True)
 class Kernels:
-    module: torch.nn.Module  # Takes flat tensors, and returns a list of them.
+    exported: types.ModuleType  # The file that `sce export` wrote.
     result: dict[str, Any]  # The problem's row of results.json.
     folder: Path  # The run directory.
 
@@ -43,39 +46,87 @@ def find_program() -> str:
     raise SceError("the sce program was not found; put it in PATH, or set SCE_PROGRAM")
 
 
-def make_kernels(problem: str, device: torch.device, flags: Sequence[str]) -> Kernels:
-    """Raises SceError."""
-    on_gpu = device.type == "cuda"
-    card = torch.cuda.get_device_name(device) if on_gpu else "cpu"
-    identity = json.dumps([problem, card, list(flags), torch.__version__])
+def make_kernels(problem: ProblemFile, precision: str, flags: Sequence[str]) -> Kernels:
+    """`precision` is the class, unless `flags` name one. Raises SceError."""
+    on_gpu = problem.device.type == "cuda"
+    card = torch.cuda.get_device_name(problem.device) if on_gpu else "cpu"
+    flags = list(map(str, flags))
+    if not any(flag.partition("=")[0] == "--precision" for flag in flags):
+        flags += ["--precision", precision]
+    identity = json.dumps([problem.identity, card, flags, torch.__version__, _package_digest()])
     name = "m" + hashlib.sha256(identity.encode()).hexdigest()[:24]
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    folder = cache / "sce" / "modules" / name
-    exported = folder / "export" / f"sce_001_{name}_op.py"
-    if not exported.exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / f"{name}.py").write_text(problem, "utf-8")
-        where = f"cuda:{device.index or 0}" if on_gpu else "cpu"
-        search = ["--problem", str(folder / f"{name}.py"), "--out", str(folder), "--resume"]
-        _call("run", *search, "--device", where, *flags)
-        _call("export", str(folder), "--format", "operator")
-
-    (result,) = json.loads((folder / "results.json").read_text("utf-8"))["problems"]
-    if on_gpu and result["status"] != "verified":
-        raise SceError(f"its kernel is {result['status']}: {result['detail']}; see {folder}")
-    if exported.stem not in sys.modules:
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "sce" / "modules"
+    folder = cache / name
+    exported = folder / "export" / f"sce_001_{name}.py"
+    cache.mkdir(parents=True, exist_ok=True)
+    with folder.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # Another process may be at the same search.
+        if _is_outdated(folder, exported):
+            shutil.rmtree(folder)
+        if not exported.exists():
+            where = f"cuda:{problem.device.index or 0}" if on_gpu else "cpu"
+            _search(problem, folder, ["--device", where, *flags])
+        (result,) = _results(folder)["problems"]
+        if result["status"] != "verified" and on_gpu:
+            raise SceError(f"its kernel is {result['status']}: {result['detail']}; see {folder}")
         spec = importlib.util.spec_from_file_location(exported.stem, exported)
         assert spec is not None and spec.loader is not None
-        loaded = importlib.util.module_from_spec(spec)
+        sys.modules[exported.stem] = loaded = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(loaded)
-        sys.modules[exported.stem] = loaded
-    return Kernels(sys.modules[exported.stem].ModelNew(), result, folder)
+    return Kernels(loaded, result, folder)
+
+
+def _is_outdated(folder: Path, exported: Path) -> bool:
+    """Whether it holds a failure, or another version's work. An interrupted search is neither."""
+    results = _results(folder)
+    if not results.get("problems"):
+        return False
+    version = _program_version(find_program())
+    if version and (results.get("versions") or {}).get("sce") != version:
+        return True
+    status = results["problems"][0]["status"]
+    return status != "paused" and not (status in ("verified", "emulated") and exported.exists())
+
+
+def _search(problem: ProblemFile, folder: Path, flags: Sequence[str]) -> None:
+    file = folder / f"{folder.name}.py"
+    folder.mkdir(exist_ok=True)
+    if not (folder / "run.json").exists():  # A search resumes only on the file that it began with.
+        file.write_text(problem.text(), "utf-8")
+    try:
+        _call("run", "--problem", str(file), "--out", str(folder), "--resume", *flags)
+        _call("export", str(folder), "--format", "modelnew")
+    except SceError as error:
+        details = [row["detail"] or "" for row in _results(folder).get("problems", ())]
+        blamed = re.search(rf"{file.name}:(\d+): (.*)", "\n".join([*details, str(error)]))
+        if blamed is None:
+            raise
+        statement = file.read_text("utf-8").split("\n")[int(blamed[1]) - 1]
+        raise SceError(f"{problem.users_line(statement)}{blamed[2]}") from None
+
+
+def _results(folder: Path) -> dict[str, Any]:
+    file = folder / "results.json"
+    return json.loads(file.read_text("utf-8")) if file.exists() else {}
+
+
+@functools.cache
+def _package_digest() -> str:
+    files = sorted(Path(__file__).parent.glob("*.py*"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+
+
+@functools.cache
+def _program_version(program: str) -> str:
+    """Empty if it does not say."""
+    done = subprocess.run([program, "--version"], capture_output=True, text=True, errors="replace")
+    return done.stdout.strip().rpartition(" ")[2] if done.returncode == 0 else ""
 
 
 def _call(*arguments: str) -> None:
     done = subprocess.run(
         [find_program(), *arguments],
-        env={"SCE_PYTHON": sys.executable, **os.environ},
+        env={"SCE_PYTHON": sys.executable, **os.environ, "SCE_CALLER_PID": str(os.getpid())},
         capture_output=True,
         text=True,
         errors="replace",

@@ -1,0 +1,48 @@
+"""PyTorch's own layers through sce.optimize, against eager."""
+
+import copy
+
+import pytest
+import torch
+from eager_twin import assert_like_eager
+from torch import nn
+
+import sce
+
+
+class Layers(nn.Module):
+    """Several at once, since each search takes seconds to start."""
+
+    def __init__(self):
+        super().__init__()
+        self.norm, self.pool = nn.RMSNorm(4), nn.AdaptiveAvgPool2d(1)
+        self.gru, self.lstm = nn.GRU(4, 4), nn.LSTM(4, 4)
+
+    def forward(self, x, image, mask):
+        masked = (x + mask).softmax(-1)
+        return self.norm(x), self.pool(image), self.gru(x)[0], self.lstm(x)[0], masked
+
+
+def test_norms_pools_recurrent_layers_and_masks(flags, device):
+    def draw():
+        mask = torch.tensor([0, 0, 0, torch.finfo().min]).expand(3, 2, 4).clone()
+        image = torch.randn(2, 4, 3, 3).to(memory_format=torch.channels_last)
+        return [tensor.to(device) for tensor in (torch.randn(3, 2, 4), image, mask)]
+
+    layers = Layers().to(device).eval()
+    fast = sce.optimize(layers, draw(), flags)
+    assert fast.result["status"] in ("verified", "emulated")
+    assert_like_eager(fast, copy.deepcopy(layers), draw, atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_transformer_is_verified(flags, device, dtype):
+    def draw():
+        return [torch.randn(2, 8, 16, device=device, dtype=dtype)]
+
+    layer = nn.TransformerEncoderLayer(16, 2, 32, batch_first=True)
+    model = nn.TransformerEncoder(layer, 2, enable_nested_tensor=False).to(device, dtype).eval()
+    fast = sce.optimize(model, draw(), flags)
+    assert fast.result["status"] in ("verified", "emulated") and not fast.result["fallback_ops"]
+    tolerance = 1e-4 if dtype == torch.float32 else 5e-2
+    assert_like_eager(fast, copy.deepcopy(model), draw, atol=tolerance, rtol=tolerance)
