@@ -211,6 +211,14 @@ def test_a_long_chain_is_cut_to_a_depth_that_can_be_recursed_over():
     assert lowered.regions == "map map map"
 
 
+def test_the_work_in_a_chain_of_softmaxes_grows_with_its_length():
+    def exponentials(length):
+        forward = f"[x := x.softmax(1).T for _ in range({length})][-1]"
+        return check(problem_of(forward, "randn(5, 5)")).text.count("exp(")
+
+    assert exponentials(40) < 2.5 * exponentials(20)
+
+
 def test_pytorch_runs_an_operator_with_no_lowering():
     lowered = lower(export_graph(problem_of("(x * 2).sort(1, True)[0] + x.T", "randn(4, 4)")))
     assert lowered.regions == "map fallback map"

@@ -51,6 +51,7 @@ class Placer {
         placements_(stages_.size(), Placement::kUnused),
         producers_(stages_.size()),
         readers_(stages_.size()),
+        shared_(stages_.size()),
         costs_(stages_.size()) {
     for (int output : pipeline.outputs) {
       placements_[output] = Placement::kStored;
@@ -62,7 +63,13 @@ class Placer {
       if (placements_[id] == Placement::kUnused) placements_[id] = Placement::kInlined;
       producers_[id] = ProducersOf(stages_[id]);
       costs_[id] = OwnCost(stages_[id]);
-      for (int producer : producers_[id]) ++readers_[producer];
+      const bool shared_view = placements_[id] == Placement::kInlined &&
+                               stages_[id].kind == StageKind::kView &&
+                               (readers_[id] > 1 || shared_[id]);
+      for (int producer : producers_[id]) {
+        ++readers_[producer];
+        if (shared_view) shared_[producer] = true;
+      }
     }
   }
 
@@ -170,8 +177,8 @@ class Placer {
     const Closure closure = ClosureOf(id);
     if (closure.cost > kMaxCost) {
       placements_[id] = Placement::kStoredApart;
-    } else if (readers_[id] > 1 &&
-               (closure.cost > kCostlyWhenShared || closure.full_reads > kMaxSharedReads)) {
+    } else if (((readers_[id] > 1 || shared_[id]) && closure.cost > kCostlyWhenShared) ||
+               (readers_[id] > 1 && closure.full_reads > kMaxSharedReads)) {
       Keep(id);
     }
   }
@@ -202,6 +209,7 @@ class Placer {
   std::vector<Placement> placements_;
   std::vector<std::vector<int>> producers_;
   std::vector<int> readers_;  // Stages and outputs.
+  std::vector<bool> shared_;  // Whether it is read through a view that has several readers.
   std::vector<int> costs_;
 };
 
