@@ -50,11 +50,25 @@ def _resampling(operator: Any, decomposition: Callable[..., Any]) -> Callable[..
     return decompose
 
 
+def _of_floats(decomposition: Callable[..., Any]) -> Callable[..., Any]:
+    """For a factory whose integer kernel rounds its arguments otherwise than its decomposition."""
+
+    def decompose(*positional: Any, **named: Any) -> Any:
+        if not (named.get("dtype") or torch.float32).is_floating_point:
+            return NotImplemented
+        return decomposition(*positional, **named)
+
+    return decompose
+
+
 @functools.cache
 def decompositions() -> dict[Any, Callable[..., Any]]:
     aten = torch.ops.aten
     known = [getattr(aten, name) for name in _NAMES.split() if hasattr(aten, name)]
-    return {
-        operator: _resampling(operator, rule) if "upsample" in str(operator) else rule
-        for operator, rule in get_decompositions(known).items()
-    }
+    rules = dict(get_decompositions(known))
+    for operator, rule in rules.items():
+        if "upsample" in str(operator):
+            rules[operator] = _resampling(operator, rule)
+        elif operator.overloadpacket is aten.linspace:
+            rules[operator] = _of_floats(rule)
+    return rules

@@ -1,5 +1,7 @@
 // Operators that make a tensor from numbers.
 
+#include <cmath>
+
 #include "strategy/ir/aten/table.h"
 #include "strategy/ir/rounding.h"
 
@@ -22,6 +24,13 @@ Rule FillFrom(std::string_view name) {
 }
 
 Results Arange(Site& site) {
+  // With an integer result, how PyTorch rounds a start or a step depends on the type and the
+  // device.
+  for (const char* name : {"start", "step"}) {
+    const bool real = site.Has(name) && site.Get(name).kind == Argument::Kind::kFloat;
+    if (real && !IsFloat(site.type()) && std::fmod(site.Get(name).real, 1) != 0)
+      throw Unsupported();
+  }
   return {site.ViewResult([&](const Coords& at) {
     const Scalar start = site.Has("start") ? site.ValueAt("start", {}) : 0;
     const Scalar step = site.Has("step") ? site.ValueAt("step", {}) : 1;
