@@ -9,8 +9,8 @@
 #include <stdexcept>
 
 #include "base/files.h"
-#include "base/paths.h"
 #include "base/text.h"
+#include "strategy/codegen/device_headers.h"
 #include "strategy/codegen/nvrtc.h"
 
 namespace sce {
@@ -32,14 +32,9 @@ int64_t CountIn(std::string_view text, int64_t least, int64_t most, std::string_
 }
 
 bool IsOwnHeader(std::string_view line) {
-  constexpr std::string_view kStart = "#include \"strategy/device/";
-  if (!line.starts_with(kStart) || !line.ends_with(".cuh\"") ||
-      line.find("..") != std::string_view::npos) {
-    return false;
-  }
-  const size_t quote = line.find('"');
-  std::error_code ignored;
-  return is_regular_file(ResourceRoot() / line.substr(quote + 1, line.size() - quote - 2), ignored);
+  constexpr std::string_view kStart = "#include \"";
+  return line.size() > kStart.size() && line.starts_with(kStart) && line.ends_with('"') &&
+         FindDeviceHeader(line.substr(kStart.size(), line.size() - kStart.size() - 1));
 }
 
 // A compiler quotes what it includes, and its errors go back to the model, so no file but sce's own
@@ -61,7 +56,7 @@ void CheckDirectives(const std::string& source) {
     for (const char* start : {"include", "import", "embed", "line", "/*", "\\"}) {
       if (!word.starts_with(start)) continue;
       throw Malformed(
-          fmt::format("#{}: there are no headers here but those of strategy/device; use "
+          fmt::format("#{}: there are no headers here but sce's own; use "
                       "built-in functions and inline PTX",
                       word.substr(0, word.find('\n'))));
     }

@@ -68,6 +68,23 @@ class EmulationConditionals {
 
 }  // namespace
 
+std::optional<std::string> FindDeviceHeader(std::string_view name) {
+  const bool shared = name.starts_with("strategy/device/");
+  if (!(shared || name.starts_with("strategy/kernels/")) || !name.ends_with(".cuh") ||
+      name.find("..") != std::string_view::npos) {
+    return std::nullopt;
+  }
+  std::error_code ignored;
+  if (is_regular_file(ResourceRoot() / name, ignored)) return std::string(name);
+  if (!shared) return std::nullopt;
+  for (const auto& kind :
+       std::filesystem::directory_iterator(ResourceRoot() / "strategy/kernels", ignored)) {
+    const std::filesystem::path file = kind.path() / std::filesystem::path(name).filename();
+    if (is_regular_file(file, ignored)) return file.lexically_relative(ResourceRoot()).string();
+  }
+  return std::nullopt;
+}
+
 std::string DeviceHeaders::Inline(std::string_view source, const Options& options) {
   std::set<std::string> included;
   std::string text;
@@ -87,8 +104,9 @@ void DeviceHeaders::Append(std::string_view source, const std::string& path, con
     if (!line || *line == "#pragma once") {
       in_step = false;
     } else if (line->starts_with(kInclude)) {
-      const std::string header =
+      const std::string name =
           line->substr(kInclude.size(), line->find('"', kInclude.size()) - kInclude.size());
+      const std::string header = FindDeviceHeader(name).value_or(name);
       if (included.insert(header).second) Append(Read(header), header, options, included, text);
       in_step = false;
     } else if (options.line_markers) {

@@ -1,14 +1,20 @@
-// Inlines the headers of strategy/device, so that one text is all that a compiler, the cache's key
+// Inlines the device headers, so that one text is all that a compiler, the cache's key
 // and a reader need.
 #pragma once
 
 #include <map>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
 
 namespace sce {
+
+// The path of the device header that a kernel includes as `name`, if there is one. They are the
+// .cuh files of strategy/device and strategy/kernels. Stored kernels also name a skeleton's header
+// under strategy/device, where its file name is enough to find it.
+std::optional<std::string> FindDeviceHeader(std::string_view name);
 
 // Thread-safe. Reads each header once.
 class DeviceHeaders {

@@ -111,8 +111,9 @@ KernelSource EmitKernel(const KernelPlan& plan, std::span<const Buffer> buffers,
 
   std::string& text = source.text;
   for (const std::string& header :
-       std::set<std::string>{"math.cuh", "ptx/memory.cuh", plan.header}) {
-    text += fmt::format("#include \"strategy/device/{}\"\n", header);
+       {std::string("device/math.cuh"), std::string("device/ptx/memory.cuh"),
+        "kernels/" + plan.header}) {
+    text += fmt::format("#include \"strategy/{}\"\n", header);
   }
   text += fmt::format("\nnamespace sce::generated{} {{\n\n", suffix);
   for (const Table& table : plan.tables) {

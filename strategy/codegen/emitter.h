@@ -10,7 +10,7 @@
 namespace sce {
 
 struct KernelSource {
-  std::string text;          // Includes its skeleton as "strategy/device/...".
+  std::string text;          // Includes its skeleton as "strategy/kernels/...".
   std::string entry;         // An extern "C" kernel.
   std::vector<int> buffers;  // The entry point takes one pointer for each.
 };

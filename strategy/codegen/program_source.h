@@ -10,7 +10,7 @@
 namespace sce {
 
 struct ProgramSource {
-  std::string text;       // Device code only. It may include headers of strategy/device.
+  std::string text;       // Device code only. It may include sce's device headers.
   Executable executable;  // Its launches name no binaries.
   Target target;
 };

@@ -70,7 +70,7 @@ struct WorkEstimate {
 // One launch. Its source is a struct `Config` that holds `Args`, `Index` and the members below, and
 // an entry point that calls sce::<skeleton><Config>(args). Grids and blocks have one dimension.
 struct KernelPlan {
-  std::string header;    // Relative to strategy/device.
+  std::string header;    // Relative to strategy/kernels.
   std::string skeleton;  // A function template in it.
   std::vector<Constant> constants;
   std::vector<Table> tables;

@@ -6,8 +6,8 @@
 #include <limits>
 
 #include "strategy/ir/half_intermediates.h"
+#include "strategy/kernels/clear/clearing.h"
 #include "strategy/schedule/catalogue.h"
-#include "strategy/schedule/clearing.h"
 #include "strategy/schedule/plan_hash.h"
 #include "strategy/schedule/snap.h"
 

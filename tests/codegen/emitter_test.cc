@@ -211,7 +211,7 @@ TEST(Emitter, RandomViewsAgreeWithTheInterpreter) {
 TEST(Emitter, AlignedOffsetStandsInForAnAlignedCoordinate) {
   const std::vector<Expr> at = Vars({5, 33});
   const Expr offset = Offset(at, {33, 1});
-  KernelPlan kernel{.header = "map.cuh",
+  KernelPlan kernel{.header = "map/map.cuh",
                     .skeleton = "map::flat",
                     .functors = {{.name = "load",
                                   .extents = {5, 33},

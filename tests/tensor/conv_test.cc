@@ -1,6 +1,6 @@
 #include <limits>
 
-#include "strategy/schedule/tensor/conv_axis.h"
+#include "strategy/kernels/conv/conv_axis.h"
 #include "tests/tensor/programs.h"
 
 namespace sce::tensor_test {

@@ -5,7 +5,7 @@
 #include <limits>
 #include <set>
 
-#include "strategy/schedule/window/view.h"
+#include "strategy/kernels/window/view.h"
 #include "tests/window/programs.h"
 
 namespace sce::window_test {

@@ -1,0 +1,21 @@
+// The forms that attention takes on tensor cores. Each appends its kernels to the builder's plan,
+// and repairs `genes` where they do not go together.
+#pragma once
+
+#include "strategy/kernels/matmul/matmul_kernels.h"
+
+namespace sce::tensor {
+
+// Queries times keys, with the scores stored densely to `scores`.
+ContractRegion ScoreProduct(const AttentionRegion& attention, int scores);
+// The weights, read densely from `weights`, times the values.
+ContractRegion ValueProduct(const AttentionRegion& attention, int weights);
+// The functor `score`, and the constants that softmax_tile.cuh reads.
+void AddSoftmax(const AttentionRegion& attention, int64_t chunk_keys, KernelPlan& kernel);
+
+// Whether a tile of queries fits in shared memory, in every format that the region may need.
+bool OnlineAttentionFits(const ScheduleContext& context);
+void AddOnlineAttention(const ScheduleContext& context, Genes& genes, PlanBuilder& builder);
+void AddTwoPassAttention(const ScheduleContext& context, Genes& genes, PlanBuilder& builder);
+
+}  // namespace sce::tensor

@@ -1,0 +1,142 @@
+#include "strategy/kernels/conv/conv_rewrite.h"
+
+#include <array>
+
+#include "strategy/kernels/matmul/index_arithmetic.h"
+
+namespace sce::tensor {
+namespace {
+
+// (n or output channel, channel, d, h, w).
+using Coordinates = std::array<Expr, 5>;
+constexpr int kFirstAxis = 2;
+
+Coordinates Identity(int64_t outer, int64_t channels, const WindowAxes& axes,
+                     int64_t WindowAxis::*extent) {
+  return {Var(0, outer), Var(1, channels), Var(2, axes[0].*extent), Var(3, axes[1].*extent),
+          Var(4, axes[2].*extent)};
+}
+
+// Coordinates of the rewritten convolution, to be edited into those of the original.
+struct Substitution {
+  explicit Substitution(const ConvRegion& conv)
+      : input(Identity(conv.batch, conv.in_channels, conv.axes, &WindowAxis::input)),
+        weight(Identity(conv.out_channels, conv.in_channels / conv.groups, conv.axes,
+                        &WindowAxis::kernel)),
+        output(Identity(conv.batch, conv.out_channels, conv.axes, &WindowAxis::output)) {}
+
+  void ApplyTo(ConvRegion& conv) const {
+    conv.input = SubstituteVars(conv.input, input);
+    conv.weight = SubstituteVars(conv.weight, weight);
+    conv.stores = SubstituteVarsInStores(conv.stores, output);
+  }
+
+  Coordinates input;
+  Coordinates weight;
+  Coordinates output;
+};
+
+bool IsPointwise(const WindowAxis& axis) {
+  return axis.kernel == 1 && axis.stride == 1 && axis.padding == 0 && axis.input == axis.output;
+}
+
+// Merges the width into the height; the depth becomes the height.
+void MergeWidth(ConvRegion& conv) {
+  const int64_t width = conv.axes[2].input;
+  WindowAxis merged = conv.axes[1];
+  merged.input *= width;
+  merged.output *= width;
+  merged.padding *= width;
+  merged.dilation = merged.kernel == 1 ? 1 : merged.dilation * width;
+  conv.axes = {WindowAxis{}, conv.axes[0], merged};
+  Substitution old(conv);
+  for (Coordinates* c : {&old.input, &old.output}) {
+    *c = {(*c)[0], (*c)[1], (*c)[3], (*c)[4] / width, (*c)[4] % width};
+  }
+  old.weight = {old.weight[0], old.weight[1], old.weight[3], old.weight[4], IndexConst(0)};
+  old.ApplyTo(conv);
+}
+
+void MoveImagesToDepth(ConvRegion& conv) {
+  conv.axes[0] = WindowAxis{.input = conv.batch, .output = conv.batch};
+  conv.batch = 1;
+  Substitution old(conv);
+  std::swap(old.input[0], old.input[kFirstAxis]);
+  std::swap(old.output[0], old.output[kFirstAxis]);
+  old.ApplyTo(conv);
+}
+
+}  // namespace
+
+ConvRegion WithMergedAxes(ConvRegion conv) {
+  // A merged window reaches across whole rows, so long rows would make its halo huge.
+  constexpr int64_t kShortRow = 32;
+  for (int merges = 0; merges < 2; ++merges) {
+    const auto& [depth, height, width] = conv.axes;
+    if (!IsPointwise(width) || height.stride != 1) break;
+    if (height.kernel > 1 && width.input > kShortRow) break;
+    MergeWidth(conv);
+  }
+  // A fold with a slot for each image is quickest where a tile stays within one.
+  const Store* fold = FoldOf(conv.stores);
+  const bool by_image = fold != nullptr && UsesVar(fold->offset, 0) && !UsesVar(fold->offset, 4);
+  if (IsPointwise(conv.axes[0]) && conv.axes[0].input == 1 && !by_image) MoveImagesToDepth(conv);
+  return conv;
+}
+
+ContractRegion AsContraction(const ConvRegion& conv) {
+  const int64_t group_inputs = conv.in_channels / conv.groups;
+  const int64_t group_outputs = conv.out_channels / conv.groups;
+  ContractRegion product{.batch = conv.groups,
+                         .m = group_outputs,
+                         .n = conv.batch,
+                         .k = group_inputs,
+                         .operand_type = conv.operand_type};
+  for (const WindowAxis& axis : conv.axes) {
+    product.n *= axis.output;
+    product.k *= axis.kernel;
+  }
+  // Splits a flat index into an outer coordinate and the three axes.
+  const auto split = [&](Expr flat, int64_t WindowAxis::*extent) {
+    std::array<Expr, 4> parts;
+    for (int axis = 2; axis >= 0; --axis) {
+      parts[axis + 1] = flat % (conv.axes[axis].*extent);
+      flat = flat / (conv.axes[axis].*extent);
+    }
+    parts[0] = flat;
+    return parts;
+  };
+  const Expr group = Var(0, conv.groups);
+  const Expr out_channel = group * group_outputs + Var(1, product.m);
+  const auto tap = split(Var(2, product.k), &WindowAxis::kernel);
+  product.a = SubstituteVars(conv.weight, Coordinates{out_channel, tap[0], tap[1], tap[2], tap[3]});
+
+  const auto position = split(Var(1, product.n), &WindowAxis::output);
+  Coordinates read = {position[0], group * group_inputs + tap[0]};
+  Expr inside = IntConst(1, DType::kBool);
+  const auto require = [&](Op op, const Expr& a, const Expr& b) {
+    inside = Binary(Op::kAnd, inside, Binary(op, a, b));
+  };
+  for (int i = 0; i < 3; ++i) {
+    const WindowAxis& axis = conv.axes[i];
+    const Expr reach = tap[i + 1] * axis.dilation + -axis.padding;
+    Expr& at = read[kFirstAxis + i];
+    if (conv.transposed) {
+      require(Op::kEq, (position[i + 1] - reach) % axis.stride, IndexConst(0));
+      at = (position[i + 1] - reach) / axis.stride;
+    } else {
+      at = position[i + 1] * axis.stride + reach;
+    }
+    require(Op::kLe, IndexConst(0), at);
+    require(Op::kLt, at, IndexConst(axis.input));
+  }
+  product.b =
+      Select(inside, SubstituteVars(conv.input, read), Cast(FloatConst(0), conv.input->type));
+
+  const auto written = split(Var(2, product.n), &WindowAxis::output);
+  product.stores = SubstituteVarsInStores(
+      conv.stores, Coordinates{written[0], out_channel, written[1], written[2], written[3]});
+  return product;
+}
+
+}  // namespace sce::tensor

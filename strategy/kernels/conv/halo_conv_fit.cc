@@ -1,0 +1,141 @@
+#include <algorithm>
+#include <numeric>
+
+#include "base/arithmetic.h"
+#include "strategy/kernels/conv/halo_conv.h"
+#include "strategy/kernels/matmul/seed_ranking.h"
+
+namespace sce::tensor {
+namespace {
+
+constexpr int64_t kUnitBytes = 16;
+
+// Pads a stage's steps as little as possible; of equals, takes the longest batch.
+int64_t BatchSteps(int64_t steps, int64_t most) {
+  if (steps <= most) return steps;
+  int64_t best = most;
+  for (int64_t batch = most - 1; batch >= std::min<int64_t>(3, most); --batch) {
+    if (RoundUp(steps, batch) < RoundUp(steps, best)) best = batch;
+  }
+  return best;
+}
+
+int64_t SlotBytes(const HaloConv& fit) {
+  return fit.layout.sites * fit.layout.site_planes * fit.PlaneUnits() * kUnitBytes;
+}
+
+double CountCycles(const ScheduleContext& context, const HaloConv& fit, double dram_cycles) {
+  const HaloChoices& choices = fit.choices;
+  const ConvLayout& layout = fit.layout;
+  const auto real = [](int64_t count) { return static_cast<double>(count); };
+  const double jobs = real(CeilDiv(fit.jobs, context.target.multiprocessors));
+  const double stages = jobs * fit.LiveJobs() / real(fit.jobs) * real(layout.stages);
+  const double columns = real(choices.roles.consumers * choices.runs * choices.run_length);
+  // A short run re-reads the weights so often that shared memory sets the pace.
+  const double multiply = stages * real(fit.stage_steps) * columns * 2 * 64 * 16 /
+                          kTensorFlopsPerCycle *
+                          (choices.run_length == 64    ? 1.2
+                           : choices.run_length == 128 ? 1.05
+                                                       : 1);
+  // Each row of a tile wastes some sectors at its ends.
+  const double read_waste = 1 + 12 / real(fit.tile.halo[2] * layout.axes[2].input_step);
+  const double write_waste = 1 + 8 / real(fit.tile.extent[2] * layout.axes[2].phases);
+  const double strided = 1 + 0.25 * real(layout.axes[2].input_step - 1);
+  const double loaders = real(choices.roles.producers * choices.roles.BlocksPerSm()) / 2;
+  const double convert = stages * 2 * real(SlotBytes(fit)) * read_waste * strided /
+                         (kConvertBytesPerCycle * (0.3 + loaders / 2));
+  const double weights =
+      choices.resident_weights
+          ? 0
+          : stages * real(fit.stage_steps * fit.StepBytes()) / kCopyBytesPerCycle;
+  const double filled = real(layout.slabs) / real(4 * choices.row_blocks * fit.row_tiles);
+  const double store = jobs * columns * 64 * 4 * filled * write_waste / kStoreBytesPerCycle;
+  const double consume =
+      choices.roles.BlocksPerSm() > 1 ? Overlapped({multiply, store}) : multiply + store;
+  // The loaders wait for memory once for each register load of values, however few a stage has.
+  constexpr double kBusyLatencyCycles = 2500;
+  const int64_t in_flight = int64_t{128} * choices.roles.producers * choices.roles.ValuesInFlight();
+  const double waits = stages * real(CeilDiv(SlotBytes(fit) / 2, in_flight)) * kBusyLatencyCycles /
+                       choices.roles.BlocksPerSm();
+  const double fetch = std::max(convert, waits) + weights / 2;
+  return Overlapped({consume, fetch, weights, dram_cycles * write_waste});
+}
+
+}  // namespace
+
+int64_t HaloConv::PlaneUnits() const { return RoundUp(tile.HaloPositions(), 8); }
+
+int64_t HaloConv::WeightBytes() const {
+  return layout.bundles * row_tiles * layout.stages * stage_steps * StepBytes();
+}
+
+double HaloConv::LiveJobs() const {
+  const int64_t live = choices.skip_empty_rows
+                           ? std::reduce(row_tile_has_taps.begin(), row_tile_has_taps.end())
+                           : row_tiles;
+  return static_cast<double>(jobs) * static_cast<double>(live) / static_cast<double>(row_tiles);
+}
+
+std::optional<HaloConv> FitHaloConv(const ScheduleContext& context, const ConvRegion& conv,
+                                    const HaloChoices& choices) {
+  std::optional<ConvLayout> layout = MakeConvLayout(conv, choices.layout);
+  if (!layout) return std::nullopt;
+  HaloConv fit{.choices = choices, .layout = *std::move(layout)};
+  const Roles& roles = choices.roles;
+  const int64_t tile_slabs = 4 * choices.row_blocks;
+  fit.row_tiles = CeilDiv(fit.layout.slabs, tile_slabs);
+  constexpr int64_t kMaxRowTiles = 4096;  // They have a table.
+  if (fit.row_tiles > kMaxRowTiles) return std::nullopt;
+  fit.row_tile_has_taps.resize(fit.row_tiles);
+  for (int64_t slab = 0; slab < fit.layout.slabs; ++slab) {
+    if (fit.layout.SlabHasTaps(slab)) fit.row_tile_has_taps[slab / tile_slabs] = 1;
+  }
+
+  const int64_t budget = roles.SharedBudget(context.target) - roles.FixedSharedBytes();
+  const int64_t steps = CeilDiv(std::ssize(fit.layout.chunks), 2);
+  const auto set_batch = [&](int64_t most) {
+    fit.batch_steps = BatchSteps(steps, most);
+    fit.stage_steps = RoundUp(steps, fit.batch_steps);
+  };
+  set_batch(12);
+  fit.choices.resident_weights = choices.resident_weights && fit.WeightBytes() <= budget * 3 / 4;
+  int64_t weight_bytes = fit.WeightBytes();
+  fit.weight_slots = 1;
+  if (!fit.choices.resident_weights) {
+    // A ring of about a quarter of the memory, in at least three batches.
+    set_batch(std::clamp<int64_t>(budget / 4 / 3 / fit.StepBytes(), 2, 9));
+    const int64_t batch_bytes = fit.batch_steps * fit.StepBytes();
+    fit.weight_slots = std::clamp<int64_t>(budget / 4 / batch_bytes, 3, 6);
+    weight_bytes = fit.weight_slots * batch_bytes;
+  }
+  if (fit.WeightBytes() > INT32_MAX) return std::nullopt;
+
+  const int64_t input_budget = budget - weight_bytes;
+  const int64_t position_bytes = fit.layout.sites * fit.layout.site_planes * kUnitBytes;
+  const int64_t runs = choices.runs * roles.consumers / choices.row_blocks;
+  std::vector<HaloTile> tiles = CandidateTiles(fit.layout, runs, choices.run_length,
+                                               input_budget / 2 / position_bytes / 8 * 8);
+  if (tiles.empty()) return std::nullopt;
+  // Candidates come narrowest first. Cutting a row evenly may fall a little short of the width.
+  const int64_t min_width = std::min(choices.min_width, tiles.back().extent[2]) * 3 / 4;
+  const double dram_cycles =
+      (BytesLoaded(context, conv.input, 1e18) + BytesStored(context, conv.stores)) /
+      context.target.multiprocessors / kDramBytesPerCycle;
+  std::optional<HaloConv> best;
+  for (HaloTile& tile : tiles) {
+    if (tile.extent[2] < min_width) continue;
+    fit.tile = std::move(tile);
+    fit.jobs = CountTiles(fit.layout, fit.tile) * fit.row_tiles * fit.layout.bundles * conv.batch;
+    fit.cycles = CountCycles(context, fit, dram_cycles);
+    if (fit.jobs <= INT32_MAX && (!best || fit.cycles < best->cycles)) best = fit;
+  }
+  if (!best) return std::nullopt;
+  best->choices.input_slots = std::min(choices.input_slots, input_budget / SlotBytes(*best));
+  // Dropped columns read up to all the runs' length past the last plane.
+  best->shared_bytes =
+      best->choices.input_slots * SlotBytes(*best) +
+      std::max(weight_bytes + roles.FixedSharedBytes(), runs * choices.run_length * kUnitBytes);
+  return best;
+}
+
+}  // namespace sce::tensor

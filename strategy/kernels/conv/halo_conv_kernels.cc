@@ -1,0 +1,219 @@
+#include <algorithm>
+#include <functional>
+
+#include "base/arithmetic.h"
+#include "strategy/kernels/conv/halo_conv.h"
+#include "strategy/kernels/matmul/folds.h"
+#include "strategy/kernels/matmul/index_arithmetic.h"
+
+namespace sce::tensor {
+namespace {
+
+template <class Range, class Value>
+Table Tabulate(const char* name, const Range& range, Value value) {
+  Table table{name, {}};
+  for (const auto& entry : range) {
+    table.values.push_back(static_cast<int32_t>(std::invoke(value, entry)));
+  }
+  return table;
+}
+
+int64_t SiteResidue(const ConvLayout& layout, int64_t site, int axis) {
+  const int64_t heights = std::ssize(layout.axes[1].residues);
+  return layout.axes[axis].residues[axis == 0 ? site / heights : site % heights];
+}
+
+std::vector<int64_t> Extents(int64_t outer, int64_t channels, const WindowAxes& axes,
+                             int64_t WindowAxis::*extent) {
+  return {outer, channels, axes[0].*extent, axes[1].*extent, axes[2].*extent};
+}
+
+// What both kernels know about the layout.
+KernelPlan LayoutKernel(const char* header, const char* skeleton, const HaloConv& fit,
+                        const OperandFormat& format, std::vector<BufferBinding> bindings) {
+  const ConvLayout& layout = fit.layout;
+  return {.header = header,
+          .skeleton = skeleton,
+          .constants = {{"kBFloat16", format.bfloat16},
+                        {"kCheckRange", format.check_range},
+                        {"kBundles", layout.bundles},
+                        {"kBundleInputs", layout.bundle_inputs},
+                        {"kBundleOutputs", layout.bundle_outputs},
+                        {"kSlabs", layout.slabs},
+                        {"kSlabsPerPhase", layout.slabs_per_phase},
+                        {"kSlabChannels", layout.slab_channels},
+                        {"kRowBlocks", fit.choices.row_blocks},
+                        {"kRowTiles", fit.row_tiles},
+                        {"kStages", layout.stages},
+                        {"kStageChannels", layout.stage_channels},
+                        {"kStageSteps", fit.stage_steps},
+                        {"kWidthResidues", std::ssize(layout.axes[2].residues)}},
+          .tables = {Tabulate("phases", layout.axes, &GridAxis::phases),
+                     Tabulate("width_residue", layout.axes[2].residues, std::identity{})},
+          .bindings = std::move(bindings)};
+}
+
+KernelPlan WeightKernel(const ConvRegion& conv, const HaloConv& fit, KernelPlan kernel) {
+  const ConvLayout& layout = fit.layout;
+  kernel.constants.insert(kernel.constants.end(),
+                          {{"kGroupInputs", conv.in_channels / conv.groups},
+                           {"kGroupOutputs", conv.out_channels / conv.groups},
+                           {"kChunks", std::ssize(layout.chunks)}});
+  const auto offset_along = [&](int axis) {
+    return [&layout, axis](const Chunk& chunk) {
+      const int64_t shift = chunk.shift[axis] * layout.axes[axis].input_step;
+      return axis == 2 ? shift : shift + SiteResidue(layout, chunk.site, axis);
+    };
+  };
+  kernel.tables.insert(kernel.tables.end(),
+                       {Tabulate("kernel", conv.axes, &WindowAxis::kernel),
+                        Tabulate("dilation", conv.axes, &WindowAxis::dilation),
+                        Tabulate("padding", conv.axes, &WindowAxis::padding),
+                        Tabulate("tap_per_offset", layout.axes, &GridAxis::tap_per_offset),
+                        Tabulate("tap_per_phase", layout.axes, &GridAxis::tap_per_phase),
+                        Tabulate("chunk_plane", layout.chunks, &Chunk::plane),
+                        Tabulate("chunk_depth_offset", layout.chunks, offset_along(0)),
+                        Tabulate("chunk_height_offset", layout.chunks, offset_along(1)),
+                        Tabulate("chunk_width_shift", layout.chunks, offset_along(2))});
+  kernel.functors = {{.name = "read_weight",
+                      .extents = Extents(conv.out_channels, conv.in_channels / conv.groups,
+                                         conv.axes, &WindowAxis::kernel),
+                      .results = {conv.weight}}};
+  kernel.threads = 128;
+  kernel.blocks = fit.WeightBytes() / 2048;
+  const auto bytes = static_cast<double>(fit.WeightBytes());
+  kernel.work = {.dram_bytes = 3 * bytes,
+                 .l2_bytes = 8 * bytes,
+                 .scalar_ops = 20 * bytes,
+                 .bytes_in_flight_per_thread = 32};
+  return kernel;
+}
+
+// For each step, the low half of the descriptor that finds its two chunks within a slot. Steps that
+// only pad meet zero weights, and read the last chunk again.
+Table StepWords(const HaloConv& fit) {
+  const std::vector<Chunk>& chunks = fit.layout.chunks;
+  const Triple& halo = fit.tile.halo;
+  const auto unit = [&](int64_t number) {
+    const auto& [site, plane, shift] = chunks[std::min(number, std::ssize(chunks) - 1)];
+    return (site * fit.layout.site_planes + plane) * fit.PlaneUnits() +
+           (shift[0] * halo[1] + shift[1]) * halo[2] + shift[2];
+  };
+  Table table{"step_word", {}};
+  for (int64_t step = 0; step < fit.stage_steps; ++step) {
+    const int64_t first = unit(2 * step);
+    table.values.push_back(static_cast<int32_t>(first | (unit(2 * step + 1) - first) << 16));
+  }
+  return table;
+}
+
+WorkEstimate ConvWork(const ScheduleContext& context, const ConvRegion& conv, const HaloConv& fit) {
+  const HaloChoices& choices = fit.choices;
+  const double stages = fit.LiveJobs() * static_cast<double>(fit.layout.stages);
+  const double values = stages * static_cast<double>(fit.layout.sites * fit.layout.site_planes *
+                                                     fit.PlaneUnits() * 8);
+  const double steps = stages * static_cast<double>(fit.stage_steps);
+  const double stored = BytesStored(context, conv.stores);
+  const bool slow_instructions = !choices.roles.wgmma && context.target.HasWgmma();
+  return {.dram_bytes = BytesLoaded(context, conv.input, values) + stored,
+          .l2_bytes = values * SizeOf(conv.operand_type) + stored +
+                      (choices.resident_weights ? 0 : steps * static_cast<double>(fit.StepBytes())),
+          .scalar_ops = 8 * values + 1.5 * stored,
+          .tensor_flops =
+              (slow_instructions ? 2 : 1) * steps * 2 * 64 * 16 *
+              static_cast<double>(choices.roles.consumers * choices.runs * choices.run_length),
+          .bytes_in_flight_per_thread = 96};
+}
+
+KernelPlan ConvKernel(const ScheduleContext& context, const ConvRegion& conv, const HaloConv& fit,
+                      KernelPlan kernel) {
+  const ConvLayout& layout = fit.layout;
+  const HaloChoices& choices = fit.choices;
+  choices.roles.ApplyTo(kernel);
+  kernel.blocks =
+      std::min<int64_t>(fit.jobs, context.target.multiprocessors * choices.roles.BlocksPerSm());
+  kernel.shared_bytes = fit.shared_bytes;
+  const int64_t most_planes = choices.roles.ValuesInFlight() / 8;
+  const int64_t planes = CeilDiv(layout.site_planes, CeilDiv(layout.site_planes, most_planes));
+  const int64_t loader_warps = 4 * choices.roles.producers - (choices.resident_weights ? 0 : 1);
+  const int64_t stripes = CeilDiv(layout.sites * fit.tile.HaloPositions(), 32 * loader_warps);
+  const int64_t items =
+      CeilDiv(stripes, CeilDiv(stripes, std::min<int64_t>(most_planes / planes, 4)));
+  kernel.constants.insert(kernel.constants.end(), {{"kSites", layout.sites},
+                                                   {"kSitePlanes", layout.site_planes},
+                                                   {"kPlaneUnits", fit.PlaneUnits()},
+                                                   {"kWidthPhases", layout.axes[2].phases},
+                                                   {"kRuns", choices.runs},
+                                                   {"kRunLength", choices.run_length},
+                                                   {"kBatchSteps", fit.batch_steps},
+                                                   {"kInputSlots", choices.input_slots},
+                                                   {"kWeightSlots", fit.weight_slots},
+                                                   {"kPlanesInFlight", planes},
+                                                   {"kItemsInFlight", items},
+                                                   {"kSkipEmptyRows", choices.skip_empty_rows},
+                                                   {"kStoreRows", choices.store_rows},
+                                                   {"kAlignLines", choices.align_lines},
+                                                   {"kJobs", fit.jobs},
+                                                   {"kGridBlocks", kernel.blocks},
+                                                   {"kSharedBytes", kernel.shared_bytes}});
+  for (int axis = 0; axis < 3; ++axis) {
+    const auto add = [&](const std::string& name, int64_t value) {
+      kernel.constants.push_back({name + "DHW"[axis], value});
+    };
+    add("kInput", conv.axes[axis].input);
+    add("kOutput", conv.axes[axis].output);
+    add("kTile", fit.tile.extent[axis]);
+    add("kHalo", fit.tile.halo[axis]);
+    add("kTiles", CeilDiv(layout.axes[axis].positions, fit.tile.extent[axis]));
+  }
+  std::vector<int64_t> sites(layout.sites);
+  std::ranges::generate(sites, [site = 0]() mutable { return site++; });
+  kernel.tables.insert(
+      kernel.tables.end(),
+      {Tabulate("input_step", layout.axes, &GridAxis::input_step),
+       Tabulate("site_depth", sites, [&](int64_t site) { return SiteResidue(layout, site, 0); }),
+       Tabulate("site_height", sites, [&](int64_t site) { return SiteResidue(layout, site, 1); }),
+       {"run_start", fit.tile.run_starts},
+       StepWords(fit)});
+  if (choices.skip_empty_rows)
+    kernel.tables.push_back({"row_tile_has_taps", fit.row_tile_has_taps});
+  kernel.functors = {
+      {.name = "read_input",
+       .extents = Extents(conv.batch, conv.in_channels, conv.axes, &WindowAxis::input),
+       .results = {conv.input}},
+      {.name = "write",
+       .extents = Extents(conv.batch, conv.out_channels, conv.axes, &WindowAxis::output),
+       .inputs = {DType::kF32},
+       .stores = PlainStores(conv.stores),
+       .streaming = choices.streaming_stores}};
+  if (choices.align_lines) {
+    constexpr int64_t kLanes = 32;
+    kernel.functors.push_back({.name = "offset_in_line",
+                               .extents = kernel.functors.back().extents,
+                               .results = {Cast(conv.stores[0].offset % kLanes, DType::kI32)}});
+  }
+  AddFold(context, conv.stores,
+          Extents(conv.batch, conv.out_channels, conv.axes, &WindowAxis::output), kernel);
+  if (const Store* fold = FoldOf(conv.stores)) AddConvFold(*fold, kernel);
+  kernel.work = ConvWork(context, conv, fit);
+  return kernel;
+}
+
+}  // namespace
+
+void AddHaloKernels(const ScheduleContext& context, const ConvRegion& conv, const HaloConv& fit,
+                    const OperandFormat& format, const std::optional<JobCounter>& counter,
+                    PlanBuilder& builder) {
+  const std::vector<BufferBinding> bindings = {
+      {"out_of_range", builder.Flags()},
+      {"packed_weights", builder.AddBuffer("packed_weights", BufferRole::kScratch, DType::kI16,
+                                           fit.WeightBytes() / 2)}};
+  builder.plan.kernels.push_back(WeightKernel(
+      conv, fit,
+      LayoutKernel("conv/conv_weights.cuh", "pack_conv_weights", fit, format, bindings)));
+  builder.plan.kernels.push_back(ConvKernel(
+      context, conv, fit, LayoutKernel("conv/conv.cuh", "tensor_conv", fit, format, bindings)));
+  AddJobQueue(counter, builder.plan.kernels.back());
+}
+
+}  // namespace sce::tensor

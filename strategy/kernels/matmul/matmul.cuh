@@ -1,0 +1,35 @@
+// Matrix product on tensor cores.
+#pragma once
+
+#include "strategy/kernels/matmul/fold.cuh"
+#include "strategy/kernels/matmul/tiled_product.cuh"
+
+namespace sce {
+
+template <class Config>
+SCE_DEVICE void tensor_matmul(const typename Config::Args& args) {
+  using Product = tensor::TiledProduct<Config>;
+  Product::run(args, [&](typename Product::Consumer& consumer, const typename Product::Job& job) {
+    typename Product::Sums sums;
+    consumer.compute(sums, job);
+    if constexpr (Config::kWrites) consumer.store(args, sums, job);
+    if constexpr (Config::kFold != tensor::kNoFold) {
+      const auto left =
+          typename Config::Index(job.panel_n) * tensor::kPanelSide + lane_index() % 4 * 2;
+      SCE_UNROLL
+      for (int row = 0; row < 2 * Product::kBlocks; ++row) {
+        SCE_UNROLL
+        for (int first = 0; first < Config::kTileN; first += Config::kFoldColumns) {
+          tensor::fold_row<Config, Config::kFoldColumns / 4, 4>(
+              args, job.batch, consumer.top(job, row / 2) + row % 2 * 8 + lane_index() / 4,
+              [&](int i) { return left + first + i / 2 * 8 + i % 2; },
+              [&](int i) {
+                return sums.sums[row / 2][first / 2 + i / 2 * 4 + row % 2 * 2 + i % 2];
+              });
+        }
+      }
+    }
+  });
+}
+
+}  // namespace sce

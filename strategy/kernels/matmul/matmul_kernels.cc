@@ -1,0 +1,340 @@
+#include "strategy/kernels/matmul/matmul_kernels.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/arithmetic.h"
+#include "strategy/codegen/spelling.h"
+#include "strategy/kernels/matmul/folds.h"
+#include "strategy/kernels/matmul/index_arithmetic.h"
+
+namespace sce::tensor {
+namespace {
+
+constexpr int kRowVar = 1;
+constexpr int kDepthVar = 2;
+
+Expr SourceOf(const Expr& value) {
+  for (const Expr& load : Collect(value, Op::kLoad)) {
+    if (UsesVar(load->args[0], kRowVar) && UsesVar(load->args[0], kDepthVar)) return load;
+  }
+  return nullptr;
+}
+
+// How far an operand's source moves along a coordinate; large if irregular or still.
+int64_t Distance(const Expr& value, int var) {
+  const Expr source = SourceOf(value);
+  return source ? std::abs(StrideAlong(source->args[0], var).value_or(kUnbounded)) : kUnbounded;
+}
+
+Functor Reader(const char* name, const MatmulOperand& operand, bool vectors) {
+  const int var = operand.along_k ? kDepthVar : kRowVar;
+  return {.name = name,
+          .extents = operand.extents,
+          .vector_var = var,
+          .width = vectors ? VectorWidth(operand.extents[var]) : 1,
+          .results = {operand.value}};
+}
+
+bool IsCopyable(const MatmulOperand& operand, DType stored) {
+  constexpr int64_t kRun = 8;
+  const int var = operand.along_k ? kDepthVar : kRowVar;
+  if (!IsFloat(stored) || SizeOf(stored) != 2 || Distance(operand.value, var) != 1 ||
+      operand.extents[var] % kRun != 0) {
+    return false;
+  }
+  std::vector<Expr> at = {Var(0, operand.extents[0]), Var(1, operand.extents[1]),
+                          Var(2, operand.extents[2])};
+  at[var] = IndexConst(0);
+  const Expr& offset = operand.source->args[0];
+  return StrideAlong(offset, var) == 1 && !offset->uses_data &&
+         DivisorOf(SubstituteVars(offset, at)) % kRun == 0;
+}
+
+// Gives the loader of operand `side` its source's addresses, if it prefetches or copies.
+void AddLoader(const std::string& side, const MatmulOperand& operand, bool packed,
+               const TensorMatmulChoices& choices, KernelPlan& kernel) {
+  const bool addressed = !packed && (choices.direct_copy || choices.prefetch_panels > 0) &&
+                         operand.source && !operand.source->args[0]->uses_data;
+  const std::string letter = side == "a" ? "A" : "B";
+  AddConstants(kernel, {{"kPrefetch" + letter, addressed && !choices.direct_copy}});
+  if (!addressed) return;
+  kernel.functors.push_back(
+      {.name = "offset_" + side, .extents = operand.extents, .results = {operand.source->args[0]}});
+  kernel.bindings.push_back({"source_" + side, operand.source->id});
+  if (!choices.tensor_maps) return;
+  const auto [line_bytes, batch_bytes] = operand.MapStrides().value();
+  AddConstants(kernel, {{"k" + letter + "LineBytes", line_bytes},
+                        {"k" + letter + "BatchBytes", batch_bytes}});
+}
+
+// What every kernel here knows about the operands.
+KernelPlan OperandKernel(const char* header, const char* skeleton, const MatmulOperand& a,
+                         const MatmulOperand& b, bool vectors) {
+  return {.header = header,
+          .skeleton = skeleton,
+          .constants = {{"kBatch", a.extents[0]},
+                        {"kM", a.extents[kRowVar]},
+                        {"kN", b.extents[kRowVar]},
+                        {"kK", a.extents[kDepthVar]},
+                        {"kAAlongK", a.along_k},
+                        {"kBAlongK", b.along_k}},
+          .functors = {Reader("read_a", a, vectors), Reader("read_b", b, vectors)}};
+}
+
+KernelPlan PanelKernel(const char* header, const char* skeleton, const MatmulOperand& a,
+                       const MatmulOperand& b, const TensorMatmulChoices& choices) {
+  KernelPlan kernel = OperandKernel(header, skeleton, a, b, true);
+  AddConstants(kernel, {{"kAWidth", kernel.functors[0].width},
+                        {"kBWidth", kernel.functors[1].width},
+                        {"kABatches", a.batches},
+                        {"kBBatches", b.batches},
+                        {"kPackA", choices.packed_a.has_value()},
+                        {"kPackB", choices.packed_b.has_value()},
+                        {"kBFloat16", choices.format.bfloat16},
+                        {"kTerms", choices.format.terms},
+                        {"kCheckRange", choices.format.check_range}});
+  if (choices.packed_a) kernel.bindings.push_back({"packed_a", *choices.packed_a});
+  if (choices.packed_b) kernel.bindings.push_back({"packed_b", *choices.packed_b});
+  if (choices.out_of_range) kernel.bindings.push_back({"out_of_range", *choices.out_of_range});
+  return kernel;
+}
+
+double PackedBytes(const MatmulOperand& operand, const OperandFormat& format) {
+  return 2.0 * static_cast<double>(PackedElements(operand, format));
+}
+
+WorkEstimate TensorMatmulWork(const MatmulJob& job, const MatmulOperand& a, const MatmulOperand& b,
+                              const TensorMatmulChoices& choices, int64_t live_tiles) {
+  const auto depth = static_cast<double>(RoundUp(job.product.k, kPanelSide) * choices.format.terms);
+  const auto tiles = static_cast<double>(live_tiles * choices.cluster_blocks * job.product.batch);
+  WorkEstimate work{
+      .dram_bytes = job.stored_bytes,
+      .l2_bytes = job.stored_bytes,
+      .scalar_ops = job.stored_bytes / 2,
+      .tensor_flops = 2 * tiles * depth * static_cast<double>(choices.tile_m * choices.tile_n),
+      .bytes_in_flight_per_thread = 128};
+  const auto count = [&](const MatmulOperand& operand, bool packed, int64_t rows) {
+    const double values = tiles * depth * static_cast<double>(rows);
+    work.dram_bytes += packed ? PackedBytes(operand, choices.format) : operand.bytes;
+    work.l2_bytes += values * (packed ? 2 : SizeOf(job.product.operand_type));
+    if (!packed && !choices.direct_copy) work.scalar_ops += values * (operand.ops_per_value + 6);
+  };
+  count(a, choices.packed_a.has_value(), choices.tile_m);
+  count(b, choices.packed_b.has_value(), choices.tile_n / choices.cluster_blocks);
+  // mma.sync takes its operands through registers, and reaches about half of wgmma's rate here.
+  if (!choices.roles.wgmma && job.context.target.HasWgmma()) work.tensor_flops *= 2;
+  return work;
+}
+
+}  // namespace
+
+MatmulOperand::MatmulOperand(const ScheduleContext& context, const ContractRegion& product,
+                             bool first)
+    : value(first ? product.a : product.b),
+      extents{product.batch, first ? product.m : product.n, product.k},
+      along_k(Distance(value, kDepthVar) < Distance(value, kRowVar)),
+      batches(UsesVar(value, 0) ? product.batch : 1),
+      panels(batches * CeilDiv(extents[kRowVar], kPanelSide) * CeilDiv(product.k, kPanelSide)),
+      bytes(
+          BytesLoaded(context, value, static_cast<double>(batches * extents[kRowVar] * product.k))),
+      ops_per_value(1.0 + 3.0 * static_cast<double>(Collect(value, Op::kFloorDiv).size() +
+                                                    Collect(value, Op::kMod).size() +
+                                                    Collect(value, Op::kCall).size())),
+      source(SourceOf(value)),
+      copyable(source == value && context.buffers[source->id].type == product.operand_type &&
+               IsCopyable(*this, product.operand_type)) {}
+
+std::optional<std::pair<int64_t, int64_t>> MatmulOperand::MapStrides() const {
+  constexpr int64_t kLargestStride = int64_t{1} << 38;
+  const int line_var = along_k ? kRowVar : kDepthVar;
+  const int64_t line = StrideAlong(source->args[0], line_var).value_or(0);
+  const int64_t batch =
+      batches > 1 ? StrideAlong(source->args[0], 0).value_or(0) : line * extents[line_var];
+  if (std::min(line, batch) <= 0 || std::max(line, batch) > kLargestStride ||
+      std::ranges::max(extents) > INT32_MAX) {
+    return std::nullopt;
+  }
+  return std::pair(2 * line, 2 * batch);
+}
+
+int64_t PackedPanelBytes(const OperandFormat& format) {
+  return (format.terms == 1 ? 1 : format.terms == 3 ? 3 : 4) * kPanelBytes;
+}
+
+int64_t PackedElements(const MatmulOperand& operand, const OperandFormat& format) {
+  return operand.panels * PackedPanelBytes(format) / 2;
+}
+
+Functor Writer(const MatmulJob& job, int width, bool streaming) {
+  return {.name = "write",
+          .extents = {job.product.batch, job.product.m, job.product.n, job.splits},
+          .vector_var = 2,
+          .width = width,
+          .inputs = {job.product.a->type},
+          .stores = PlainStores(job.stores),
+          .streaming = streaming};
+}
+
+KernelPlan PackKernel(const MatmulJob& job, const TensorMatmulChoices& choices) {
+  const MatmulOperand a(job.context, job.product, true);
+  const MatmulOperand b(job.context, job.product, false);
+  KernelPlan kernel = PanelKernel("matmul/matmul_panels.cuh", "pack_operands", a, b, choices);
+  AddConstants(kernel, {{"kAPanels", choices.packed_a ? a.panels : 0}});
+  kernel.threads = 64;
+  kernel.min_blocks_per_sm = 8;
+  kernel.blocks = 0;
+  for (const auto& [operand, packed] : {std::pair{&a, choices.packed_a}, {&b, choices.packed_b}}) {
+    if (!packed) continue;
+    kernel.blocks += operand->panels;
+    kernel.work.dram_bytes += operand->bytes + PackedBytes(*operand, choices.format);
+    kernel.work.scalar_ops +=
+        PackedBytes(*operand, choices.format) / 2 * (operand->ops_per_value + 6);
+  }
+  kernel.work.l2_bytes = kernel.work.dram_bytes;
+  kernel.work.bytes_in_flight_per_thread = 256;
+  AddConstants(kernel, {{"kPanels", kernel.blocks},
+                        {"kCheckFinite", choices.format.check_finite},
+                        {"kOnlyIfOutOfRange", choices.only_if_out_of_range}});
+  if (choices.only_if_out_of_range) {
+    // It almost always returns at once, so it must not have many blocks to start.
+    kernel.blocks = std::min<int64_t>(kernel.blocks, 4 * job.context.target.multiprocessors);
+    kernel.work = {};
+  }
+  AddConstants(kernel, {{"kGridBlocks", kernel.blocks}});
+  return kernel;
+}
+
+KernelPlan TensorMatmulKernel(const MatmulJob& job, const TensorMatmulChoices& choices) {
+  const ContractRegion& product = job.product;
+  const MatmulOperand a(job.context, product, true);
+  const MatmulOperand b(job.context, product, false);
+  const Roles& roles = choices.roles;
+  KernelPlan kernel = PanelKernel("matmul/matmul.cuh", "tensor_matmul", a, b, choices);
+  roles.ApplyTo(kernel);
+  AddJobQueue(choices.job_counter, kernel);
+  AddLoader("a", a, choices.packed_a.has_value(), choices, kernel);
+  AddLoader("b", b, choices.packed_b.has_value(), choices, kernel);
+  AddConstants(
+      kernel, {{"kPrefetchPanels", choices.prefetch_panels}, {"kDirectCopy", choices.direct_copy}});
+  if (choices.tensor_maps) kernel.bindings.push_back({"tensor_maps", *choices.tensor_maps});
+  const bool converts_a = !choices.packed_a && !choices.direct_copy;
+  const bool converts_b = !choices.packed_b && !choices.direct_copy;
+  kernel.functors.push_back(Writer(job, VectorWidth(product.n), choices.streaming_stores));
+
+  const int64_t team_m = choices.tile_m * choices.cluster_blocks;
+  const int64_t tiles = CeilDiv(product.m, team_m) * CeilDiv(product.n, choices.tile_n);
+  int64_t live_tiles = tiles;
+  if (choices.skip_masked_tiles) {
+    if (auto order = MaskedTileOrder(product, team_m, choices.tile_n)) {
+      live_tiles = order->live;
+      kernel.tables.push_back({"tile_order", std::move(order->tiles)});
+    }
+  }
+  int64_t teams = tiles * job.splits * product.batch;
+  if (choices.persistent) {
+    teams = std::min<int64_t>(
+        teams, job.context.target.multiprocessors * roles.BlocksPerSm() / choices.cluster_blocks);
+  }
+  kernel.cluster_blocks = choices.cluster_blocks;
+  kernel.blocks = teams * choices.cluster_blocks;
+  kernel.shared_bytes =
+      choices.stages * (choices.tile_m + choices.tile_n) / kPanelSide * kPanelBytes +
+      roles.FixedSharedBytes();
+
+  // Even batches of as many panels as the producers' registers hold.
+  const int64_t converted = ((converts_a ? choices.tile_m : 0) +
+                             (converts_b ? choices.tile_n / choices.cluster_blocks : 0)) /
+                            kPanelSide;
+  const int64_t most = std::max(1, (roles.ValuesInFlight() + 16) * roles.producers / 32);
+  const int64_t in_flight = converted == 0 ? 1 : CeilDiv(converted, CeilDiv(converted, most));
+  constexpr int kPanelsPerFlush = 4;
+  AddConstants(
+      kernel,
+      {{"kTileM", choices.tile_m},
+       {"kTileN", choices.tile_n},
+       {"kStages", choices.stages},
+       {"kSplits", job.splits},
+       {"kClusterBlocks", choices.cluster_blocks},
+       {"kBandTiles", choices.band_tiles},
+       {"kLiveTiles", live_tiles},
+       {"kPanelsInFlight", in_flight},
+       {"kRoundsPerFlush",
+        choices.format.terms > 1 && !choices.only_if_out_of_range ? 3 * kPanelsPerFlush : 0},
+       {"kStoreWidth", kernel.functors.back().width},
+       {"kOnlyIfOutOfRange", choices.only_if_out_of_range},
+       {"kGridBlocks", kernel.blocks},
+       {"kSharedBytes", kernel.shared_bytes}});
+  AddFold(job.context, job.stores, {product.batch, product.m, product.n}, kernel);
+  if (const Store* fold = FoldOf(job.stores)) AddProductFold(*fold, kernel);
+  if (!choices.only_if_out_of_range) kernel.work = TensorMatmulWork(job, a, b, choices, live_tiles);
+  return kernel;
+}
+
+KernelPlan ScalarMatmulKernel(const MatmulJob& job, int64_t tile_m, int64_t tile_n, bool padded,
+                              std::optional<int> only_if) {
+  constexpr int64_t kDepth = 16;
+  const ContractRegion& product = job.product;
+  const MatmulOperand a(job.context, product, true);
+  const MatmulOperand b(job.context, product, false);
+  const DType type = product.a->type;
+  KernelPlan kernel = OperandKernel("matmul/scalar_matmul.cuh", "scalar_matmul", a, b, false);
+  kernel.functors.push_back(Writer(job, 1, false));
+  AddFold(job.context, job.stores, {product.batch, product.m, product.n}, kernel);
+  kernel.types = {{"Value", std::string(codegen::TypeName(type))}};
+  const int64_t tiles = CeilDiv(product.m, tile_m) * CeilDiv(product.n, tile_n) * product.batch;
+  // A kernel that almost always returns at once must not have many blocks to start.
+  const int64_t most_blocks = only_if ? 2 * job.context.target.multiprocessors : INT32_MAX;
+  kernel.blocks = std::min(tiles * job.splits, most_blocks);
+  kernel.min_blocks_per_sm = SizeOf(type) * tile_m * tile_n <= 4 * 128 * 64 ? 2 : 1;
+  const int64_t padding = padded ? 4 : 0;
+  kernel.shared_bytes = kDepth * (tile_m + tile_n + 2 * padding) * SizeOf(type);
+  AddConstants(kernel, {{"kTileM", tile_m},
+                        {"kTileN", tile_n},
+                        {"kPadding", padding},
+                        {"kSplits", job.splits},
+                        {"kOnlyIfOutOfRange", only_if.has_value()},
+                        {"kGridBlocks", kernel.blocks},
+                        {"kSharedBytes", kernel.shared_bytes}});
+  if (only_if) {
+    kernel.bindings.push_back({"out_of_range", *only_if});
+    return kernel;
+  }
+  const auto steps = static_cast<double>(tiles * RoundUp(product.k, kDepth));
+  const auto [m, n] = std::pair<double, double>(tile_m, tile_n);
+  kernel.work = {
+      .dram_bytes = a.bytes + b.bytes + job.stored_bytes,
+      .l2_bytes = steps * (m + n) * SizeOf(product.operand_type) + job.stored_bytes,
+      .scalar_ops = steps * (m * n + m * (a.ops_per_value + 20) + n * (b.ops_per_value + 20)),
+      .bytes_in_flight_per_thread = (m + n) / 4};
+  return kernel;
+}
+
+std::optional<TileOrder> MaskedTileOrder(const ContractRegion& product, int64_t tile_m,
+                                         int64_t tile_n) {
+  constexpr int64_t kMaxTiles = 8192;  // The order lives in constant memory.
+  const int64_t tiles_n = CeilDiv(product.n, tile_n);
+  const int64_t tiles = CeilDiv(product.m, tile_m) * tiles_n;
+  const auto selects = [](const Store& store) {
+    return !Collect(store.value, Op::kSelect).empty();
+  };
+  if (tiles > kMaxTiles || !std::ranges::all_of(product.stores, selects)) return std::nullopt;
+
+  TileOrder order;
+  std::vector<int32_t> masked;
+  for (int32_t tile = 0; tile < tiles; ++tile) {
+    // Over one tile's coordinates, a mask that never or always holds folds away.
+    const Expr within[] = {Var(0, product.batch), Var(1, tile_m) + tile / tiles_n * tile_m,
+                           Var(2, tile_n) + tile % tiles_n * tile_n};
+    const auto uses_product = [&](const Store& store) {
+      return !Collect(SubstituteVars(store.value, within), Op::kInput).empty();
+    };
+    (std::ranges::any_of(product.stores, uses_product) ? order.tiles : masked).push_back(tile);
+  }
+  if (masked.empty()) return std::nullopt;
+  order.live = std::ssize(order.tiles);
+  order.tiles.insert(order.tiles.end(), masked.begin(), masked.end());
+  return order;
+}
+
+}  // namespace sce::tensor

@@ -1,0 +1,84 @@
+// The kernels that a matrix product is made of. The scheduler has made every choice already.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "strategy/kernels/matmul/tensor_cores.h"
+
+namespace sce::tensor {
+
+constexpr int64_t kPanelSide = 64;
+constexpr int64_t kPanelBytes = 2 * kPanelSide * kPanelSide;
+
+// One operand of a product, as a loader sees it.
+struct MatmulOperand {
+  MatmulOperand(const ScheduleContext& context, const ContractRegion& product, bool first);
+
+  Expr value;
+  std::vector<int64_t> extents;  // Batch, rows, k.
+  bool along_k;                  // Whether neighbours in memory are neighbours in k.
+  int64_t batches;               // 1 if all batches share it.
+  int64_t panels;
+  double bytes;
+  double ops_per_value;  // To compute its address and value.
+  Expr source;           // Its first load that moves along both rows and k, or null.
+  bool copyable;         // Whether it is 16-bit values in memory, in aligned runs of eight.
+
+  // The bytes from one line of a copyable operand to the next, and from one batch to the next.
+  // Empty if they vary, so that no tensor map can describe it.
+  std::optional<std::pair<int64_t, int64_t>> MapStrides() const;
+};
+
+// A product, and where its sums go: `stores` have the split of k as a fourth coordinate.
+struct MatmulJob {
+  const ScheduleContext& context;
+  const ContractRegion& product;
+  int64_t splits;
+  std::vector<Store> stores;
+  double stored_bytes;
+};
+
+struct TensorMatmulChoices {
+  OperandFormat format;
+  Roles roles;
+  int64_t tile_m;
+  int64_t tile_n;
+  int64_t stages;
+  int cluster_blocks = 1;
+  int64_t band_tiles = 1;
+  bool persistent = true;
+  bool streaming_stores = false;
+  bool skip_masked_tiles = false;
+  bool direct_copy = false;        // Both operands are copyable, and neither is packed.
+  std::optional<int> tensor_maps;  // A buffer, for a direct copy in bulk.
+  int64_t prefetch_panels = 0;
+  std::optional<JobCounter> job_counter;
+  std::optional<int> packed_a;  // Buffers.
+  std::optional<int> packed_b;
+  std::optional<int> out_of_range;
+  bool only_if_out_of_range = false;
+};
+
+// The bytes that one panel takes when packed, with all its parts.
+int64_t PackedPanelBytes(const OperandFormat& format);
+// The 16-bit values that an operand takes when packed.
+int64_t PackedElements(const MatmulOperand& operand, const OperandFormat& format);
+// The functor `write`, over (batch, m, n, split).
+Functor Writer(const MatmulJob& job, int width, bool streaming);
+KernelPlan PackKernel(const MatmulJob& job, const TensorMatmulChoices& choices);
+KernelPlan TensorMatmulKernel(const MatmulJob& job, const TensorMatmulChoices& choices);
+// With `only_if`, it runs only when that flag buffer is set.
+KernelPlan ScalarMatmulKernel(const MatmulJob& job, int64_t tile_m, int64_t tile_n, bool padded,
+                              std::optional<int> only_if);
+
+// Tiles in row-major numbering: first those whose stores use the product, then the others.
+struct TileOrder {
+  std::vector<int32_t> tiles;
+  int64_t live;
+};
+// Empty unless the stores mask out some tile whole, as taking a triangle does.
+std::optional<TileOrder> MaskedTileOrder(const ContractRegion& product, int64_t tile_m,
+                                         int64_t tile_n);
+
+}  // namespace sce::tensor

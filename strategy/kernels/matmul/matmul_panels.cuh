@@ -1,0 +1,201 @@
+// Reads a matmul operand 64x64 values at a time, and writes it as swizzled 16-bit panels: into
+// shared memory for the product itself, or into global memory in a pass of its own.
+#pragma once
+
+#include "strategy/device/ptx/tensor_map.cuh"
+#include "strategy/kernels/matmul/accumulator.cuh"
+#include "strategy/kernels/matmul/operand_format.cuh"
+
+namespace sce::tensor {
+
+// Where the panels of a packed operand lie.
+template <int kBatches, int64_t kRows, int64_t kDepth, int kTerms>
+struct PackedLayout {
+  static constexpr int kRowPanels = (kRows + kPanelSide - 1) / kPanelSide;
+  static constexpr int kDepthPanels = (kDepth + kPanelSide - 1) / kPanelSide;
+  static constexpr int kParts = kTerms == 1 ? 1 : kTerms == 3 ? 3 : 4;
+
+  // A tile may hang over the edge by whole panels; they repeat the last one.
+  static SCE_DEVICE int existing(int row_panel) {
+    return row_panel < kRowPanels ? row_panel : kRowPanels - 1;
+  }
+
+  static SCE_DEVICE int64_t packed_offset(int batch, int row_panel, int depth_panel, int part) {
+    const int64_t rows = int64_t{kBatches > 1 ? batch : 0} * kRowPanels + existing(row_panel);
+    return ((rows * kDepthPanels + depth_panel) * kParts + part) * kPanelBytes;
+  }
+};
+
+// The first (kIsA) or second operand. A panel's lines follow its contiguous dimension, so nothing
+// is transposed here: the matrix instructions take either layout.
+template <class Config, bool kIsA>
+struct MatmulOperand : PackedLayout<kIsA ? Config::kABatches : Config::kBBatches,
+                                    kIsA ? Config::kM : Config::kN, Config::kK, Config::kTerms> {
+  using Index = typename Config::Index;
+  static constexpr bool kAlongK = kIsA ? Config::kAAlongK : Config::kBAlongK;
+  static constexpr Layout kLayout = kAlongK ? Layout::kPanelsAlongK : Layout::kPanelsAcrossK;
+  static constexpr int kWidth = kIsA ? Config::kAWidth : Config::kBWidth;
+  static constexpr Index kRows = kIsA ? Config::kM : Config::kN;
+  static constexpr int kBatches = kIsA ? Config::kABatches : Config::kBBatches;
+
+  // Rows and depth past the end are zero.
+  static SCE_DEVICE void read(const typename Config::Args& args, Index batch, Index row, Index k,
+                              float (&values)[4]) {
+    SCE_UNROLL
+    for (int i = 0; i < 4; i += kWidth) {
+      const Index at_k = kAlongK ? k + i : k;
+      const Index last_row = kRows - (kAlongK ? 1 : kWidth);
+      const Index last_k = Config::kK - (kAlongK ? kWidth : 1);
+      const bool inside = Config::kK % kPanelSide == 0 || at_k <= last_k;
+      const Index at_row = kAlongK ? row : row + i;
+      const bool has_row = kRows % kPanelSide == 0 || at_row <= last_row;
+      const Index safe_row = has_row ? at_row : last_row;
+      float loaded[kWidth];
+      if constexpr (kIsA) {
+        Config::read_a(args, batch, safe_row, inside ? at_k : last_k, loaded);
+      } else {
+        Config::read_b(args, batch, safe_row, inside ? at_k : last_k, loaded);
+      }
+      SCE_UNROLL
+      for (int j = 0; j < kWidth; ++j) values[i + j] = inside && has_row ? loaded[j] : 0.0f;
+    }
+  }
+
+  // Starts this thread's share of copying a panel whose source has 16-bit values already.
+  template <int kThreads>
+  static SCE_DEVICE void copy(const typename Config::Args& args, int batch, int row_panel,
+                              int depth_panel, uint8_t* panel, int thread) {
+    SCE_UNROLL
+    for (int first = 0; first < kPanelSide; first += kThreads / 8) {
+      const int line = first + thread / 8;
+      const Index row = Index(row_panel) * kPanelSide + (kAlongK ? line : thread % 8 * 8);
+      const Index k = Index(depth_panel) * kPanelSide + (kAlongK ? thread % 8 * 8 : line);
+      const bool inside = (kRows % kPanelSide == 0 || row < kRows) &&
+                          (Config::kK % kPanelSide == 0 || k < Config::kK);
+      ptx::cp_async<16>(panel + swizzle(line * 128 + thread % 8 * 16),
+                        source(args, batch, inside ? row : 0, inside ? k : 0), inside ? 16 : 0);
+    }
+  }
+
+  // The same source for the tensor memory accelerator, and where a panel lies in it.
+  static SCE_DEVICE ptx::TensorShape shape(const typename Config::Args& args) {
+    constexpr uint64_t kLineBytes = kIsA ? Config::kALineBytes : Config::kBLineBytes;
+    constexpr uint64_t kBatchBytes = kIsA ? Config::kABatchBytes : Config::kBBatchBytes;
+    return {source(args, 0, 0, 0),
+            kAlongK ? Config::kK : kRows,
+            kAlongK ? kRows : Config::kK,
+            kBatches,
+            kLineBytes,
+            kBatchBytes};
+  }
+  static SCE_DEVICE ptx::TensorPlace place(int batch, int row_panel, int depth_panel) {
+    const int row = MatmulOperand::existing(row_panel) * kPanelSide;
+    const int k = depth_panel * kPanelSide;
+    return {kAlongK ? k : row, kAlongK ? row : k, kBatches > 1 ? batch : 0};
+  }
+
+  // Each of 128 threads asks L2 for half a line of a panel.
+  static SCE_DEVICE void request(const typename Config::Args& args, int batch, int row_panel,
+                                 int depth_panel, int thread) {
+    const Index row = Index(row_panel) * kPanelSide + (kAlongK ? thread / 2 : thread % 2 * 32);
+    const Index k = Index(depth_panel) * kPanelSide + (kAlongK ? thread % 2 * 32 : thread / 2);
+    if constexpr (kIsA ? Config::kPrefetchA : Config::kPrefetchB) {
+      if (row < kRows && k < Config::kK) ptx::prefetch_l2(source(args, batch, row, k));
+    }
+  }
+
+  static SCE_DEVICE const void* source(const typename Config::Args& args, int batch, Index row,
+                                       Index k) {
+    Index offset[1];
+    if constexpr (kIsA) {
+      Config::offset_a(args, batch, row, k, offset);
+      return args.source_a + offset[0];
+    } else {
+      Config::offset_b(args, batch, row, k, offset);
+      return args.source_b + offset[0];
+    }
+  }
+};
+
+// One warp's lines of a panel, on their way through registers.
+template <int kWarps>
+struct PanelShare {
+  static constexpr int kLines = kPanelSide / kWarps;
+  static constexpr int kBytes = kLines * 128;
+
+  template <class Source, class Args>
+  SCE_DEVICE void read(const Args& args, int batch, int row_panel, int depth_panel, int warp) {
+    using Index = typename Source::Index;
+    const Index row = Index(row_panel) * kPanelSide;
+    const Index k = Index(depth_panel) * kPanelSide;
+    const int column = lane_index() % 16 * 4;
+    SCE_UNROLL
+    for (int i = 0; i < kLines / 2; ++i) {
+      Source::read(args, batch, row + (Source::kAlongK ? line(warp, i) : column),
+                   k + (Source::kAlongK ? column : line(warp, i)), values[i]);
+    }
+  }
+
+  template <class Config, class Watch>
+  SCE_DEVICE void write(uint8_t* panel, int warp, int part, Watch& watch) const {
+    SCE_UNROLL
+    for (int i = 0; i < kLines / 2; ++i) {
+      watch.observe(values[i]);
+      const uint32_t offset = swizzle(line(warp, i) * 128 + lane_index() % 16 * 8);
+      *reinterpret_cast<uint64_t*>(panel + offset) =
+          bit_cast<uint64_t>(pack<Config::kBFloat16, (Config::kTerms > 1)>(values[i], part));
+    }
+  }
+
+  static SCE_DEVICE int line(int warp, int i) { return warp * kLines + 2 * i + lane_index() / 16; }
+
+  float values[kLines / 2][4];
+};
+
+template <class Config, bool kIsA>
+SCE_DEVICE void pack_panel(const typename Config::Args& args, void* packed, int panel) {
+  using Source = MatmulOperand<Config, kIsA>;
+  // Neighbouring blocks read neighbouring memory.
+  constexpr int kInner = Source::kAlongK ? Source::kDepthPanels : Source::kRowPanels;
+  constexpr int kOuter = Source::kAlongK ? Source::kRowPanels : Source::kDepthPanels;
+  const int inner = panel % kInner;
+  const int outer = panel / kInner % kOuter;
+  const int batch = panel / kInner / kOuter;
+  const int row_panel = Source::kAlongK ? outer : inner;
+  const int depth_panel = Source::kAlongK ? inner : outer;
+  const int warp = warp_index();
+
+  PanelShare<2> share;
+  share.template read<Source>(args, batch, row_panel, depth_panel, warp);
+  RangeWatch<Config::kCheckRange, Config::kCheckFinite> watch;
+  SCE_NO_UNROLL
+  for (int part = 0; part < Source::kParts; ++part) {
+    const int64_t offset = Source::packed_offset(batch, row_panel, depth_panel, part);
+    share.template write<Config>(static_cast<uint8_t*>(packed) + offset, warp, part, watch);
+  }
+  if constexpr (Config::kCheckRange || Config::kCheckFinite) watch.conclude(args.out_of_range);
+}
+
+}  // namespace sce::tensor
+
+namespace sce {
+
+// A block of 64 threads takes a panel: first come the kAPanels of A, then those of B.
+template <class Config>
+SCE_DEVICE void pack_operands(const typename Config::Args& args) {
+  if constexpr (Config::kOnlyIfOutOfRange) {
+    if (*args.out_of_range == 0) return;
+  }
+  int panel = block_index();
+  SCE_NO_UNROLL
+  do {
+    if (panel < Config::kAPanels) {
+      if constexpr (Config::kPackA) tensor::pack_panel<Config, true>(args, args.packed_a, panel);
+    } else if constexpr (Config::kPackB) {
+      tensor::pack_panel<Config, false>(args, args.packed_b, panel - Config::kAPanels);
+    }
+  } while (Config::kGridBlocks < Config::kPanels &&
+           (panel += Config::kGridBlocks) < Config::kPanels);
+}
+
+}  // namespace sce

@@ -1,0 +1,151 @@
+// Matrix product on the ordinary arithmetic units, in the operands' own type. It takes what tensor
+// cores cannot: integers, float64, older chips, and values that a 16-bit format would spoil.
+#pragma once
+
+#include "strategy/kernels/matmul/fold.cuh"
+
+namespace sce::tensor {
+
+// 16x16 threads, each with a register tile of kTileM / 16 by kTileN / 16 sums.
+template <class Config>
+class ScalarMatmul {
+ public:
+  using Args = typename Config::Args;
+
+  static SCE_DEVICE void run(const Args& args) {
+    if constexpr (Config::kOnlyIfOutOfRange) {
+      if (*args.out_of_range == 0) return;
+    }
+    constexpr int64_t kTilesM = (Config::kM - 1) / Config::kTileM + 1;
+    constexpr int64_t kTilesN = (Config::kN - 1) / Config::kTileN + 1;
+    constexpr int64_t kTiles = kTilesM * kTilesN;
+    for (int64_t job = block_index(); job < kTiles * Config::kSplits * Config::kBatch;
+         job += Config::kGridBlocks) {
+      run_tile(args, job / kTiles / Config::kSplits, job / kTiles % Config::kSplits,
+               job % kTilesM * Config::kTileM, job % kTiles / kTilesM * Config::kTileN);
+    }
+  }
+
+ private:
+  using Index = typename Config::Index;
+  using Value = typename Config::Value;
+  static constexpr int kSide = 16;
+  static constexpr int kThreads = kSide * kSide;
+  static constexpr int kDepth = 16;
+  static constexpr int kRows = Config::kTileM / kSide;
+  static constexpr int kColumns = Config::kTileN / kSide;
+
+  struct alignas(16) Shared {
+    Value a[kDepth][Config::kTileM + Config::kPadding];
+    Value b[kDepth][Config::kTileN + Config::kPadding];
+  };
+  static_assert(sizeof(Shared) <= Config::kSharedBytes);
+
+  // One thread's part of an operand's tile, held in registers while the last one is multiplied.
+  template <bool kIsA>
+  struct Fetch {
+    static constexpr int kExtent = kIsA ? Config::kTileM : Config::kTileN;
+    static constexpr bool kAlongK = kIsA ? Config::kAAlongK : Config::kBAlongK;
+
+    static SCE_DEVICE int row_of(int i) {
+      return kAlongK ? thread_index() / kDepth + i * (kThreads / kDepth) : thread_index() % kExtent;
+    }
+    static SCE_DEVICE int depth_of(int i) {
+      return kAlongK ? thread_index() % kDepth
+                     : thread_index() / kExtent + i * (kThreads / kExtent);
+    }
+
+    SCE_DEVICE void read(const Args& args, Index batch, Index row, Index k) {
+      SCE_UNROLL
+      for (int i = 0; i < kExtent / kSide; ++i) {
+        values[i][0] = 0;
+        if (row + row_of(i) >= (kIsA ? Config::kM : Config::kN) || k + depth_of(i) >= Config::kK)
+          continue;
+        if constexpr (kIsA) {
+          Config::read_a(args, batch, row + row_of(i), k + depth_of(i), values[i]);
+        } else {
+          Config::read_b(args, batch, row + row_of(i), k + depth_of(i), values[i]);
+        }
+      }
+    }
+
+    SCE_DEVICE void write(Value (&tile)[kDepth][kExtent + Config::kPadding]) const {
+      SCE_UNROLL
+      for (int i = 0; i < kExtent / kSide; ++i) tile[depth_of(i)][row_of(i)] = values[i][0];
+    }
+
+    Value values[kExtent / kSide][1];
+  };
+
+  // Place i of a thread's kCount along one side: in runs of four, which load as one vector.
+  template <int kCount>
+  static SCE_DEVICE int place(int thread, int i) {
+    constexpr int kRun = kCount < 4 ? kCount : 4;
+    return i / kRun * kRun * kSide + thread * kRun + i % kRun;
+  }
+
+  static SCE_DEVICE void run_tile(const Args& args, Index batch, int split, Index top, Index left) {
+    Shared& shared = *shared_memory<Shared>();
+    constexpr int64_t kSteps = (Config::kK + kDepth - 1) / kDepth;
+    const Index first = split * kSteps / Config::kSplits * kDepth;
+    const Index end = (split + 1) * kSteps / Config::kSplits * kDepth;
+    const int y = thread_index() / kSide;
+    const int x = thread_index() % kSide;
+
+    Value sums[kRows][kColumns][1] = {};
+    Fetch<true> a;
+    Fetch<false> b;
+    // The first round only fetches.
+    SCE_NO_UNROLL
+    for (Index k = first; k <= end; k += kDepth) {
+      if (k < end) {
+        a.read(args, batch, top, k);
+        b.read(args, batch, left, k);
+      }
+      if (k > first) {
+        SCE_UNROLL
+        for (int step = 0; step < kDepth; ++step) {
+          SCE_UNROLL
+          for (int i = 0; i < kRows * kColumns; ++i) {
+            sums[i / kColumns][i % kColumns][0] += shared.a[step][place<kRows>(y, i / kColumns)] *
+                                                   shared.b[step][place<kColumns>(x, i % kColumns)];
+          }
+        }
+      }
+      sync_block();
+      if (k < end) {
+        a.write(shared.a);
+        b.write(shared.b);
+        sync_block();
+      }
+    }
+    SCE_UNROLL
+    for (int i = 0; i < kRows * kColumns; ++i) {
+      const Index row = top + place<kRows>(y, i / kColumns);
+      const Index column = left + place<kColumns>(x, i % kColumns);
+      if (row < Config::kM && column < Config::kN) {
+        Config::write(args, batch, row, column, split, sums[i / kColumns][i % kColumns]);
+      }
+    }
+    if constexpr (Config::kFold != kNoFold) {
+      SCE_UNROLL
+      for (int i = 0; i < kRows; ++i) {
+        fold_row<Config, kColumns, kSide>(
+            args, batch, top + place<kRows>(y, i),
+            [&](int j) { return left + place<kColumns>(x, j); },
+            [&](int j) { return sums[i][j][0]; });
+      }
+    }
+  }
+};
+
+}  // namespace sce::tensor
+
+namespace sce {
+
+template <class Config>
+SCE_DEVICE void scalar_matmul(const typename Config::Args& args) {
+  tensor::ScalarMatmul<Config>::run(args);
+}
+
+}  // namespace sce

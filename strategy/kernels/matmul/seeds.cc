@@ -1,0 +1,170 @@
+#include <algorithm>
+
+#include "base/arithmetic.h"
+#include "strategy/kernels/matmul/contraction.h"
+#include "strategy/kernels/matmul/matmul_kernels.h"
+#include "strategy/kernels/matmul/seed_ranking.h"
+
+namespace sce::tensor {
+namespace {
+
+struct TileDesign {
+  int64_t m;
+  int64_t n;
+  int consumers;
+};
+
+class ContractionSeeder {
+ public:
+  ContractionSeeder(const ScheduleContext& context, const ContractRegion& product)
+      : context_(context),
+        product_(product),
+        specs_(ContractionTechniques(context, product)),
+        a_(context, product, true),
+        b_(context, product, false),
+        terms_(context.precision == Precision::kStrict && product.operand_type == DType::kF32 ? 3
+                                                                                              : 1) {
+  }
+
+  std::vector<Genes> Seeds() {
+    if (!Applies("tensor_cores"))
+      return {Scalar(128, 128), Scalar(128, 64), Scalar(64, 64), Scalar(32, 32)};
+    constexpr TileDesign kTiles[] = {{128, 256, 2}, {256, 128, 2}, {128, 192, 2},
+                                     {128, 128, 2}, {128, 128, 1}, {64, 256, 1},
+                                     {256, 64, 2},  {64, 128, 1},  {64, 64, 1}};
+    for (const TileDesign& tile : kTiles) {
+      if (terms_ > 1 && tile.m * tile.n > 8192 * tile.consumers) continue;
+      for (const bool pack_a : {false, true}) {
+        for (const bool pack_b : {false, true}) {
+          if ((pack_a && !Applies("pack_a")) || (pack_b && !Applies("pack_b"))) continue;
+          Consider(tile, pack_a, pack_b, 1);
+          if (Applies("cluster_pair") && (pack_b || tile.n % 128 == 0))
+            Consider(tile, pack_a, pack_b, 2);
+        }
+      }
+    }
+    std::vector<Genes> seeds = ranking_.Best(6);
+    if (Applies("direct_copy") && Applies("pack_a") && Applies("pack_b")) {
+      const std::vector<Genes> direct = Direct();
+      seeds.insert(seeds.begin(), direct.begin(), direct.end());
+    }
+    // Split products can miss the strict limit on unlucky data; plain float32 cannot.
+    if (terms_ > 1) seeds.back() = Scalar(128, 128);
+    return seeds;
+  }
+
+ private:
+  const TechniqueSpec& Spec(std::string_view name) const {
+    return *std::ranges::find(specs_, name, &TechniqueSpec::name);
+  }
+  bool Applies(std::string_view name) const { return Spec(name).applies; }
+
+  // The most splits that still fit into one wave and leave each a worthwhile depth.
+  int64_t Splits(int64_t tiles, int64_t slots) const {
+    int64_t splits = 1;
+    if (!Applies("split_k")) return splits;
+    for (const int64_t ways : Spec("split_k").parameters[0].values) {
+      if (tiles * ways <= slots && product_.k / ways >= 256) splits = ways;
+    }
+    return splits;
+  }
+
+  Genes Scalar(int64_t m, int64_t n) const {
+    while (m > 16 && m >= 2 * product_.m) m /= 2;
+    while (n > 16 && n >= 2 * product_.n) n /= 2;
+    Genes genes = {{"block_tile", {{"m", m}, {"n", n}}}, {"padded_tiles", {}}};
+    const int64_t splits = Splits(product_.batch * CeilDiv(product_.m, m) * CeilDiv(product_.n, n),
+                                  int64_t{2} * context_.target.multiprocessors);
+    if (splits > 1) genes["split_k"]["ways"] = splits;
+    return genes;
+  }
+
+  // The best designs for packed operands, without the pass that packs them.
+  std::vector<Genes> Direct() const {
+    std::vector<Genes> seeds = packed_.Best(3);
+    for (Genes& genes : seeds) {
+      for (const char* name : {"pack_a", "pack_b", "dynamic_tiles"}) genes.erase(name);
+      genes["direct_copy"];
+    }
+    Genes& by_threads = seeds.emplace_back(seeds.front());
+    for (const char* name : {"bulk_copy", "cluster_pair"}) by_threads.erase(name);
+    by_threads["warp_specialization"]["producers"] = 2;
+    return seeds;
+  }
+
+  void Consider(const TileDesign& tile, bool pack_a, bool pack_b, int64_t cluster) {
+    const int64_t sms = context_.target.multiprocessors;
+    const int64_t resident = tile.consumers == 1 && context_.target.HasWgmma() ? 2 : 1;
+    int64_t tiles = CeilDiv(product_.m, tile.m * cluster) * CeilDiv(product_.n, tile.n);
+    const auto mask = Applies("skip_masked_tiles")
+                          ? MaskedTileOrder(product_, tile.m * cluster, tile.n)
+                          : std::nullopt;
+    tiles = (mask ? mask->live : tiles) * cluster * product_.batch;
+    const int64_t splits = Splits(tiles, sms * resident);
+
+    // Cycles of one multiprocessor.
+    const auto jobs = static_cast<double>(CeilDiv(tiles * splits, sms));
+    const auto depth =
+        static_cast<double>(RoundUp(CeilDiv(product_.k, splits), kPanelSide) * terms_);
+    const auto area = static_cast<double>(tile.m * tile.n);
+    const auto fetch = [&](const MatmulOperand& operand, bool packed, int64_t rows) {
+      const double values = jobs * depth * static_cast<double>(rows);
+      return packed ? values * 2 / kCopyBytesPerCycle
+                    : values * (4 + operand.ops_per_value / 2) / kConvertBytesPerCycle;
+    };
+    const auto to_cycles = [&](double bytes) {
+      return bytes / static_cast<double>(sms) / kDramBytesPerCycle;
+    };
+    const auto packed_bytes = [&](const MatmulOperand& operand) {
+      return static_cast<double>(operand.panels * kPanelBytes * terms_);
+    };
+    const double multiply = jobs * 2 * area * depth / kTensorFlopsPerCycle;
+    const double store = jobs * 4 * area / kStoreBytesPerCycle;
+    const double dram =
+        to_cycles((pack_a ? packed_bytes(a_) : a_.bytes) + (pack_b ? packed_bytes(b_) : b_.bytes) +
+                  BytesStored(context_, product_.stores));
+    constexpr double kLaunchCycles = 5000;
+    const double pack = to_cycles((pack_a ? a_.bytes + packed_bytes(a_) : 0) +
+                                  (pack_b ? b_.bytes + packed_bytes(b_) : 0)) +
+                        (pack_a || pack_b ? kLaunchCycles : 0) + (splits > 1 ? kLaunchCycles : 0);
+    const double cycles =
+        pack + Overlapped({resident > 1 ? Overlapped({multiply, store}) : multiply + store,
+                           fetch(a_, pack_a, tile.m) + fetch(b_, pack_b, tile.n / cluster), dram});
+
+    // Converting loaders need what shared memory leaves of L1 for their loads in flight.
+    const bool converts = !pack_a || !pack_b;
+    Genes genes =
+        TensorCoreSeed(context_.target, tile.consumers, converts ? 2 : 1, converts ? 3 : 6);
+    genes["block_tile"] = {{"m", tile.m}, {"n", tile.n}};
+    genes["persistent_tiles"];
+    // A result that is mostly writing goes best along its rows.
+    if (product_.k > 256) genes["block_swizzle"]["band"] = 16 / cluster;
+    if (cluster == 1 && jobs > 8 && !converts) genes["dynamic_tiles"];
+    if (converts && product_.k > 256) genes["prefetch_panels"]["ahead"] = 2;
+    if (product_.k <= 256) genes["streaming_stores"];
+    if (pack_a) genes["pack_a"];
+    if (pack_b) genes["pack_b"];
+    if (cluster > 1) genes["cluster_pair"];
+    if (splits > 1) genes["split_k"]["ways"] = splits;
+    if (mask) genes["skip_masked_tiles"];
+    ranking_.Offer({pack_a, pack_b, cluster, tile.consumers, tile.m > tile.n}, cycles, genes);
+    if (!converts) packed_.Offer({cluster, tile.consumers, tile.m > tile.n}, cycles, genes);
+  }
+
+  const ScheduleContext& context_;
+  const ContractRegion& product_;
+  std::vector<TechniqueSpec> specs_;
+  MatmulOperand a_;
+  MatmulOperand b_;
+  int64_t terms_;
+  SeedRanking ranking_;
+  SeedRanking packed_;
+};
+
+}  // namespace
+
+std::vector<Genes> ContractionSeeds(const ScheduleContext& context, const ContractRegion& product) {
+  return ContractionSeeder(context, product).Seeds();
+}
+
+}  // namespace sce::tensor

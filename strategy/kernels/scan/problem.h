@@ -1,0 +1,33 @@
+// A scan region restated for the skeletons, and its techniques.
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "strategy/kernels/row/expressions.h"
+#include "strategy/schedule/scheduler.h"
+
+namespace sce::scan {
+
+inline constexpr char kScanTile[] = "scan_tile";
+inline constexpr char kPrefetchTile[] = "prefetch_tile";
+inline constexpr char kLookBack[] = "look_back";
+
+// A row is (slab, column). Unless threads lie along the columns, the slab numbers the rows.
+enum Coordinate : uint8_t { kSlab, kColumn, kPosition };
+
+struct Problem {
+  std::array<int64_t, 3> extents;
+  Expr value;
+  std::vector<Store> stores;
+  std::vector<row::Access> accesses;
+
+  int64_t Rows() const { return extents[kSlab] * extents[kColumn]; }
+  int64_t Length() const { return extents[kPosition]; }
+};
+
+Problem MakeProblem(const ScheduleContext& context, bool columns);
+std::vector<TechniqueSpec> Techniques(const ScheduleContext& context);
+std::vector<Genes> Seeds(const ScheduleContext& context);
+
+}  // namespace sce::scan
