@@ -68,8 +68,8 @@ std::string PointerType(const BufferUse& use) {
 
 std::string ConstantsOf(const KernelPlan& plan) {
   std::string text;
-  for (const auto& [name, value] : plan.constants) {
-    const Expr constant = IndexConst(value);
+  for (const auto& [name, value, is_flag] : plan.constants) {
+    const Expr constant = IntConst(value, is_flag ? DType::kBool : DType::kIndex);
     text +=
         fmt::format("  static constexpr {} {} = {};\n", TypeOf(constant), name, Literal(constant));
   }

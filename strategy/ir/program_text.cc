@@ -25,7 +25,7 @@ std::string Lines(std::string_view label, const std::vector<Store>& stores) {
   for (const Store& store : stores) {
     constexpr std::array<std::string_view, 4> kFolds = {"", "fold sum ", "fold max ",
                                                         "fold moments "};
-    text += Line(fmt::format("{}{}{}({})", kFolds.at(static_cast<size_t>(store.fold)), label,
+    text += Line(fmt::format("{}{}{}({})", kFolds.at(static_cast<size_t>(store.combiner)), label,
                              store.buffer, ToString(store.offset)),
                  store.value);
     text += Line("  guard", store.guard);

@@ -75,9 +75,9 @@ std::vector<int> BuffersWritten(const Region& region) {
   return {buffers.begin(), buffers.end()};
 }
 
-const Store* FoldOf(const std::vector<Store>& stores) {
-  const auto found =
-      std::ranges::find_if(stores, [](const Store& store) { return store.fold != Fold::kNone; });
+const Store* CombiningStore(const std::vector<Store>& stores) {
+  const auto found = std::ranges::find_if(
+      stores, [](const Store& store) { return store.combiner != Combiner::kNone; });
   return found == stores.end() ? nullptr : &*found;
 }
 

@@ -14,7 +14,7 @@
 namespace sce {
 
 // How the values that share an offset are merged into a zeroed buffer, in any order.
-enum class Fold : uint8_t {
+enum class Combiner : uint8_t {
   kNone,
   kSum,
   kMax,      // As int32 keys, which the function from_ordered_bits turns back into floats.
@@ -27,9 +27,9 @@ struct Store {
   Expr offset;
   Expr value;
   Expr guard;
-  // One store of a product or a convolution can fold.
-  Fold fold = Fold::kNone;
-  int ways = 1;  // A fold's buffer is this many equal parts, and a value may go to any of them.
+  // One store of a product or a convolution can have a combiner: a reduction in its epilogue.
+  Combiner combiner = Combiner::kNone;
+  int ways = 1;  // A combiner's buffer is this many equal parts, and a value may go to any of them.
 };
 
 // Coordinates follow `extents`. Dimensions are merged where every access allows it, and the last
@@ -162,8 +162,8 @@ std::vector<Expr> ExpressionsOf(const Region& region);
 std::vector<int> BuffersRead(const Region& region);
 std::vector<int> BuffersWritten(const Region& region);
 
-// Null if none of `stores` folds.
-const Store* FoldOf(const std::vector<Store>& stores);
+// Null if none of `stores` has a combiner.
+const Store* CombiningStore(const std::vector<Store>& stores);
 
 // The softmax of `score` over rows of `length`, written densely to `buffer`.
 RowRegion SoftmaxRows(const std::vector<int64_t>& outer, int64_t length, const Expr& score,

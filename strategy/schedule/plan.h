@@ -34,10 +34,11 @@ struct Functor {
   bool streaming = false;  // Marks its accesses as touched once, to be evicted first.
 };
 
-// `static constexpr int name`, or long long where the value needs it.
+// `static constexpr int name`, or long long where the value needs it. AddParameters makes them.
 struct Constant {
   std::string name;
   int64_t value;
+  bool is_flag = false;  // A bool.
 };
 
 // `static constexpr int name(int i)`: folds where i is known, else reads constant memory.

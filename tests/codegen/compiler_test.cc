@@ -4,6 +4,8 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/paths.h"
+#include "base/text.h"
 #include "base/thread_pool.h"
 #include "strategy/codegen/cache_trim.h"
 #include "strategy/codegen/device_headers.h"
@@ -64,6 +66,30 @@ TEST(Compiler, AFailureNamesItsLine) {
   for (const Backend backend : {Backend::kCuda, Backend::kEmulator}) {
     const auto outcome = TestCompiler().Compile(source, FindTarget("h100"), backend);
     EXPECT_THAT(std::get<CompileFailure>(outcome).log, ::testing::ContainsRegex("kernel.cu[(:]3"));
+  }
+}
+
+TEST(Compiler, TakesAStoredKernelAndChecksItsParameters) {
+  const std::string text = ReadText(ResourcePath("tests/codegen/stored_kernel.cu"));
+  for (const Backend backend : {Backend::kCuda, Backend::kEmulator}) {
+    const auto log = [&](const std::string& source) {
+      const auto outcome = TestCompiler().Compile(KernelSource{source, "sce_pack_operands"},
+                                                  FindTarget("h100"), backend);
+      const auto* failure = std::get_if<CompileFailure>(&outcome);
+      return failure != nullptr ? failure->log : "";
+    };
+    EXPECT_EQ(log(text), "");
+    EXPECT_THAT(log(ReplaceAll(text, "kPackB = 1", "kPackB = 2")),
+                HasSubstr("kPackB is out of the range of bool"));
+  }
+}
+
+TEST(DeviceHeaders, FindsOnlyDeviceHeaders) {
+  EXPECT_EQ(FindDeviceHeader("strategy/device/math.cuh"), "strategy/device/math.cuh");
+  EXPECT_EQ(FindDeviceHeader("strategy/device/row/row.cuh"), "strategy/kernels/row/row.cuh");
+  for (const char* name : {"strategy/kernels/row/layout.h", "strategy/kernels/../device/math.cuh",
+                           "strategy/device/absent.cuh", "tests/math.cuh"}) {
+    EXPECT_EQ(FindDeviceHeader(name), std::nullopt) << name;
   }
 }
 

@@ -81,7 +81,7 @@ void ForEachTap(const WindowAxes& axes, const Point& output, bool transposed, co
   });
 }
 
-// What Fold::kMax leaves in a slot that held `stored`.
+// What Combiner::kMax leaves in a slot that held `stored`.
 int32_t LargerKey(double stored, float value) {
   const auto bits = std::bit_cast<uint32_t>(value);
   const uint32_t key = std::isnan(value) ? ~0U : std::signbit(value) ? ~bits : bits | 1U << 31;
@@ -105,17 +105,17 @@ struct RegionInterpreter {
       const double value = Evaluate(store.value, point, inputs, memory);
       const auto at = static_cast<int64_t>(Evaluate(store.offset, point, inputs, memory));
       std::vector<double>& values = memory.at(store.buffer);
-      switch (store.fold) {
-        case Fold::kNone:
+      switch (store.combiner) {
+        case Combiner::kNone:
           values.at(at) = type == DType::kF32 ? value : RoundTo(type, value);
           break;
-        case Fold::kSum:
+        case Combiner::kSum:
           values.at(at) += value;
           break;
-        case Fold::kMax:
+        case Combiner::kMax:
           values.at(at) = LargerKey(values.at(at), static_cast<float>(value));
           break;
-        case Fold::kMoments:
+        case Combiner::kMoments:
           values.at(2 * at) += value;
           values.at(2 * at + 1) += value * value;
       }
@@ -123,7 +123,7 @@ struct RegionInterpreter {
   }
 
   void BeginFold(const std::vector<Store>& stores) const {
-    if (const Store* fold = FoldOf(stores)) {
+    if (const Store* fold = CombiningStore(stores)) {
       std::ranges::fill(memory.at(fold->buffer), 0);
     }
   }

@@ -14,7 +14,7 @@ bool IsRowMajor(const Expr& offset, const Shape& shape) {
 }
 
 bool StoresDensely(const std::vector<Store>& stores, const Shape& shape) {
-  return stores.size() == 1 && !stores[0].guard && FoldOf(stores) == nullptr &&
+  return stores.size() == 1 && !stores[0].guard && CombiningStore(stores) == nullptr &&
          IsRowMajor(stores[0].offset, shape);
 }
 
@@ -81,7 +81,8 @@ bool FuseAt(std::vector<Group>& groups, int index, const std::set<int>& kept) {
   if (last == nullptr) return false;
   const auto& second = std::get<ContractRegion>(last->region);
   const auto reads_weights = [&](const Expr& expr) { return ReadsBuffer(expr, weights); };
-  if (FoldOf(second.stores) != nullptr || Shape{second.batch, second.m, second.k} != shape ||
+  if (CombiningStore(second.stores) != nullptr ||
+      Shape{second.batch, second.m, second.k} != shape ||
       second.operand_type != first->operand_type || !LoadsDensely(second.a, weights, shape) ||
       std::ranges::count_if(ExpressionsOf(last->region), reads_weights) != 1) {
     return false;

@@ -154,7 +154,7 @@ void CanonicalizeProduct(ContractRegion& product) {
     return stride ? std::abs(*stride) : 1;
   };
   // A fold has been allowed for these rows and columns.
-  if (FoldOf(product.stores) != nullptr) return;
+  if (CombiningStore(product.stores) != nullptr) return;
   if (step(1) < step(2) && step(2) > 1) TransposeProduct(product);
   if (product.batch == 1 || UsesVar(product.b, 0)) return;
   // Every batch shares b, so they can be rows of one product.

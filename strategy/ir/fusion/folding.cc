@@ -114,10 +114,10 @@ class Finisher {
     Store& store = folding.store;
     store.buffer = static_cast<int>(stages_.size());
     store.ways = Volume(slots_) < kFewSlots ? kWays : 1;
-    const bool short_sum = store.fold == Fold::kSum && terms_ <= kLongestFloat32Sum;
-    const DType type = store.fold == Fold::kMax ? DType::kI32
-                       : short_sum              ? DType::kF32
-                                                : DType::kF64;
+    const bool short_sum = store.combiner == Combiner::kSum && terms_ <= kLongestFloat32Sum;
+    const DType type = store.combiner == Combiner::kMax ? DType::kI32
+                       : short_sum                      ? DType::kF32
+                                                        : DType::kF64;
     folding.buffer = {.kind = StageKind::kFolded,
                       .layout = {type, {store.ways * Volume(slots_) * Width()}, {1}}};
   }
@@ -129,8 +129,10 @@ class Finisher {
     for (int way = 0; way < store.ways; ++way) {
       const Scalar at = (Flatten(CoordsOf(slots_), slots_) + way * Volume(slots_)) * Width() + part;
       Expr one = Load(store.buffer, folding_.buffer.layout.type, at.expr());
-      if (store.fold == Fold::kMax) one = Call("from_ordered_bits", DType::kF32, {one});
-      total = way == 0 ? Scalar(one) : store.fold == Fold::kMax ? Max(total, one) : total + one;
+      if (store.combiner == Combiner::kMax) one = Call("from_ordered_bits", DType::kF32, {one});
+      total = way == 0                           ? Scalar(one)
+              : store.combiner == Combiner::kMax ? Max(total, one)
+                                                 : total + one;
     }
     return total;
   }
@@ -152,7 +154,7 @@ class Finisher {
   }
 
  private:
-  int Width() const { return folding_.store.fold == Fold::kMoments ? 2 : 1; }
+  int Width() const { return folding_.store.combiner == Combiner::kMoments ? 2 : 1; }
 
   const std::vector<Stage>& stages_;
   const Shape slots_;
@@ -201,7 +203,7 @@ std::optional<Folding> Folder::Plan(const Region& host, int guest) const {
   }
   const auto* product = std::get_if<ContractRegion>(&host);
   const std::vector<Store>& stores = product ? product->stores : std::get<ConvRegion>(host).stores;
-  if (FoldOf(stores) != nullptr) return std::nullopt;
+  if (CombiningStore(stores) != nullptr) return std::nullopt;
   for (const Store& source : stores) {
     const int64_t points = PointsOf(host, 0);
     if (pipeline_.stages[source.buffer].Elements() != points) continue;
@@ -218,7 +220,9 @@ std::optional<Folding> Folder::Plan(const Region& host, int guest) const {
     // If the values are stored and read again anyway, as by a softmax, folding saves nothing.
     if (!norm && readers.size() > 1) continue;
     if (norm && IsReadOutside(guest)) continue;
-    store->fold = norm ? Fold::kMoments : gathering->op == ReduceOp::kSum ? Fold::kSum : Fold::kMax;
+    store->combiner = norm                              ? Combiner::kMoments
+                      : gathering->op == ReduceOp::kSum ? Combiner::kSum
+                                                        : Combiner::kMax;
     Folding plan{.store = *store,
                  .option = norm             ? &PartitionOptions::fold_norms
                            : row != nullptr ? &PartitionOptions::fold_reductions

@@ -26,7 +26,7 @@ Expr Forward(const Expr& expr, const Coords& coords, const std::vector<Store>& i
     if (node->op != Op::kLoad || !std::ranges::binary_search(written, node->id)) return nullptr;
     const Expr offset = Rewrite(node->args[0], rule);
     for (const Store& store : in_hand) {
-      if (store.buffer != node->id || store.fold != Fold::kNone) continue;
+      if (store.buffer != node->id || store.combiner != Combiner::kNone) continue;
       const bool pivotal =
           Equal(node->args[0], pivot.load_offset) && Equal(store.offset, pivot.store_offset);
       if (pivotal || Equal(offset, store.offset)) return store.value;

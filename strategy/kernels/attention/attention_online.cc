@@ -4,6 +4,7 @@
 
 #include "base/arithmetic.h"
 #include "strategy/kernels/attention/attention.h"
+#include "strategy/kernels/attention/parameters.cuh"
 #include "strategy/kernels/matmul/index_arithmetic.h"
 #include "strategy/kernels/matmul/matmul_choices.h"
 
@@ -144,31 +145,33 @@ void AddOnlineKernels(const ScheduleContext& context, const OnlineChoices& choic
   const MatmulOperand query(context, scores, true);
   const MatmulOperand key(context, scores, false);
   const MatmulOperand value(context, values, false);
-  AddConstants(kernel, {{"kBatch", attention.batch},
-                        {"kM", attention.queries},
-                        {"kN", attention.value_depth},
-                        {"kDepth", attention.depth},
-                        {"kSlice", choices.slice},
-                        {"kSlots", base.stages},
-                        {"kQueryBatches", query.batches},
-                        {"kKeyBatches", key.batches},
-                        {"kValueBatches", value.batches},
-                        {"kQueriesAlongK", query.along_k},
-                        {"kKeysAlongK", key.along_k},
-                        {"kValuesAlongK", value.along_k},
-                        {"kBFloat16", base.format.bfloat16},
-                        {"kTerms", base.format.terms},
-                        {"kFlush", choices.Flushes()},
-                        {"kSkipMasked", skips},
-                        {"kStoreWidth", kernel.functors.front().width},
-                        {"kOnlyIfOutOfRange", base.only_if_out_of_range},
-                        {"kWgmma", base.roles.wgmma},
-                        {"kBulkCopy", base.roles.bulk_copy},
-                        {"kConsumerGroups", base.roles.consumers},
-                        {"kConsumerRegisters", choices.MovesRegisters() ? 232 : 0},
-                        {"kProducerRegisters", choices.MovesRegisters() ? 40 : 0},
-                        {"kGridBlocks", kernel.blocks},
-                        {"kSharedBytes", kernel.shared_bytes}});
+  AddParameters(kernel,
+                OnlineAttentionParameters{.kBatch = attention.batch,
+                                          .kM = attention.queries,
+                                          .kN = attention.value_depth,
+                                          .kDepth = attention.depth,
+                                          .kSlice = choices.slice,
+                                          .kSlots = base.stages,
+                                          .kQueryBatches = query.batches,
+                                          .kKeyBatches = key.batches,
+                                          .kValueBatches = value.batches,
+                                          .kQueriesAlongK = query.along_k,
+                                          .kKeysAlongK = key.along_k,
+                                          .kValuesAlongK = value.along_k,
+                                          .kBFloat16 = base.format.bfloat16,
+                                          .kTerms = base.format.terms,
+                                          .kFlush = choices.Flushes(),
+                                          .kSkipMasked = skips,
+                                          .kStoreWidth = kernel.functors.front().width,
+                                          .kOnlyIfOutOfRange = base.only_if_out_of_range,
+                                          .kWgmma = base.roles.wgmma,
+                                          .kBulkCopy = base.roles.bulk_copy,
+                                          .kConsumerGroups = base.roles.consumers,
+                                          .kConsumerRegisters = choices.MovesRegisters() ? 232 : 0,
+                                          .kProducerRegisters = choices.MovesRegisters() ? 40 : 0,
+                                          .kGridBlocks = kernel.blocks,
+                                          .kSharedBytes = kernel.shared_bytes,
+                                          .kWatchesValues = skips});
   if (!base.only_if_out_of_range) kernel.work = OnlineWork(context, choices, live_chunks);
   builder.plan.kernels.push_back(std::move(kernel));
 }

@@ -2,15 +2,19 @@
 // and a slice of their output in registers, while packed keys and values pass through a ring.
 #pragma once
 
+#include "strategy/kernels/attention/parameters.cuh"
 #include "strategy/kernels/attention/softmax_tile.cuh"
 #include "strategy/kernels/matmul/job_queue.cuh"
 #include "strategy/kernels/matmul/matmul_panels.cuh"
+#include "strategy/kernels/matmul/parameters.cuh"
 #include "strategy/kernels/matmul/tile_store.cuh"
 
 namespace sce::tensor {
 
 template <class Config>
 class OnlineAttention {
+  static_assert(kHasParameters<Config, OnlineAttentionParameters, QueueParameters>);
+
  public:
   using Args = typename Config::Args;
 
@@ -81,8 +85,8 @@ class OnlineAttention {
 
   // Zero times a value that is not finite is NaN, so such a value counts even behind a mask.
   static SCE_DEVICE bool may_skip(const Args& args) {
-    if constexpr (Config::kSkipMasked) return *args.out_of_range == 0;
-    return false;
+    if constexpr (OnlineAttentionParameters<Config>::kWatchesValues) return *args.out_of_range == 0;
+    return true;
   }
 
   // The last chunk may have fewer.

@@ -1,4 +1,5 @@
 #include "strategy/kernels/attention/attention.h"
+#include "strategy/kernels/attention/parameters.cuh"
 #include "strategy/kernels/matmul/index_arithmetic.h"
 
 namespace sce::tensor {
@@ -35,10 +36,10 @@ ContractRegion ValueProduct(const AttentionRegion& attention, int weights) {
 }
 
 void AddSoftmax(const AttentionRegion& attention, int64_t chunk_keys, KernelPlan& kernel) {
-  AddConstants(kernel, {{"kQueries", attention.queries},
-                        {"kKeys", attention.keys},
-                        {"kChunkKeys", chunk_keys},
-                        {"kZeroMaskedRows", attention.zero_masked_rows}});
+  AddParameters(kernel, SoftmaxParameters{.kQueries = attention.queries,
+                                          .kKeys = attention.keys,
+                                          .kChunkKeys = chunk_keys,
+                                          .kZeroMaskedRows = attention.zero_masked_rows});
   kernel.functors.push_back({.name = "score",
                              .extents = {attention.batch, attention.queries, attention.keys},
                              .inputs = {DType::kF32},

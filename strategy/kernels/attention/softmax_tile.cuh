@@ -2,6 +2,7 @@
 // Each thread has a quarter of two rows.
 #pragma once
 
+#include "strategy/kernels/attention/parameters.cuh"
 #include "strategy/kernels/matmul/accumulator.cuh"
 #include "strategy/kernels/matmul/operand_format.cuh"
 
@@ -27,6 +28,7 @@ SCE_DEVICE float normalizer(float total) {
 
 template <class Config, int kColumns>
 struct ScoreTile {
+  static_assert(kHasParameters<Config, SoftmaxParameters>);
   using Index = typename Config::Index;
 
   // Turns products into scores, and raises `tops` to the largest of each row.

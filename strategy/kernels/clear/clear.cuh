@@ -2,11 +2,13 @@
 #pragma once
 
 #include "strategy/device/common.cuh"
+#include "strategy/kernels/clear/parameters.cuh"
 
 namespace sce {
 
 template <class Config>
 SCE_DEVICE void clear_buffers(const typename Config::Args& args) {
+  static_assert(kHasParameters<Config, ClearParameters>);
   if constexpr (Config::kOnlyIfOutOfRange) {
     if (*args.out_of_range == 0) return;
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "strategy/kernels/clear/parameters.cuh"
 
 namespace sce {
 
@@ -19,10 +20,10 @@ KernelPlan ClearKernel(std::span<const int> ids, std::span<const Buffer> buffers
                             Binary(Op::kLt, at, IndexConst(buffers[id].elements))});
   }
   kernel.blocks = std::min(CeilDiv(longest, kernel.threads), kMostBlocks);
-  kernel.constants = {{"kElements", longest},
-                      {"kThreads", kernel.threads},
-                      {"kGridBlocks", kernel.blocks},
-                      {"kOnlyIfOutOfRange", only_if.has_value()}};
+  AddParameters(kernel, ClearParameters{.kElements = longest,
+                                        .kThreads = kernel.threads,
+                                        .kGridBlocks = kernel.blocks,
+                                        .kOnlyIfOutOfRange = only_if.has_value()});
   if (only_if) kernel.bindings.push_back({"out_of_range", *only_if});
   return kernel;
 }

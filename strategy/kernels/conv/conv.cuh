@@ -6,13 +6,18 @@
 #pragma once
 
 #include "strategy/kernels/conv/conv_fold.cuh"
+#include "strategy/kernels/conv/parameters.cuh"
 #include "strategy/kernels/matmul/job_queue.cuh"
 #include "strategy/kernels/matmul/operand_format.cuh"
+#include "strategy/kernels/matmul/parameters.cuh"
 
 namespace sce::tensor {
 
 template <class Config>
 class Conv {
+  static_assert(kHasParameters<Config, ConvLayoutParameters, ConvParameters, ConvAxisParameters,
+                               RoleParameters, QueueParameters, EpilogueParameters>);
+
  public:
   using Args = typename Config::Args;
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "strategy/kernels/conv/conv_store.cuh"
+#include "strategy/kernels/conv/parameters.cuh"
 #include "strategy/kernels/matmul/fold.cuh"
 
 namespace sce::tensor {
@@ -123,6 +124,7 @@ SCE_DEVICE void fold_by_position(const typename Config::Args& args,
 template <class Config, class Sums>
 SCE_DEVICE void fold_slab(const typename Config::Args& args, const ConvJob& job, int slab,
                           int first_run, const Sums& sums, ConvStore<Config>& store) {
+  static_assert(kHasParameters<Config, ConvReductionParameters>);
   if constexpr (Config::kFoldByChannel) {
     FoldByChannel<Config> fold(job, slab);
     SCE_UNROLL

@@ -78,7 +78,7 @@ ConvRegion WithMergedAxes(ConvRegion conv) {
     MergeWidth(conv);
   }
   // A fold with a slot for each image is quickest where a tile stays within one.
-  const Store* fold = FoldOf(conv.stores);
+  const Store* fold = CombiningStore(conv.stores);
   const bool by_image = fold != nullptr && UsesVar(fold->offset, 0) && !UsesVar(fold->offset, 4);
   if (IsPointwise(conv.axes[0]) && conv.axes[0].input == 1 && !by_image) MoveImagesToDepth(conv);
   return conv;

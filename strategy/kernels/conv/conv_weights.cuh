@@ -3,6 +3,7 @@
 // tap connects, or that belong to different groups, meet in a zero.
 #pragma once
 
+#include "strategy/kernels/conv/parameters.cuh"
 #include "strategy/kernels/matmul/operand_format.cuh"
 
 namespace sce::tensor {
@@ -59,6 +60,7 @@ namespace sce {
 // One thread for each row of a plane; one block for each block of 64 rows in a step.
 template <class Config>
 SCE_DEVICE void pack_conv_weights(const typename Config::Args& args) {
+  static_assert(kHasParameters<Config, tensor::ConvLayoutParameters, tensor::ConvWeightParameters>);
   const uint32_t unit = block_index();
   const int block = unit % Config::kRowBlocks;
   const int step = unit / Config::kRowBlocks % Config::kStageSteps;

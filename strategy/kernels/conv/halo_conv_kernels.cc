@@ -2,7 +2,9 @@
 #include <functional>
 
 #include "base/arithmetic.h"
+#include "strategy/kernels/conv/conv_epilogue.h"
 #include "strategy/kernels/conv/halo_conv.h"
+#include "strategy/kernels/conv/parameters.cuh"
 #include "strategy/kernels/matmul/folds.h"
 #include "strategy/kernels/matmul/index_arithmetic.h"
 
@@ -32,33 +34,34 @@ std::vector<int64_t> Extents(int64_t outer, int64_t channels, const WindowAxes& 
 KernelPlan LayoutKernel(const char* header, const char* skeleton, const HaloConv& fit,
                         const OperandFormat& format, std::vector<BufferBinding> bindings) {
   const ConvLayout& layout = fit.layout;
-  return {.header = header,
-          .skeleton = skeleton,
-          .constants = {{"kBFloat16", format.bfloat16},
-                        {"kCheckRange", format.check_range},
-                        {"kBundles", layout.bundles},
-                        {"kBundleInputs", layout.bundle_inputs},
-                        {"kBundleOutputs", layout.bundle_outputs},
-                        {"kSlabs", layout.slabs},
-                        {"kSlabsPerPhase", layout.slabs_per_phase},
-                        {"kSlabChannels", layout.slab_channels},
-                        {"kRowBlocks", fit.choices.row_blocks},
-                        {"kRowTiles", fit.row_tiles},
-                        {"kStages", layout.stages},
-                        {"kStageChannels", layout.stage_channels},
-                        {"kStageSteps", fit.stage_steps},
-                        {"kWidthResidues", std::ssize(layout.axes[2].residues)}},
-          .tables = {Tabulate("phases", layout.axes, &GridAxis::phases),
-                     Tabulate("width_residue", layout.axes[2].residues, std::identity{})},
-          .bindings = std::move(bindings)};
+  KernelPlan kernel{.header = header,
+                    .skeleton = skeleton,
+                    .tables = {Tabulate("phases", layout.axes, &GridAxis::phases),
+                               Tabulate("width_residue", layout.axes[2].residues, std::identity{})},
+                    .bindings = std::move(bindings)};
+  AddParameters(kernel,
+                ConvLayoutParameters{.kBFloat16 = format.bfloat16,
+                                     .kCheckRange = format.check_range,
+                                     .kBundles = layout.bundles,
+                                     .kBundleInputs = layout.bundle_inputs,
+                                     .kBundleOutputs = layout.bundle_outputs,
+                                     .kSlabs = layout.slabs,
+                                     .kSlabsPerPhase = layout.slabs_per_phase,
+                                     .kSlabChannels = layout.slab_channels,
+                                     .kRowBlocks = fit.choices.row_blocks,
+                                     .kRowTiles = fit.row_tiles,
+                                     .kStages = layout.stages,
+                                     .kStageChannels = layout.stage_channels,
+                                     .kStageSteps = fit.stage_steps,
+                                     .kWidthResidues = std::ssize(layout.axes[2].residues)});
+  return kernel;
 }
 
 KernelPlan WeightKernel(const ConvRegion& conv, const HaloConv& fit, KernelPlan kernel) {
   const ConvLayout& layout = fit.layout;
-  kernel.constants.insert(kernel.constants.end(),
-                          {{"kGroupInputs", conv.in_channels / conv.groups},
-                           {"kGroupOutputs", conv.out_channels / conv.groups},
-                           {"kChunks", std::ssize(layout.chunks)}});
+  AddParameters(kernel, ConvWeightParameters{.kGroupInputs = conv.in_channels / conv.groups,
+                                             .kGroupOutputs = conv.out_channels / conv.groups,
+                                             .kChunks = std::ssize(layout.chunks)});
   const auto offset_along = [&](int axis) {
     return [&layout, axis](const Chunk& chunk) {
       const int64_t shift = chunk.shift[axis] * layout.axes[axis].input_step;
@@ -139,33 +142,41 @@ KernelPlan ConvKernel(const ScheduleContext& context, const ConvRegion& conv, co
   const int64_t stripes = CeilDiv(layout.sites * fit.tile.HaloPositions(), 32 * loader_warps);
   const int64_t items =
       CeilDiv(stripes, CeilDiv(stripes, std::min<int64_t>(most_planes / planes, 4)));
-  kernel.constants.insert(kernel.constants.end(), {{"kSites", layout.sites},
-                                                   {"kSitePlanes", layout.site_planes},
-                                                   {"kPlaneUnits", fit.PlaneUnits()},
-                                                   {"kWidthPhases", layout.axes[2].phases},
-                                                   {"kRuns", choices.runs},
-                                                   {"kRunLength", choices.run_length},
-                                                   {"kBatchSteps", fit.batch_steps},
-                                                   {"kInputSlots", choices.input_slots},
-                                                   {"kWeightSlots", fit.weight_slots},
-                                                   {"kPlanesInFlight", planes},
-                                                   {"kItemsInFlight", items},
-                                                   {"kSkipEmptyRows", choices.skip_empty_rows},
-                                                   {"kStoreRows", choices.store_rows},
-                                                   {"kAlignLines", choices.align_lines},
-                                                   {"kJobs", fit.jobs},
-                                                   {"kGridBlocks", kernel.blocks},
-                                                   {"kSharedBytes", kernel.shared_bytes}});
-  for (int axis = 0; axis < 3; ++axis) {
-    const auto add = [&](const std::string& name, int64_t value) {
-      kernel.constants.push_back({name + "DHW"[axis], value});
-    };
-    add("kInput", conv.axes[axis].input);
-    add("kOutput", conv.axes[axis].output);
-    add("kTile", fit.tile.extent[axis]);
-    add("kHalo", fit.tile.halo[axis]);
-    add("kTiles", CeilDiv(layout.axes[axis].positions, fit.tile.extent[axis]));
-  }
+  AddParameters(kernel, ConvParameters{.kSites = layout.sites,
+                                       .kSitePlanes = layout.site_planes,
+                                       .kPlaneUnits = fit.PlaneUnits(),
+                                       .kWidthPhases = layout.axes[2].phases,
+                                       .kRuns = choices.runs,
+                                       .kRunLength = choices.run_length,
+                                       .kBatchSteps = fit.batch_steps,
+                                       .kInputSlots = choices.input_slots,
+                                       .kWeightSlots = fit.weight_slots,
+                                       .kPlanesInFlight = planes,
+                                       .kItemsInFlight = items,
+                                       .kSkipEmptyRows = choices.skip_empty_rows,
+                                       .kStoreRows = choices.store_rows,
+                                       .kAlignLines = choices.align_lines,
+                                       .kJobs = fit.jobs,
+                                       .kGridBlocks = kernel.blocks,
+                                       .kSharedBytes = kernel.shared_bytes});
+  const auto tiles = [&](int axis) {
+    return CeilDiv(layout.axes[axis].positions, fit.tile.extent[axis]);
+  };
+  AddParameters(kernel, ConvAxisParameters{.kInputD = conv.axes[0].input,
+                                           .kInputH = conv.axes[1].input,
+                                           .kInputW = conv.axes[2].input,
+                                           .kOutputD = conv.axes[0].output,
+                                           .kOutputH = conv.axes[1].output,
+                                           .kOutputW = conv.axes[2].output,
+                                           .kTileD = fit.tile.extent[0],
+                                           .kTileH = fit.tile.extent[1],
+                                           .kTileW = fit.tile.extent[2],
+                                           .kHaloD = fit.tile.halo[0],
+                                           .kHaloH = fit.tile.halo[1],
+                                           .kHaloW = fit.tile.halo[2],
+                                           .kTilesD = tiles(0),
+                                           .kTilesH = tiles(1),
+                                           .kTilesW = tiles(2)});
   std::vector<int64_t> sites(layout.sites);
   std::ranges::generate(sites, [site = 0]() mutable { return site++; });
   kernel.tables.insert(
@@ -194,7 +205,7 @@ KernelPlan ConvKernel(const ScheduleContext& context, const ConvRegion& conv, co
   }
   AddFold(context, conv.stores,
           Extents(conv.batch, conv.out_channels, conv.axes, &WindowAxis::output), kernel);
-  if (const Store* fold = FoldOf(conv.stores)) AddConvFold(*fold, kernel);
+  if (const Store* fold = CombiningStore(conv.stores)) AddConvFold(*fold, kernel);
   kernel.work = ConvWork(context, conv, fit);
   return kernel;
 }

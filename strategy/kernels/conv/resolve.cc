@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <set>
 
+#include "strategy/kernels/conv/conv_epilogue.h"
 #include "strategy/kernels/conv/conv_rewrite.h"
 #include "strategy/kernels/conv/halo_conv.h"
 #include "strategy/kernels/matmul/contraction.h"
@@ -119,7 +120,7 @@ HaloChoices ResolveHaloChoices(const ConvRegion& conv, Genes& genes, PlanBuilder
   if (4 % MakeGridAxis(conv.axes[2], conv.transposed, fold[2], false).phases != 0) {
     builder.Drop(genes, "store_rows", "the width's phases do not divide four rows");
   }
-  const Store* folded = FoldOf(conv.stores);
+  const Store* folded = CombiningStore(conv.stores);
   if (folded != nullptr && (conv.stores.size() == 1 || !FoldsByChannel(*folded))) {
     builder.Drop(genes, "store_rows", "the results are folded");
   }

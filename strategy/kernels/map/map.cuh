@@ -4,6 +4,7 @@
 #pragma once
 
 #include "strategy/device/ptx/memory.cuh"
+#include "strategy/kernels/map/parameters.cuh"
 
 namespace sce::map {
 
@@ -56,6 +57,7 @@ SCE_DEVICE void for_each_tile(const Body& body) {
 // A tile is `kUnroll` steps, in each of which the block takes `kThreads` neighbouring vectors.
 template <class Config>
 SCE_DEVICE void flat(const typename Config::Args& args) {
+  static_assert(kHasParameters<Config, TileParameters, FlatParameters>);
   using Index = typename Config::Index;
   using Operands = Registers<Config::kWidth, typename Config::Operands>;
   constexpr int kStep = Config::kThreads * Config::kWidth;
@@ -96,6 +98,7 @@ SCE_DEVICE void flat(const typename Config::Args& args) {
 // along columns, so a tile turns round in shared memory, with one cell of padding after each row.
 template <class Config>
 SCE_DEVICE void transposing(const typename Config::Args& args) {
+  static_assert(kHasParameters<Config, TileParameters, TransposeParameters>);
   using Index = typename Config::Index;
   constexpr int kPitch = Config::kTileColumns + 1;
   constexpr int kCells = Config::kTileRows * kPitch;

@@ -7,6 +7,7 @@
 
 #include "base/arithmetic.h"
 #include "strategy/codegen/spelling.h"
+#include "strategy/kernels/map/parameters.cuh"
 
 namespace sce::map {
 namespace {
@@ -146,14 +147,15 @@ KernelPlan KernelOverTiles(const ScheduleContext& context, const Choice& choice,
       std::min(tiles, choice.blocks_per_sm > 0
                           ? int64_t{choice.blocks_per_sm} * context.target.multiprocessors
                           : kMostBlocks);
-  return {.header = "map/map.cuh",
-          .skeleton = std::move(skeleton),
-          .constants = {{"kThreads", choice.threads},
-                        {"kTiles", tiles},
-                        {"kPersistent", choice.blocks_per_sm > 0 || blocks < tiles},
-                        {"kBackwards", choice.backwards}},
-          .blocks = blocks,
-          .threads = choice.threads};
+  KernelPlan kernel{.header = "map/map.cuh",
+                    .skeleton = std::move(skeleton),
+                    .blocks = blocks,
+                    .threads = choice.threads};
+  AddParameters(kernel, TileParameters{.kThreads = choice.threads,
+                                       .kTiles = tiles,
+                                       .kPersistent = choice.blocks_per_sm > 0 || blocks < tiles,
+                                       .kBackwards = choice.backwards});
+  return kernel;
 }
 
 }  // namespace
@@ -199,9 +201,8 @@ KernelPlan FlatKernel(const ScheduleContext& context, const Choice& choice) {
   KernelPlan kernel =
       KernelOverTiles(context, choice, "map::flat",
                       CeilDiv(points, int64_t{choice.threads} * choice.unroll * choice.width));
-  kernel.constants.insert(
-      kernel.constants.end(),
-      {{"kElements", points}, {"kWidth", choice.width}, {"kUnroll", choice.unroll}});
+  AddParameters(kernel, FlatParameters{
+                            .kElements = points, .kWidth = choice.width, .kUnroll = choice.unroll});
   AddFunctors(region, coordinates, operands,
               {.name = "load",
                .extents = {points},
@@ -241,12 +242,12 @@ KernelPlan TransposingKernel(const ScheduleContext& context, const Transposition
   KernelPlan kernel = KernelOverTiles(
       context, choice, "map::transposing",
       extents[0] * CeilDiv(rows, choice.tile_rows) * CeilDiv(columns, choice.tile_columns));
-  kernel.constants.insert(kernel.constants.end(), {{"kRows", rows},
-                                                   {"kColumns", columns},
-                                                   {"kTileRows", choice.tile_rows},
-                                                   {"kTileColumns", choice.tile_columns},
-                                                   {"kLoadWidth", load_width},
-                                                   {"kStoreWidth", store_width}});
+  AddParameters(kernel, TransposeParameters{.kRows = rows,
+                                            .kColumns = columns,
+                                            .kTileRows = choice.tile_rows,
+                                            .kTileColumns = choice.tile_columns,
+                                            .kLoadWidth = load_width,
+                                            .kStoreWidth = store_width});
   AddFunctors(region, coordinates, transposition.loads,
               {.name = "load",
                .extents = extents,

@@ -1,14 +1,13 @@
 // Merges a contraction's results into slots: first within a thread, then among neighbouring lanes,
-// and then atomically in memory. Config::kFold is a Fold of strategy/ir/region.h.
+// and then atomically in memory.
 #pragma once
 
 #include "strategy/device/math.cuh"
 #include "strategy/device/ptx/memory.cuh"
 #include "strategy/device/ptx/warp.cuh"
+#include "strategy/kernels/matmul/parameters.cuh"
 
 namespace sce::tensor {
-
-enum Fold { kNoFold, kFoldSum, kFoldMax, kFoldMoments };
 
 // One thread's few dozen values. Totals merge in any order.
 template <int kFold>
@@ -73,6 +72,8 @@ struct Tally<kFoldMoments> {
 // Neighbouring lanes with the same slot, in runs of at most kLanes. Whole warps use it.
 template <class Config, int kLanes>
 class SlotRuns {
+  static_assert(kHasParameters<Config, SlotParameters>);
+
  public:
   using Tally = tensor::Tally<Config::kFold>;
   using Total = typename Tally::Total;

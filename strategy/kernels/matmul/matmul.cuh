@@ -2,18 +2,21 @@
 #pragma once
 
 #include "strategy/kernels/matmul/fold.cuh"
+#include "strategy/kernels/matmul/parameters.cuh"
 #include "strategy/kernels/matmul/tiled_product.cuh"
 
 namespace sce {
 
 template <class Config>
 SCE_DEVICE void tensor_matmul(const typename Config::Args& args) {
+  static_assert(kHasParameters<Config, tensor::EpilogueParameters>);
   using Product = tensor::TiledProduct<Config>;
   Product::run(args, [&](typename Product::Consumer& consumer, const typename Product::Job& job) {
     typename Product::Sums sums;
     consumer.compute(sums, job);
     if constexpr (Config::kWrites) consumer.store(args, sums, job);
     if constexpr (Config::kFold != tensor::kNoFold) {
+      static_assert(kHasParameters<Config, tensor::ProductReductionParameters>);
       const auto left =
           typename Config::Index(job.panel_n) * tensor::kPanelSide + lane_index() % 4 * 2;
       SCE_UNROLL

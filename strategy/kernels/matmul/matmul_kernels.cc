@@ -7,6 +7,7 @@
 #include "strategy/codegen/spelling.h"
 #include "strategy/kernels/matmul/folds.h"
 #include "strategy/kernels/matmul/index_arithmetic.h"
+#include "strategy/kernels/matmul/parameters.cuh"
 
 namespace sce::tensor {
 namespace {
@@ -51,49 +52,56 @@ bool IsCopyable(const MatmulOperand& operand, DType stored) {
          DivisorOf(SubstituteVars(offset, at)) % kRun == 0;
 }
 
-// Gives the loader of operand `side` its source's addresses, if it prefetches or copies.
-void AddLoader(const std::string& side, const MatmulOperand& operand, bool packed,
+// Gives the loader of operand `side` its source's addresses, if it prefetches or copies. Returns
+// whether it prefetches.
+bool AddLoader(const std::string& side, const MatmulOperand& operand, bool packed,
                const TensorMatmulChoices& choices, KernelPlan& kernel) {
   const bool addressed = !packed && (choices.direct_copy || choices.prefetch_panels > 0) &&
                          operand.source && !operand.source->args[0]->uses_data;
-  const std::string letter = side == "a" ? "A" : "B";
-  AddConstants(kernel, {{"kPrefetch" + letter, addressed && !choices.direct_copy}});
-  if (!addressed) return;
+  if (!addressed) return false;
   kernel.functors.push_back(
       {.name = "offset_" + side, .extents = operand.extents, .results = {operand.source->args[0]}});
   kernel.bindings.push_back({"source_" + side, operand.source->id});
-  if (!choices.tensor_maps) return;
-  const auto [line_bytes, batch_bytes] = operand.MapStrides().value();
-  AddConstants(kernel, {{"k" + letter + "LineBytes", line_bytes},
-                        {"k" + letter + "BatchBytes", batch_bytes}});
+  return !choices.direct_copy;
+}
+
+void AddTensorMaps(const MatmulOperand& a, const MatmulOperand& b, int buffer, KernelPlan& kernel) {
+  const auto [a_line, a_batch] = a.MapStrides().value();
+  const auto [b_line, b_batch] = b.MapStrides().value();
+  AddParameters(kernel, TensorMapParameters{.kALineBytes = a_line,
+                                            .kABatchBytes = a_batch,
+                                            .kBLineBytes = b_line,
+                                            .kBBatchBytes = b_batch});
+  kernel.bindings.push_back({"tensor_maps", buffer});
 }
 
 // What every kernel here knows about the operands.
 KernelPlan OperandKernel(const char* header, const char* skeleton, const MatmulOperand& a,
                          const MatmulOperand& b, bool vectors) {
-  return {.header = header,
-          .skeleton = skeleton,
-          .constants = {{"kBatch", a.extents[0]},
-                        {"kM", a.extents[kRowVar]},
-                        {"kN", b.extents[kRowVar]},
-                        {"kK", a.extents[kDepthVar]},
-                        {"kAAlongK", a.along_k},
-                        {"kBAlongK", b.along_k}},
-          .functors = {Reader("read_a", a, vectors), Reader("read_b", b, vectors)}};
+  KernelPlan kernel{.header = header,
+                    .skeleton = skeleton,
+                    .functors = {Reader("read_a", a, vectors), Reader("read_b", b, vectors)}};
+  AddParameters(kernel, ProductParameters{.kBatch = a.extents[0],
+                                          .kM = a.extents[kRowVar],
+                                          .kN = b.extents[kRowVar],
+                                          .kK = a.extents[kDepthVar],
+                                          .kAAlongK = a.along_k,
+                                          .kBAlongK = b.along_k});
+  return kernel;
 }
 
 KernelPlan PanelKernel(const char* header, const char* skeleton, const MatmulOperand& a,
                        const MatmulOperand& b, const TensorMatmulChoices& choices) {
   KernelPlan kernel = OperandKernel(header, skeleton, a, b, true);
-  AddConstants(kernel, {{"kAWidth", kernel.functors[0].width},
-                        {"kBWidth", kernel.functors[1].width},
-                        {"kABatches", a.batches},
-                        {"kBBatches", b.batches},
-                        {"kPackA", choices.packed_a.has_value()},
-                        {"kPackB", choices.packed_b.has_value()},
-                        {"kBFloat16", choices.format.bfloat16},
-                        {"kTerms", choices.format.terms},
-                        {"kCheckRange", choices.format.check_range}});
+  AddParameters(kernel, PanelParameters{.kAWidth = kernel.functors[0].width,
+                                        .kBWidth = kernel.functors[1].width,
+                                        .kABatches = a.batches,
+                                        .kBBatches = b.batches,
+                                        .kPackA = choices.packed_a.has_value(),
+                                        .kPackB = choices.packed_b.has_value(),
+                                        .kBFloat16 = choices.format.bfloat16,
+                                        .kTerms = choices.format.terms,
+                                        .kCheckRange = choices.format.check_range});
   if (choices.packed_a) kernel.bindings.push_back({"packed_a", *choices.packed_a});
   if (choices.packed_b) kernel.bindings.push_back({"packed_b", *choices.packed_b});
   if (choices.out_of_range) kernel.bindings.push_back({"out_of_range", *choices.out_of_range});
@@ -180,7 +188,6 @@ KernelPlan PackKernel(const MatmulJob& job, const TensorMatmulChoices& choices) 
   const MatmulOperand a(job.context, job.product, true);
   const MatmulOperand b(job.context, job.product, false);
   KernelPlan kernel = PanelKernel("matmul/matmul_panels.cuh", "pack_operands", a, b, choices);
-  AddConstants(kernel, {{"kAPanels", choices.packed_a ? a.panels : 0}});
   kernel.threads = 64;
   kernel.min_blocks_per_sm = 8;
   kernel.blocks = 0;
@@ -193,15 +200,17 @@ KernelPlan PackKernel(const MatmulJob& job, const TensorMatmulChoices& choices) 
   }
   kernel.work.l2_bytes = kernel.work.dram_bytes;
   kernel.work.bytes_in_flight_per_thread = 256;
-  AddConstants(kernel, {{"kPanels", kernel.blocks},
-                        {"kCheckFinite", choices.format.check_finite},
-                        {"kOnlyIfOutOfRange", choices.only_if_out_of_range}});
+  const int64_t panels = kernel.blocks;
   if (choices.only_if_out_of_range) {
     // It almost always returns at once, so it must not have many blocks to start.
     kernel.blocks = std::min<int64_t>(kernel.blocks, 4 * job.context.target.multiprocessors);
     kernel.work = {};
   }
-  AddConstants(kernel, {{"kGridBlocks", kernel.blocks}});
+  AddParameters(kernel, PackParameters{.kAPanels = choices.packed_a ? a.panels : 0,
+                                       .kPanels = panels,
+                                       .kOnlyIfOutOfRange = choices.only_if_out_of_range,
+                                       .kGridBlocks = kernel.blocks,
+                                       .kCheckFinite = choices.format.check_finite});
   return kernel;
 }
 
@@ -213,11 +222,9 @@ KernelPlan TensorMatmulKernel(const MatmulJob& job, const TensorMatmulChoices& c
   KernelPlan kernel = PanelKernel("matmul/matmul.cuh", "tensor_matmul", a, b, choices);
   roles.ApplyTo(kernel);
   AddJobQueue(choices.job_counter, kernel);
-  AddLoader("a", a, choices.packed_a.has_value(), choices, kernel);
-  AddLoader("b", b, choices.packed_b.has_value(), choices, kernel);
-  AddConstants(
-      kernel, {{"kPrefetchPanels", choices.prefetch_panels}, {"kDirectCopy", choices.direct_copy}});
-  if (choices.tensor_maps) kernel.bindings.push_back({"tensor_maps", *choices.tensor_maps});
+  const bool prefetches_a = AddLoader("a", a, choices.packed_a.has_value(), choices, kernel);
+  const bool prefetches_b = AddLoader("b", b, choices.packed_b.has_value(), choices, kernel);
+  if (choices.tensor_maps) AddTensorMaps(a, b, *choices.tensor_maps, kernel);
   const bool converts_a = !choices.packed_a && !choices.direct_copy;
   const bool converts_b = !choices.packed_b && !choices.direct_copy;
   kernel.functors.push_back(Writer(job, VectorWidth(product.n), choices.streaming_stores));
@@ -249,24 +256,29 @@ KernelPlan TensorMatmulKernel(const MatmulJob& job, const TensorMatmulChoices& c
   const int64_t most = std::max(1, (roles.ValuesInFlight() + 16) * roles.producers / 32);
   const int64_t in_flight = converted == 0 ? 1 : CeilDiv(converted, CeilDiv(converted, most));
   constexpr int kPanelsPerFlush = 4;
-  AddConstants(
+  AddParameters(
       kernel,
-      {{"kTileM", choices.tile_m},
-       {"kTileN", choices.tile_n},
-       {"kStages", choices.stages},
-       {"kSplits", job.splits},
-       {"kClusterBlocks", choices.cluster_blocks},
-       {"kBandTiles", choices.band_tiles},
-       {"kLiveTiles", live_tiles},
-       {"kPanelsInFlight", in_flight},
-       {"kRoundsPerFlush",
-        choices.format.terms > 1 && !choices.only_if_out_of_range ? 3 * kPanelsPerFlush : 0},
-       {"kStoreWidth", kernel.functors.back().width},
-       {"kOnlyIfOutOfRange", choices.only_if_out_of_range},
-       {"kGridBlocks", kernel.blocks},
-       {"kSharedBytes", kernel.shared_bytes}});
+      TiledProductParameters{
+          .kTileM = choices.tile_m,
+          .kTileN = choices.tile_n,
+          .kStages = choices.stages,
+          .kSplits = job.splits,
+          .kClusterBlocks = choices.cluster_blocks,
+          .kBandTiles = choices.band_tiles,
+          .kLiveTiles = live_tiles,
+          .kPanelsInFlight = in_flight,
+          .kRoundsPerFlush =
+              choices.format.terms > 1 && !choices.only_if_out_of_range ? 3 * kPanelsPerFlush : 0,
+          .kStoreWidth = kernel.functors.back().width,
+          .kOnlyIfOutOfRange = choices.only_if_out_of_range,
+          .kGridBlocks = kernel.blocks,
+          .kSharedBytes = kernel.shared_bytes,
+          .kPrefetchA = prefetches_a,
+          .kPrefetchB = prefetches_b,
+          .kPrefetchPanels = choices.prefetch_panels,
+          .kDirectCopy = choices.direct_copy});
   AddFold(job.context, job.stores, {product.batch, product.m, product.n}, kernel);
-  if (const Store* fold = FoldOf(job.stores)) AddProductFold(*fold, kernel);
+  if (const Store* fold = CombiningStore(job.stores)) AddProductFold(*fold, kernel);
   if (!choices.only_if_out_of_range) kernel.work = TensorMatmulWork(job, a, b, choices, live_tiles);
   return kernel;
 }
@@ -289,13 +301,13 @@ KernelPlan ScalarMatmulKernel(const MatmulJob& job, int64_t tile_m, int64_t tile
   kernel.min_blocks_per_sm = SizeOf(type) * tile_m * tile_n <= 4 * 128 * 64 ? 2 : 1;
   const int64_t padding = padded ? 4 : 0;
   kernel.shared_bytes = kDepth * (tile_m + tile_n + 2 * padding) * SizeOf(type);
-  AddConstants(kernel, {{"kTileM", tile_m},
-                        {"kTileN", tile_n},
-                        {"kPadding", padding},
-                        {"kSplits", job.splits},
-                        {"kOnlyIfOutOfRange", only_if.has_value()},
-                        {"kGridBlocks", kernel.blocks},
-                        {"kSharedBytes", kernel.shared_bytes}});
+  AddParameters(kernel, ScalarProductParameters{.kTileM = tile_m,
+                                                .kTileN = tile_n,
+                                                .kPadding = padding,
+                                                .kSplits = job.splits,
+                                                .kOnlyIfOutOfRange = only_if.has_value(),
+                                                .kGridBlocks = kernel.blocks,
+                                                .kSharedBytes = kernel.shared_bytes});
   if (only_if) {
     kernel.bindings.push_back({"out_of_range", *only_if});
     return kernel;

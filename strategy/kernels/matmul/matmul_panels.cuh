@@ -5,6 +5,7 @@
 #include "strategy/device/ptx/tensor_map.cuh"
 #include "strategy/kernels/matmul/accumulator.cuh"
 #include "strategy/kernels/matmul/operand_format.cuh"
+#include "strategy/kernels/matmul/parameters.cuh"
 
 namespace sce::tensor {
 
@@ -79,6 +80,7 @@ struct MatmulOperand : PackedLayout<kIsA ? Config::kABatches : Config::kBBatches
 
   // The same source for the tensor memory accelerator, and where a panel lies in it.
   static SCE_DEVICE ptx::TensorShape shape(const typename Config::Args& args) {
+    static_assert(kHasParameters<Config, TensorMapParameters>);
     constexpr uint64_t kLineBytes = kIsA ? Config::kALineBytes : Config::kBLineBytes;
     constexpr uint64_t kBatchBytes = kIsA ? Config::kABatchBytes : Config::kBBatchBytes;
     return {source(args, 0, 0, 0),
@@ -167,13 +169,14 @@ SCE_DEVICE void pack_panel(const typename Config::Args& args, void* packed, int 
 
   PanelShare<2> share;
   share.template read<Source>(args, batch, row_panel, depth_panel, warp);
-  RangeWatch<Config::kCheckRange, Config::kCheckFinite> watch;
+  constexpr bool kCheckFinite = PackParameters<Config>::kCheckFinite;
+  RangeWatch<Config::kCheckRange, kCheckFinite> watch;
   SCE_NO_UNROLL
   for (int part = 0; part < Source::kParts; ++part) {
     const int64_t offset = Source::packed_offset(batch, row_panel, depth_panel, part);
     share.template write<Config>(static_cast<uint8_t*>(packed) + offset, warp, part, watch);
   }
-  if constexpr (Config::kCheckRange || Config::kCheckFinite) watch.conclude(args.out_of_range);
+  if constexpr (Config::kCheckRange || kCheckFinite) watch.conclude(args.out_of_range);
 }
 
 }  // namespace sce::tensor
@@ -183,6 +186,8 @@ namespace sce {
 // A block of 64 threads takes a panel: first come the kAPanels of A, then those of B.
 template <class Config>
 SCE_DEVICE void pack_operands(const typename Config::Args& args) {
+  static_assert(kHasParameters<Config, tensor::ProductParameters, tensor::PanelParameters,
+                               tensor::PackParameters>);
   if constexpr (Config::kOnlyIfOutOfRange) {
     if (*args.out_of_range == 0) return;
   }

@@ -3,12 +3,16 @@
 #pragma once
 
 #include "strategy/kernels/matmul/fold.cuh"
+#include "strategy/kernels/matmul/parameters.cuh"
 
 namespace sce::tensor {
 
 // 16x16 threads, each with a register tile of kTileM / 16 by kTileN / 16 sums.
 template <class Config>
 class ScalarMatmul {
+  static_assert(
+      kHasParameters<Config, ProductParameters, ScalarProductParameters, EpilogueParameters>);
+
  public:
   using Args = typename Config::Args;
 

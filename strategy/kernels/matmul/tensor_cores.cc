@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "strategy/kernels/matmul/parameters.cuh"
 #include "strategy/schedule/catalogue.h"
 #include "strategy/schedule/resolve.h"
 
@@ -33,22 +34,17 @@ void Roles::ApplyTo(KernelPlan& kernel) const {
   kernel.threads = Threads();
   kernel.min_blocks_per_sm = BlocksPerSm();
   // Half the warps of a multiprocessor at each count use all of its 65,536 registers.
-  kernel.constants.insert(kernel.constants.end(),
-                          {{"kWgmma", wgmma},
-                           {"kBulkCopy", bulk_copy},
-                           {"kConsumerGroups", consumers},
-                           {"kProducerGroups", producers},
-                           {"kConsumerRegisters", MovesRegisters() ? 168 : 0},
-                           {"kProducerRegisters", MovesRegisters() ? 88 : 0}});
+  AddParameters(kernel, RoleParameters{.kWgmma = wgmma,
+                                       .kBulkCopy = bulk_copy,
+                                       .kConsumerGroups = consumers,
+                                       .kProducerGroups = producers,
+                                       .kConsumerRegisters = MovesRegisters() ? 168 : 0,
+                                       .kProducerRegisters = MovesRegisters() ? 88 : 0});
 }
 
 void AddJobQueue(const std::optional<JobCounter>& counter, KernelPlan& kernel) {
-  kernel.constants.push_back({"kJobCounter", counter ? counter->index : 0});
+  AddParameters(kernel, QueueParameters{.kJobCounter = counter ? counter->index : 0});
   if (counter) kernel.bindings.push_back({"job_counters", counter->buffer});
-}
-
-void AddConstants(KernelPlan& kernel, std::initializer_list<Constant> constants) {
-  kernel.constants.insert(kernel.constants.end(), constants);
 }
 
 int PlanBuilder::AddBuffer(const std::string& name, BufferRole role, DType type, int64_t elements) {

@@ -47,7 +47,6 @@ struct JobCounter {
 };
 // With no counter, jobs go round the blocks in turn.
 void AddJobQueue(const std::optional<JobCounter>& counter, KernelPlan& kernel);
-void AddConstants(KernelPlan& kernel, std::initializer_list<Constant> constants);
 
 // The buffers of a plan in the making.
 class PlanBuilder {

@@ -5,12 +5,15 @@
 
 #include "strategy/kernels/matmul/job_queue.cuh"
 #include "strategy/kernels/matmul/matmul_panels.cuh"
+#include "strategy/kernels/matmul/parameters.cuh"
 #include "strategy/kernels/matmul/tile_store.cuh"
 
 namespace sce::tensor {
 
 template <class Config>
 class TiledProduct {
+  static_assert(kHasParameters<Config, ProductParameters, PanelParameters, RoleParameters,
+                               QueueParameters, TiledProductParameters>);
   struct Shared;
   using A = MatmulOperand<Config, true>;
   using B = MatmulOperand<Config, false>;

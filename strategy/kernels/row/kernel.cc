@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "base/arithmetic.h"
+#include "strategy/kernels/row/parameters.cuh"
 #include "strategy/kernels/row/techniques.h"
 
 namespace sce::row {
@@ -171,38 +172,36 @@ KernelPlan PlanKernel(const Problem& problem, const Layout& layout, SweepOrder o
   kernel.min_blocks_per_sm = layout.resident_blocks;
   kernel.cluster_blocks = layout.spread == Spread::kCluster ? static_cast<int>(layout.parts) : 1;
   kernel.shared_bytes = shared.end;
-  kernel.constants = {
-      {"kSlabs", problem.extents[kSlab]},
-      {"kColumns", problem.extents[kColumn]},
-      {"kRuns", problem.extents[kRun]},
-      {"kPositions", problem.extents[kPosition]},
-      {"kColumnForm", layout.columns},
-      {"kWidth", layout.width},
-      {"kPeel", layout.peel_alignment > 0},
-      {"kBlockThreads", layout.threads},
-      {"kTeam", layout.team},
-      {"kWarpMembers", layout.WarpMembers()},
-      {"kSpread", static_cast<int>(layout.spread)},
-      {"kTiles", tiles},
-      {"kParts", layout.parts},
-      {"kBatch", layout.batch},
-      {"kRegisterSteps", layout.register_steps},
-      {"kSharedSteps", layout.shared_steps},
-      {"kAsyncCopy", layout.async_copy},
-      {"kStreamedSteps", streamed_steps},
-      {"kSureSteps", sure_steps},
-      {"kPassCount", std::ssize(problem.passes)},
-      {"kStoresElements", !problem.element_stores.empty()},
-      {"kReverseSweeps", layout.reverse},
-      {"kReverseBlocks", order.backwards},
-      {"kInterleaveRows", layout.interleave},
-      {"kStateBytes", StateBytes(problem)},
-      {"kExchangeRows", ExchangeRows(problem, layout)},
-      {"kExchangeOffset", shared.exchange},
-      {"kInboxOffset", shared.inbox},
-      {"kHeldOffset", shared.held},
-      {"kHeldEnd", shared.end},
-  };
+  AddParameters(kernel, RowParameters{.kSlabs = problem.extents[kSlab],
+                                      .kColumns = problem.extents[kColumn],
+                                      .kRuns = problem.extents[kRun],
+                                      .kPositions = problem.extents[kPosition],
+                                      .kColumnForm = layout.columns,
+                                      .kWidth = layout.width,
+                                      .kPeel = layout.peel_alignment > 0,
+                                      .kBlockThreads = layout.threads,
+                                      .kTeam = layout.team,
+                                      .kWarpMembers = layout.WarpMembers(),
+                                      .kSpread = layout.spread,
+                                      .kTiles = tiles,
+                                      .kParts = layout.parts,
+                                      .kBatch = layout.batch,
+                                      .kRegisterSteps = layout.register_steps,
+                                      .kSharedSteps = layout.shared_steps,
+                                      .kAsyncCopy = layout.async_copy,
+                                      .kStreamedSteps = streamed_steps,
+                                      .kSureSteps = sure_steps,
+                                      .kPassCount = std::ssize(problem.passes),
+                                      .kStoresElements = !problem.element_stores.empty(),
+                                      .kReverseSweeps = layout.reverse,
+                                      .kReverseBlocks = order.backwards,
+                                      .kInterleaveRows = layout.interleave,
+                                      .kStateBytes = StateBytes(problem),
+                                      .kExchangeRows = ExchangeRows(problem, layout),
+                                      .kExchangeOffset = shared.exchange,
+                                      .kInboxOffset = shared.inbox,
+                                      .kHeldOffset = shared.held,
+                                      .kHeldEnd = shared.end});
   kernel.types = {
       {"Position",
        reach < std::numeric_limits<uint32_t>::max() ? "unsigned" : "unsigned long long"},

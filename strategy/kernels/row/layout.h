@@ -5,12 +5,10 @@
 
 #include "strategy/kernels/row/gene_reader.h"
 #include "strategy/kernels/row/operands.h"
+#include "strategy/kernels/row/parameters.cuh"
 #include "strategy/schedule/scheduler.h"
 
 namespace sce::row {
-
-// How the blocks that share a row meet. Numbered as in strategy/kernels/row/share.cuh.
-enum class Spread : uint8_t { kOneBlock, kCluster, kGrid, kSplit };
 
 // An item is what a thread takes in one step: a vector of a row or, in the column form, one
 // element each of a vector of rows. A thread's first items are held in registers, the next in

@@ -4,6 +4,7 @@
 
 #include "strategy/kernels/row/combine.cuh"
 #include "strategy/kernels/row/meeting.cuh"
+#include "strategy/kernels/row/parameters.cuh"
 #include "strategy/kernels/row/sweep.cuh"
 
 namespace sce {
@@ -68,6 +69,7 @@ SCE_DEVICE bool run_passes([[maybe_unused]] const typename Config::Args& args,
 
 template <class Config>
 SCE_DEVICE void reduce_rows(const typename Config::Args& args) {
+  static_assert(kHasParameters<Config, row::RowParameters>);
   if constexpr (Config::kSpread == row::kCluster) row::show_cluster_started();
   row::Share<Config> share(args);
   row::Sweeper<Config> sweeper(args, share);

@@ -2,10 +2,9 @@
 #pragma once
 
 #include "strategy/kernels/row/pack.cuh"
+#include "strategy/kernels/row/parameters.cuh"
 
 namespace sce::row {
-
-enum Spread { kOneBlock, kCluster, kGrid, kSplit };
 
 template <class Config>
 struct Share {

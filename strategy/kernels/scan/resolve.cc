@@ -6,6 +6,7 @@
 #include "base/arithmetic.h"
 #include "strategy/kernels/row/gene_reader.h"
 #include "strategy/kernels/row/techniques.h"
+#include "strategy/kernels/scan/parameters.cuh"
 #include "strategy/kernels/scan/problem.h"
 
 namespace sce::scan {
@@ -179,24 +180,26 @@ KernelPlan PlanKernel(const ScanRegion& region, const Problem& problem, const La
   kernel.blocks = layout.look_back ? problem.Rows() * tiles
                   : layout.columns ? CeilDiv(problem.Rows() / layout.width, layout.threads)
                                    : CeilDiv(problem.Rows(), layout.threads / layout.team);
-  kernel.constants = {{"kSlabs", problem.extents[kSlab]}, {"kColumns", problem.extents[kColumn]},
-                      {"kLength", problem.Length()},      {"kBlockThreads", layout.threads},
-                      {"kWidth", layout.width},           {"kBatch", layout.batch}};
+  AddParameters(kernel, ScanParameters{.kSlabs = problem.extents[kSlab],
+                                       .kColumns = problem.extents[kColumn],
+                                       .kLength = problem.Length(),
+                                       .kBlockThreads = layout.threads,
+                                       .kWidth = layout.width,
+                                       .kBatch = layout.batch});
   if (!layout.columns) {
     kernel.shared_bytes = kSlotsOffset + 2 * (layout.threads / 32) * kStateBytes;
-    kernel.constants.insert(
-        kernel.constants.end(),
-        {{"kTeam", layout.team},
-         {"kTiles", tiles},
-         {"kRagged", peels || reach > problem.Length()},
-         {"kMaxHead", layout.peel_alignment - 1},
-         {"kMaxTail", peels ? layout.width - 1 : problem.Length() % layout.width},
-         {"kPrefetch", layout.prefetch},
-         {"kLookBack", layout.look_back},
-         {"kInterleaveRows", layout.interleave},
-         {"kStateBytes", kStateBytes},
-         {"kCarryOffset", kCarryOffset},
-         {"kSlotsOffset", kSlotsOffset}});
+    AddParameters(kernel, TeamParameters{.kTeam = layout.team,
+                                         .kTiles = tiles,
+                                         .kRagged = peels || reach > problem.Length(),
+                                         .kMaxHead = layout.peel_alignment - 1,
+                                         .kMaxTail = peels ? layout.width - 1
+                                                           : problem.Length() % layout.width,
+                                         .kPrefetch = layout.prefetch,
+                                         .kLookBack = layout.look_back,
+                                         .kInterleaveRows = layout.interleave,
+                                         .kStateBytes = kStateBytes,
+                                         .kCarryOffset = kCarryOffset,
+                                         .kSlotsOffset = kSlotsOffset});
   }
   const bool narrow = std::max(reach, problem.Length()) < std::numeric_limits<int32_t>::max();
   kernel.types = {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "strategy/kernels/scan/element.cuh"
+#include "strategy/kernels/scan/parameters.cuh"
 
 namespace sce {
 namespace scan {
@@ -58,6 +59,7 @@ class ColumnScanner {
 
 template <class Config>
 SCE_DEVICE void scan_columns(const typename Config::Args& args) {
+  static_assert(kHasParameters<Config, scan::ScanParameters>);
   using Position = typename Config::Position;
   constexpr uint64_t kPerSlab = Config::kColumns / Config::kWidth;
   const uint64_t index =

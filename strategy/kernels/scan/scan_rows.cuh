@@ -4,6 +4,7 @@
 
 #include "strategy/kernels/scan/element.cuh"
 #include "strategy/kernels/scan/look_back.cuh"
+#include "strategy/kernels/scan/parameters.cuh"
 
 namespace sce {
 namespace scan {
@@ -227,6 +228,7 @@ SCE_DEVICE void scan_all_tiles(const typename Config::Args& args) {
 
 template <class Config>
 SCE_DEVICE void scan_rows(const typename Config::Args& args) {
+  static_assert(kHasParameters<Config, scan::ScanParameters, scan::TeamParameters>);
   if constexpr (Config::kLookBack) {
     scan::scan_one_tile<Config>(args);
   } else {

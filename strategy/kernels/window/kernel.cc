@@ -6,6 +6,7 @@
 #include <stdexcept>
 
 #include "base/arithmetic.h"
+#include "strategy/kernels/window/parameters.cuh"
 
 namespace sce::window {
 namespace {
@@ -111,11 +112,11 @@ KernelPlan StartKernel(const View& view, const WindowAxis& slices, const Choice&
                   {"Slices", AxisType(slices)},
                   {"Rows", AxisType(view.rows)},
                   {"Columns", AxisType(view.columns)}};
-  kernel.constants = {{"kPlanes", view.planes},
-                      {"kIsMax", view.is_max},
-                      {"kWeighted", view.weight != nullptr},
-                      {"kHasPrologue", view.input->op != Op::kLoad},
-                      {"kBlockThreads", choice.threads}};
+  AddParameters(kernel, WindowParameters{.kPlanes = view.planes,
+                                         .kIsMax = view.is_max,
+                                         .kWeighted = view.weight != nullptr,
+                                         .kHasPrologue = view.input->op != Op::kLoad,
+                                         .kBlockThreads = choice.threads});
   if (view.weight) {
     Functor weight = FunctorOver("weight", ExtentsOf(view, &WindowAxis::kernel), 1);
     weight.results = {Cast(view.weight, view.input->type)};
@@ -136,10 +137,10 @@ KernelPlan StartKernel(const View& view, const WindowAxis& slices, const Choice&
 }
 
 void AddSegment(const SegmentShape& segment, int columns, KernelPlan& kernel) {
-  kernel.constants.insert(kernel.constants.end(), {{"kTileColumns", columns},
-                                                   {"kReadWidth", segment.width},
-                                                   {"kSegmentLead", segment.lead},
-                                                   {"kSegmentLength", segment.length}});
+  AddParameters(kernel, SegmentParameters{.kTileColumns = columns,
+                                          .kReadWidth = segment.width,
+                                          .kSegmentLead = segment.lead,
+                                          .kSegmentLength = segment.length});
 }
 
 void AddInputs(const View& view, int width, KernelPlan& kernel) {

@@ -4,6 +4,7 @@
 
 #include "base/arithmetic.h"
 #include "strategy/kernels/window/kernel.h"
+#include "strategy/kernels/window/parameters.cuh"
 
 namespace sce::window {
 namespace {
@@ -54,11 +55,11 @@ KernelPlan PlanLooped(const View& view, Choice& choice, std::vector<std::string>
     lines_at_once = std::clamp<int64_t>(48 / segment.length, 1, lines);
     kernel.types.push_back({"ThreadColumns", "Columns"});
     AddSegment(segment, choice.columns, kernel);
-    kernel.constants.insert(
-        kernel.constants.end(),
-        {{"kWriteWidth", write_width}, {"kUnroll", lines_at_once}, {"kShuffle", 0}});
+    AddParameters(kernel,
+                  EachTileParameters{
+                      .kWriteWidth = write_width, .kUnroll = lines_at_once, .kShuffle = false});
   } else {
-    kernel.constants.push_back({"kSplit", choice.split});
+    AddParameters(kernel, EachOutputParameters{.kSplit = choice.split});
   }
 
   const auto outputs = static_cast<double>(view.planes * view.OutputPlane());

@@ -1,6 +1,7 @@
 // Pooling and depthwise convolution with loops over the taps, for windows of any size.
 #pragma once
 
+#include "strategy/kernels/window/parameters.cuh"
 #include "strategy/kernels/window/segment.cuh"
 
 namespace sce::window {
@@ -49,6 +50,7 @@ SCE_DEVICE typename Config::Count global_thread() {
 // kSplit neighbouring lanes share each output's taps. With one, this is the plain kernel.
 template <class Config>
 SCE_DEVICE void each_output(const typename Config::Args& args) {
+  static_assert(kHasParameters<Config, WindowParameters, EachOutputParameters>);
   using Value = typename Config::Value;
   using Coord = typename Config::Coord;
   using Columns = typename Config::Columns;
@@ -91,6 +93,7 @@ SCE_DEVICE void each_output(const typename Config::Args& args) {
 // Each thread makes kTileColumns neighbouring outputs, which share a segment of each input row.
 template <class Config>
 SCE_DEVICE void each_tile(const typename Config::Args& args) {
+  static_assert(kHasParameters<Config, WindowParameters, SegmentParameters, EachTileParameters>);
   using Value = typename Config::Value;
   using Coord = typename Config::Coord;
   using Columns = typename Config::Columns;

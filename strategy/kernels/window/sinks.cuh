@@ -3,6 +3,7 @@
 // then finish().
 #pragma once
 
+#include "strategy/kernels/window/parameters.cuh"
 #include "strategy/kernels/window/place.cuh"
 
 namespace sce::window {
@@ -60,6 +61,7 @@ struct GlobalSink {
 // hold columns of the input, already reduced along the other axes, and the last axis is done here.
 template <class Config>
 struct ExchangeSink {
+  static_assert(kHasParameters<Config, ExchangeSinkParameters>);
   using Value = typename Config::Value;
   using Coord = typename Config::Coord;
   using Columns = typename Config::Columns;
@@ -172,6 +174,7 @@ struct ExchangeSink {
 // Into whole planes in shared memory, which leave as one run of aligned vectors.
 template <class Config>
 struct PlanesSink {
+  static_assert(kHasParameters<Config, PlanesSinkParameters>);
   using Value = typename Config::Value;
   using Coord = typename Config::Coord;
 

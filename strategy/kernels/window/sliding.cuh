@@ -6,6 +6,7 @@
 // an input is read once however much the windows overlap.
 #pragma once
 
+#include "strategy/kernels/window/parameters.cuh"
 #include "strategy/kernels/window/sinks.cuh"
 #include "strategy/kernels/window/sources.cuh"
 
@@ -182,6 +183,7 @@ class Slider {
 
 template <class Config>
 SCE_DEVICE void slide(const typename Config::Args& args) {
+  static_assert(kHasParameters<Config, WindowParameters, SegmentParameters, SlideParameters>);
   using Window = Slider<Config>;
   const Place<Config> place;
   Window window(args, place);

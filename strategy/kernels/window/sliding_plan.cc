@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "strategy/kernels/window/parameters.cuh"
 #include "strategy/kernels/window/sliding.h"
 
 namespace sce::window {
@@ -20,15 +21,14 @@ void AddSource(const View& view, const Choice& choice, const SlidingLayout& layo
   const char* source = "GlobalSource";
   if (layout.source_values > 0) {
     source = choice.whole_planes ? "PlanesSource" : "HaloSource";
-    kernel.constants.insert(
-        kernel.constants.end(),
-        {{"kInputWidth", layout.input_width}, {"kFillBatch", FillBatch(layout, choice.threads)}});
+    AddParameters(kernel, FillParameters{.kInputWidth = layout.input_width,
+                                         .kFillBatch = FillBatch(layout, choice.threads)});
   }
   if (choice.shared_halo) {
-    kernel.constants.insert(kernel.constants.end(), {{"kHaloSlices", layout.halo_slices},
-                                                     {"kHaloRows", layout.halo_rows},
-                                                     {"kHaloLead", layout.halo_lead},
-                                                     {"kHaloPitch", layout.halo_pitch}});
+    AddParameters(kernel, HaloSourceParameters{.kHaloSlices = layout.halo_slices,
+                                               .kHaloRows = layout.halo_rows,
+                                               .kHaloLead = layout.halo_lead,
+                                               .kHaloPitch = layout.halo_pitch});
   }
   kernel.types.push_back({"Source", std::string("sce::window::") + source + "<Config>"});
   if (choice.look_ahead > 0) AddInputAddress(view, kernel);
@@ -38,20 +38,19 @@ void AddSource(const View& view, const Choice& choice, const SlidingLayout& layo
 void AddSink(const View& view, const Choice& choice, const SlidingLayout& layout,
              KernelPlan& kernel) {
   const char* sink = "GlobalSink";
-  kernel.constants.push_back({"kWriteWidth", layout.write_width});
   if (choice.whole_planes) {
     sink = "PlanesSink";
-    kernel.constants.insert(kernel.constants.end(), {{"kSinkOffset", layout.sink_offset_bytes},
-                                                     {"kOutputWidth", layout.output_width}});
+    AddParameters(kernel, PlanesSinkParameters{.kSinkOffset = layout.sink_offset_bytes,
+                                               .kOutputWidth = layout.output_width});
     AddRuns(view, layout.input_width, layout.output_width, choice.streaming, kernel);
   } else {
     AddOutput(view, layout.output_width, choice.streaming, kernel);
   }
   if (layout.exchange_pitch > 0) {
     sink = "ExchangeSink";
-    kernel.constants.insert(kernel.constants.end(), {{"kSinkOffset", layout.sink_offset_bytes},
-                                                     {"kExchangeLead", layout.exchange_lead},
-                                                     {"kExchangePitch", layout.exchange_pitch}});
+    AddParameters(kernel, ExchangeSinkParameters{.kSinkOffset = layout.sink_offset_bytes,
+                                                 .kExchangeLead = layout.exchange_lead,
+                                                 .kExchangePitch = layout.exchange_pitch});
     AddOffsetInLine(view, kernel);
   }
   kernel.types.push_back({"Sink", std::string("sce::window::") + sink + "<Config>"});
@@ -117,26 +116,26 @@ KernelPlan PlanSliding(const View& view, const Choice& choice) {
   kernel.shared_bytes = layout.shared_bytes;
   kernel.types.push_back(
       {"ThreadColumns", choice.separable ? AxisType(layout.thread_columns) : "Columns"});
-  kernel.constants.insert(kernel.constants.end(),
-                          {{"kIsLine", layout.is_line},
-                           {"kLanes", choice.lanes},
-                           {"kRowGroups", layout.row_groups},
-                           {"kSliceGroups", layout.slice_groups},
-                           {"kBlockPlanes", choice.planes},
-                           {"kBlockColumns", layout.block_columns},
-                           {"kColumnTiles", layout.column_tiles},
-                           {"kRowTiles", layout.row_tiles},
-                           {"kSliceTiles", layout.slice_tiles},
-                           {"kUnroll", choice.unroll},
-                           {"kSteps", choice.steps},
-                           {"kPrefetch", choice.prefetch},
-                           {"kLookAhead", choice.look_ahead},
-                           {"kLoadOverlapWithStep", layout.load_overlap_with_step},
-                           {"kShuffle", choice.shuffle},
-                           {"kSeparable", choice.separable},
-                           {"kWholeRows", layout.whole_rows},
-                           {"kOriginAlignment", layout.origin_alignment},
-                           {"kTileRows", choice.rows}});
+  AddParameters(kernel, SlideParameters{.kIsLine = layout.is_line,
+                                        .kLanes = choice.lanes,
+                                        .kRowGroups = layout.row_groups,
+                                        .kSliceGroups = layout.slice_groups,
+                                        .kBlockPlanes = choice.planes,
+                                        .kBlockColumns = layout.block_columns,
+                                        .kColumnTiles = layout.column_tiles,
+                                        .kRowTiles = layout.row_tiles,
+                                        .kSliceTiles = layout.slice_tiles,
+                                        .kUnroll = choice.unroll,
+                                        .kSteps = choice.steps,
+                                        .kPrefetch = choice.prefetch,
+                                        .kLookAhead = choice.look_ahead,
+                                        .kLoadOverlapWithStep = layout.load_overlap_with_step,
+                                        .kShuffle = choice.shuffle,
+                                        .kSeparable = choice.separable,
+                                        .kWholeRows = layout.whole_rows,
+                                        .kOriginAlignment = layout.origin_alignment,
+                                        .kTileRows = choice.rows,
+                                        .kWriteWidth = layout.write_width});
   AddSegment(layout.segment, choice.columns, kernel);
   AddSource(view, choice, layout, kernel);
   AddSink(view, choice, layout, kernel);

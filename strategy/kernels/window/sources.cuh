@@ -2,6 +2,7 @@
 // whole block, and load() fills a segment of the row at input position (slice, row).
 #pragma once
 
+#include "strategy/kernels/window/parameters.cuh"
 #include "strategy/kernels/window/place.cuh"
 #include "strategy/kernels/window/segment.cuh"
 
@@ -71,6 +72,7 @@ SCE_DEVICE void fill_shared(Value* tile, const Read& read) {
 // the arithmetic needs no bounds checks.
 template <class Config>
 struct HaloSource {
+  static_assert(kHasParameters<Config, FillParameters, HaloSourceParameters>);
   using Value = typename Config::Value;
   using Coord = typename Config::Coord;
   using Slices = typename Config::Slices;
@@ -119,6 +121,7 @@ struct HaloSource {
 // From a copy of whole planes, made as one run of aligned vectors however short the rows are.
 template <class Config>
 struct PlanesSource {
+  static_assert(kHasParameters<Config, FillParameters>);
   using Value = typename Config::Value;
   using Coord = typename Config::Coord;
   using Rows = typename Config::Rows;

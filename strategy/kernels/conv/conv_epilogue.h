@@ -1,0 +1,12 @@
+// What a convolution's kernel needs for a reduction in its epilogue; see conv_fold.cuh.
+#pragma once
+
+#include "strategy/schedule/plan.h"
+
+namespace sce::tensor {
+
+// Whether a convolution can reduce straight from its registers.
+bool FoldsByChannel(const Store& fold);
+void AddConvFold(const Store& fold, KernelPlan& kernel);
+
+}  // namespace sce::tensor

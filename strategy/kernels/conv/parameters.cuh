@@ -1,0 +1,78 @@
+// What the scheduler tells the convolution's skeletons. conv_layout.h explains the words.
+#pragma once
+
+#include "strategy/device/parameters.cuh"
+
+namespace sce::tensor {
+
+// What the kernel that packs the weights and the one that multiplies agree on.
+SCE_PARAMETERS(ConvLayoutParameters) {
+  SCE_PARAMETER(bool, kBFloat16);
+  SCE_PARAMETER(bool, kCheckRange);
+  SCE_PARAMETER(int64_t, kBundles);
+  SCE_PARAMETER(int, kBundleInputs);
+  SCE_PARAMETER(int, kBundleOutputs);
+  SCE_PARAMETER(int, kSlabs);
+  SCE_PARAMETER(int, kSlabsPerPhase);
+  SCE_PARAMETER(int, kSlabChannels);
+  SCE_PARAMETER(int, kRowBlocks);
+  SCE_PARAMETER(int, kRowTiles);
+  SCE_PARAMETER(int, kStages);
+  SCE_PARAMETER(int, kStageChannels);
+  SCE_PARAMETER(int, kStageSteps);
+  SCE_PARAMETER(int, kWidthResidues);
+};
+
+SCE_PARAMETERS(ConvWeightParameters) {
+  SCE_PARAMETER(int, kGroupInputs);
+  SCE_PARAMETER(int, kGroupOutputs);
+  SCE_PARAMETER(int, kChunks);
+};
+
+SCE_PARAMETERS(ConvParameters) {
+  SCE_PARAMETER(int, kSites);
+  SCE_PARAMETER(int, kSitePlanes);
+  SCE_PARAMETER(int, kPlaneUnits);
+  SCE_PARAMETER(int, kWidthPhases);
+  SCE_PARAMETER(int, kRuns);
+  SCE_PARAMETER(int, kRunLength);
+  SCE_PARAMETER(int, kBatchSteps);
+  SCE_PARAMETER(int, kInputSlots);
+  SCE_PARAMETER(int, kWeightSlots);  // With one, the weights are resident.
+  SCE_PARAMETER(int, kPlanesInFlight);
+  SCE_PARAMETER(int, kItemsInFlight);
+  SCE_PARAMETER(bool, kSkipEmptyRows);
+  SCE_PARAMETER(bool, kStoreRows);
+  SCE_PARAMETER(bool, kAlignLines);
+  SCE_PARAMETER(int64_t, kJobs);
+  SCE_PARAMETER(int, kGridBlocks);
+  SCE_PARAMETER(int, kSharedBytes);
+};
+
+// Along the depth, the height and the width.
+SCE_PARAMETERS(ConvAxisParameters) {
+  SCE_PARAMETER(int64_t, kInputD);
+  SCE_PARAMETER(int64_t, kInputH);
+  SCE_PARAMETER(int64_t, kInputW);
+  SCE_PARAMETER(int64_t, kOutputD);
+  SCE_PARAMETER(int64_t, kOutputH);
+  SCE_PARAMETER(int64_t, kOutputW);
+  SCE_PARAMETER(int, kTileD);
+  SCE_PARAMETER(int, kTileH);
+  SCE_PARAMETER(int, kTileW);
+  SCE_PARAMETER(int, kHaloD);
+  SCE_PARAMETER(int, kHaloH);
+  SCE_PARAMETER(int, kHaloW);
+  SCE_PARAMETER(int64_t, kTilesD);
+  SCE_PARAMETER(int64_t, kTilesH);
+  SCE_PARAMETER(int64_t, kTilesW);
+};
+
+SCE_PARAMETERS(ConvReductionParameters) {
+  SCE_PARAMETER(bool,
+                kFoldByChannel);  // Whether neither the slot nor the value depends on the position.
+  SCE_PARAMETER(bool, kFoldAcrossChannels);  // Whether the slot does not depend on the channel.
+  SCE_PARAMETER(int, kFoldLanes);            // Neighbouring lanes that may share a slot.
+};
+
+}  // namespace sce::tensor

@@ -1,0 +1,113 @@
+// What the scheduler tells the skeletons of products. Convolution and attention share some groups.
+#pragma once
+
+#include "strategy/device/parameters.cuh"
+
+namespace sce::tensor {
+
+SCE_PARAMETERS(ProductParameters) {
+  SCE_PARAMETER(int64_t, kBatch);
+  SCE_PARAMETER(int64_t, kM);
+  SCE_PARAMETER(int64_t, kN);
+  SCE_PARAMETER(int64_t, kK);
+  // Whether neighbours in memory are neighbours in k.
+  SCE_PARAMETER(bool, kAAlongK);
+  SCE_PARAMETER(bool, kBAlongK);
+};
+
+// How operands become 16-bit panels.
+SCE_PARAMETERS(PanelParameters) {
+  SCE_PARAMETER(int, kAWidth);
+  SCE_PARAMETER(int, kBWidth);
+  // 1 if all batches share the operand.
+  SCE_PARAMETER(int64_t, kABatches);
+  SCE_PARAMETER(int64_t, kBBatches);
+  SCE_PARAMETER(bool, kPackA);
+  SCE_PARAMETER(bool, kPackB);
+  SCE_PARAMETER(bool, kBFloat16);
+  SCE_PARAMETER(int, kTerms);  // Products of parts that stand for one product.
+  SCE_PARAMETER(bool, kCheckRange);
+};
+
+SCE_PARAMETERS(PackParameters) {
+  SCE_PARAMETER(int64_t, kAPanels);
+  SCE_PARAMETER(int64_t, kPanels);
+  SCE_PARAMETER(bool, kOnlyIfOutOfRange);
+  SCE_PARAMETER(int64_t, kGridBlocks);
+  SCE_PARAMETER_OR(bool, kCheckFinite, false);
+};
+
+// The warpgroups of a block.
+SCE_PARAMETERS(RoleParameters) {
+  SCE_PARAMETER(bool, kWgmma);
+  SCE_PARAMETER(bool, kBulkCopy);
+  SCE_PARAMETER(int, kConsumerGroups);
+  SCE_PARAMETER(int, kProducerGroups);
+  // Of each thread, after they have moved from producers to consumers. Zero if they do not move.
+  SCE_PARAMETER(int, kConsumerRegisters);
+  SCE_PARAMETER(int, kProducerRegisters);
+};
+
+SCE_PARAMETERS(QueueParameters) {
+  SCE_PARAMETER(
+      int,
+      kJobCounter);  // Its place in args.job_counters. With zero, jobs go round the blocks in turn.
+};
+
+SCE_PARAMETERS(TiledProductParameters) {
+  SCE_PARAMETER(int, kTileM);
+  SCE_PARAMETER(int, kTileN);
+  SCE_PARAMETER(int, kStages);
+  SCE_PARAMETER(int, kSplits);
+  SCE_PARAMETER(int, kClusterBlocks);
+  SCE_PARAMETER(int, kBandTiles);
+  SCE_PARAMETER(int64_t, kLiveTiles);  // Those that no mask throws away.
+  SCE_PARAMETER(int, kPanelsInFlight);
+  SCE_PARAMETER(int, kRoundsPerFlush);
+  SCE_PARAMETER(int, kStoreWidth);
+  SCE_PARAMETER(bool, kOnlyIfOutOfRange);
+  SCE_PARAMETER(int64_t, kGridBlocks);
+  SCE_PARAMETER(int, kSharedBytes);
+  SCE_PARAMETER(bool, kPrefetchA);
+  SCE_PARAMETER(bool, kPrefetchB);
+  SCE_PARAMETER(int, kPrefetchPanels);
+  SCE_PARAMETER(bool, kDirectCopy);
+};
+
+// The strides of operands that are copied through tensor maps.
+SCE_PARAMETERS(TensorMapParameters) {
+  SCE_PARAMETER(int64_t, kALineBytes);
+  SCE_PARAMETER(int64_t, kABatchBytes);
+  SCE_PARAMETER(int64_t, kBLineBytes);
+  SCE_PARAMETER(int64_t, kBBatchBytes);
+};
+
+SCE_PARAMETERS(ScalarProductParameters) {
+  SCE_PARAMETER(int, kTileM);
+  SCE_PARAMETER(int, kTileN);
+  SCE_PARAMETER(int, kPadding);
+  SCE_PARAMETER(int, kSplits);
+  SCE_PARAMETER(bool, kOnlyIfOutOfRange);
+  SCE_PARAMETER(int64_t, kGridBlocks);
+  SCE_PARAMETER(int, kSharedBytes);
+};
+
+// The reduction in a contraction's epilogue.
+enum Fold : int { kNoFold, kFoldSum, kFoldMax, kFoldMoments };
+
+SCE_PARAMETERS(EpilogueParameters) {
+  SCE_PARAMETER(bool, kWrites);  // Whether any result is stored as it is.
+  SCE_PARAMETER(Fold, kFold);
+};
+
+// The reduction's buffer is kFoldWays equal parts.
+SCE_PARAMETERS(SlotParameters) {
+  SCE_PARAMETER(int, kFoldWays);
+  SCE_PARAMETER(int64_t, kFoldWayElements);
+};
+
+SCE_PARAMETERS(ProductReductionParameters) {
+  SCE_PARAMETER(int, kFoldColumns);  // Neighbours that are merged before they go to memory.
+};
+
+}  // namespace sce::tensor
