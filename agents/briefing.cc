@@ -51,7 +51,7 @@ std::string DescribeCatalogue(const Cut& cut) {
     for (const TechniqueSpec& spec : cut.catalogues[region]) {
       if (!spec.applies) continue;
       std::vector<std::string> parameters;
-      for (const auto& [name, values] : spec.parameters)
+      for (const auto& [name, values, snapping] : spec.parameters)
         parameters.push_back(fmt::format("{}={}", name, fmt::join(values, "|")));
       text += fmt::format("- {}({}) [{}]: {}\n", spec.name, fmt::join(parameters, ", "),
                           NameOf(spec.relieves), spec.summary);

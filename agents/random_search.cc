@@ -39,7 +39,7 @@ Genes DrawGenes(std::span<const TechniqueSpec> catalogue, Random& random) {
   for (const TechniqueSpec& technique : catalogue) {
     if (!technique.applies || !(technique.required || random.Chance(0.5))) continue;
     Parameters& drawn = genes[technique.name];
-    for (const auto& [name, values] : technique.parameters) {
+    for (const auto& [name, values, snapping] : technique.parameters) {
       drawn[name] = values[random.Below(values.size())];
     }
   }

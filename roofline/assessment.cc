@@ -6,9 +6,21 @@
 #include <array>
 
 #include "roofline/occupancy.h"
+#include "strategy/kernels/map/techniques.h"
+#include "strategy/kernels/matmul/techniques.h"
+#include "strategy/kernels/row/techniques.h"
+#include "strategy/kernels/scan/techniques.h"
+#include "strategy/kernels/window/techniques.h"
 
 namespace sce {
 namespace {
+
+// Kinds of kernel that have a technique of the same name are all meant.
+std::vector<std::string> NamesOf(std::initializer_list<Technique> techniques) {
+  std::vector<std::string> names;
+  for (const Technique& technique : techniques) names.emplace_back(technique.name);
+  return names;
+}
 
 constexpr double kNearFloor = 1.15;
 constexpr double kBusyPercent = 60;
@@ -43,19 +55,17 @@ void AddCounterActions(const Observation& seen, const NcuKernel& kernel, Assessm
   std::vector<Action>& actions = assessment.actions;
   if (seen.work.has_contraction && seen.placement.problem_zone != Zone::kMemory &&
       seen.target.HasAsyncCopy() && kernel.Find(kTensorPercent).value_or(100) < 1) {
-    actions.push_back({0,
-                       "Multiply on the tensor cores, which are idle.",
-                       Bound::kCompute,
-                       {"tensor_cores", "wgmma"}});
+    actions.push_back({0, "Multiply on the tensor cores, which are idle.", Bound::kCompute,
+                       NamesOf({tensor::kTensorCores, tensor::kWgmma})});
   }
   for (const auto& [access, noun] : {std::pair{"ld", "loads"}, {"st", "stores"}}) {
     const double used = SectorPercent(kernel, access).value_or(100);
     if (used >= 60) continue;
-    actions.push_back(
-        {0,
-         fmt::format("Coalesce the {}: they use {:.0f}% of each sector.", noun, used),
-         Bound::kMemory,
-         {"shared_transpose", "column_form", "aligned_stores", "vectorize", "vector_access"}});
+    actions.push_back({0,
+                       fmt::format("Coalesce the {}: they use {:.0f}% of each sector.", noun, used),
+                       Bound::kMemory,
+                       NamesOf({map::kSharedTranspose, row::kColumnForm, window::kAlignedStores,
+                                map::kVectorize, row::kVectorAccess})});
   }
   double bytes = 0;
   for (const NcuKernel& each : seen.kernels) bytes += each.Find("dram__bytes.sum").value_or(0);
@@ -65,26 +75,23 @@ void AddCounterActions(const Observation& seen, const NcuKernel& kernel, Assessm
         {excess > 2 ? 0 : 1,
          fmt::format("Keep data on the chip: DRAM moves {:.1f}x the bytes that it must.", excess),
          Bound::kMemory,
-         {"hold_in_registers", "hold_in_shared", "online_softmax", "single_pass_moments",
-          "block_swizzle", "shared_halo"}});
+         NamesOf({row::kHoldInRegisters, row::kHoldInShared, row::kOnlineSoftmax,
+                  row::kSinglePassMoments, tensor::kBlockSwizzle, window::kSharedHalo})});
   }
   if (assessment.bottleneck == Bottleneck::kL1) {
-    actions.push_back({0,
-                       "Relieve L1: reuse values in registers, and load them as vectors.",
+    actions.push_back({0, "Relieve L1: reuse values in registers, and load them as vectors.",
                        Bound::kMemory,
-                       {"block_tile", "register_tile", "vectorize", "vector_access"}});
+                       NamesOf({tensor::kBlockTile, window::kRegisterTile, map::kVectorize,
+                                row::kVectorAccess})});
   }
   if (const double waves = kernel.Find("Waves Per SM").value_or(1); waves < 0.5) {
     actions.push_back(
-        {0,
-         fmt::format("Launch more blocks: the grid fills {:.0f}% of the GPU.", 100 * waves),
+        {0, fmt::format("Launch more blocks: the grid fills {:.0f}% of the GPU.", 100 * waves),
          Bound::kLatency,
-         {"split_rows", "split_k", "look_back", "split_window"}});
+         NamesOf({row::kSplitRows, tensor::kSplitK, scan::kLookBack, window::kSplitWindow})});
   } else if (assessment.bottleneck == Bottleneck::kOccupancy) {
-    actions.push_back({1,
-                       "Keep more warps resident: take fewer registers or less shared memory.",
-                       Bound::kLatency,
-                       {"resident_blocks", "occupancy"}});
+    actions.push_back({1, "Keep more warps resident: take fewer registers or less shared memory.",
+                       Bound::kLatency, NamesOf({row::kResidentBlocks, window::kOccupancy})});
   }
   const double conflicts =
       kernel.Find("l1tex__data_bank_conflicts_pipe_lsu_mem_shared.sum").value_or(0);
@@ -95,15 +102,12 @@ void AddCounterActions(const Observation& seen, const NcuKernel& kernel, Assessm
         {1,
          fmt::format("Pad or swizzle shared memory: {:.0f}% of its passes are bank conflicts.",
                      100 * conflicts / passes),
-         Bound::kCompute,
-         {"swizzled_panels", "padded_tiles"}});
+         Bound::kCompute, NamesOf({tensor::kSwizzledPanels, tensor::kPaddedTiles})});
   }
   if (const double active = kernel.Find("Avg. Active Threads Per Warp").value_or(32); active < 24) {
     actions.push_back(
-        {1,
-         fmt::format("Avoid divergence: {:.0f} of a warp's 32 threads are active.", active),
-         Bound::kCompute,
-         {"warp_shuffle"}});
+        {1, fmt::format("Avoid divergence: {:.0f} of a warp's 32 threads are active.", active),
+         Bound::kCompute, NamesOf({row::kWarpShuffle})});
   }
   for (const auto& [reason, share] : kernel.Stalls()) {
     if (reason == "long_scoreboard" && share > 0.4 &&
@@ -113,14 +117,13 @@ void AddCounterActions(const Observation& seen, const NcuKernel& kernel, Assessm
            fmt::format("Keep more loads in flight: warps wait for memory {:.0f}% of the time.",
                        100 * share),
            Bound::kLatency,
-           {"loads_in_flight", "vectorize", "vector_access", "async_copy", "multi_stage",
-            "prefetch", "prefetch_tile"}});
+           NamesOf({row::kLoadsInFlight, map::kVectorize, row::kVectorAccess, row::kAsyncCopy,
+                    tensor::kMultiStage, window::kPrefetch, scan::kPrefetchTile})});
     } else if (reason == "barrier" && share > 0.3) {
       actions.push_back(
           {1,
            fmt::format("Use fewer barriers: warps wait at them {:.0f}% of the time.", 100 * share),
-           Bound::kLatency,
-           {"warp_shuffle", "multi_stage"}});
+           Bound::kLatency, NamesOf({row::kWarpShuffle, tensor::kMultiStage})});
     }
   }
 }

@@ -34,7 +34,7 @@ std::string DescribeTechniques() {
   std::string text;
   for (const TechniqueSpec& spec : CommunicationTechniques()) {
     text += fmt::format("- {}: {} It applies if {}.", spec.name, spec.summary, spec.condition);
-    for (const auto& [name, values] : spec.parameters) {
+    for (const auto& [name, values, snapping] : spec.parameters) {
       text += fmt::format(" Try {} = {}.", name, fmt::join(values, ", "));
     }
     text += '\n';

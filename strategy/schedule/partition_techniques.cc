@@ -1,9 +1,25 @@
 // The techniques of a whole program, which catalogue.h declares.
 #include "strategy/schedule/catalogue.h"
-#include "strategy/schedule/snap.h"
+#include "strategy/schedule/gene_reader.h"
 
 namespace sce {
 namespace {
+
+constexpr struct FuseTechnique : Technique {
+  TechniqueParameter pointwise{this, "pointwise"};
+  TechniqueParameter reductions{this, "reductions"};
+  TechniqueParameter attention{this, "attention"};
+  TechniqueParameter materialize{this, "materialize"};
+} kFuse = {
+    {.name = "fuse",
+     .group = GeneGroup::kFusion,
+     .relieves = Bound::kMemory,
+     .summary =
+         "Keeps intermediates out of memory: pointwise work joins its neighbours, reductions "
+         "over the same rows share a kernel, and attention is one region. A contraction's "
+         "pointwise input is written out when that is cheaper (materialize=0), always (1) "
+         "or only when it is costly (2).",
+     .required = true}};
 
 struct CutSwitch {
   const char* name;
@@ -40,19 +56,8 @@ constexpr CutSwitch kCutSwitches[] = {
 
 std::vector<TechniqueSpec> PartitionTechniques() {
   std::vector<TechniqueSpec> specs = {
-      {.name = "fuse",
-       .group = GeneGroup::kFusion,
-       .relieves = Bound::kMemory,
-       .summary =
-           "Keeps intermediates out of memory: pointwise work joins its neighbours, reductions "
-           "over the same rows share a kernel, and attention is one region. A contraction's "
-           "pointwise input is written out when that is cheaper (materialize=0), always (1) "
-           "or only when it is costly (2).",
-       .parameters = {{"pointwise", {0, 1}},
-                      {"reductions", {0, 1}},
-                      {"attention", {0, 1}},
-                      {"materialize", {0, 1, 2}}},
-       .required = true},
+      Offer(kFuse, {kFuse.pointwise.Among({0, 1}), kFuse.reductions.Among({0, 1}),
+                    kFuse.attention.Among({0, 1}), kFuse.materialize.Among({0, 1, 2})}),
       {.name = kHalfIntermediates,
        .group = GeneGroup::kFusion,
        .relieves = Bound::kMemory,
@@ -75,23 +80,21 @@ std::vector<TechniqueSpec> PartitionTechniques() {
 }
 
 PartitionOptions PartitionOptionsOf(const Genes& genes) {
-  std::vector<std::string> repairs;
-  const Parameters fuse = SnapGenes(genes, PartitionTechniques(), GenesOf({}), repairs).at("fuse");
+  const GeneReader reader(genes, PartitionTechniques(), GenesOf({}));
   PartitionOptions options{
-      .fuse_pointwise = fuse.at("pointwise") != 0,
-      .fuse_reductions = fuse.at("reductions") != 0,
-      .fuse_attention = fuse.at("attention") != 0,
-      .materialize_prologue = static_cast<MaterializePrologue>(fuse.at("materialize"))};
+      .fuse_pointwise = reader.Get(kFuse.pointwise) != 0,
+      .fuse_reductions = reader.Get(kFuse.reductions) != 0,
+      .fuse_attention = reader.Get(kFuse.attention) != 0,
+      .materialize_prologue = static_cast<MaterializePrologue>(reader.Get(kFuse.materialize))};
   for (const CutSwitch& each : kCutSwitches) options.*each.option = genes.contains(each.name);
   return options;
 }
 
 Genes GenesOf(const PartitionOptions& options) {
-  Genes genes = {{"fuse",
-                  {{"pointwise", options.fuse_pointwise ? 1 : 0},
-                   {"reductions", options.fuse_reductions ? 1 : 0},
-                   {"attention", options.fuse_attention ? 1 : 0},
-                   {"materialize", static_cast<int64_t>(options.materialize_prologue)}}}};
+  Genes genes =
+      MakeGenes({kFuse.pointwise(options.fuse_pointwise), kFuse.reductions(options.fuse_reductions),
+                 kFuse.attention(options.fuse_attention),
+                 kFuse.materialize(static_cast<int64_t>(options.materialize_prologue))});
   for (const CutSwitch& each : kCutSwitches) {
     if (options.*each.option) genes[each.name];
   }

@@ -8,8 +8,8 @@
 #include "strategy/ir/half_intermediates.h"
 #include "strategy/kernels/clear/clearing.h"
 #include "strategy/schedule/catalogue.h"
+#include "strategy/schedule/gene_reader.h"
 #include "strategy/schedule/plan_hash.h"
-#include "strategy/schedule/snap.h"
 
 namespace sce {
 namespace {
@@ -82,7 +82,9 @@ Resolution ResolveRegion(const ScheduleContext& context, const Genes& genes) {
 ProgramResolution Resolve(const Program& program, const ProgramGenes& genes, const Target& target,
                           Precision precision) {
   ProgramPlan plan{.target = target, .program = program};
-  const Genes asked = SnapGenes(genes.partition, PartitionTechniques(), GenesOf({}), plan.repairs);
+  const GeneReader partition(genes.partition, PartitionTechniques(), GenesOf({}));
+  const Genes& asked = partition.genes();
+  plan.repairs = partition.Repairs();
   plan.realised.partition = GenesOf(program.cut);
   if (asked.contains(kHalfIntermediates) && precision == Precision::kTf32 &&
       HalveIntermediates(plan.program)) {

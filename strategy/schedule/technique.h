@@ -23,9 +23,23 @@ enum class GeneGroup : uint8_t {
 // What holds a kernel back.
 enum class Bound : uint8_t { kMemory, kCompute, kLatency };
 
+// How a value that was asked for becomes one that a scheduler can use.
+struct Snapping {
+  enum class Rule : uint8_t {
+    kNearest,  // The nearest listed value.
+    kDown,     // The greatest listed value that is not above it.
+    kBetween,  // Any value from the first listed to the last.
+    kLimits,   // Any value from `least` to `most`, whatever is listed.
+  };
+  Rule rule = Rule::kNearest;
+  int64_t least = 0;
+  int64_t most = 0;
+};
+
 struct ParameterSpec {
   std::string name;
   std::vector<int64_t> values;  // Those worth trying, ascending. Never empty.
+  Snapping snapping;
 };
 
 // One row of the catalogue, as it applies to one region on one target.

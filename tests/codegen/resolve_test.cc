@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 #include "strategy/schedule/catalogue.h"
-#include "strategy/schedule/snap.h"
+#include "strategy/schedule/gene_reader.h"
 #include "strategy/schedule/strategy_proto.h"
 #include "strategy/schedule/typical_regions.h"
 #include "tests/codegen/programs.h"
@@ -26,7 +26,7 @@ Genes RandomGenes(std::mt19937& random, const std::vector<CatalogueSection>& cat
     for (const TechniqueSpec& spec : section.techniques) {
       if (random() % (section.kind == kind ? 2 : 40) != 0) continue;
       Parameters& parameters = genes[spec.name];
-      for (const auto& [name, values] : spec.parameters) {
+      for (const auto& [name, values, snapping] : spec.parameters) {
         const int64_t wild[] = {0, -1, 3, 1000003, INT64_MAX, INT64_MIN};
         const auto draw = random() % 10;
         if (draw > 0)
@@ -98,22 +98,49 @@ TEST(Resolve, RegionsTakeTheEntriesOfTheirKind) {
   EXPECT_EQ(widths({}), (std::vector<int64_t>{1, 1, 1, 1}));
 }
 
-TEST(SnapGenes, ExplainsEachChange) {
-  const std::vector<TechniqueSpec> specs = {
-      {.name = "tile",
-       .parameters = {{"size", {16, 32, 64}}, {"steps", {1, 2, 4}}},
-       .required = true},
-      {.name = "cluster", .condition = "sm_90", .applies = false}};
-  std::vector<std::string> repairs;
-  EXPECT_EQ(ToString(SnapGenes({}, specs, {{"tile", {{"steps", 1}}}}, repairs)),
-            "tile(size=32, steps=1)");
-  EXPECT_TRUE(repairs.empty());
-  EXPECT_EQ(
-      ToString(SnapGenes({{"cluster", {}}, {"magic", {}}, {"tile", {{"size", 50}, {"depth", 1}}}},
-                         specs, {}, repairs)),
-      "tile(size=64, steps=2)");
-  EXPECT_THAT(repairs, ::testing::ElementsAre(HasSubstr("sm_90"), HasSubstr("magic"),
-                                              HasSubstr("nearest to 50"), HasSubstr("depth")));
+constexpr struct SampleTile : Technique {
+  TechniqueParameter size{this, "size"};
+  TechniqueParameter steps{this, "steps", kSnapDown};
+  TechniqueParameter held{this, "held", kSnapBetween};
+  TechniqueParameter lanes{this, "lanes", SnapWithin(1, 32)};
+} kSampleTile = {{.name = "tile", .required = true}};
+constexpr Technique kSampleCluster = {.name = "cluster", .condition = "sm_90"};
+constexpr Technique kSampleSplit = {.name = "split"};
+
+GeneReader ReaderOf(const Genes& asked) {
+  return {
+      asked,
+      {Offer(kSampleTile, {kSampleTile.size.Among({16, 32, 64}), kSampleTile.steps.Among({1, 2, 4}),
+                           kSampleTile.held.Among({2, 8}), kSampleTile.lanes.Among({4})}),
+       OfferIf(false, kSampleCluster), Offer(kSampleSplit)},
+      MakeGenes({kSampleTile.steps(1)})};
+}
+
+TEST(GeneReader, FillsInWhatIsNotGivenAndSnapsEachParameterByItsRule) {
+  EXPECT_EQ(ToString(ReaderOf({}).genes()), "tile(held=8, lanes=4, size=32, steps=1)");
+  EXPECT_THAT(ReaderOf({}).Repairs(), ::testing::IsEmpty());
+  const GeneReader genes =
+      ReaderOf({{"cluster", {}},
+                {"magic", {}},
+                {"tile", {{"size", 50}, {"steps", 3}, {"held", 5}, {"lanes", 99}, {"depth", 1}}}});
+  EXPECT_EQ(ToString(genes.genes()), "tile(held=5, lanes=32, size=64, steps=2)");
+  EXPECT_THAT(
+      genes.Repairs(),
+      ::testing::ElementsAre(HasSubstr("sm_90"), HasSubstr("magic"),
+                             HasSubstr("no parameter depth"), HasSubstr("lanes is 32 and not 99"),
+                             HasSubstr("size is 64"), HasSubstr("steps is 2")));
+}
+
+TEST(GeneReader, ReportsEachChangeOnceWithItsLastCause) {
+  GeneReader genes = ReaderOf(MakeGenes({kSampleTile.size(64), kSampleSplit}));
+  genes.Set(kSampleTile.size, 32, "registers run out");
+  genes.Set(kSampleTile.size, 16, "shared memory runs out");
+  EXPECT_FALSE(genes.KeepIf(kSampleSplit, false, "the tile is small"));
+  genes.Add(kSampleCluster, "the row is long");
+  EXPECT_THAT(genes.Repairs(),
+              ::testing::ElementsAre("split: dropped, as the tile is small",
+                                     "tile: size is 16 and not 64, as shared memory runs out",
+                                     "cluster: added, as the row is long"));
 }
 
 TEST(Catalogue, EveryTechniqueIsDescribedOnceWithAscendingValues) {
@@ -124,7 +151,7 @@ TEST(Catalogue, EveryTechniqueIsDescribedOnceWithAscendingValues) {
       EXPECT_TRUE(names.insert(spec.name).second);
       EXPECT_FALSE(spec.summary.empty());
       EXPECT_TRUE(spec.applies || !spec.condition.empty());
-      for (const auto& [name, values] : spec.parameters)
+      for (const auto& [name, values, snapping] : spec.parameters)
         EXPECT_TRUE(!values.empty() && std::is_sorted(values.begin(), values.end()));
     }
   }

@@ -2,6 +2,7 @@
 // and repairs `genes` where they do not go together.
 #pragma once
 
+#include "strategy/kernels/attention/techniques.h"
 #include "strategy/kernels/matmul/matmul_kernels.h"
 
 namespace sce::tensor {
@@ -15,7 +16,7 @@ void AddSoftmax(const AttentionRegion& attention, int64_t chunk_keys, KernelPlan
 
 // Whether a tile of queries fits in shared memory, in every format that the region may need.
 bool OnlineAttentionFits(const ScheduleContext& context);
-void AddOnlineAttention(const ScheduleContext& context, Genes& genes, PlanBuilder& builder);
-void AddTwoPassAttention(const ScheduleContext& context, Genes& genes, PlanBuilder& builder);
+void AddOnlineAttention(const ScheduleContext& context, GeneReader& genes, PlanBuilder& builder);
+void AddTwoPassAttention(const ScheduleContext& context, GeneReader& genes, PlanBuilder& builder);
 
 }  // namespace sce::tensor

@@ -176,29 +176,31 @@ void AddOnlineKernels(const ScheduleContext& context, const OnlineChoices& choic
   builder.plan.kernels.push_back(std::move(kernel));
 }
 
-OnlineChoices ResolveOnlineChoices(const ScheduleContext& context, Genes& genes,
+OnlineChoices ResolveOnlineChoices(const ScheduleContext& context, GeneReader& genes,
                                    PlanBuilder& builder) {
   const auto& attention = std::get<AttentionRegion>(context.region);
-  for (const char* name : {"padded_tiles", "cluster_pair", "prefetch_panels"}) {
-    builder.Drop(genes, name, "online_softmax has no use for it");
+  for (const Technique& technique :
+       std::initializer_list<Technique>{kPaddedTiles, kClusterPair, kPrefetchPanels}) {
+    genes.Drop(technique, "online_softmax has no use for it");
   }
-  for (const char* name : {"pack_a", "pack_b", "swizzled_panels"}) genes[name];
-  if (!genes.contains("persistent_tiles")) {
-    builder.Drop(genes, "dynamic_tiles", "it needs persistent_tiles");
+  for (const Technique& technique : {kPackA, kPackB, kSwizzledPanels}) genes.Add(technique);
+  if (!genes.Has(kPersistentTiles)) {
+    genes.Drop(kDynamicTiles, "it needs persistent_tiles");
   }
-  const auto tile = [&](const char* side) {
-    return ParameterOr(genes, "block_tile", side, 0) < 128 ? kPanelSide : 2 * kPanelSide;
+  const auto tile = [&](const TechniqueParameter& side) {
+    return genes.Get(side) < 128 ? kPanelSide : 2 * kPanelSide;
   };
-  OnlineChoices choices = {{.format = ResolveFormat(context, attention.operand_type, genes),
-                            .roles = {.wgmma = genes.contains("wgmma"),
-                                      .bulk_copy = genes.contains("bulk_copy"),
-                                      .consumers = static_cast<int>(tile("m") / kPanelSide)},
-                            .tile_n = tile("n"),
-                            .persistent = genes.contains("persistent_tiles"),
-                            .streaming_stores = genes.contains("streaming_stores"),
-                            .skip_masked_tiles = genes.contains("skip_masked_tiles"),
-                            .job_counter = builder.AddJobCounter(genes)},
-                           ParameterOr(genes, "online_softmax", "slice", 0)};
+  OnlineChoices choices = {
+      {.format = ResolveFormat(context, attention.operand_type, genes),
+       .roles = {.wgmma = genes.Has(kWgmma),
+                 .bulk_copy = genes.Has(kBulkCopy),
+                 .consumers = static_cast<int>(tile(kBlockTile.m) / kPanelSide)},
+       .tile_n = tile(kBlockTile.n),
+       .persistent = genes.Has(kPersistentTiles),
+       .streaming_stores = genes.Has(kStreamingStores),
+       .skip_masked_tiles = genes.Has(kSkipMaskedTiles),
+       .job_counter = builder.AddJobCounter(genes)},
+      genes.Get(kOnlineSoftmax.slice, 0)};
   TensorMatmulChoices& base = choices.base;
   while (!choices.RegistersSuffice() || choices.SlotsThatFit(context) < 2) {
     if (base.tile_n > kPanelSide) {
@@ -210,17 +212,15 @@ OnlineChoices ResolveOnlineChoices(const ScheduleContext& context, Genes& genes,
     }
   }
   base.tile_m = base.roles.consumers * kPanelSide;
-  base.stages =
-      std::min(ParameterOr(genes, "multi_stage", "stages", 2), choices.SlotsThatFit(context));
+  base.stages = std::min<int64_t>(genes.Get(kMultiStage.stages, 2), choices.SlotsThatFit(context));
   constexpr const char* kWhy = "the block has room for no more";
-  builder.Set(genes, "block_tile", "m", base.tile_m, kWhy);
-  builder.Set(genes, "block_tile", "n", base.tile_n, kWhy);
-  builder.Set(genes, "online_softmax", "slice", choices.slice, kWhy);
-  builder.Set(genes, "multi_stage", "stages", base.stages, kWhy);
-  builder.Set(genes, "warp_specialization", "consumers", base.roles.consumers,
-              "each takes 64 rows");
-  builder.Set(genes, "warp_specialization", "producers", 1, "there is nothing to convert");
-  builder.ResolveRoles(genes, 0);
+  genes.Set(kBlockTile.m, base.tile_m, kWhy);
+  genes.Set(kBlockTile.n, base.tile_n, kWhy);
+  genes.Set(kOnlineSoftmax.slice, choices.slice, kWhy);
+  genes.Set(kMultiStage.stages, base.stages, kWhy);
+  genes.Set(kWarpSpecialization.consumers, base.roles.consumers, "each takes 64 rows");
+  genes.Set(kWarpSpecialization.producers, 1, "there is nothing to convert");
+  ResolveRoles(genes, 0);
   if (base.format.check_range) base.out_of_range = builder.Flags();
   return choices;
 }
@@ -233,7 +233,7 @@ bool OnlineAttentionFits(const ScheduleContext& context) {
   return Smallest(context.target, {.terms = terms}).SlotsThatFit(context) >= 2;
 }
 
-void AddOnlineAttention(const ScheduleContext& context, Genes& genes, PlanBuilder& builder) {
+void AddOnlineAttention(const ScheduleContext& context, GeneReader& genes, PlanBuilder& builder) {
   const OnlineChoices choices = ResolveOnlineChoices(context, genes, builder);
   AddOnlineKernels(context, choices, builder);
   if (!choices.base.out_of_range) return;

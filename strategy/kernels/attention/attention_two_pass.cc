@@ -11,7 +11,7 @@ namespace {
 constexpr int kAnyBuffer = 0;
 
 void AddPasses(const ScheduleContext& context, const TensorMatmulChoices& choices,
-               const Genes& genes, PlanBuilder& builder) {
+               const GeneReader& genes, PlanBuilder& builder) {
   const auto& attention = std::get<AttentionRegion>(context.region);
   const int64_t weight_bytes = attention.batch * CeilDiv(attention.queries, kPanelSide) *
                                CeilDiv(attention.keys, kPanelSide) *
@@ -36,7 +36,7 @@ void AddPasses(const ScheduleContext& context, const TensorMatmulChoices& choice
   const MatmulJob first{context, scores, 1, scores.stores, static_cast<double>(weight_bytes)};
   TensorMatmulChoices pass = choices;
   pass.job_counter = builder.AddJobCounter(genes);
-  AddPacking(first, genes.contains("pack_a"), genes.contains("pack_b"), pass, builder);
+  AddPacking(first, genes.Has(kPackA), genes.Has(kPackB), pass, builder);
   add("attention_weights", TensorMatmulKernel(first, pass), {"write"})
       .bindings.push_back({"weights", weights});
 
@@ -45,14 +45,14 @@ void AddPasses(const ScheduleContext& context, const TensorMatmulChoices& choice
   pass = choices;
   pass.job_counter = builder.AddJobCounter(genes);
   pass.skip_masked_tiles = false;
-  AddPacking(second, false, genes.contains("pack_b"), pass, builder);
+  AddPacking(second, false, genes.Has(kPackB), pass, builder);
   pass.packed_a = weights;
   add("attention_values", TensorMatmulKernel(second, pass), {"read_a", "score"});
 }
 
 }  // namespace
 
-void AddTwoPassAttention(const ScheduleContext& context, Genes& genes, PlanBuilder& builder) {
+void AddTwoPassAttention(const ScheduleContext& context, GeneReader& genes, PlanBuilder& builder) {
   const DType type = std::get<AttentionRegion>(context.region).operand_type;
   const TensorMatmulChoices choices =
       ResolveMatmulChoices(context, type, type == DType::kBF16, genes, builder);
@@ -61,7 +61,7 @@ void AddTwoPassAttention(const ScheduleContext& context, Genes& genes, PlanBuild
   TensorMatmulChoices wide = WideChoices(context.target, *choices.out_of_range);
   wide.roles.sum_registers *= 2;
   if (!wide.roles.wgmma) wide.roles.producers = 1;
-  AddPasses(context, wide, {}, builder);
+  AddPasses(context, wide, GeneReader({}, {}), builder);
 }
 
 }  // namespace sce::tensor

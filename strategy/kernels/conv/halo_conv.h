@@ -43,6 +43,9 @@ struct HaloConv {
   double LiveJobs() const;
 };
 
+// Reads the choices, and repairs those that do not go together.
+HaloChoices ResolveHaloChoices(const ConvRegion& conv, GeneReader& genes);
+
 // Chooses the tile's shape. Empty if the layout is impossible or no tile fits in shared memory.
 std::optional<HaloConv> FitHaloConv(const ScheduleContext& context, const ConvRegion& conv,
                                     const HaloChoices& choices);

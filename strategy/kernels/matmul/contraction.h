@@ -4,12 +4,10 @@
 
 #include <vector>
 
-#include "strategy/schedule/scheduler.h"
+#include "strategy/kernels/matmul/techniques.h"
 
 namespace sce::tensor {
 
-std::vector<TechniqueSpec> ContractionTechniques(const ScheduleContext& context,
-                                                 const ContractRegion& product);
 std::vector<Genes> ContractionSeeds(const ScheduleContext& context, const ContractRegion& product);
 Resolution ResolveContraction(const ScheduleContext& context, const ContractRegion& product,
                               const Genes& asked);

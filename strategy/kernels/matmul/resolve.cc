@@ -4,7 +4,6 @@
 #include "strategy/kernels/matmul/folds.h"
 #include "strategy/kernels/matmul/index_arithmetic.h"
 #include "strategy/kernels/matmul/matmul_choices.h"
-#include "strategy/schedule/snap.h"
 
 namespace sce::tensor {
 namespace {
@@ -16,15 +15,15 @@ class ContractionResolver {
       : context_(context),
         product_(product),
         builder_(context),
-        genes_(SnapGenes(asked, ContractionTechniques(context, product),
-                         {{"block_tile", {{"m", 16}, {"n", 16}}}}, builder_.plan.repairs)),
-        job_{context, product, ParameterOr(genes_, "split_k", "ways", 1), product.stores,
+        genes_(asked, ContractionTechniques(context, product),
+               MakeGenes({kBlockTile.m(16), kBlockTile.n(16)})),
+        job_{context, product, genes_.Get(kSplitK.ways, 1), product.stores,
              BytesStored(context, product.stores)} {}
 
   Resolution Resolve() && {
     const std::optional<MapRegion> finish =
         job_.splits > 1 ? std::optional(SplitK()) : std::nullopt;
-    if (genes_.contains("tensor_cores")) {
+    if (genes_.Has(kTensorCores)) {
       PlanTensorCores();
     } else {
       PlanScalar();
@@ -32,16 +31,12 @@ class ContractionResolver {
     if (finish) {
       if (const std::optional<Refusal> refusal = builder_.AddRegion(*finish)) return *refusal;
     }
-    builder_.plan.realised = genes_;
+    genes_.Report(builder_.plan);
     return std::move(builder_.plan);
   }
 
  private:
   std::vector<KernelPlan>& kernels() { return builder_.plan.kernels; }
-  int64_t Tile(const char* side) const { return ParameterOr(genes_, "block_tile", side, 0); }
-  void SetTile(const char* side, int64_t extent, const char* why) {
-    builder_.Set(genes_, "block_tile", side, extent, why);
-  }
 
   // Sends the sums to a buffer of partial ones, and returns the map that finishes them.
   MapRegion SplitK() {
@@ -68,32 +63,29 @@ class ContractionResolver {
   }
 
   void PlanScalar() {
-    for (const auto& [name, parameters] : Genes(genes_)) {
-      if (name != "block_tile" && name != "padded_tiles" && name != "split_k") {
-        builder_.Drop(genes_, name, "it needs tensor_cores");
-      }
+    genes_.DropAllBut({kBlockTile, kPaddedTiles, kSplitK}, "it needs tensor_cores");
+    const int widest = SizeOf(product_.a->type) > 4 ? 64 : 128;
+    for (const TechniqueParameter& side : {kBlockTile.m, kBlockTile.n}) {
+      genes_.Set(side, std::min(genes_.Get(side), widest), "registers run out");
     }
-    const int64_t widest = SizeOf(product_.a->type) > 4 ? 64 : 128;
-    for (const char* side : {"m", "n"})
-      SetTile(side, std::min(Tile(side), widest), "registers run out");
-    kernels().push_back(ScalarMatmulKernel(job_, Tile("m"), Tile("n"),
-                                           genes_.contains("padded_tiles"), std::nullopt));
+    kernels().push_back(ScalarMatmulKernel(job_, genes_.Get(kBlockTile.m), genes_.Get(kBlockTile.n),
+                                           genes_.Has(kPaddedTiles), std::nullopt));
   }
 
   void PlanTensorCores() {
     const auto has_map = [&](bool first) {
       return context_.target.HasWgmma() && MatmulOperand(context_, product_, first).MapStrides();
     };
-    if (genes_.contains("direct_copy") && !(has_map(true) && has_map(false))) {
-      builder_.Drop(genes_, "bulk_copy", "there is no tensor map for these operands");
+    if (genes_.Has(kDirectCopy) && !(has_map(true) && has_map(false))) {
+      genes_.Drop(kBulkCopy, "there is no tensor map for these operands");
     }
     TensorMatmulChoices choices =
         ResolveMatmulChoices(context_, product_.operand_type, false, genes_, builder_);
-    const bool pack_a = genes_.contains("pack_a");
-    const bool pack_b = genes_.contains("pack_b");
+    const bool pack_a = genes_.Has(kPackA);
+    const bool pack_b = genes_.Has(kPackB);
     if (!pack_a && !pack_b && choices.cluster_blocks == 1 && !choices.direct_copy) {
-      builder_.Drop(genes_, "bulk_copy", "nothing is packed");
-      genes_.erase("async_copy");
+      genes_.Drop(kBulkCopy, "nothing is packed");
+      genes_.Drop(kAsyncCopy, "nothing is packed");
       choices.roles.bulk_copy = false;
     }
     choices.job_counter = builder_.AddJobCounter(genes_);
@@ -115,7 +107,7 @@ class ContractionResolver {
   const ScheduleContext& context_;
   const ContractRegion& product_;
   PlanBuilder builder_;
-  Genes genes_;
+  GeneReader genes_;
   MatmulJob job_;
 };
 

@@ -27,7 +27,7 @@ class ContractionSeeder {
   }
 
   std::vector<Genes> Seeds() {
-    if (!Applies("tensor_cores"))
+    if (!Applies(kTensorCores))
       return {Scalar(128, 128), Scalar(128, 64), Scalar(64, 64), Scalar(32, 32)};
     constexpr TileDesign kTiles[] = {{128, 256, 2}, {256, 128, 2}, {128, 192, 2},
                                      {128, 128, 2}, {128, 128, 1}, {64, 256, 1},
@@ -36,15 +36,15 @@ class ContractionSeeder {
       if (terms_ > 1 && tile.m * tile.n > 8192 * tile.consumers) continue;
       for (const bool pack_a : {false, true}) {
         for (const bool pack_b : {false, true}) {
-          if ((pack_a && !Applies("pack_a")) || (pack_b && !Applies("pack_b"))) continue;
+          if ((pack_a && !Applies(kPackA)) || (pack_b && !Applies(kPackB))) continue;
           Consider(tile, pack_a, pack_b, 1);
-          if (Applies("cluster_pair") && (pack_b || tile.n % 128 == 0))
+          if (Applies(kClusterPair) && (pack_b || tile.n % 128 == 0))
             Consider(tile, pack_a, pack_b, 2);
         }
       }
     }
     std::vector<Genes> seeds = ranking_.Best(6);
-    if (Applies("direct_copy") && Applies("pack_a") && Applies("pack_b")) {
+    if (Applies(kDirectCopy) && Applies(kPackA) && Applies(kPackB)) {
       const std::vector<Genes> direct = Direct();
       seeds.insert(seeds.begin(), direct.begin(), direct.end());
     }
@@ -54,16 +54,16 @@ class ContractionSeeder {
   }
 
  private:
-  const TechniqueSpec& Spec(std::string_view name) const {
-    return *std::ranges::find(specs_, name, &TechniqueSpec::name);
+  const TechniqueSpec& Spec(const Technique& technique) const {
+    return *std::ranges::find(specs_, technique.name, &TechniqueSpec::name);
   }
-  bool Applies(std::string_view name) const { return Spec(name).applies; }
+  bool Applies(const Technique& technique) const { return Spec(technique).applies; }
 
   // The most splits that still fit into one wave and leave each a worthwhile depth.
   int64_t Splits(int64_t tiles, int64_t slots) const {
     int64_t splits = 1;
-    if (!Applies("split_k")) return splits;
-    for (const int64_t ways : Spec("split_k").parameters[0].values) {
+    if (!Applies(kSplitK)) return splits;
+    for (const int64_t ways : Spec(kSplitK).parameters[0].values) {
       if (tiles * ways <= slots && product_.k / ways >= 256) splits = ways;
     }
     return splits;
@@ -72,10 +72,10 @@ class ContractionSeeder {
   Genes Scalar(int64_t m, int64_t n) const {
     while (m > 16 && m >= 2 * product_.m) m /= 2;
     while (n > 16 && n >= 2 * product_.n) n /= 2;
-    Genes genes = {{"block_tile", {{"m", m}, {"n", n}}}, {"padded_tiles", {}}};
+    Genes genes = MakeGenes({kBlockTile.m(m), kBlockTile.n(n), kPaddedTiles});
     const int64_t splits = Splits(product_.batch * CeilDiv(product_.m, m) * CeilDiv(product_.n, n),
                                   int64_t{2} * context_.target.multiprocessors);
-    if (splits > 1) genes["split_k"]["ways"] = splits;
+    if (splits > 1) SwitchOn(genes, {kSplitK.ways(splits)});
     return genes;
   }
 
@@ -83,12 +83,12 @@ class ContractionSeeder {
   std::vector<Genes> Direct() const {
     std::vector<Genes> seeds = packed_.Best(3);
     for (Genes& genes : seeds) {
-      for (const char* name : {"pack_a", "pack_b", "dynamic_tiles"}) genes.erase(name);
-      genes["direct_copy"];
+      SwitchOff(genes, {kPackA, kPackB, kDynamicTiles});
+      SwitchOn(genes, {kDirectCopy});
     }
     Genes& by_threads = seeds.emplace_back(seeds.front());
-    for (const char* name : {"bulk_copy", "cluster_pair"}) by_threads.erase(name);
-    by_threads["warp_specialization"]["producers"] = 2;
+    SwitchOff(by_threads, {kBulkCopy, kClusterPair});
+    SwitchOn(by_threads, {kWarpSpecialization.producers(2)});
     return seeds;
   }
 
@@ -96,7 +96,7 @@ class ContractionSeeder {
     const int64_t sms = context_.target.multiprocessors;
     const int64_t resident = tile.consumers == 1 && context_.target.HasWgmma() ? 2 : 1;
     int64_t tiles = CeilDiv(product_.m, tile.m * cluster) * CeilDiv(product_.n, tile.n);
-    const auto mask = Applies("skip_masked_tiles")
+    const auto mask = Applies(kSkipMaskedTiles)
                           ? MaskedTileOrder(product_, tile.m * cluster, tile.n)
                           : std::nullopt;
     tiles = (mask ? mask->live : tiles) * cluster * product_.batch;
@@ -135,18 +135,17 @@ class ContractionSeeder {
     const bool converts = !pack_a || !pack_b;
     Genes genes =
         TensorCoreSeed(context_.target, tile.consumers, converts ? 2 : 1, converts ? 3 : 6);
-    genes["block_tile"] = {{"m", tile.m}, {"n", tile.n}};
-    genes["persistent_tiles"];
+    SwitchOn(genes, {kBlockTile.m(tile.m), kBlockTile.n(tile.n), kPersistentTiles});
     // A result that is mostly writing goes best along its rows.
-    if (product_.k > 256) genes["block_swizzle"]["band"] = 16 / cluster;
-    if (cluster == 1 && jobs > 8 && !converts) genes["dynamic_tiles"];
-    if (converts && product_.k > 256) genes["prefetch_panels"]["ahead"] = 2;
-    if (product_.k <= 256) genes["streaming_stores"];
-    if (pack_a) genes["pack_a"];
-    if (pack_b) genes["pack_b"];
-    if (cluster > 1) genes["cluster_pair"];
-    if (splits > 1) genes["split_k"]["ways"] = splits;
-    if (mask) genes["skip_masked_tiles"];
+    if (product_.k > 256) SwitchOn(genes, {kBlockSwizzle.band(16 / cluster)});
+    if (cluster == 1 && jobs > 8 && !converts) SwitchOn(genes, {kDynamicTiles});
+    if (converts && product_.k > 256) SwitchOn(genes, {kPrefetchPanels.ahead(2)});
+    if (product_.k <= 256) SwitchOn(genes, {kStreamingStores});
+    if (pack_a) SwitchOn(genes, {kPackA});
+    if (pack_b) SwitchOn(genes, {kPackB});
+    if (cluster > 1) SwitchOn(genes, {kClusterPair});
+    if (splits > 1) SwitchOn(genes, {kSplitK.ways(splits)});
+    if (mask) SwitchOn(genes, {kSkipMaskedTiles});
     ranking_.Offer({pack_a, pack_b, cluster, tile.consumers, tile.m > tile.n}, cycles, genes);
     if (!converts) packed_.Offer({cluster, tile.consumers, tile.m > tile.n}, cycles, genes);
   }

@@ -1,9 +1,32 @@
+#include "strategy/kernels/matmul/techniques.h"
+
 #include <algorithm>
 
-#include "strategy/kernels/matmul/contraction.h"
 #include "strategy/kernels/matmul/matmul_kernels.h"
 
 namespace sce::tensor {
+
+std::vector<TechniqueSpec> TensorCoreTechniques(const ScheduleContext& context,
+                                                DType operand_type) {
+  const Target& target = context.target;
+  const bool usable = TensorCoresTake(target, operand_type);
+  const bool narrows = usable && operand_type == DType::kF32;
+  const bool strict = context.precision == Precision::kStrict;
+  return {
+      OfferIf(usable, kTensorCores),
+      OfferIf(usable && target.HasWgmma(), kWgmma),
+      OfferIf(narrows && !strict, kHalfOperands),
+      OfferIf(narrows && strict, kSplitProducts, {kSplitProducts.terms.Among({6})}),
+      OfferIf(usable, kWarpSpecialization,
+              {kWarpSpecialization.consumers.Among({1, 2}),
+               kWarpSpecialization.producers.Among({1, 2})}),
+      OfferIf(usable, kDynamicTiles),
+      OfferIf(usable, kMultiStage, {kMultiStage.stages.Among({2, 3, 4, 5, 6})}),
+      OfferIf(usable, kAsyncCopy),
+      OfferIf(usable && target.HasBulkCopy(), kBulkCopy),
+      OfferIf(usable, kStreamingStores),
+  };
+}
 
 std::vector<TechniqueSpec> ContractionTechniques(const ScheduleContext& context,
                                                  const ContractRegion& product) {
@@ -23,87 +46,22 @@ std::vector<TechniqueSpec> ContractionTechniques(const ScheduleContext& context,
   const std::vector<int64_t> sides = {16, 32, 64, 128, 192, 256};
 
   std::vector<TechniqueSpec> specs = {
-      {.name = "block_tile",
-       .group = GeneGroup::kTiling,
-       .relieves = Bound::kMemory,
-       .summary = "Each block computes m by n sums in registers, from tiles in shared memory.",
-       .parameters = {{"m", sides}, {"n", sides}},
-       .required = true},
-      {.name = "padded_tiles",
-       .group = GeneGroup::kSharedLayout,
-       .relieves = Bound::kLatency,
-       .summary = "Pads the rows of shared tiles against bank conflicts.",
-       .condition = "no tensor cores"},
-      {.name = "swizzled_panels",
-       .group = GeneGroup::kSharedLayout,
-       .relieves = Bound::kLatency,
-       .summary = "Stores operands with a 128-byte swizzle against bank conflicts.",
-       .condition = "tensor cores",
-       .applies = tensor},
-      {.name = "pack_a",
-       .group = GeneGroup::kLoading,
-       .relieves = Bound::kCompute,
-       .summary = "Converts the first operand once, in a pass of its own, not in every tile.",
-       .condition = "tensor cores, and a packed operand not much larger than its source",
-       .applies = packs(true)},
-      {.name = "pack_b",
-       .group = GeneGroup::kLoading,
-       .relieves = Bound::kCompute,
-       .summary = "Converts the second operand once, in a pass of its own, not in every tile.",
-       .condition = "tensor cores, and a packed operand not much larger than its source",
-       .applies = packs(false)},
-      {.name = "direct_copy",
-       .group = GeneGroup::kLoading,
-       .relieves = Bound::kCompute,
-       .summary = "Copies operands from their source straight into shared memory: with bulk_copy "
-                  "through tensor maps, and else with cp.async.",
-       .condition = "tensor cores, and both operands 16-bit and aligned in memory",
-       .applies = tensor && MatmulOperand(context, product, true).copyable &&
+      Offer(kBlockTile, {kBlockTile.m.Among(sides), kBlockTile.n.Among(sides)}),
+      Offer(kPaddedTiles),
+      OfferIf(tensor, kSwizzledPanels),
+      OfferIf(packs(true), kPackA),
+      OfferIf(packs(false), kPackB),
+      OfferIf(tensor && MatmulOperand(context, product, true).copyable &&
                   MatmulOperand(context, product, false).copyable,
-       .ptx_evidence = R"(cp\.async\.(cg|bulk\.tensor))"},
-      {.name = "prefetch_panels",
-       .group = GeneGroup::kLoading,
-       .relieves = Bound::kLatency,
-       .summary = "Asks L2 for an operand a few panels of k before the loader converts them.",
-       .condition = "tensor cores, and an operand that is not packed",
-       .parameters = {{"ahead", {1, 2, 4}}},
-       .applies = tensor && product.k > kPanelSide,
-       .ptx_evidence = R"(prefetch\.global\.L2)"},
-      {.name = "persistent_tiles",
-       .group = GeneGroup::kWorkDistribution,
-       .relieves = Bound::kLatency,
-       .summary = "Keeps blocks resident, loading the next tile while the last is stored.",
-       .condition = "tensor cores",
-       .applies = tensor},
-      {.name = "block_swizzle",
-       .group = GeneGroup::kWorkDistribution,
-       .relieves = Bound::kMemory,
-       .summary =
-           "Walks tiles in bands of a few rows, so that running blocks share operands in L2.",
-       .condition = "tensor cores",
-       .parameters = {{"band", {2, 4, 8, 16, 32}}},
-       .applies = tensor},
-      {.name = "cluster_pair",
-       .group = GeneGroup::kWorkDistribution,
-       .relieves = Bound::kMemory,
-       .summary = "Two blocks of a cluster each fetch half of the second operand for both.",
-       .condition = "tensor cores and bulk copies, on a chip with clusters",
-       .applies = tensor && context.target.HasClusters(),
-       .ptx_evidence = "mapa"},
-      {.name = "split_k",
-       .group = GeneGroup::kAlgorithm,
-       .relieves = Bound::kLatency,
-       .summary = "Spreads a long k over several blocks, and adds their sums in a second kernel.",
-       .condition = "a small result that is not folded",
-       .parameters = {{"ways", ways}},
-       .applies =
-           ways.back() * sums <= kMaxPartialSums && CombiningStore(product.stores) == nullptr},
-      {.name = "skip_masked_tiles",
-       .group = GeneGroup::kAlgorithm,
-       .relieves = Bound::kCompute,
-       .summary = "Does not multiply tiles whose sums an output mask throws away.",
-       .condition = "tensor cores, and a mask that depends on position alone",
-       .applies = tensor && MaskedTileOrder(product, 128, 128).has_value()},
+              kDirectCopy),
+      OfferIf(tensor && product.k > kPanelSide, kPrefetchPanels,
+              {kPrefetchPanels.ahead.Among({1, 2, 4})}),
+      OfferIf(tensor, kPersistentTiles),
+      OfferIf(tensor, kBlockSwizzle, {kBlockSwizzle.band.Among({2, 4, 8, 16, 32})}),
+      OfferIf(tensor && context.target.HasClusters(), kClusterPair),
+      OfferIf(ways.back() * sums <= kMaxPartialSums && CombiningStore(product.stores) == nullptr,
+              kSplitK, {kSplitK.ways.Among(ways)}),
+      OfferIf(tensor && MaskedTileOrder(product, 128, 128).has_value(), kSkipMaskedTiles),
   };
   std::ranges::move(TensorCoreTechniques(context, product.operand_type), std::back_inserter(specs));
   return specs;

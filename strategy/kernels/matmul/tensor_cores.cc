@@ -59,8 +59,8 @@ int PlanBuilder::Flags() {
   return *flags_;
 }
 
-std::optional<JobCounter> PlanBuilder::AddJobCounter(const Genes& genes) {
-  if (!genes.contains("dynamic_tiles")) return std::nullopt;
+std::optional<JobCounter> PlanBuilder::AddJobCounter(const GeneReader& genes) {
+  if (!genes.Has(kDynamicTiles)) return std::nullopt;
   return JobCounter{Flags(), ++counters_};
 }
 
@@ -76,32 +76,20 @@ std::optional<Refusal> PlanBuilder::AddRegion(const Region& region,
   return std::nullopt;
 }
 
-void PlanBuilder::Drop(Genes& genes, const std::string& technique, const std::string& why) {
-  if (genes.erase(technique) != 0) plan.repairs.push_back(fmt::format("no {}: {}", technique, why));
-}
-
-void PlanBuilder::Set(Genes& genes, const std::string& technique, const std::string& parameter,
-                      int64_t value, const std::string& why) {
-  const int64_t asked = ParameterOr(genes, technique, parameter, value);
-  if (asked != value) {
-    plan.repairs.push_back(
-        fmt::format("{}.{} {} -> {}: {}", technique, parameter, asked, value, why));
-  }
-  genes[technique][parameter] = value;
-}
-
-Roles PlanBuilder::ResolveRoles(Genes& genes, int sum_registers) {
-  Roles roles{
-      .wgmma = genes.contains("wgmma"),
-      .bulk_copy = genes.contains("bulk_copy"),
-      .consumers = static_cast<int>(ParameterOr(genes, "warp_specialization", "consumers", 2)),
-      .producers = static_cast<int>(ParameterOr(genes, "warp_specialization", "producers", 1)),
-      .sum_registers = sum_registers};
+Roles ResolveRoles(GeneReader& genes, int sum_registers) {
+  Roles roles{.wgmma = genes.Has(kWgmma),
+              .bulk_copy = genes.Has(kBulkCopy),
+              .consumers = genes.Get(kWarpSpecialization.consumers, 2),
+              .producers = genes.Get(kWarpSpecialization.producers, 1),
+              .sum_registers = sum_registers};
   if (roles.consumers == 1 || (!roles.wgmma && sum_registers > 64)) roles.producers = 1;
-  Set(genes, "warp_specialization", "consumers", roles.consumers, "");
-  Set(genes, "warp_specialization", "producers", roles.producers, "registers run out");
-  genes.erase("async_copy");
-  if (!roles.bulk_copy) genes["async_copy"];
+  genes.Set(kWarpSpecialization.consumers, roles.consumers);
+  genes.Set(kWarpSpecialization.producers, roles.producers, "registers run out");
+  if (roles.bulk_copy) {
+    genes.Drop(kAsyncCopy, "bulk_copy takes its place");
+  } else {
+    genes.Add(kAsyncCopy);
+  }
   return roles;
 }
 
@@ -109,108 +97,22 @@ bool TensorCoresTake(const Target& target, DType operand_type) {
   return target.HasAsyncCopy() && ComputeType(operand_type) == DType::kF32;
 }
 
-OperandFormat ResolveFormat(const ScheduleContext& context, DType operand_type, Genes& genes) {
+OperandFormat ResolveFormat(const ScheduleContext& context, DType operand_type, GeneReader& genes) {
   if (operand_type != DType::kF32) return {.bfloat16 = operand_type == DType::kBF16};
   if (context.precision == Precision::kTf32) {
-    genes["half_operands"];
+    genes.Add(kHalfOperands);
     return {.check_range = true};
   }
   // Three products give 17 bits, which pass or fail the class by the luck of the draw.
-  genes["split_products"]["terms"] = 6;
+  genes.Set(kSplitProducts.terms, 6);
   return {.bfloat16 = true, .terms = 6};
 }
 
-std::vector<TechniqueSpec> TensorCoreTechniques(const ScheduleContext& context,
-                                                DType operand_type) {
-  const Target& target = context.target;
-  const bool usable = TensorCoresTake(target, operand_type);
-  const bool narrows = usable && operand_type == DType::kF32;
-  const bool strict = context.precision == Precision::kStrict;
-  return {
-      {.name = "tensor_cores",
-       .group = GeneGroup::kMathUnit,
-       .relieves = Bound::kCompute,
-       .summary = "Multiplies 16-bit operands on tensor cores, with mma.sync, into float32 sums.",
-       .condition = "float32 or 16-bit operands, from sm_80 on",
-       .applies = usable,
-       .ptx_evidence = R"(mma\.sync|wgmma\.mma_async)"},
-      {.name = "wgmma",
-       .group = GeneGroup::kMathUnit,
-       .relieves = Bound::kCompute,
-       .summary = "Uses asynchronous warpgroup instructions that read shared memory directly.",
-       .condition = "tensor cores on sm_90",
-       .applies = usable && target.HasWgmma(),
-       .ptx_evidence = R"(wgmma\.mma_async)"},
-      {.name = "half_operands",
-       .group = GeneGroup::kMathUnit,
-       .relieves = Bound::kCompute,
-       .summary = "Rounds operands to float16, as precise as TF32 at twice the rate; a wider "
-                  "kernel redoes the work if they leave its range.",
-       .condition = "float32 on tensor cores in the tf32 class",
-       .applies = narrows && !strict,
-       .ptx_evidence = R"(cvt\.rn\.f16x2)"},
-      {.name = "split_products",
-       .group = GeneGroup::kMathUnit,
-       .relieves = Bound::kCompute,
-       .summary = "Splits each float32 into bfloat16 parts and sums products of the parts.",
-       .condition = "float32 on tensor cores in the strict class",
-       .parameters = {{"terms", {6}}},
-       .applies = narrows && strict,
-       .ptx_evidence = R"(cvt\.rn\.bf16x2)"},
-      {.name = "warp_specialization",
-       .group = GeneGroup::kWorkDistribution,
-       .relieves = Bound::kLatency,
-       .summary = "Gives loading and multiplying to different warpgroups. With one consumer, two "
-                  "blocks share a multiprocessor, so one stores while the other multiplies.",
-       .condition = "tensor cores",
-       .parameters = {{"consumers", {1, 2}}, {"producers", {1, 2}}},
-       .applies = usable,
-       .ptx_evidence = "mbarrier"},
-      {.name = "dynamic_tiles",
-       .group = GeneGroup::kWorkDistribution,
-       .relieves = Bound::kMemory,
-       .summary = "Resident blocks draw their tiles from a counter, so that uneven tiles balance "
-                  "and the tiles in progress stay neighbours in memory.",
-       .condition = "tensor cores and resident blocks, without clusters",
-       .applies = usable,
-       .ptx_evidence = R"(atom\.\S*add)"},
-      {.name = "multi_stage",
-       .group = GeneGroup::kLoading,
-       .relieves = Bound::kLatency,
-       .summary = "Keeps a ring of tiles in shared memory; two stages are double buffering.",
-       .condition = "tensor cores",
-       .parameters = {{"stages", {2, 3, 4, 5, 6}}},
-       .applies = usable},
-      {.name = "async_copy",
-       .group = GeneGroup::kLoading,
-       .relieves = Bound::kLatency,
-       .summary = "Fetches packed operands with cp.async.",
-       .condition = "tensor cores, without bulk_copy",
-       .applies = usable,
-       .ptx_evidence = R"(cp\.async\.cg)"},
-      {.name = "bulk_copy",
-       .group = GeneGroup::kLoading,
-       .relieves = Bound::kLatency,
-       .summary = "Has the tensor memory accelerator (TMA) fetch packed operands.",
-       .condition = "tensor cores, from sm_90 on",
-       .applies = usable && target.HasBulkCopy(),
-       .ptx_evidence = R"(cp\.async\.bulk)"},
-      {.name = "streaming_stores",
-       .group = GeneGroup::kLoading,
-       .relieves = Bound::kMemory,
-       .summary = "Marks results as touched once, so that they do not push operands out of L2.",
-       .condition = "tensor cores",
-       .applies = usable,
-       .ptx_evidence = R"(st\.global\.cs)"},
-  };
-}
-
 Genes TensorCoreSeed(const Target& target, int consumers, int producers, int stages) {
-  Genes genes = {{"tensor_cores", {}},
-                 {"warp_specialization", {{"consumers", consumers}, {"producers", producers}}},
-                 {"multi_stage", {{"stages", stages}}}};
-  if (target.HasWgmma()) genes["wgmma"];
-  if (target.HasBulkCopy()) genes["bulk_copy"];
+  Genes genes = MakeGenes({kTensorCores, kWarpSpecialization.consumers(consumers),
+                           kWarpSpecialization.producers(producers), kMultiStage.stages(stages)});
+  if (target.HasWgmma()) SwitchOn(genes, {kWgmma});
+  if (target.HasBulkCopy()) SwitchOn(genes, {kBulkCopy});
   return genes;
 }
 

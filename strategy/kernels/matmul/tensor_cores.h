@@ -1,12 +1,12 @@
-// What the matmul and the convolution skeleton share: operand formats, warp roles, and the
-// techniques that choose them.
+// What the matmul and the convolution skeleton share: operand formats and warp roles.
 #pragma once
 
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "strategy/schedule/scheduler.h"
+#include "strategy/kernels/matmul/techniques.h"
+#include "strategy/schedule/gene_reader.h"
 
 namespace sce::tensor {
 
@@ -57,16 +57,9 @@ class PlanBuilder {
   // The buffer whose first value says that an operand left its format's range.
   int Flags();
   // A new counter, if `genes` have dynamic_tiles. It shares that buffer, so one clearing does both.
-  std::optional<JobCounter> AddJobCounter(const Genes& genes);
+  std::optional<JobCounter> AddJobCounter(const GeneReader& genes);
   // Appends the kernels of a region that uses this plan's buffers.
   std::optional<Refusal> AddRegion(const Region& region, const std::optional<Genes>& genes = {});
-  // Notes a repair if `technique` was asked for, and leaves it out.
-  void Drop(Genes& genes, const std::string& technique, const std::string& why);
-  // Notes a repair if the parameter differs, and sets it.
-  void Set(Genes& genes, const std::string& technique, const std::string& parameter, int64_t value,
-           const std::string& why);
-  // Reads the roles from `genes`, repairing those that the registers do not allow.
-  Roles ResolveRoles(Genes& genes, int sum_registers);
 
   RegionPlan plan;
 
@@ -77,9 +70,10 @@ class PlanBuilder {
 };
 
 bool TensorCoresTake(const Target& target, DType operand_type);
+// Reads the roles from `genes`, repairing those that the registers do not allow.
+Roles ResolveRoles(GeneReader& genes, int sum_registers);
 // For a region whose genes have tensor_cores. Adds the techniques that name the format.
-OperandFormat ResolveFormat(const ScheduleContext& context, DType operand_type, Genes& genes);
-std::vector<TechniqueSpec> TensorCoreTechniques(const ScheduleContext& context, DType operand_type);
+OperandFormat ResolveFormat(const ScheduleContext& context, DType operand_type, GeneReader& genes);
 // The best instructions that the target has.
 Genes TensorCoreSeed(const Target& target, int consumers, int producers, int stages);
 

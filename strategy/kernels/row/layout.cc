@@ -27,25 +27,24 @@ int EstimateRegisters(const Problem& problem, const Operands& operands, const La
 
 void ChooseVectors(const ScheduleContext& context, const Problem& problem, GeneReader& genes,
                    Layout& layout) {
-  layout.width = genes.PowerOfTwo(kVectorAccess, "width", 1);
+  layout.width = genes.Get(kVectorAccess.width, 1);
   const int64_t extent = problem.extents[layout.columns ? kColumn : kPosition];
   const std::vector<Access> accesses = ElementAccesses(problem, context.buffers);
   const Access* leader = AlignmentLeader(accesses, kPosition);
-  if (genes.Wants(kPeelRows) && !layout.columns && layout.width > 1 && leader != nullptr &&
+  if (genes.Has(kPeelRows) && !layout.columns && layout.width > 1 && leader != nullptr &&
       !IsAligned(*leader, kPosition, extent, layout.width)) {
     // Up to a cache line, with one thread for each peeled element and a vector left over.
     const int64_t room = std::min<int64_t>(layout.team, extent) - layout.width;
     if (room >= layout.width) {
       layout.peel_alignment =
           static_cast<int>(FloorPowerOfTwo(std::min<int64_t>(room, 128 / leader->element_bytes)));
-      genes.Keep(kPeelRows);
     }
   }
   if (layout.peel_alignment == 0) layout.width = static_cast<int>(std::gcd(extent, layout.width));
-  genes.Explain(kVectorAccess, "the width must divide the extent, unless rows are peeled");
-  genes.Explain(kPeelRows,
-                "it needs misaligned vectors, and a team and a row of twice their width");
-  if (layout.width > 1) genes.Keep(kVectorAccess, {{"width", layout.width}});
+  genes.KeepIf(kPeelRows, layout.peel_alignment > 0,
+               "it needs misaligned vectors, and a team and a row of twice their width");
+  genes.SetOrDrop(kVectorAccess.width, layout.width, 1,
+                  "the width must divide the extent, unless rows are peeled");
 }
 
 // Whether an item is one aligned 16-byte piece of memory that needs no conversion.
@@ -66,13 +65,13 @@ bool CanCopy(const ScheduleContext& context, const Problem& problem, const Opera
 
 Spread ChooseSpread(const Problem& problem, const GeneReader& genes, const Layout& layout) {
   const bool whole_block = !layout.columns && layout.team == layout.threads;
-  if (genes.Wants(kSplitRows)) return Spread::kSplit;
-  if (whole_block && genes.Wants(kGridRows) && problem.passes.size() == 1 &&
-      (genes.Wants(kHoldInRegisters) || genes.Wants(kHoldInShared))) {
+  if (genes.Has(kSplitRows)) return Spread::kSplit;
+  if (whole_block && genes.Has(kGridRows) && problem.passes.size() == 1 &&
+      (genes.Has(kHoldInRegisters) || genes.Has(kHoldInShared))) {
     return Spread::kGrid;
   }
-  const bool cluster = whole_block && genes.Wants(kClusterRows);
-  const int blocks = cluster ? genes.PowerOfTwo(kClusterRows, "blocks", 1) : 1;
+  const bool cluster = whole_block && genes.Has(kClusterRows);
+  const int blocks = cluster ? genes.Get(kClusterRows.blocks, 1) : 1;
   if (layout.Items(problem) > kMaxSteps * layout.team * blocks) return Spread::kSplit;
   return cluster ? Spread::kCluster : Spread::kOneBlock;
 }
@@ -102,18 +101,17 @@ void ChooseParts(const Problem& problem, const Target& target, GeneReader& genes
   const auto parts = [&](int64_t steps, int64_t most) {
     return std::clamp<int64_t>(CeilDiv(items, steps * layout.team), 2, std::max<int64_t>(most, 2));
   };
-  if (layout.spread == Spread::kCluster) {
-    genes.Keep(kClusterRows, {{"blocks", layout.parts}});
-  } else if (layout.spread == Spread::kGrid) {
+  genes.KeepIf(kClusterRows, layout.spread == Spread::kCluster,
+               "it needs a whole block for each row, and no other way of sharing rows");
+  if (genes.KeepIf(kGridRows, layout.spread == Spread::kGrid,
+                   "it needs one pass, and a whole block that holds a part of one row")) {
     layout.parts = parts(std::max(layout.HeldSteps(), 1),
                          int64_t{target.multiprocessors} * layout.resident_blocks);
-    genes.Keep(kGridRows);
   } else if (layout.spread == Spread::kSplit) {
-    const int steps =
-        std::max(layout.batch, genes.PowerOfTwo(kSplitRows, "vectors_per_thread", 1024));
+    const int steps = std::max(layout.batch, genes.Get(kSplitRows.vectors_per_thread, 1024));
     layout.parts = parts(steps, kMaxParts);
-    genes.Keep(kSplitRows, {{"vectors_per_thread", steps}});
-    genes.Explain(kSplitRows, "a thread takes from one batch to 16384 vectors of a row");
+    genes.Add(kSplitRows, "a thread takes at most 16384 vectors of a row");
+    genes.Set(kSplitRows.vectors_per_thread, steps, "a thread takes at least one batch");
   }
 }
 
@@ -182,69 +180,61 @@ int ResidentBlocks(const Problem& problem, const Operands& operands, const Layou
        target.shared_bytes_per_sm / (shared_bytes + reserved), 16}));
 }
 
-ProblemOptions ChooseOptions(GeneReader& genes) {
-  return {.columns = genes.KeepIfWanted(kColumnForm),
-          .moments = genes.KeepIfWanted(kSinglePassMoments),
-          .online_softmax = genes.KeepIfWanted(kOnlineSoftmax)};
+ProblemOptions ChooseOptions(const GeneReader& genes) {
+  return {.columns = genes.Has(kColumnForm),
+          .moments = genes.Has(kSinglePassMoments),
+          .online_softmax = genes.Has(kOnlineSoftmax)};
 }
 
 Layout ChooseLayout(const ScheduleContext& context, const Problem& problem, GeneReader& genes) {
   Layout layout;
-  layout.columns = genes.Wants(kColumnForm);
-  layout.threads = genes.PowerOfTwo(kRowTile, "threads", 256);
+  layout.columns = genes.Has(kColumnForm);
+  layout.threads = genes.Get(kRowTile.threads);
   const int plain_team =
       layout.columns ? 1
                      : static_cast<int>(std::min<int64_t>(CeilPowerOfTwo(problem.Length()), 256));
-  layout.team = std::min(layout.threads, genes.PowerOfTwo(kRowTile, "threads_per_row", plain_team));
-  genes.Keep(kRowTile, {{"threads", layout.threads}, {"threads_per_row", layout.team}});
-  genes.Explain(kRowTile, "a team is a power of two, within a block of 64 to 1024 threads");
+  layout.team =
+      std::min(layout.threads,
+               genes.WasAskedFor(kRowTile) ? genes.Get(kRowTile.threads_per_row) : plain_team);
+  genes.Set(kRowTile.threads_per_row, layout.team, "a team lies within a block");
   ChooseVectors(context, problem, genes, layout);
 
-  layout.shuffle = genes.Wants(kWarpShuffle);
-  layout.shuffle =
-      genes.KeepIfWanted(kWarpShuffle, layout.WarpMembers() > 1 && !problem.passes.empty());
-  genes.Explain(kWarpShuffle, "no two threads of a warp share a row");
-  layout.streaming = genes.KeepIfWanted(kStreamingAccess);
-  layout.batch = genes.PowerOfTwo(kLoadsInFlight, "count", 1);
+  layout.shuffle = genes.Has(kWarpShuffle);
+  layout.shuffle = genes.KeepIf(kWarpShuffle, layout.WarpMembers() > 1 && !problem.passes.empty(),
+                                "no two threads of a warp share a row");
+  layout.streaming = genes.Has(kStreamingAccess);
+  layout.batch = genes.Get(kLoadsInFlight.count, 1);
   layout.spread = ChooseSpread(problem, genes, layout);
-  if (layout.spread == Spread::kCluster) layout.parts = genes.PowerOfTwo(kClusterRows, "blocks", 1);
-  genes.Explain(kClusterRows,
-                "it needs a whole block for each row, and no other way of sharing rows");
-  genes.Explain(kGridRows, "it needs one pass, and a whole block that holds a part of one row");
+  if (layout.spread == Spread::kCluster) layout.parts = genes.Get(kClusterRows.blocks, 1);
 
   const Operands operands = SeparateOperands(problem);
   const bool split = layout.spread == Spread::kSplit;
   if (!split && problem.Length() > 0 && problem.Sweeps() > 1 && !operands.fetched.empty()) {
-    layout.register_steps = genes.Value(kHoldInRegisters, "vectors", 0);
-    layout.shared_steps = genes.Value(kHoldInShared, "vectors", 0);
+    layout.register_steps = genes.Get(kHoldInRegisters.vectors, 0);
+    layout.shared_steps = genes.Get(kHoldInShared.vectors, 0);
   }
   FitOnChip(problem, operands, context.target, layout);
   if (layout.spread == Spread::kGrid && layout.HeldSteps() == 0) layout.spread = Spread::kOneBlock;
-  layout.async_copy = genes.KeepIfWanted(
-      kAsyncCopy, layout.shared_steps > 0 && CanCopy(context, problem, operands, layout));
-  genes.Explain(kAsyncCopy,
-                "it needs shared memory that holds one tensor's aligned 16-byte vectors");
-  if (layout.batch > 1) genes.Keep(kLoadsInFlight, {{"count", layout.batch}});
-  if (layout.register_steps > 0) genes.Keep(kHoldInRegisters, {{"vectors", layout.register_steps}});
-  if (layout.shared_steps > 0) genes.Keep(kHoldInShared, {{"vectors", layout.shared_steps}});
-  genes.Explain(kLoadsInFlight, "the count is a power of two that fits the registers");
-  for (const char* hold : {kHoldInRegisters, kHoldInShared}) {
-    genes.Explain(hold, "it must fit the chip, in a launch that sweeps a row more than once");
-  }
+  layout.async_copy = genes.KeepIf(
+      kAsyncCopy, layout.shared_steps > 0 && CanCopy(context, problem, operands, layout),
+      "it needs shared memory that holds one tensor's aligned 16-byte vectors");
+  genes.SetOrDrop(kLoadsInFlight.count, layout.batch, 1, "registers run out");
+  constexpr const char* kWhy = "it must fit the chip, in a launch that sweeps a row more than once";
+  genes.SetOrDrop(kHoldInRegisters.vectors, layout.register_steps, 0, kWhy);
+  genes.SetOrDrop(kHoldInShared.vectors, layout.shared_steps, 0, kWhy);
 
   const int fitting = std::max(1, ResidentBlocks(problem, operands, layout, context.target));
   // A limit on registers only pays where waiting blocks must overlap. Elsewhere it risks spills.
   layout.resident_blocks = layout.HeldSteps() > 0 ? fitting : std::max(1, fitting / 2);
-  if (genes.Wants(kResidentBlocks)) {
-    layout.resident_blocks = std::min(fitting, genes.Value(kResidentBlocks, "blocks", 1));
-    genes.Keep(kResidentBlocks, {{"blocks", layout.resident_blocks}});
-    genes.Explain(kResidentBlocks, "no more blocks fit on a multiprocessor");
+  if (genes.Has(kResidentBlocks)) {
+    layout.resident_blocks = std::min(fitting, genes.Get(kResidentBlocks.blocks, 1));
+    genes.Set(kResidentBlocks.blocks, layout.resident_blocks,
+              "no more blocks fit on a multiprocessor");
   }
   ChooseParts(problem, context.target, genes, layout);
 
-  layout.reverse = genes.KeepIfWanted(kReverseSweep, problem.Sweeps() > 1);
-  layout.interleave = genes.KeepIfWanted(kInterleaveRows, split);
-  genes.Explain(kInterleaveRows, "it needs split rows");
+  layout.reverse = genes.KeepIf(kReverseSweep, problem.Sweeps() > 1, "there is only one sweep");
+  layout.interleave = genes.KeepIf(kInterleaveRows, split, "it needs split rows");
   return layout;
 }
 

@@ -3,9 +3,9 @@
 
 #include <cstdint>
 
-#include "strategy/kernels/row/gene_reader.h"
 #include "strategy/kernels/row/operands.h"
 #include "strategy/kernels/row/parameters.cuh"
+#include "strategy/schedule/gene_reader.h"
 #include "strategy/schedule/scheduler.h"
 
 namespace sce::row {
@@ -57,7 +57,7 @@ int ExchangeRows(const Problem& problem, const Layout& layout);
 int ResidentBlocks(const Problem& problem, const Operands& operands, const Layout& layout,
                    const Target& target);
 
-ProblemOptions ChooseOptions(GeneReader& genes);
+ProblemOptions ChooseOptions(const GeneReader& genes);
 Layout ChooseLayout(const ScheduleContext& context, const Problem& problem, GeneReader& genes);
 
 }  // namespace sce::row

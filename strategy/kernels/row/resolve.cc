@@ -35,11 +35,11 @@ std::vector<KernelPlan> PlanSweeps(const Problem& problem, const Layout& layout,
 }
 
 Resolution ResolveUnfolded(const ScheduleContext& context, const Genes& asked) {
-  const std::vector<TechniqueSpec> catalogue = Techniques(context);
-  GeneReader genes(asked, catalogue);
+  GeneReader genes(asked, Techniques(context));
   const Problem problem = MakeProblem(std::get<RowRegion>(context.region), ChooseOptions(genes));
   const Layout layout = ChooseLayout(context, problem, genes);
-  const bool short_stores = genes.KeepIfWanted(kShortStores, layout.spread == Spread::kSplit);
+  const bool short_stores =
+      genes.KeepIf(kShortStores, layout.spread == Spread::kSplit, "it needs split rows");
 
   RegionPlan plan;
   genes.Report(plan);
@@ -69,10 +69,13 @@ Resolution ResolveUnfolded(const ScheduleContext& context, const Genes& asked) {
 Resolution Resolve(const ScheduleContext& context, const Genes& asked) {
   const auto& region = std::get<RowRegion>(context.region);
   const std::vector<int64_t> folds = FoldsOf(region);
-  if (folds.empty() || !asked.contains(kFoldLines)) return ResolveUnfolded(context, asked);
-  const int64_t wanted = ParameterOr(asked, kFoldLines, "lines", folds.back());
-  const int64_t lines =
-      std::clamp(FloorPowerOfTwo(std::max<int64_t>(wanted, 1)), folds.front(), folds.back());
+  if (folds.empty() || !IsOn(asked, kFoldLines)) return ResolveUnfolded(context, asked);
+  Genes others = asked;
+  Genes own;
+  own.insert(others.extract(others.find(kFoldLines.name)));
+  const GeneReader reader(own, {Offer(kFoldLines, {kFoldLines.lines.Among(folds)})},
+                          MakeGenes({kFoldLines.lines(folds.back())}));
+  const int64_t lines = reader.Get(kFoldLines.lines);
   std::vector<Buffer> buffers(context.buffers.begin(), context.buffers.end());
   const auto [wide, merge] = Fold(region, lines, buffers);
   const auto resolve = [&](const Region& part, const Genes& genes) {
@@ -83,22 +86,17 @@ Resolution Resolve(const ScheduleContext& context, const Genes& asked) {
     }
     return resolution;
   };
-  Genes genes = asked;
-  genes.erase(kFoldLines);
-  Resolution first = resolve(wide, genes);
+  Resolution first = resolve(wide, others);
   if (std::holds_alternative<Refusal>(first)) return first;
-  Resolution second = resolve(merge, {{kRowTile, {{"threads", 256}, {"threads_per_row", 1}}},
-                                      {kColumnForm, {}},
-                                      {kLoadsInFlight, {{"count", 8}}}});
+  Resolution second = resolve(merge, MakeGenes({kRowTile.threads(256), kRowTile.threads_per_row(1),
+                                                kColumnForm, kLoadsInFlight.count(8)}));
   if (std::holds_alternative<Refusal>(second)) return second;
 
   auto& plan = std::get<RegionPlan>(first);
   plan.kernels.push_back(std::get<RegionPlan>(second).kernels.at(0));
   plan.new_buffers.assign(buffers.begin() + std::ssize(context.buffers), buffers.end());
-  plan.realised[kFoldLines] = {{"lines", lines}};
-  if (lines != wanted) {
-    plan.repairs.push_back("fold_lines: lines is " + std::to_string(lines) + ", to divide them");
-  }
+  plan.realised = With(plan.realised, reader.genes());
+  std::ranges::move(reader.Repairs(), std::back_inserter(plan.repairs));
   return first;
 }
 

@@ -46,17 +46,17 @@ class Seeder {
         weight_bytes_ += access.bytes;
       }
     }
-    base_ = {{kWarpShuffle, {}}, {kSinglePassMoments, {}}, {kOnlineSoftmax, {}}};
-    if (columns_) base_[kColumnForm] = {};
-    if (peels) base_[kPeelRows] = {};
-    if (width_ > 1) base_[kVectorAccess] = {{"width", width_}};
+    base_ = MakeGenes({kWarpShuffle, kSinglePassMoments, kOnlineSoftmax});
+    if (columns_) SwitchOn(base_, {kColumnForm});
+    if (peels) SwitchOn(base_, {kPeelRows});
+    if (width_ > 1) SwitchOn(base_, {kVectorAccess.width(width_)});
   }
 
   std::vector<Genes> Run() && {
     if (problem_.Sweeps() > 1 && !operands_.fetched.empty()) {
       // Weights too large for L2 cost more to re-read for each row than the row itself does.
       if (weight_bytes_ > static_cast<double>(target_.l2_bytes) / 4) {
-        Add(With(Streamed(256, Team(256, batch_), batch_), {{kInterleaveRows, {}}}));
+        Add(With(Streamed(256, Team(256, batch_), batch_), {kInterleaveRows}));
       }
       AddHeldInOneBlock();
       if (!columns_ && items_ > 256 * HeldVectors()) AddHeldAcrossBlocks();
@@ -83,16 +83,16 @@ class Seeder {
   }
 
   Genes Tile(int threads, int team, int64_t batch) const {
-    Genes genes = With(base_, {{kRowTile, {{"threads", threads}, {"threads_per_row", team}}}});
+    Genes genes = With(base_, {kRowTile.threads(threads), kRowTile.threads_per_row(team)});
     batch = std::min(batch, CeilPowerOfTwo(CeilDiv(items_, team)));
-    if (batch > 1) genes[kLoadsInFlight] = {{"count", batch}};
+    if (batch > 1) SwitchOn(genes, {kLoadsInFlight.count(batch)});
     return genes;
   }
 
   // Splits rows until there are `waves` blocks for each place on the chip, so that the last wave
   // hardly counts.
   Genes Streamed(int threads, int team, int batch, int waves = 16) const {
-    Genes genes = With(Tile(threads, team, batch), {{kReverseSweep, {}}});
+    Genes genes = With(Tile(threads, team, batch), {kReverseSweep});
     const int64_t places = int64_t{target_.multiprocessors} * target_.max_threads_per_sm / threads;
     const int64_t tiles = std::max<int64_t>(1, CeilDiv(RowVectors(), threads / team));
     const int64_t steps = CeilDiv(items_, team);
@@ -100,13 +100,13 @@ class Seeder {
     const int fewest = team < 32 || tiles * steps >= 4 * batch * places ? 4 * batch : batch;
     const int64_t part_steps = std::clamp<int64_t>(
         CeilPowerOfTwo(steps / std::max<int64_t>(waves * places / tiles, 1)), fewest, 4096);
-    if (steps >= 4 * part_steps) genes[kSplitRows] = {{"vectors_per_thread", part_steps}};
-    if (batch == batch_ && team == threads && !columns_) genes[kShortStores] = {};
+    if (steps >= 4 * part_steps) SwitchOn(genes, {kSplitRows.vectors_per_thread(part_steps)});
+    if (batch == batch_ && team == threads && !columns_) SwitchOn(genes, {kShortStores});
     return genes;
   }
 
   void AddStreamed() {
-    const Genes streaming = {{kStreamingAccess, {}}};
+    const Genes streaming = MakeGenes({kStreamingAccess});
     const int half = std::max(1, batch_ / 2);
     if (columns_) {
       // Wide blocks read long pieces of memory; teams take the threads that the rows leave over.
@@ -136,10 +136,10 @@ class Seeder {
 
   Genes Held(int threads, int team, int64_t in_registers, int64_t in_shared) const {
     Genes genes = Tile(threads, team, std::min<int64_t>(batch_, FloorPowerOfTwo(in_registers)));
-    genes[kHoldInRegisters] = {{"vectors", in_registers}};
+    SwitchOn(genes, {kHoldInRegisters.vectors(in_registers)});
     if (in_shared <= 0) return genes;
-    genes[kHoldInShared] = {{"vectors", in_shared}};
-    genes[kAsyncCopy] = {};
+    SwitchOn(genes, {kHoldInShared.vectors(in_shared)});
+    SwitchOn(genes, {kAsyncCopy});
     return genes;
   }
 
@@ -159,7 +159,7 @@ class Seeder {
     const auto [in_registers, in_shared] = Capacity(threads, resident);
     if (steps > in_registers + in_shared) return std::nullopt;
     Genes genes = Held(threads, team, std::min(steps, in_registers), steps - in_registers);
-    if (blocks > 1) genes[kClusterRows] = {{"blocks", blocks}};
+    if (blocks > 1) SwitchOn(genes, {kClusterRows.blocks(blocks)});
     return genes;
   }
 
@@ -174,16 +174,15 @@ class Seeder {
       std::optional<Genes> genes = HeldWhole(threads, team, 1, resident);
       if (!genes) continue;
       // With the row in registers a second pass is free, and merging plain sums is cheaper.
-      if (!genes->contains(kHoldInShared) && team <= 128) {
-        genes->erase(kSinglePassMoments);
-        genes->erase(kOnlineSoftmax);
+      if (!IsOn(*genes, kHoldInShared) && team <= 128) {
+        SwitchOff(*genes, {kSinglePassMoments, kOnlineSoftmax});
       }
       Add(*genes);
-      if (steps == vectors) Add(With(*genes, {{kStreamingAccess, {}}}));
+      if (steps == vectors) Add(With(*genes, {kStreamingAccess}));
       if (steps == vectors && columns_ && items_ * item_words_ <= 64 * width_) {
         // One thread for each row needs no exchange at all.
         Genes alone = With(*genes, Held(256, 1, items_, 0));
-        alone.erase(kVectorAccess);
+        SwitchOff(alone, {kVectorAccess});
         Add(alone);
       }
     }
@@ -201,10 +200,9 @@ class Seeder {
   }
 
   void AddHeldAcrossBlocks() {
-    const Genes streaming = {{kStreamingAccess, {}}};
+    const Genes streaming = MakeGenes({kStreamingAccess});
     const auto grid = [&](int threads, int64_t in_registers, int64_t in_shared) {
-      return With(Held(threads, threads, in_registers, in_shared),
-                  {{kGridRows, {}}, {kReverseSweep, {}}});
+      return With(Held(threads, threads, in_registers, in_shared), {kGridRows, kReverseSweep});
     };
     const auto fullest_grid = [&](int threads, int resident) {
       const auto [in_registers, in_shared] = Capacity(threads, resident);
@@ -251,11 +249,25 @@ std::vector<Genes> FoldedSeeds(const ScheduleContext& context) {
   const Region wide = Fold(region, kLines, buffers).wide;
   std::vector<Genes> seeds = Seeder({wide, buffers, context.target, context.precision}).Run();
   seeds.resize(std::min(seeds.size(), kCount));
-  for (Genes& genes : seeds) genes[kFoldLines] = {{"lines", kLines}};
+  for (Genes& genes : seeds) SwitchOn(genes, {kFoldLines.lines(kLines)});
   return seeds;
 }
 
 }  // namespace
+
+std::vector<Genes> RealisedSeeds(const Scheduler& scheduler, const ScheduleContext& context,
+                                 const std::vector<Genes>& candidates, size_t most) {
+  std::vector<Genes> seeds;
+  for (const Genes& genes : candidates) {
+    if (seeds.size() == most) break;
+    const Resolution resolution = scheduler.resolve(context, genes);
+    const auto* plan = std::get_if<RegionPlan>(&resolution);
+    if (plan != nullptr && std::ranges::find(seeds, plan->realised) == seeds.end()) {
+      seeds.push_back(plan->realised);
+    }
+  }
+  return seeds;
+}
 
 std::vector<Genes> Seeds(const ScheduleContext& context) {
   std::vector<Genes> seeds = FoldedSeeds(context);

@@ -1,4 +1,4 @@
-// A scan region restated for the skeletons, and its techniques.
+// A scan region restated for the skeletons.
 #pragma once
 
 #include <array>
@@ -8,10 +8,6 @@
 #include "strategy/schedule/scheduler.h"
 
 namespace sce::scan {
-
-inline constexpr char kScanTile[] = "scan_tile";
-inline constexpr char kPrefetchTile[] = "prefetch_tile";
-inline constexpr char kLookBack[] = "look_back";
 
 // A row is (slab, column). Unless threads lie along the columns, the slab numbers the rows.
 enum Coordinate : uint8_t { kSlab, kColumn, kPosition };
@@ -27,7 +23,5 @@ struct Problem {
 };
 
 Problem MakeProblem(const ScheduleContext& context, bool columns);
-std::vector<TechniqueSpec> Techniques(const ScheduleContext& context);
-std::vector<Genes> Seeds(const ScheduleContext& context);
 
 }  // namespace sce::scan

@@ -4,10 +4,10 @@
 #include <numeric>
 
 #include "base/arithmetic.h"
-#include "strategy/kernels/row/gene_reader.h"
-#include "strategy/kernels/row/techniques.h"
 #include "strategy/kernels/scan/parameters.cuh"
 #include "strategy/kernels/scan/problem.h"
+#include "strategy/kernels/scan/techniques.h"
+#include "strategy/schedule/gene_reader.h"
 
 namespace sce::scan {
 namespace {
@@ -42,9 +42,9 @@ bool IsFloatProduct(const ScanRegion& region) {
 }
 bool FindsPosition(ReduceOp op) { return op == ReduceOp::kArgMax || op == ReduceOp::kArgMin; }
 
-void ChooseVectors(const ScanRegion& region, const Problem& problem, row::GeneReader& genes,
+void ChooseVectors(const ScanRegion& region, const Problem& problem, GeneReader& genes,
                    Layout& layout) {
-  layout.width = genes.PowerOfTwo(row::kVectorAccess, "width", 1);
+  layout.width = genes.Get(row::kVectorAccess.width, 1);
   // No product of four float32 values leaves float64's range.
   if (IsFloatProduct(region)) layout.width = std::min(layout.width, 4);
   if (layout.columns) {
@@ -55,30 +55,32 @@ void ChooseVectors(const ScanRegion& region, const Problem& problem, row::GeneRe
     const row::Access* leader = row::AlignmentLeader(problem.accesses, kPosition);
     // Two vectors are a sector. Aligning further would lengthen the head, which is serial.
     const int alignment = problem.Length() >= 1024 ? std::max(layout.width, 8) : layout.width;
-    if (genes.KeepIfWanted(row::kPeelRows,
-                           leader != nullptr && layout.width > 1 &&
-                               problem.Length() >= alignment + layout.width &&
-                               !row::IsAligned(*leader, kPosition, 0, layout.width))) {
+    if (genes.Has(row::kPeelRows) && leader != nullptr && layout.width > 1 &&
+        problem.Length() >= alignment + layout.width &&
+        !row::IsAligned(*leader, kPosition, 0, layout.width)) {
       layout.peel_alignment = alignment;
     }
   }
-  if (layout.width > 1) genes.Keep(row::kVectorAccess, {{"width", layout.width}});
-  genes.Explain(row::kVectorAccess, "the width must fit the extent, and is at most 4 in products");
-  genes.Explain(row::kPeelRows, "it needs vectors along a row that starts misaligned");
+  genes.KeepIf(row::kPeelRows, layout.peel_alignment > 1,
+               "it needs vectors along a row that starts misaligned");
+  genes.SetOrDrop(row::kVectorAccess.width, layout.width, 1,
+                  "the width must fit the extent, and is at most 4 in products");
 }
 
-Layout ChooseLayout(const ScanRegion& region, const Problem& problem, row::GeneReader& genes) {
+Layout ChooseLayout(const ScanRegion& region, const Problem& problem, GeneReader& genes) {
   Layout layout;
-  layout.columns = genes.KeepIfWanted(row::kColumnForm);
-  layout.threads = genes.PowerOfTwo(kScanTile, "threads", 256);
-  layout.streaming = genes.KeepIfWanted(row::kStreamingAccess);
-  layout.batch = genes.PowerOfTwo(row::kLoadsInFlight, "count", 1);
+  layout.columns = genes.Has(row::kColumnForm);
+  layout.threads = genes.Get(kScanTile.threads);
+  layout.streaming = genes.Has(row::kStreamingAccess);
+  layout.batch = genes.Get(row::kLoadsInFlight.count, 1);
   ChooseVectors(region, problem, genes, layout);
   if (!layout.columns) {
     const int plain =
         static_cast<int>(std::min<int64_t>(row::CeilPowerOfTwo(problem.Length()), 256));
-    layout.team = std::min(layout.threads, genes.PowerOfTwo(kScanTile, "threads_per_row", plain));
-    layout.prefetch = genes.Wants(kPrefetchTile) && !genes.Wants(kLookBack);
+    layout.team =
+        std::min(layout.threads,
+                 genes.WasAskedFor(kScanTile) ? genes.Get(kScanTile.threads_per_row) : plain);
+    layout.prefetch = genes.Has(kPrefetchTile) && !genes.Has(kLookBack);
   }
 
   const bool wide =
@@ -89,21 +91,18 @@ Layout ChooseLayout(const ScanRegion& region, const Problem& problem, row::GeneR
     layout.batch /= 2;
   }
   layout.look_back =
-      !layout.columns && (genes.Wants(kLookBack) || layout.Tiles(problem) > kMaxTilesInTurn);
+      !layout.columns && (genes.Has(kLookBack) || layout.Tiles(problem) > kMaxTilesInTurn);
   if (layout.look_back) {
     layout.team = layout.threads;
-    genes.Keep(kLookBack);
+    genes.Add(kLookBack, "one block would take too long over a row");
   }
-  layout.prefetch = genes.KeepIfWanted(kPrefetchTile, layout.prefetch && !layout.look_back);
-  layout.interleave = genes.KeepIfWanted(row::kInterleaveRows, layout.look_back);
-  genes.Keep(kScanTile, {{"threads", layout.threads}, {"threads_per_row", layout.team}});
-  if (layout.batch > 1) genes.Keep(row::kLoadsInFlight, {{"count", layout.batch}});
-
-  genes.Explain(kScanTile, "a team is one thread in the column form, and a block with look-back");
-  genes.Explain(row::kLoadsInFlight, "the count is a power of two that fits the registers");
-  genes.Explain(kLookBack, "it is for the row form, where rows of over 16384 tiles need it");
-  genes.Explain(kPrefetchTile, "it needs a team that takes a row's tiles in turn");
-  genes.Explain(row::kInterleaveRows, "it needs look-back");
+  genes.KeepIf(kLookBack, layout.look_back, "it is for the row form");
+  layout.prefetch = genes.KeepIf(kPrefetchTile, layout.prefetch && !layout.look_back,
+                                 "it needs a team that takes a row's tiles in turn");
+  layout.interleave = genes.KeepIf(kInterleaveRows, layout.look_back, "it needs look-back");
+  genes.Set(kScanTile.threads_per_row, layout.team,
+            "a team lies within a block: one thread in the column form, and all with look-back");
+  genes.SetOrDrop(row::kLoadsInFlight.count, layout.batch, 1, "registers run out");
   return layout;
 }
 
@@ -214,9 +213,8 @@ KernelPlan PlanKernel(const ScanRegion& region, const Problem& problem, const La
 
 Resolution Resolve(const ScheduleContext& context, const Genes& asked) {
   const auto& region = std::get<ScanRegion>(context.region);
-  const std::vector<TechniqueSpec> catalogue = Techniques(context);
-  row::GeneReader genes(asked, catalogue);
-  const Problem problem = MakeProblem(context, genes.Wants(row::kColumnForm));
+  GeneReader genes(asked, Techniques(context));
+  const Problem problem = MakeProblem(context, genes.Has(row::kColumnForm));
   const Layout layout = ChooseLayout(region, problem, genes);
 
   RegionPlan plan;

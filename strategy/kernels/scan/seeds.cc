@@ -3,21 +3,18 @@
 #include <numeric>
 
 #include "base/arithmetic.h"
-#include "strategy/kernels/row/gene_reader.h"
-#include "strategy/kernels/row/techniques.h"
 #include "strategy/kernels/scan/problem.h"
+#include "strategy/kernels/scan/techniques.h"
 
 namespace sce::scan {
 namespace {
 
-using row::With;
-
 constexpr size_t kMaxSeeds = 7;
 
 Genes Tile(int64_t threads, int64_t team, int width, int64_t batch) {
-  Genes genes = {{kScanTile, {{"threads", threads}, {"threads_per_row", team}}}};
-  if (width > 1) genes[row::kVectorAccess] = {{"width", width}};
-  if (batch > 1) genes[row::kLoadsInFlight] = {{"count", batch}};
+  Genes genes = MakeGenes({kScanTile.threads(threads), kScanTile.threads_per_row(team)});
+  if (width > 1) SwitchOn(genes, {row::kVectorAccess.width(width)});
+  if (batch > 1) SwitchOn(genes, {row::kLoadsInFlight.count(batch)});
   return genes;
 }
 
@@ -27,9 +24,9 @@ std::vector<Genes> ColumnSeeds(const Problem& problem, int64_t chip_threads) {
       std::gcd(problem.extents[kColumn], row::NaturalWidth(problem.accesses, kColumn)));
   while (width > 1 && problem.Rows() / width < chip_threads) width /= 2;
   const int threads = problem.Rows() < chip_threads ? 64 : 256;
-  const Genes columns = {{row::kColumnForm, {}}};
+  const Genes columns = MakeGenes({row::kColumnForm});
   return {With(Tile(threads, 1, width, 32 / width), columns),
-          With(Tile(128, 1, width, 16 / width), With(columns, {{row::kStreamingAccess, {}}})),
+          With(Tile(128, 1, width, 16 / width), With(columns, {row::kStreamingAccess})),
           With(Tile(threads, 1, 1, 16), columns)};
 }
 
@@ -43,13 +40,13 @@ std::vector<Genes> RowSeeds(const Problem& problem, int64_t chip_threads) {
         std::clamp<int64_t>(row::CeilPowerOfTwo(CeilDiv(steps, batch)), fewest, threads);
     batch = std::min(batch, row::CeilPowerOfTwo(CeilDiv(steps, team)));
     return With(Tile(std::max(threads, 128), team, lanes == 0 ? width : lanes, batch),
-                With(more, {{row::kPeelRows, {}}}));
+                With(more, {row::kPeelRows}));
   };
   const int batch = 16 / width;
-  const Genes prefetch = {{kPrefetchTile, {}}};
-  const Genes streaming = {{row::kStreamingAccess, {}}};
-  const Genes look_back = {{kLookBack, {}}};
-  const Genes interleaved = With(look_back, {{row::kInterleaveRows, {}}});
+  const Genes prefetch = MakeGenes({kPrefetchTile});
+  const Genes streaming = MakeGenes({row::kStreamingAccess});
+  const Genes look_back = MakeGenes({kLookBack});
+  const Genes interleaved = With(look_back, {kInterleaveRows});
   const bool long_rows = problem.Length() > 16384;
 
   if (long_rows && problem.Rows() * 1024 < chip_threads) {

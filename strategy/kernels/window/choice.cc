@@ -10,52 +10,46 @@ namespace sce::window {
 namespace {
 
 // The techniques that have no parameters.
-constexpr std::pair<const char*, bool Choice::*> kSwitches[] = {
-    {"separable_window", &Choice::separable}, {"slide_across_planes", &Choice::across_planes},
-    {"vector_access", &Choice::vectors},      {"prefetch", &Choice::prefetch},
-    {"shuffle_halo", &Choice::shuffle},       {"streaming_stores", &Choice::streaming},
-    {"shared_halo", &Choice::shared_halo},    {"aligned_stores", &Choice::aligned_stores},
-    {"whole_planes", &Choice::whole_planes},
+constexpr std::pair<const Technique*, bool Choice::*> kSwitches[] = {
+    {&kSeparableWindow, &Choice::separable}, {&kSlideAcrossPlanes, &Choice::across_planes},
+    {&kVectorAccess, &Choice::vectors},      {&kPrefetch, &Choice::prefetch},
+    {&kShuffleHalo, &Choice::shuffle},       {&kStreamingStores, &Choice::streaming},
+    {&kSharedHalo, &Choice::shared_halo},    {&kAlignedStores, &Choice::aligned_stores},
+    {&kWholePlanes, &Choice::whole_planes},
 };
 
 }  // namespace
 
-Choice Choice::From(const Genes& genes) {
-  const auto read = [&](const char* technique, const char* parameter, int otherwise, int limit) {
-    if (!genes.contains(technique)) return otherwise;
-    const int64_t value = ParameterOr(genes, technique, parameter, otherwise);
-    return static_cast<int>(std::clamp<int64_t>(value, std::min(otherwise, 1), limit));
-  };
-  Choice choice;
-  choice.threads =
-      static_cast<int>(RoundUp(read("block_size", "threads", choice.threads, kMaxThreads), kWarp));
-  choice.blocks_per_sm = read("occupancy", "blocks", 1, 16);
-  choice.split = static_cast<int>(
-      std::bit_floor(static_cast<unsigned>(read("split_window", "lanes", 1, kWarp))));
-  choice.columns = read("register_tile", "columns", 1, 16);
-  choice.rows = read("register_tile", "rows", 1, 16);
-  choice.lanes = read("block_tile", "lanes", 0, kMaxThreads);
-  choice.planes = read("block_tile", "planes", 1, kMaxThreads);
-  choice.sliding = genes.contains("sliding_window");
-  choice.unroll = read("sliding_window", "unroll", 1, 32);
-  choice.steps = read("sliding_window", "steps", 1, 4096);
-  if (genes.contains("prefetch_l2")) choice.look_ahead = read("prefetch_l2", "steps", 1, 8);
-  for (const auto& [name, field] : kSwitches) choice.*field = genes.contains(name);
+Choice Choice::From(const GeneReader& genes) {
+  Choice choice{
+      .threads = static_cast<int>(RoundUp(genes.Get(kBlockSize.threads), kWarp)),
+      .blocks_per_sm = genes.Get(kOccupancy.blocks, 1),
+      .split = static_cast<int>(std::bit_floor<unsigned>(genes.Get(kSplitWindow.lanes, 1))),
+      .columns = genes.Get(kRegisterTile.columns, 1),
+      .rows = genes.Get(kRegisterTile.rows, 1),
+      .lanes = genes.Get(kBlockTile.lanes, 0),
+      .planes = genes.Get(kBlockTile.planes, 1),
+      .unroll = genes.Get(kSlidingWindow.unroll, 1),
+      .steps = genes.Get(kSlidingWindow.steps, 1),
+      .look_ahead = genes.Get(kPrefetchL2.steps, 0),
+      .sliding = genes.Has(kSlidingWindow)};
+  for (const auto& [technique, field] : kSwitches) choice.*field = genes.Has(*technique);
   return choice;
 }
 
 Genes Choice::ToGenes() const {
-  Genes genes = {{"block_size", {{"threads", threads}}}};
-  if (blocks_per_sm > 1) genes["occupancy"] = {{"blocks", blocks_per_sm}};
-  if (split > 1) genes["split_window"] = {{"lanes", split}};
-  if (columns > 1 || rows > 1) genes["register_tile"] = {{"columns", columns}, {"rows", rows}};
-  if (look_ahead > 0) genes["prefetch_l2"] = {{"steps", look_ahead}};
+  Genes genes = MakeGenes({kBlockSize.threads(threads)});
+  if (blocks_per_sm > 1) SwitchOn(genes, {kOccupancy.blocks(blocks_per_sm)});
+  if (split > 1) SwitchOn(genes, {kSplitWindow.lanes(split)});
+  if (columns > 1 || rows > 1)
+    SwitchOn(genes, {kRegisterTile.columns(columns), kRegisterTile.rows(rows)});
+  if (look_ahead > 0) SwitchOn(genes, {kPrefetchL2.steps(look_ahead)});
   if (sliding) {
-    genes["sliding_window"] = {{"unroll", unroll}, {"steps", steps}};
-    genes["block_tile"] = {{"lanes", lanes}, {"planes", planes}};
+    SwitchOn(genes, {kSlidingWindow.unroll(unroll), kSlidingWindow.steps(steps),
+                     kBlockTile.lanes(lanes), kBlockTile.planes(planes)});
   }
-  for (const auto& [name, field] : kSwitches) {
-    if (this->*field) genes[name];
+  for (const auto& [technique, field] : kSwitches) {
+    if (this->*field) SwitchOn(genes, {*technique});
   }
   return genes;
 }

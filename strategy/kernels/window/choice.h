@@ -1,22 +1,17 @@
 // The genes of a window region, as plain fields.
 #pragma once
 
-#include <string>
-#include <vector>
-
+#include "strategy/kernels/window/techniques.h"
 #include "strategy/kernels/window/view.h"
-#include "strategy/schedule/technique.h"
+#include "strategy/schedule/gene_reader.h"
 
 namespace sce::window {
 
-inline constexpr int kWarp = 32;
-inline constexpr int kMaxThreads = 1024;
 inline constexpr int kRegistersPerSm = 65536;
 
-// The defaults are the plain kernel. TechniquesFor says what each field means.
+// The defaults are the plain kernel. techniques.h says what each field means.
 struct Choice {
-  // Brings every parameter into its range, and ignores techniques of other kinds.
-  static Choice From(const Genes& genes);
+  static Choice From(const GeneReader& genes);
   Genes ToGenes() const;
 
   int threads = 256;
@@ -43,8 +38,5 @@ struct Choice {
 
 // The lanes, at most `limit`, that cover a row of `items` with the least waste.
 int LanesFor(int64_t items, int limit);
-
-std::vector<TechniqueSpec> TechniquesFor(const ScheduleContext& context);
-std::vector<Genes> SeedsFor(const ScheduleContext& context);
 
 }  // namespace sce::window

@@ -40,6 +40,6 @@ double PrologueOps(const View& view);
 double EpilogueOps(const View& view);
 
 // The kernel with loops over the taps. Drops from `choice` what that kernel cannot do.
-KernelPlan PlanLooped(const View& view, Choice& choice, std::vector<std::string>& repairs);
+KernelPlan PlanLooped(const View& view, Choice& choice, GeneReader& genes);
 
 }  // namespace sce::window

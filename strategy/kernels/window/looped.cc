@@ -15,7 +15,7 @@ constexpr double kLoadOps = 4;
 
 }  // namespace
 
-KernelPlan PlanLooped(const View& view, Choice& choice, std::vector<std::string>& repairs) {
+KernelPlan PlanLooped(const View& view, Choice& choice, GeneReader& genes) {
   const auto segment_for = [&] {
     const int limit = choice.vectors ? view.aligned_input_vector : 1;
     return SegmentShape(view.columns, choice.columns,
@@ -23,11 +23,11 @@ KernelPlan PlanLooped(const View& view, Choice& choice, std::vector<std::string>
   };
   if (choice.split > 1 && choice.columns > 1) {
     choice.columns = 1;
-    repairs.emplace_back("register_tile: dropped, as split_window spreads one output over lanes");
+    genes.Explain(kRegisterTile, "split_window spreads one output over lanes");
   }
   while (choice.columns > 1 && segment_for().length > kMaxSegment) {
     choice.columns /= 2;
-    repairs.emplace_back("register_tile: halved, as its inputs do not fit in registers");
+    genes.Explain(kRegisterTile.columns, "its inputs do not fit in registers");
   }
   const bool tiled = choice.columns > 1;
   const SegmentShape segment = tiled ? segment_for() : SegmentShape();
@@ -35,7 +35,7 @@ KernelPlan PlanLooped(const View& view, Choice& choice, std::vector<std::string>
       choice.vectors ? PowerOfTwoIn(choice.columns, view.aligned_output_vector) : 1;
   if (choice.vectors && segment.width == 1 && write_width == 1) {
     choice.vectors = false;
-    repairs.emplace_back("vector_access: dropped, as no thread covers an aligned vector");
+    genes.Explain(kVectorAccess, "no thread covers an aligned vector");
   }
 
   KernelPlan kernel = StartKernel(view, view.slices, choice, kMaxSegment + kWarp);

@@ -1,5 +1,4 @@
-#include <fmt/format.h>
-
+// Resolves a window region's genes into one launch.
 #include <algorithm>
 
 #include "strategy/kernels/window/sliding.h"
@@ -29,47 +28,33 @@ int MostBlocks(const Target& target, const KernelPlan& kernel, int64_t registers
   return static_cast<int>(std::max<int64_t>(std::min({by_registers, by_shared, by_threads}), 1));
 }
 
-// Names each difference between the genes that the repairs so far do not explain.
-void ExplainRest(const Genes& asked, RegionPlan& plan) {
-  for (const auto& [name, parameters] : asked) {
-    const std::string& technique = name;
-    if (std::ranges::any_of(plan.repairs,
-                            [&](const auto& r) { return r.starts_with(technique); })) {
-      continue;
-    }
-    if (!plan.realised.contains(name)) {
-      plan.repairs.push_back(name + ": dropped, as it has no effect on this kernel");
-      continue;
-    }
-    for (const auto& [parameter, value] : parameters) {
-      const int64_t realised = ParameterOr(plan.realised, name, parameter, value);
-      if (realised != value) {
-        plan.repairs.push_back(
-            fmt::format("{}.{}: set to {}, the nearest that fits", name, parameter, realised));
-      }
-    }
-  }
+// A parameter that is not given is the plain kernel's.
+Genes Defaults() {
+  return MakeGenes({kBlockSize.threads(256), kOccupancy.blocks(1), kSplitWindow.lanes(1),
+                    kRegisterTile.columns(1), kRegisterTile.rows(1), kBlockTile.lanes(0),
+                    kBlockTile.planes(1), kSlidingWindow.unroll(1), kSlidingWindow.steps(1),
+                    kPrefetchL2.steps(1)});
 }
 
-Resolution Resolve(const ScheduleContext& context, const Genes& genes) {
-  RegionPlan plan;
+Resolution Resolve(const ScheduleContext& context, const Genes& asked) {
+  GeneReader genes(asked, window::TechniquesFor(context), Defaults());
   const View plain_view(context, false);
   Choice choice = Choice::From(genes);
-  choice.across_planes &= choice.sliding && plain_view.CanSlideAcrossPlanes();
+  choice.across_planes &= choice.sliding;
   const View view = choice.across_planes ? View(context, true) : plain_view;
 
   KernelPlan kernel;
   int64_t registers = 40;
   Choice sliding = choice;
   sliding.split = 1;
-  if (choice.sliding && FitSliding(view, context.target, sliding, plan.repairs)) {
+  if (choice.sliding && FitSliding(view, context.target, sliding, genes)) {
     choice = sliding;
     kernel = PlanSliding(view, choice);
     registers = SlidingLayout(view, choice).registers;
   } else {
-    if (choice.sliding) plan.repairs = {"sliding_window: dropped, as no tile of this window fits"};
+    genes.Explain(kSlidingWindow, "no tile of this window fits");
     choice = WithoutSliding(choice);
-    kernel = PlanLooped(plain_view, choice, plan.repairs);
+    kernel = PlanLooped(plain_view, choice, genes);
   }
   if (kernel.blocks > INT32_MAX) {
     return Refusal{RefusalReason::kLaunchLimit, "the grid would have more than 2^31 blocks"};
@@ -77,9 +62,9 @@ Resolution Resolve(const ScheduleContext& context, const Genes& genes) {
   choice.blocks_per_sm =
       std::min(choice.blocks_per_sm, MostBlocks(context.target, kernel, registers));
   kernel.min_blocks_per_sm = choice.blocks_per_sm;
-  plan.kernels.push_back(std::move(kernel));
-  plan.realised = choice.ToGenes();
-  ExplainRest(genes, plan);
+  RegionPlan plan{.kernels = {std::move(kernel)}};
+  genes.Replace(choice.ToGenes());
+  genes.Report(plan);
   return plan;
 }
 

@@ -213,7 +213,7 @@ std::vector<Genes> SeedsFor(const ScheduleContext& context) {
   for (const Choice& choice : ChoicesFor(context)) {
     const Resolution resolution = WindowScheduler().resolve(context, choice.ToGenes());
     const auto* plan = std::get_if<RegionPlan>(&resolution);
-    if (plan == nullptr || plan->realised.contains("sliding_window") != choice.sliding) continue;
+    if (plan == nullptr || IsOn(plan->realised, kSlidingWindow) != choice.sliding) continue;
     if (std::ranges::find(seeds, plan->realised) == seeds.end()) seeds.push_back(plan->realised);
   }
   if (seeds.empty()) seeds.push_back(Choice().ToGenes());

@@ -61,8 +61,7 @@ struct SlidingLayout {
 };
 
 // Makes `choice` legal for the sliding kernel, or returns false if no tile of this window fits.
-bool FitSliding(const View& view, const Target& target, Choice& choice,
-                std::vector<std::string>& repairs);
+bool FitSliding(const View& view, const Target& target, Choice& choice, GeneReader& genes);
 // For a choice that FitSliding has accepted.
 KernelPlan PlanSliding(const View& view, const Choice& choice);
 

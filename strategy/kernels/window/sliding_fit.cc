@@ -1,6 +1,4 @@
 // Repairs a choice until the sliding kernel can run it.
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "base/arithmetic.h"
@@ -19,20 +17,20 @@ constexpr int64_t kWholePlanesBytes = int64_t{32} * 1024;
 
 class Fitter {
  public:
-  Fitter(const View& view, const Target& target, Choice& choice, std::vector<std::string>& repairs)
-      : view_(view), target_(target), choice_(choice), repairs_(repairs) {}
+  Fitter(const View& view, const Target& target, Choice& choice, GeneReader& genes)
+      : view_(view), target_(target), choice_(choice), genes_(genes) {}
 
   bool Fit() {
     DropConflicts();
     for (;;) {
       Choice laid_out = choice_;
       if (!LayOutThreads(laid_out)) {
-        Drop(choice_.whole_planes, "whole_planes", "a plane needs more threads than a block has");
+        Drop(choice_.whole_planes, kWholePlanes, "a plane needs more threads than a block has");
         continue;
       }
       const SlidingLayout layout(view_, laid_out);
       if (layout.block_columns == 0) {
-        Drop(choice_.separable, "separable_window", "the window is wider than the block");
+        Drop(choice_.separable, kSeparableWindow, "the window is wider than the block");
         continue;
       }
       const Verdict verdict = Shrink(layout, laid_out.threads);
@@ -48,43 +46,38 @@ class Fitter {
  private:
   enum class Verdict : uint8_t { kFits, kShrunk, kImpossible };
 
-  bool Drop(bool& technique, const char* name, const char* cause) {
-    if (!technique) return false;
-    technique = false;
-    repairs_.push_back(fmt::format("{}: dropped, as {}", name, cause));
+  bool Drop(bool& on, const Technique& technique, const char* cause) {
+    if (!on) return false;
+    on = false;
+    genes_.Explain(technique, cause);
     return true;
   }
 
-  bool Halve(int& parameter, const char* name, const char* cause) {
-    if (parameter == 1) return false;
-    parameter /= 2;
-    repairs_.push_back(fmt::format("{}: lowered to {}, as {}", name, parameter, cause));
+  bool Halve(int& value, const TechniqueParameter& parameter, const char* cause) {
+    if (value == 1) return false;
+    value /= 2;
+    genes_.Explain(parameter, cause);
     return true;
   }
 
   void DropConflicts() {
     Choice& c = choice_;
-    while (!view_.is_volume && Halve(c.rows, "register_tile.rows", "only volumes have rows")) {
+    while (!view_.is_volume && Halve(c.rows, kRegisterTile.rows, "only volumes have rows")) {
     }
-    if (!CanSeparate(view_)) Drop(c.separable, "separable_window", "it needs pooling over columns");
-    if (!HasSmallPlanes(view_)) Drop(c.whole_planes, "whole_planes", "the planes are too large");
-    if (c.whole_planes) Drop(c.separable, "separable_window", "whole_planes stages the block");
+    if (c.whole_planes) Drop(c.separable, kSeparableWindow, "whole_planes stages the block");
     if (c.whole_planes || c.separable) {
-      Drop(c.shared_halo, "shared_halo", "the block is staged already");
-      Drop(c.aligned_stores, "aligned_stores", "the stores are aligned already");
+      Drop(c.shared_halo, kSharedHalo, "the block is staged already");
+      Drop(c.aligned_stores, kAlignedStores, "the stores are aligned already");
     }
-    if (c.whole_planes || c.shared_halo) Drop(c.prefetch, "prefetch", "the inputs are staged");
+    if (c.whole_planes || c.shared_halo) Drop(c.prefetch, kPrefetch, "the inputs are staged");
     if (c.whole_planes || c.shared_halo || c.separable) {
-      Drop(c.shuffle, "shuffle_halo", "the halo comes from shared memory");
-    }
-    if (SpanOf(view_.columns) <= view_.columns.stride) {
-      Drop(c.shuffle, "shuffle_halo", "windows share no columns");
+      Drop(c.shuffle, kShuffleHalo, "the halo comes from shared memory");
     }
     if (c.lanes == 0) {
       const int64_t width = c.separable ? view_.columns.input : view_.columns.output;
       c.lanes = LanesFor(CeilDiv(width, c.columns), c.threads);
     }
-    if (c.lanes % kWarp != 0) Drop(c.shuffle, "shuffle_halo", "a warp spans several rows");
+    if (c.lanes % kWarp != 0) Drop(c.shuffle, kShuffleHalo, "a warp spans several rows");
   }
 
   // Makes the threads a whole number of groups for each plane, rounded up to whole warps.
@@ -113,9 +106,9 @@ class Fitter {
 
   bool ShrinkTile(const char* cause) {
     Choice& c = choice_;
-    return Halve(c.unroll, "sliding_window.unroll", cause) ||
-           Halve(c.rows, "register_tile.rows", cause) ||
-           Halve(c.columns, "register_tile.columns", cause);
+    return Halve(c.unroll, kSlidingWindow.unroll, cause) ||
+           Halve(c.rows, kRegisterTile.rows, cause) ||
+           Halve(c.columns, kRegisterTile.columns, cause);
   }
 
   Verdict Shrink(const SlidingLayout& layout, int threads) {
@@ -124,19 +117,19 @@ class Fitter {
     bool shrunk = false;
     if (SpanOf(layout.slices) > kMaxPositions) return Verdict::kImpossible;
     if (layout.segment.length > kMaxSegment) {
-      shrunk = Halve(c.columns, "register_tile.columns", unrolled);
+      shrunk = Halve(c.columns, kRegisterTile.columns, unrolled);
     } else if (ReachOf(view_.rows, c.rows) > kMaxPositions) {
-      shrunk = Halve(c.rows, "register_tile.rows", unrolled);
+      shrunk = Halve(c.rows, kRegisterTile.rows, unrolled);
     } else if (c.unroll * layout.slices.stride > kMaxPositions) {
-      shrunk = Halve(c.unroll, "sliding_window.unroll", unrolled);
+      shrunk = Halve(c.unroll, kSlidingWindow.unroll, unrolled);
     } else if (layout.step_instructions + layout.overlap_instructions > kMaxInstructions) {
       shrunk = ShrinkTile(unrolled);
     } else if (layout.registers > std::min(kRegistersPerThread, kRegistersPerSm / threads)) {
       shrunk = ShrinkTile("the tile does not fit in registers");
     } else if (layout.shared_bytes > target_.shared_bytes_per_block) {
       const char* const cause = "the block does not fit in shared memory";
-      shrunk = (c.shared_halo && Halve(c.steps, "sliding_window.steps", cause)) ||
-               ShrinkTile(cause) || Drop(c.shared_halo, "shared_halo", cause);
+      shrunk = (c.shared_halo && Halve(c.steps, kSlidingWindow.steps, cause)) ||
+               ShrinkTile(cause) || Drop(c.shared_halo, kSharedHalo, cause);
     } else {
       return Verdict::kFits;
     }
@@ -147,24 +140,23 @@ class Fitter {
   void DropIdle(const SlidingLayout& layout) {
     Choice& c = choice_;
     if (c.steps == 1 || layout.source_values > 0 || view_.input->op != Op::kLoad) c.look_ahead = 0;
-    if (c.steps == 1) Drop(c.prefetch, "prefetch", "there is only one step");
+    if (c.steps == 1) Drop(c.prefetch, kPrefetch, "there is only one step");
     if (std::max({layout.input_width, layout.segment.width, layout.write_width,
                   layout.output_width}) == 1) {
-      Drop(c.vectors, "vector_access", "no access covers an aligned vector");
+      Drop(c.vectors, kVectorAccess, "no access covers an aligned vector");
     }
   }
 
   const View& view_;
   const Target& target_;
   Choice& choice_;
-  std::vector<std::string>& repairs_;
+  GeneReader& genes_;
 };
 
 }  // namespace
 
-bool FitSliding(const View& view, const Target& target, Choice& choice,
-                std::vector<std::string>& repairs) {
-  return Fitter(view, target, choice, repairs).Fit();
+bool FitSliding(const View& view, const Target& target, Choice& choice, GeneReader& genes) {
+  return Fitter(view, target, choice, genes).Fit();
 }
 
 }  // namespace sce::window

@@ -1,0 +1,30 @@
+#include "strategy/kernels/attention/techniques.h"
+
+#include <algorithm>
+
+#include "strategy/kernels/attention/attention.h"
+
+namespace sce::tensor {
+
+std::vector<TechniqueSpec> AttentionTechniques(const ScheduleContext& context) {
+  const AttentionRegion& attention = std::get<AttentionRegion>(context.region);
+  const bool tensor = TensorCoresTake(context.target, attention.operand_type);
+  std::vector<TechniqueSpec> specs = ContractionTechniques(context, ScoreProduct(attention, 0));
+  std::erase_if(specs, [](const TechniqueSpec& spec) {
+    return spec.name == kSplitK.name || spec.name == kBlockSwizzle.name ||
+           spec.name == kDirectCopy.name;
+  });
+  constexpr int64_t kMostQueryTiles = 4096;  // Their ranges of keys live in constant memory.
+  const auto spec = [&](const Technique& technique) -> TechniqueSpec& {
+    return *std::ranges::find(specs, technique.name, &TechniqueSpec::name);
+  };
+  spec(kSkipMaskedTiles).applies = tensor && attention.queries <= kMostQueryTiles * kPanelSide &&
+                                   !Collect(attention.score, Op::kSelect).empty();
+  spec(kPackA).applies = spec(kPackB).applies = tensor;
+  specs.push_back(OfferIf(tensor && OnlineAttentionFits(context), kOnlineSoftmax,
+                          {kOnlineSoftmax.slice.Among({64, 128, 192, 256})}));
+  specs.push_back(OfferIf(tensor, kTwoPassSoftmax));
+  return specs;
+}
+
+}  // namespace sce::tensor

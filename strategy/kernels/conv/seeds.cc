@@ -1,0 +1,72 @@
+// Starting points for a convolution, ranked by the cycles that each tile would take.
+#include <algorithm>
+#include <set>
+
+#include "strategy/kernels/conv/conv_rewrite.h"
+#include "strategy/kernels/conv/halo_conv.h"
+#include "strategy/kernels/conv/techniques.h"
+#include "strategy/kernels/matmul/contraction.h"
+#include "strategy/kernels/matmul/seed_ranking.h"
+
+namespace sce::tensor {
+namespace {
+
+// The heights and widths of fold_outputs that leave fewer matrix rows empty than 1 by 1 does.
+std::vector<std::pair<int64_t, int64_t>> UsefulOutputGroups(const ConvRegion& conv) {
+  std::vector<std::pair<int64_t, int64_t>> groups = {{1, 1}};
+  if (conv.out_channels / conv.groups >= 128) return groups;
+  for (const int64_t count : {2, 4, 8}) {
+    if (conv.out_channels * count > 192) break;
+    if (conv.axes[1].output >= count) groups.emplace_back(count, 1);
+    if (count <= 4) groups.emplace_back(1, count);
+  }
+  return groups;
+}
+
+bool WritesLongRows(const HaloConv& fit) {
+  return std::min(fit.tile.extent[2], fit.choices.run_length) * fit.layout.axes[2].phases >= 96;
+}
+
+}  // namespace
+
+std::vector<Genes> ConvSeeds(const ScheduleContext& context) {
+  struct Shape {
+    int64_t rows;
+    int consumers;
+    int64_t columns;
+  };
+  constexpr Shape kShapes[] = {{128, 2, 256}, {64, 2, 256}, {64, 1, 256},
+                               {128, 2, 128}, {64, 2, 128}, {64, 1, 128}};
+  const ConvRegion conv = WithMergedAxes(std::get<ConvRegion>(context.region));
+  const std::vector<TechniqueSpec> catalogue = HaloTechniques(context);
+  SeedRanking ranking;
+  for (const Shape& shape : HaloApplies(context) ? std::span(kShapes) : std::span<const Shape>()) {
+    for (const auto& [height, width] : UsefulOutputGroups(conv)) {
+      for (const int64_t channels : StageChannels(conv)) {
+        for (const int64_t run : std::set{shape.columns, int64_t{128}, int64_t{64}}) {
+          Genes asked =
+              With(TensorCoreSeed(context.target, shape.consumers, 2, 3),
+                   {kHaloTile.rows(shape.rows), kHaloTile.columns(shape.columns),
+                    kHaloTile.run(run), kHaloTile.min_width(32), kChannelStage.channels(channels),
+                    kFoldOutputs.height(height), kFoldOutputs.width(width), kResidentWeights,
+                    kDynamicTiles, kUnrollWidthTaps, kSkipEmptyPhases});
+          GeneReader genes(std::move(asked), catalogue);
+          const auto fit = FitHaloConv(context, conv, ResolveHaloChoices(conv, genes));
+          if (!fit) continue;
+          if (WritesLongRows(*fit)) genes.Set(kStoreRows.align, conv.axes[2].output % 32 != 0);
+          ranking.Offer({shape.rows, shape.consumers, shape.columns, genes.Has(kFoldOutputs)},
+                        fit->cycles, genes.genes());
+        }
+      }
+    }
+  }
+  std::vector<Genes> seeds = ranking.Best(6);
+  // With too few tiles to fill the chip, only the implicit product can split the depth.
+  std::vector<Genes> implicit =
+      ContractionSeeds(context, AsContraction(std::get<ConvRegion>(context.region)));
+  if (seeds.empty()) return implicit;
+  if (IsOn(implicit.front(), kSplitK)) seeds.push_back(implicit.front());
+  return seeds;
+}
+
+}  // namespace sce::tensor

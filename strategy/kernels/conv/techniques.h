@@ -1,0 +1,83 @@
+// The techniques of convolutions on halo tiles. Without halo_tile, a convolution is an implicit
+// matrix product with that kind's techniques.
+#pragma once
+
+#include <vector>
+
+#include "strategy/kernels/matmul/techniques.h"
+#include "strategy/schedule/genes.h"
+#include "strategy/schedule/scheduler.h"
+
+namespace sce::tensor {
+
+inline constexpr struct HaloTileTechnique : Technique {
+  TechniqueParameter rows{this, "rows"};
+  TechniqueParameter columns{this, "columns"};
+  TechniqueParameter run{this, "run"};
+  TechniqueParameter min_width{this, "min_width"};
+} kHaloTile = {
+    {.name = "halo_tile",
+     .group = GeneGroup::kTiling,
+     .relieves = Bound::kMemory,
+     .summary = "Converts a tile of the input and its halo to channels-last 16-bit planes in "
+                "shared memory once, and reads every tap and stride phase from there. A tile has "
+                "`rows` outputs; a consumer takes `columns` positions in runs of `run`.",
+     .condition = "tensor cores, outside the strict class"}};
+
+inline constexpr struct ChannelStageTechnique : Technique {
+  TechniqueParameter channels{this, "channels"};
+} kChannelStage = {{.name = "channel_stage",
+                    .group = GeneGroup::kSharedLayout,
+                    .relieves = Bound::kLatency,
+                    .summary = "How many input channels one stage of the ring holds.",
+                    .condition = "halo_tile"}};
+
+inline constexpr Technique kResidentWeights = {
+    .name = "resident_weights",
+    .group = GeneGroup::kSharedLayout,
+    .relieves = Bound::kMemory,
+    .summary = "Keeps all weights in shared memory instead of streaming them for every tile.",
+    .condition = "halo_tile, and weights that fit"};
+
+inline constexpr struct StoreRowsTechnique : Technique {
+  TechniqueParameter align{this, "align"};
+} kStoreRows = {
+    {.name = "store_rows",
+     .group = GeneGroup::kLoading,
+     .relieves = Bound::kMemory,
+     .summary = "Writes each output row of a tile without a break, and with align=1 in whole "
+                "cache lines, instead of 32 positions of every channel at a time.",
+     .condition = "halo_tile, with 1, 2 or 4 outputs along the width for each position"}};
+
+inline constexpr Technique kUnrollWidthTaps = {
+    .name = "unroll_width_taps",
+    .group = GeneGroup::kAlgorithm,
+    .relieves = Bound::kCompute,
+    .summary = "Stores the taps along a row as if they were channels, to fill the depth.",
+    .condition = "halo_tile, and few input channels"};
+
+inline constexpr struct FoldOutputsTechnique : Technique {
+  TechniqueParameter height{this, "height"};
+  TechniqueParameter width{this, "width"};
+} kFoldOutputs = {{.name = "fold_outputs",
+                   .group = GeneGroup::kAlgorithm,
+                   .relieves = Bound::kCompute,
+                   .summary = "Treats neighbouring outputs as more channels, to fill the rows.",
+                   .condition = "halo_tile, and few output channels"}};
+
+inline constexpr Technique kSkipEmptyPhases = {
+    .name = "skip_empty_phases",
+    .group = GeneGroup::kAlgorithm,
+    .relieves = Bound::kCompute,
+    .summary = "Does not multiply for stride phases that no tap reaches.",
+    .condition = "halo_tile, and a transposed convolution"};
+
+bool HaloApplies(const ScheduleContext& context);
+// The values of channel_stage.
+std::vector<int64_t> StageChannels(const ConvRegion& conv);
+// Those of a convolution with halo_tile.
+std::vector<TechniqueSpec> HaloTechniques(const ScheduleContext& context);
+std::vector<TechniqueSpec> ConvTechniques(const ScheduleContext& context);
+std::vector<Genes> ConvSeeds(const ScheduleContext& context);
+
+}  // namespace sce::tensor
