@@ -1,0 +1,27 @@
+# Copies the device headers and the folder strategy/kernels/map from SOURCE to TREE, and makes the
+# changes that docs/extending.md shows. Each must fit exactly one place in that folder.
+file(REMOVE_RECURSE ${TREE}/strategy)
+file(COPY ${SOURCE}/strategy/device DESTINATION ${TREE}/strategy)
+file(COPY ${SOURCE}/strategy/kernels/map DESTINATION ${TREE}/strategy/kernels)
+file(GLOB copies ${TREE}/strategy/kernels/map/*)
+file(TOUCH ${copies})
+
+file(READ ${SOURCE}/docs/extending.md guide)
+while(guide MATCHES "```diff\n--- ([^\n]*)(\n[^`]*)\n```(.*)")
+  set(path ${CMAKE_MATCH_1})
+  set(change "${CMAKE_MATCH_2}")
+  set(guide "${CMAKE_MATCH_3}")
+  string(REGEX REPLACE "\n\\+[^\n]*" "" before "${change}")
+  string(REGEX REPLACE "\n[ -]" "\n" before "${before}")
+  string(REGEX REPLACE "\n-[^\n]*" "" after "${change}")
+  string(REGEX REPLACE "\n[ +]" "\n" after "${after}")
+
+  file(READ ${TREE}/${path} text)
+  string(FIND "${text}" "${before}\n" first)
+  string(FIND "${text}" "${before}\n" last REVERSE)
+  if(first EQUAL -1 OR NOT first EQUAL last)
+    message(FATAL_ERROR "docs/extending.md: ${path} does not have this exactly once:${before}")
+  endif()
+  string(REPLACE "${before}\n" "${after}\n" text "${text}")
+  file(WRITE ${TREE}/${path} "${text}")
+endwhile()
