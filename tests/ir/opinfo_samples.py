@@ -37,7 +37,7 @@ class Outcome(enum.Enum):
     EQUAL = "equal"
     LEFT_TO_PYTORCH = "left to PyTorch"  # An operator or this form of it has no lowering.
     NOT_EXPORTED = "not exported"
-    UNUSABLE = "unusable"  # PyTorch refuses it, or it is too large or has no tensor.
+    UNUSABLE = "unusable"  # PyTorch refuses it, or it is random, too large or has no tensor.
 
 
 def entries():
@@ -91,6 +91,8 @@ def check_sample(info, sample):
     tensors = problem.module.tensors
     if any(t.layout != torch.strided or t.numel() > MOST_ELEMENTS for t in tensors):
         return Outcome.UNUSABLE, set()
+    if sample.kwargs.get("dropout_p"):
+        return Outcome.UNUSABLE, set()
     try:
         expected = problem.module.call(*problem.module.get_inputs())
     except (RuntimeError, TypeError, ValueError, IndexError, AssertionError):
@@ -111,7 +113,8 @@ def check_sample(info, sample):
         wrong = _wrong(actual, wanted, wanted.dtype)
         if wrong.any() and wanted.is_floating_point():
             # PyTorch's own rounding errors are not held against the lowering.
-            wide = [t.double() if t.is_floating_point() else t for t in problem.module.get_inputs()]
+            whole = not any(t.is_floating_point() for t in tensors)
+            wide = [t.double() if whole or t.is_floating_point() else t.clone() for t in tensors]
             wrong &= _wrong(actual, problem.module.call(*wide)[i], wanted.dtype)
         assert not wrong.any(), (
             f"output {i} has {actual[wrong][:4].tolist()} for "

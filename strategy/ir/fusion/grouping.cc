@@ -4,7 +4,7 @@
 #include <set>
 
 #include "strategy/ir/fusion/coordinates.h"
-#include "strategy/ir/fusion/folding.h"
+#include "strategy/ir/fusion/epilogue_reduction.h"
 #include "strategy/ir/fusion/join.h"
 
 namespace sce::lowering {
@@ -65,13 +65,13 @@ class Grouper {
       : pipeline_(pipeline), options_(options), used_(options), writers_(pipeline.stages.size()) {
     used_.fold_norms = used_.fold_pools = used_.fold_reductions = false;
     if (options.fold_norms || options.fold_pools || options.fold_reductions) {
-      folder_.emplace(pipeline, placements);
+      planner_.emplace(pipeline, placements);
     }
   }
 
   void Add(Region region, int stage, bool apart) {
-    if (!folded_.contains(stage)) FoldIntoSomeGroup(region, stage);
-    if (folded_.contains(stage)) region = folded_.at(stage);
+    if (!reduced_.contains(stage)) ReduceInSomeEpilogue(region, stage);
+    if (reduced_.contains(stage)) region = reduced_.at(stage);
     SimplifyCoordinates(region);
     std::set<int> needs = WritersFor(region);
     const std::vector<int> written = BuffersWritten(region);
@@ -118,18 +118,18 @@ class Grouper {
     return writers;
   }
 
-  void FoldIntoSomeGroup(const Region& region, int stage) {
-    if (!folder_) return;
+  void ReduceInSomeEpilogue(const Region& region, int stage) {
+    if (!planner_) return;
     std::set<int> needs = WritersFor(region);
     for (const int host : std::set(needs)) {
-      std::optional<Folding> folding = folder_->Plan(groups_[host].region, stage);
-      if (!folding || !(options_.*folding->option) || WaitsFor(needs, host)) continue;
-      used_.*folding->option = true;
-      StoreListsOf(groups_[host].region)[0]->push_back(folding->store);
-      if (folding->mean_terms > 0) ReadAsMean(pipeline_, stage, folding->mean_terms);
-      pipeline_.stages.push_back(folding->buffer);
+      std::optional<EpilogueReduction> plan = planner_->Plan(groups_[host].region, stage);
+      if (!plan || !(options_.*plan->option) || WaitsFor(needs, host)) continue;
+      used_.*plan->option = true;
+      StoreListsOf(groups_[host].region)[0]->push_back(plan->store);
+      if (plan->mean_terms > 0) ReadAsMean(pipeline_, stage, plan->mean_terms);
+      pipeline_.stages.push_back(plan->buffer);
       writers_.push_back({host});
-      folded_.merge(folding->finish);
+      reduced_.merge(plan->finish);
       needs.erase(host);
       needs_[host].merge(needs);
       return;
@@ -182,8 +182,8 @@ class Grouper {
   Pipeline& pipeline_;
   const PartitionOptions options_;
   PartitionOptions used_;
-  std::optional<Folder> folder_;     // Only if something may fold.
-  std::map<int, MapRegion> folded_;  // What is left of the stages that have been folded.
+  std::optional<EpiloguePlanner> planner_;  // Only if something may fold.
+  std::map<int, MapRegion> reduced_;        // What is left of the stages that have been folded.
   std::vector<Group> groups_;
   std::vector<std::set<int>> needs_;  // For each group, those that must run before it.
   std::vector<bool> closed_;

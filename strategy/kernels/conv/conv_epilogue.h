@@ -6,7 +6,7 @@
 namespace sce::tensor {
 
 // Whether a convolution can reduce straight from its registers.
-bool FoldsByChannel(const Store& fold);
-void AddConvFold(const Store& fold, KernelPlan& kernel);
+bool ReducesByChannel(const Store& fold);
+void AddConvReduction(const Store& fold, KernelPlan& kernel);
 
 }  // namespace sce::tensor

@@ -5,7 +5,7 @@
 #include "strategy/kernels/conv/conv_epilogue.h"
 #include "strategy/kernels/conv/halo_conv.h"
 #include "strategy/kernels/conv/parameters.cuh"
-#include "strategy/kernels/matmul/folds.h"
+#include "strategy/kernels/matmul/epilogue.h"
 #include "strategy/kernels/matmul/index_arithmetic.h"
 
 namespace sce::tensor {
@@ -203,9 +203,9 @@ KernelPlan ConvKernel(const ScheduleContext& context, const ConvRegion& conv, co
                                .extents = kernel.functors.back().extents,
                                .results = {Cast(conv.stores[0].offset % kLanes, DType::kI32)}});
   }
-  AddFold(context, conv.stores,
-          Extents(conv.batch, conv.out_channels, conv.axes, &WindowAxis::output), kernel);
-  if (const Store* fold = CombiningStore(conv.stores)) AddConvFold(*fold, kernel);
+  AddEpilogue(context, conv.stores,
+              Extents(conv.batch, conv.out_channels, conv.axes, &WindowAxis::output), kernel);
+  if (const Store* fold = CombiningStore(conv.stores)) AddConvReduction(*fold, kernel);
   kernel.work = ConvWork(context, conv, fit);
   return kernel;
 }

@@ -6,7 +6,7 @@
 #include "strategy/kernels/conv/halo_conv.h"
 #include "strategy/kernels/conv/techniques.h"
 #include "strategy/kernels/matmul/contraction.h"
-#include "strategy/kernels/matmul/folds.h"
+#include "strategy/kernels/matmul/epilogue.h"
 #include "strategy/kernels/matmul/matmul_kernels.h"
 
 namespace sce::tensor {
@@ -27,7 +27,7 @@ HaloChoices ResolveHaloChoices(const ConvRegion& conv, GeneReader& genes) {
     genes.Drop(kStoreRows, "the width's phases do not divide four rows");
   }
   const Store* folded = CombiningStore(conv.stores);
-  if (folded != nullptr && (conv.stores.size() == 1 || !FoldsByChannel(*folded))) {
+  if (folded != nullptr && (conv.stores.size() == 1 || !ReducesByChannel(*folded))) {
     genes.Drop(kStoreRows, "the results are folded");
   }
   if (genes.Has(kStoreRows)) roles.staging_bytes = 16 * (run + 8);
@@ -65,7 +65,7 @@ Resolution ResolveConv(const ScheduleContext& context, const Genes& asked) {
   genes.Set(kMultiStage.stages, fit->choices.input_slots, "shared memory runs out");
 
   AddHaloKernels(context, conv, *fit, format, builder.AddJobCounter(genes), builder);
-  ClearFoldForStandby(context, conv.stores, builder);
+  ClearReductionForStandby(context, conv.stores, builder);
   // The packed weights have zeros where no tap is, and a zero times an infinity would spread NaN.
   // So the kernel that stands by multiplies only real taps, in float32.
   const int64_t tile_m = product.m <= 16 ? 16 : product.m <= 32 ? 32 : product.m <= 64 ? 64 : 128;

@@ -5,7 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "strategy/codegen/spelling.h"
-#include "strategy/kernels/matmul/folds.h"
+#include "strategy/kernels/matmul/epilogue.h"
 #include "strategy/kernels/matmul/index_arithmetic.h"
 #include "strategy/kernels/matmul/parameters.cuh"
 
@@ -277,8 +277,8 @@ KernelPlan TensorMatmulKernel(const MatmulJob& job, const TensorMatmulChoices& c
           .kPrefetchB = prefetches_b,
           .kPrefetchPanels = choices.prefetch_panels,
           .kDirectCopy = choices.direct_copy});
-  AddFold(job.context, job.stores, {product.batch, product.m, product.n}, kernel);
-  if (const Store* fold = CombiningStore(job.stores)) AddProductFold(*fold, kernel);
+  AddEpilogue(job.context, job.stores, {product.batch, product.m, product.n}, kernel);
+  if (const Store* fold = CombiningStore(job.stores)) AddProductReduction(*fold, kernel);
   if (!choices.only_if_out_of_range) kernel.work = TensorMatmulWork(job, a, b, choices, live_tiles);
   return kernel;
 }
@@ -292,7 +292,7 @@ KernelPlan ScalarMatmulKernel(const MatmulJob& job, int64_t tile_m, int64_t tile
   const DType type = product.a->type;
   KernelPlan kernel = OperandKernel("matmul/scalar_matmul.cuh", "scalar_matmul", a, b, false);
   kernel.functors.push_back(Writer(job, 1, false));
-  AddFold(job.context, job.stores, {product.batch, product.m, product.n}, kernel);
+  AddEpilogue(job.context, job.stores, {product.batch, product.m, product.n}, kernel);
   kernel.types = {{"Value", std::string(codegen::TypeName(type))}};
   const int64_t tiles = CeilDiv(product.m, tile_m) * CeilDiv(product.n, tile_n) * product.batch;
   // A kernel that almost always returns at once must not have many blocks to start.

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "strategy/kernels/matmul/contraction.h"
-#include "strategy/kernels/matmul/folds.h"
+#include "strategy/kernels/matmul/epilogue.h"
 #include "strategy/kernels/matmul/index_arithmetic.h"
 #include "strategy/kernels/matmul/matmul_choices.h"
 
@@ -98,7 +98,7 @@ class ContractionResolver {
     }
     kernels().push_back(TensorMatmulKernel(job_, choices));
     if (choices.out_of_range) {
-      ClearFoldForStandby(context_, job_.stores, builder_);
+      ClearReductionForStandby(context_, job_.stores, builder_);
       kernels().push_back(
           TensorMatmulKernel(job_, WideChoices(context_.target, *choices.out_of_range)));
     }

@@ -3,9 +3,9 @@
 #include <limits>
 
 #include "base/arithmetic.h"
-#include "strategy/kernels/row/fold.h"
 #include "strategy/kernels/row/kernel.h"
 #include "strategy/kernels/row/techniques.h"
+#include "strategy/kernels/row/wide_lines.h"
 
 namespace sce::row {
 namespace {
@@ -34,7 +34,7 @@ std::vector<KernelPlan> PlanSweeps(const Problem& problem, const Layout& layout,
   return kernels;
 }
 
-Resolution ResolveUnfolded(const ScheduleContext& context, const Genes& asked) {
+Resolution ResolveRows(const ScheduleContext& context, const Genes& asked) {
   GeneReader genes(asked, Techniques(context));
   const Problem problem = MakeProblem(std::get<RowRegion>(context.region), ChooseOptions(genes));
   const Layout layout = ChooseLayout(context, problem, genes);
@@ -68,19 +68,18 @@ Resolution ResolveUnfolded(const ScheduleContext& context, const Genes& asked) {
 // The other genes go to the reduction of the wide lines.
 Resolution Resolve(const ScheduleContext& context, const Genes& asked) {
   const auto& region = std::get<RowRegion>(context.region);
-  const std::vector<int64_t> folds = FoldsOf(region);
-  if (folds.empty() || !IsOn(asked, kFoldLines)) return ResolveUnfolded(context, asked);
+  const std::vector<int64_t> line_counts = LineCountsOf(region);
+  if (line_counts.empty() || !IsOn(asked, kFoldLines)) return ResolveRows(context, asked);
   Genes others = asked;
   Genes own;
   own.insert(others.extract(others.find(kFoldLines.name)));
-  const GeneReader reader(own, {Offer(kFoldLines, {kFoldLines.lines.Among(folds)})},
-                          MakeGenes({kFoldLines.lines(folds.back())}));
+  const GeneReader reader(own, {Offer(kFoldLines, {kFoldLines.lines.Among(line_counts)})},
+                          MakeGenes({kFoldLines.lines(line_counts.back())}));
   const int64_t lines = reader.Get(kFoldLines.lines);
   std::vector<Buffer> buffers(context.buffers.begin(), context.buffers.end());
-  const auto [wide, merge] = Fold(region, lines, buffers);
+  const auto [wide, merge] = WidenLines(region, lines, buffers);
   const auto resolve = [&](const Region& part, const Genes& genes) {
-    Resolution resolution =
-        ResolveUnfolded({part, buffers, context.target, context.precision}, genes);
+    Resolution resolution = ResolveRows({part, buffers, context.target, context.precision}, genes);
     if (const auto* plan = std::get_if<RegionPlan>(&resolution)) {
       buffers.insert(buffers.end(), plan->new_buffers.begin(), plan->new_buffers.end());
     }

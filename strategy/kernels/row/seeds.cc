@@ -4,9 +4,9 @@
 #include <optional>
 
 #include "base/arithmetic.h"
-#include "strategy/kernels/row/fold.h"
 #include "strategy/kernels/row/layout.h"
 #include "strategy/kernels/row/techniques.h"
+#include "strategy/kernels/row/wide_lines.h"
 
 namespace sce::row {
 namespace {
@@ -239,14 +239,14 @@ class Seeder {
 };
 
 // Those of the wide lines, where the partial results are few beside the input.
-std::vector<Genes> FoldedSeeds(const ScheduleContext& context) {
+std::vector<Genes> WideLineSeeds(const ScheduleContext& context) {
   constexpr size_t kCount = 4;
   constexpr int64_t kLines = 8;
   const auto& region = std::get<RowRegion>(context.region);
-  if (std::ranges::count(FoldsOf(region), kLines) == 0 || region.reduced[0] < 128 * kLines)
+  if (std::ranges::count(LineCountsOf(region), kLines) == 0 || region.reduced[0] < 128 * kLines)
     return {};
   std::vector<Buffer> buffers(context.buffers.begin(), context.buffers.end());
-  const Region wide = Fold(region, kLines, buffers).wide;
+  const Region wide = WidenLines(region, kLines, buffers).wide;
   std::vector<Genes> seeds = Seeder({wide, buffers, context.target, context.precision}).Run();
   seeds.resize(std::min(seeds.size(), kCount));
   for (Genes& genes : seeds) SwitchOn(genes, {kFoldLines.lines(kLines)});
@@ -270,7 +270,7 @@ std::vector<Genes> RealisedSeeds(const Scheduler& scheduler, const ScheduleConte
 }
 
 std::vector<Genes> Seeds(const ScheduleContext& context) {
-  std::vector<Genes> seeds = FoldedSeeds(context);
+  std::vector<Genes> seeds = WideLineSeeds(context);
   std::ranges::move(Seeder(context).Run(), std::back_inserter(seeds));
   return RealisedSeeds(RowScheduler(), context, seeds, kMaxSeeds);
 }

@@ -4,8 +4,8 @@
 #include <bit>
 #include <cstdlib>
 
-#include "strategy/kernels/row/fold.h"
 #include "strategy/kernels/row/operands.h"
+#include "strategy/kernels/row/wide_lines.h"
 
 namespace sce::row {
 
@@ -56,7 +56,7 @@ std::vector<TechniqueSpec> Techniques(const ScheduleContext& context) {
   const bool ragged = leader != nullptr && plain.extents[kRun] == 1 &&
                       !IsAligned(*leader, kPosition, plain.extents[kPosition], 8);
   const bool rereads = plain.Sweeps() > 1 && !operands.fetched.empty();
-  const std::vector<int64_t> folds = FoldsOf(region);
+  const std::vector<int64_t> line_counts = LineCountsOf(region);
   return {
       Offer(kRowTile, {kRowTile.threads.Among(Doublings(64, 1024)),
                        kRowTile.threads_per_row.Among(Doublings(1, 1024))}),
@@ -80,8 +80,8 @@ std::vector<TechniqueSpec> Techniques(const ScheduleContext& context) {
       OfferIf(rereads, kReverseSweep),
       OfferIf(plain.Rows() > 1, kInterleaveRows),
       OfferIf(!plain.element_stores.empty(), kShortStores),
-      OfferIf(!folds.empty(), kFoldLines,
-              {kFoldLines.lines.Among(folds.empty() ? Doublings(2, 32) : folds)}),
+      OfferIf(!line_counts.empty(), kFoldLines,
+              {kFoldLines.lines.Among(line_counts.empty() ? Doublings(2, 32) : line_counts)}),
       Offer(kResidentBlocks, {kResidentBlocks.blocks.Among({1, 2, 3, 4, 5, 6, 8})}),
   };
 }

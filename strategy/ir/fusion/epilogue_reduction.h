@@ -1,5 +1,5 @@
 // Moves a reduction, a pool or a norm's statistics into the product or convolution before it, as a
-// store that folds. What is left of the reduction is a map that reads the folded buffer.
+// store with a combiner. What is left of the reduction is a map that reads that store's buffer.
 #pragma once
 
 #include <map>
@@ -10,9 +10,9 @@
 
 namespace sce::lowering {
 
-struct Folding {
+struct EpilogueReduction {
   Store store;                      // For the host.
-  Stage buffer;                     // The one that it folds into.
+  Stage buffer;                     // The one that it writes.
   std::map<int, MapRegion> finish;  // For each stage that it stands for.
   bool PartitionOptions::*option;   // The one that allows it.
   // If not zero, the guest's buffer gets its sum over this many terms: the mean. That is exact for
@@ -25,12 +25,12 @@ struct Folding {
 void ReadAsMean(Pipeline& pipeline, int guest, int64_t terms);
 
 // The stages must have been inlined, and `pipeline` must outlive this.
-class Folder {
+class EpiloguePlanner {
  public:
-  Folder(const Pipeline& pipeline, const std::vector<Placement>& placements);
+  EpiloguePlanner(const Pipeline& pipeline, const std::vector<Placement>& placements);
 
   // How `host` can do the work of stage `guest`, if it can. The buffer is to be the next stage.
-  std::optional<Folding> Plan(const Region& host, int guest) const;
+  std::optional<EpilogueReduction> Plan(const Region& host, int guest) const;
 
  private:
   // Whether it is an output, or PyTorch reads it.

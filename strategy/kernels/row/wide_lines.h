@@ -11,14 +11,14 @@ namespace sce::row {
 
 // How many lines can be taken together; none if the region has another form, or is aligned as it
 // is.
-std::vector<int64_t> FoldsOf(const RowRegion& region);
+std::vector<int64_t> LineCountsOf(const RowRegion& region);
 
-struct FoldedRegions {
+struct WideLines {
   RowRegion wide;   // Writes one partial result for each of the lines that are taken together.
   RowRegion merge;  // Has the original's stores.
 };
 
-// `lines` is one of FoldsOf(region). The partial results' buffers are appended to `buffers`.
-FoldedRegions Fold(const RowRegion& region, int64_t lines, std::vector<Buffer>& buffers);
+// `lines` is one of LineCountsOf(region). The partial results' buffers are appended to `buffers`.
+WideLines WidenLines(const RowRegion& region, int64_t lines, std::vector<Buffer>& buffers);
 
 }  // namespace sce::row

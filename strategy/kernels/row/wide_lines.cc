@@ -1,4 +1,4 @@
-#include "strategy/kernels/row/fold.h"
+#include "strategy/kernels/row/wide_lines.h"
 
 #include <fmt/format.h>
 
@@ -14,9 +14,9 @@ using lowering::Scalar;
 
 bool FindsPosition(ReduceOp op) { return op == ReduceOp::kArgMax || op == ReduceOp::kArgMin; }
 
-class Folder {
+class LineWidener {
  public:
-  Folder(const RowRegion& region, int64_t lines, std::vector<Buffer>& buffers)
+  LineWidener(const RowRegion& region, int64_t lines, std::vector<Buffer>& buffers)
       : region_(region),
         lines_(lines),
         buffers_(buffers),
@@ -38,7 +38,7 @@ class Folder {
     merge_place_ = Flatten(at, wide().outer).expr();
   }
 
-  FoldedRegions Run() && {
+  WideLines Run() && {
     std::vector<Expr> results;
     for (const auto& [op, original] : region_.reductions) {
       const Expr value = SubstituteVars(original, original_coordinates_);
@@ -90,7 +90,7 @@ class Folder {
   const RowRegion& region_;
   const int64_t lines_;
   std::vector<Buffer>& buffers_;
-  FoldedRegions regions_;
+  WideLines regions_;
   std::vector<Expr> original_coordinates_;
   Expr wide_place_;
   Expr merge_place_;
@@ -99,7 +99,7 @@ class Folder {
 
 }  // namespace
 
-std::vector<int64_t> FoldsOf(const RowRegion& region) {
+std::vector<int64_t> LineCountsOf(const RowRegion& region) {
   constexpr int64_t kAligned = 8;  // Values in a sector of memory.
   const int64_t columns = region.outer.back();
   if (region.reduced.size() != 1 || region.reductions.empty() || !region.element_stores.empty() ||
@@ -119,15 +119,15 @@ std::vector<int64_t> FoldsOf(const RowRegion& region) {
       return {};
     }
   }
-  std::vector<int64_t> folds;
+  std::vector<int64_t> line_counts;
   for (const int64_t lines : {2, 4, 8, 16, 32}) {
-    if (region.reduced[0] % lines == 0 && region.reduced[0] > lines) folds.push_back(lines);
+    if (region.reduced[0] % lines == 0 && region.reduced[0] > lines) line_counts.push_back(lines);
   }
-  return folds;
+  return line_counts;
 }
 
-FoldedRegions Fold(const RowRegion& region, int64_t lines, std::vector<Buffer>& buffers) {
-  return Folder(region, lines, buffers).Run();
+WideLines WidenLines(const RowRegion& region, int64_t lines, std::vector<Buffer>& buffers) {
+  return LineWidener(region, lines, buffers).Run();
 }
 
 }  // namespace sce::row

@@ -1,4 +1,4 @@
-#include "strategy/kernels/matmul/folds.h"
+#include "strategy/kernels/matmul/epilogue.h"
 
 #include "strategy/kernels/clear/clearing.h"
 #include "strategy/kernels/matmul/parameters.cuh"
@@ -33,8 +33,8 @@ std::vector<Store> PlainStores(std::vector<Store> stores) {
   return stores;
 }
 
-void AddFold(const ScheduleContext& context, const std::vector<Store>& stores,
-             const std::vector<int64_t>& extents, KernelPlan& kernel) {
+void AddEpilogue(const ScheduleContext& context, const std::vector<Store>& stores,
+                 const std::vector<int64_t>& extents, KernelPlan& kernel) {
   const Store* fold = CombiningStore(stores);
   AddParameters(kernel, EpilogueParameters{.kWrites = !PlainStores(stores).empty(),
                                            .kFold = ReductionOf(fold)});
@@ -49,14 +49,14 @@ void AddFold(const ScheduleContext& context, const std::vector<Store>& stores,
                              .results = {Cast(SlotOf(*fold), DType::kI32), fold->value}});
 }
 
-void AddProductFold(const Store& fold, KernelPlan& kernel) {
+void AddProductReduction(const Store& fold, KernelPlan& kernel) {
   const bool narrow = IsConstantInRuns(fold.offset, kColumnVar, 16) &&
                       !IsConstantInRuns(fold.offset, kColumnVar, 64);
   AddParameters(kernel, ProductReductionParameters{.kFoldColumns = narrow ? 16 : 64});
 }
 
-void ClearFoldForStandby(const ScheduleContext& context, const std::vector<Store>& stores,
-                         PlanBuilder& builder) {
+void ClearReductionForStandby(const ScheduleContext& context, const std::vector<Store>& stores,
+                              PlanBuilder& builder) {
   if (const Store* fold = CombiningStore(stores)) {
     builder.plan.kernels.push_back(
         ClearKernel({&fold->buffer, 1}, context.buffers, builder.Flags()));

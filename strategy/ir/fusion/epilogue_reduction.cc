@@ -1,4 +1,4 @@
-#include "strategy/ir/fusion/folding.h"
+#include "strategy/ir/fusion/epilogue_reduction.h"
 
 #include <algorithm>
 #include <set>
@@ -8,7 +8,7 @@
 #include "strategy/ir/fusion/index_checks.h"
 
 namespace sce::lowering {
-namespace folding {
+namespace epilogue {
 namespace {
 
 // Atomic operations on one address take turns, so a buffer of few slots is repeated.
@@ -106,29 +106,29 @@ Expr WithMeanForSum(const Expr& expr, int buffer, int64_t terms) {
 // Fills in the buffer of `folding`, whose store is set, and the maps that read it.
 class Finisher {
  public:
-  Finisher(const Pipeline& pipeline, const Gathering& gathering, Folding& folding)
+  Finisher(const Pipeline& pipeline, const Gathering& gathering, EpilogueReduction& plan)
       : stages_(pipeline.stages),
         slots_(gathering.slots),
         terms_(Volume(gathering.extents) / Volume(slots_)),
-        folding_(folding) {
-    Store& store = folding.store;
+        plan_(plan) {
+    Store& store = plan.store;
     store.buffer = static_cast<int>(stages_.size());
     store.ways = Volume(slots_) < kFewSlots ? kWays : 1;
     const bool short_sum = store.combiner == Combiner::kSum && terms_ <= kLongestFloat32Sum;
     const DType type = store.combiner == Combiner::kMax ? DType::kI32
                        : short_sum                      ? DType::kF32
                                                         : DType::kF64;
-    folding.buffer = {.kind = StageKind::kFolded,
-                      .layout = {type, {store.ways * Volume(slots_) * Width()}, {1}}};
+    plan.buffer = {.kind = StageKind::kFolded,
+                   .layout = {type, {store.ways * Volume(slots_) * Width()}, {1}}};
   }
 
   // Number `part` of a slot, merged over the ways.
   Scalar Total(int part = 0) const {
-    const Store& store = folding_.store;
+    const Store& store = plan_.store;
     Scalar total;
     for (int way = 0; way < store.ways; ++way) {
       const Scalar at = (Flatten(CoordsOf(slots_), slots_) + way * Volume(slots_)) * Width() + part;
-      Expr one = Load(store.buffer, folding_.buffer.layout.type, at.expr());
+      Expr one = Load(store.buffer, plan_.buffer.layout.type, at.expr());
       if (store.combiner == Combiner::kMax) one = Call("from_ordered_bits", DType::kF32, {one});
       total = way == 0                           ? Scalar(one)
               : store.combiner == Combiner::kMax ? Max(total, one)
@@ -150,22 +150,22 @@ class Finisher {
   void Finish(int stage, const Scalar& value) {
     const TensorType& layout = stages_[stage].layout;
     const Scalar offset = Dot(CoordsOf(slots_), layout.strides);
-    folding_.finish[stage] = {slots_, {{stage, offset.expr(), value.As(layout.type).expr()}}};
+    plan_.finish[stage] = {slots_, {{stage, offset.expr(), value.As(layout.type).expr()}}};
   }
 
  private:
-  int Width() const { return folding_.store.combiner == Combiner::kMoments ? 2 : 1; }
+  int Width() const { return plan_.store.combiner == Combiner::kMoments ? 2 : 1; }
 
   const std::vector<Stage>& stages_;
   const Shape slots_;
   const int64_t terms_;
-  Folding& folding_;
+  EpilogueReduction& plan_;
 };
 
 }  // namespace
-}  // namespace folding
+}  // namespace epilogue
 
-Folder::Folder(const Pipeline& pipeline, const std::vector<Placement>& placements)
+EpiloguePlanner::EpiloguePlanner(const Pipeline& pipeline, const std::vector<Placement>& placements)
     : pipeline_(pipeline), readers_(pipeline.stages.size()) {
   for (int id = 0; id < std::ssize(placements); ++id) {
     if (placements[id] == Placement::kUnused || placements[id] == Placement::kInlined) continue;
@@ -181,24 +181,26 @@ Folder::Folder(const Pipeline& pipeline, const std::vector<Placement>& placement
 }
 
 void ReadAsMean(Pipeline& pipeline, int guest, int64_t terms) {
-  const auto reread = [&](const Expr& expr) { return folding::WithMeanForSum(expr, guest, terms); };
+  const auto reread = [&](const Expr& expr) {
+    return epilogue::WithMeanForSum(expr, guest, terms);
+  };
   for (Stage& stage : std::span(pipeline.stages).subspan(guest + 1)) {
     TransformExpressions(stage, reread);
   }
 }
 
-bool Folder::IsReadOutside(int stage) const {
+bool EpiloguePlanner::IsReadOutside(int stage) const {
   return std::ranges::count(pipeline_.outputs, stage) > 0 ||
          std::ranges::any_of(readers_[stage], [&](int reader) {
            return pipeline_.stages[reader].kind == StageKind::kFallback;
          });
 }
 
-std::optional<Folding> Folder::Plan(const Region& host, int guest) const {
+std::optional<EpilogueReduction> EpiloguePlanner::Plan(const Region& host, int guest) const {
   const Stage& stage = pipeline_.stages[guest];
-  const std::optional<folding::Gathering> gathering = folding::GatheringOf(stage);
+  const std::optional<epilogue::Gathering> gathering = epilogue::GatheringOf(stage);
   if (!gathering || !IsContraction(host) || gathering->value->type != DType::kF32 ||
-      Volume(gathering->slots) > folding::kMostSlots) {
+      Volume(gathering->slots) > epilogue::kMostSlots) {
     return std::nullopt;
   }
   const auto* product = std::get_if<ContractRegion>(&host);
@@ -207,14 +209,15 @@ std::optional<Folding> Folder::Plan(const Region& host, int guest) const {
   for (const Store& source : stores) {
     const int64_t points = PointsOf(host, 0);
     if (pipeline_.stages[source.buffer].Elements() != points) continue;
-    std::optional<Store> store = folding::InHost(*gathering, source, points, BuffersWritten(host));
-    if (!store || (product && !IsConstantInRuns(store->offset, 2, folding::kProductSpan))) continue;
+    std::optional<Store> store = epilogue::InHost(*gathering, source, points, BuffersWritten(host));
+    if (!store || (product && !IsConstantInRuns(store->offset, 2, epilogue::kProductSpan)))
+      continue;
 
     const auto* row = stage.AnchorAs<RowRegion>();
     const std::vector<int>& readers = readers_[source.buffer];
     const auto squares = std::ranges::find_if(readers, [&](int reader) {
       return row != nullptr && reader > guest && gathering->op == ReduceOp::kSum &&
-             folding::CentreOf(pipeline_.stages[reader], *row);
+             epilogue::CentreOf(pipeline_.stages[reader], *row);
     });
     const bool norm = squares != readers.end();
     // If the values are stored and read again anyway, as by a softmax, folding saves nothing.
@@ -223,11 +226,11 @@ std::optional<Folding> Folder::Plan(const Region& host, int guest) const {
     store->combiner = norm                              ? Combiner::kMoments
                       : gathering->op == ReduceOp::kSum ? Combiner::kSum
                                                         : Combiner::kMax;
-    Folding plan{.store = *store,
-                 .option = norm             ? &PartitionOptions::fold_norms
-                           : row != nullptr ? &PartitionOptions::fold_reductions
-                                            : &PartitionOptions::fold_pools};
-    folding::Finisher finisher(pipeline_, *gathering, plan);
+    EpilogueReduction plan{.store = *store,
+                           .option = norm             ? &PartitionOptions::fold_norms
+                                     : row != nullptr ? &PartitionOptions::fold_reductions
+                                                      : &PartitionOptions::fold_pools};
+    epilogue::Finisher finisher(pipeline_, *gathering, plan);
     if (!norm) {
       finisher.Finish(guest,
                       gathering->op == ReduceOp::kMin ? -finisher.Total() : finisher.Total());
@@ -235,9 +238,9 @@ std::optional<Folding> Folder::Plan(const Region& host, int guest) const {
     }
     plan.mean_terms = Volume(row->reduced);
     finisher.Finish(guest, finisher.Mean());
-    const Expr centre = folding::CentreOf(pipeline_.stages[*squares], *row);
-    finisher.Finish(*squares,
-                    finisher.SquaresAbout(folding::WithMeanForSum(centre, guest, plan.mean_terms)));
+    const Expr centre = epilogue::CentreOf(pipeline_.stages[*squares], *row);
+    finisher.Finish(
+        *squares, finisher.SquaresAbout(epilogue::WithMeanForSum(centre, guest, plan.mean_terms)));
     return plan;
   }
   return std::nullopt;

@@ -1,0 +1,26 @@
+// What a contraction's kernels need for a reduction in their epilogue; see fold.cuh.
+#pragma once
+
+#include <vector>
+
+#include "strategy/kernels/matmul/tensor_cores.h"
+
+namespace sce::tensor {
+
+// The slot that a value goes to. Below zero where the guard fails.
+Expr SlotOf(const Store& fold);
+// The stores that have no combiner.
+std::vector<Store> PlainStores(std::vector<Store> stores);
+
+// Tells a kernel whose stores run over `extents` whether it writes, and whether and how it reduces.
+void AddEpilogue(const ScheduleContext& context, const std::vector<Store>& stores,
+                 const std::vector<int64_t>& extents, KernelPlan& kernel);
+// The further parameters of a product's kernel.
+void AddProductReduction(const Store& fold, KernelPlan& kernel);
+
+// The kernel that stands by must start from nothing, so this clears the reduction's buffer before
+// it.
+void ClearReductionForStandby(const ScheduleContext& context, const std::vector<Store>& stores,
+                              PlanBuilder& builder);
+
+}  // namespace sce::tensor
