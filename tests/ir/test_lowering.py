@@ -148,7 +148,7 @@ OPERATORS = {
         " nn.LayerNorm(10, elementwise_affine=False), nn.RMSNorm(10, 1e-6), nn.PReLU(4),"
         " nn.LocalResponseNorm(3)])",
     ),
-    "transformer": ("layer(x)", "randn(6, 2, 8)", "nn.TransformerEncoderLayer(8, 2, 16)"),
+    "transformer": ("layer(x)", "randn(6, 2, 8)", "nn.TransformerEncoderLayer(8, 2, 16, 0.0)"),
     "recurrent": ("layer(x)", "randn(3, 6, 8)", "nn.LSTM(8, 5)"),
 }
 
