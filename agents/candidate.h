@@ -1,7 +1,6 @@
 // A strategy on its way from an idea to a judged kernel.
 #pragma once
 
-#include <compare>
 #include <limits>
 #include <memory>
 #include <optional>
@@ -10,18 +9,11 @@
 #include <vector>
 
 #include "agents/messages.pb.h"
+#include "agents/search_loop.h"
 #include "roofline/profile.h"
 #include "strategy/schedule/program_plan.h"
 
 namespace sce {
-
-// When a candidate was born. The first population is {0, 0}; later both count from 1.
-struct Round {
-  int epoch = 0;
-  int generation = 0;
-
-  auto operator<=>(const Round&) const = default;
-};
 
 inline Round RoundOf(const pb::Evaluation& evaluation) {
   return {evaluation.epoch(), evaluation.generation()};

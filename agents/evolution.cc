@@ -12,64 +12,61 @@ constexpr int kMostFailedChallengers = 4;
 }  // namespace
 
 void Evolution::Run(std::span<const ProgramGenes> given, const Written* written) {
-  const pb::Guidance first = prophet_.Advise(nullptr);
-  RunGeneration(Round{}, first,
-                native_ && written == nullptr ? manager_.Seed(given, first) : std::vector<Draft>());
+  advice_ = prophet_.Advise(nullptr);
+  if (native_ && written == nullptr) children_ = manager_.Seed(given, advice_);
+  RunGeneration(*this, Round{});
   if (written != nullptr && population_.all().empty()) {
     examiner_.Screen({translator_.Adopt({.origin = "given", .claimed = given.front()}, *written)},
                      round_);
   }
   CloseEpoch();
-  for (int epoch = 1; epoch <= options_.epochs && GoesOnTo({epoch, 1}); ++epoch) {
-    pb::Guidance& guidance = guidance_.emplace_back(prophet_.Advise(population_.Leader()));
-    if (hooks_.steer && options_.roofline) hooks_.steer(*this, guidance);
-    if (orchestrator_.Leads(epoch)) {
-      RunIslands(epoch, guidance);  // In team/islands.cc: each worker runs RunGenerations.
-    } else {
-      RunGenerations({epoch, 1}, guidance);
-    }
-    CloseEpoch();
-  }
+  RunEpochs(*this, options_.epochs, options_.generations);
   Conclude();
 }
 
-void Evolution::RunGenerations(Round first, const pb::Guidance& guidance) {
-  const int end = first.generation + options_.generations;
-  for (Round round = first; round.generation < end && GoesOnTo(round); ++round.generation) {
-    RunGeneration(round, guidance,
-                  native_ ? manager_.Breed(population_, guidance, round) : std::vector<Draft>());
-  }
+bool Evolution::BeginEpoch(int epoch) {
+  advice_ = prophet_.Advise(population_.Leader());
+  if (hooks_.steer && options_.roofline) hooks_.steer(*this, advice_);
+  guidance_.push_back(advice_);
+  if (!orchestrator_.Leads(epoch)) return true;
+  RunIslands(epoch, advice_);  // In team/islands.cc: each worker runs the generations.
+  return false;
 }
 
-// The Translator applies each child, the judge screens it, and the Revisor mends what failed.
-// Language models think while the native children are compiled and measured.
-void Evolution::RunGeneration(Round round, const pb::Guidance& guidance,
-                              std::vector<Draft> children) {
+// Language models think while the native children are compiled and measured. What the journal
+// holds of the round takes the place of as many children.
+bool Evolution::Breed(Round round) {
+  if (native_ && round.epoch > 0) children_ = manager_.Breed(population_, advice_, round);
   round_ = round;
   if (hooks_.on_round) hooks_.on_round(round);
   if (models_ && !examiner_.WasPassed(round)) {
     std::vector<Candidate> parents;
     for (const Candidate* each : population_.Survivors(round.epoch, options_.population))
       parents.push_back(*each);
-    models_->Begin(round, guidance, parents);
+    models_->Begin(round, advice_, parents);
   }
-  const size_t wanted = children.size();
+  const size_t wanted = children_.size();
   const size_t recalled = examiner_.Recall(round);
-  if (examiner_.WasPassed(round)) return;
-  std::erase_if(children, [&](const Draft& child) { return population_.Find(child.id); });
-  children.resize(std::min(children.size(), wanted - std::min(wanted, recalled)));
-
-  examiner_.Screen(children, round);
-  while (RepairFailures()) {
+  if (examiner_.WasPassed(round)) {
+    children_.clear();
+    return false;
   }
-  if (native_) examiner_.Screen(manager_.Recombine(population_), round);
-  if (models_) models_->Finish();
+  std::erase_if(children_, [&](const Draft& child) { return population_.Find(child.id); });
+  children_.resize(std::min(children_.size(), wanted - std::min(wanted, recalled)));
+  return true;
 }
 
-bool Evolution::RepairFailures() {
-  const std::vector<Draft> repairs = revisor_.Repair(population_, round_);
-  examiner_.Screen(repairs, round_);
-  return !repairs.empty();
+// The Translator applies each child, and the judge screens it.
+void Evolution::Evaluate() { examiner_.Screen(std::exchange(children_, {}), round_); }
+
+bool Evolution::Repair(int /*attempt*/) {
+  children_ = revisor_.Repair(population_, round_);
+  return !children_.empty();
+}
+
+void Evolution::Select() {
+  if (native_) examiner_.Screen(manager_.Recombine(population_), round_);
+  if (models_) models_->Finish();
 }
 
 // Emulating is too slow to do each epoch, so without a GPU only Conclude selects an elite.
@@ -90,9 +87,11 @@ const Candidate* Evolution::Winner() const {
 }
 
 void Evolution::SelectElite() {
-  do {
+  const auto verify = [&] {
+    Evaluate();
     VerifyChallengers();
-  } while (RepairFailures());
+  };
+  EvaluateAndRepair(verify, [&](int attempt) { return Repair(attempt); });
 }
 
 void Evolution::VerifyChallengers() {

@@ -1,4 +1,4 @@
-// The search for one problem's kernel: the loop in which the four agents work together.
+// The search for one problem's kernel: what the four agents do at each step of the loop.
 #pragma once
 
 #include <functional>
@@ -51,7 +51,7 @@ struct SearchHooks {
 // Given a journal that holds part of this search, it goes on from there. For one thread at a time.
 // `task` must outlive it. Methods throw EnvironmentError if a compiler, the judge or the disk
 // fails.
-class Evolution {
+class Evolution : private Search {
  public:
   Evolution(const Task& task, const SearchOptions& options, const SearchResources& resources,
             SearchHooks hooks = {});
@@ -84,13 +84,16 @@ class Evolution {
   Evolution(const Task& task, const SearchOptions& options, const SearchResources& resources,
             SearchHooks hooks, const Population* parent, int worker);
 
-  void RunGenerations(Round first, const pb::Guidance& guidance);
+  bool GoesOnTo(Round round) override;
+  bool BeginEpoch(int epoch) override;
+  bool Breed(Round round) override;
+  void Evaluate() override;
+  bool Repair(int attempt) override;
+  void Select() override;
+  void CloseEpoch() override;
+
   void RunIslands(int epoch, const pb::Guidance& guidance);
   void Work(const Assignment& assignment);
-  bool GoesOnTo(Round round);
-  void RunGeneration(Round round, const pb::Guidance& guidance, std::vector<Draft> children);
-  bool RepairFailures();
-  void CloseEpoch();
   void SelectElite();
   void VerifyChallengers();
   void Conclude();
@@ -110,6 +113,8 @@ class Evolution {
   std::optional<ModelAgents> models_;
   const bool native_;
   Round round_;
+  pb::Guidance advice_;          // For the round at hand.
+  std::vector<Draft> children_;  // Yet to be evaluated.
   std::vector<pb::Guidance> guidance_;
   std::string stopped_by_;
 };

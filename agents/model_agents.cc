@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "agents/alignment.h"
 #include "agents/briefing.h"
@@ -66,12 +67,16 @@ void ModelAgents::ProposeChild(int number, const std::vector<Candidate>& parents
 }
 
 void ModelAgents::Finish() {
-  bool in_mailbox = false;
+  EvaluateAndRepair([&] { TakeReplies(); }, [&](int attempt) { return AskForRepairs(attempt); });
+  if (std::exchange(in_mailbox_, false)) throw AwaitingReplies();
+}
+
+void ModelAgents::TakeReplies() {
   while (!waiting_.empty()) {
     Child child = std::move(waiting_.front());
     waiting_.pop_front();
     const llm::Answer answer = child.answer.get();
-    in_mailbox |= answer.status == llm::Answer::kInMailbox;
+    in_mailbox_ |= answer.status == llm::Answer::kInMailbox;
     over_limit_ |= answer.status == llm::Answer::kOverLimit;
     if (answer.status == llm::Answer::kInMailbox || answer.status == llm::Answer::kOverLimit)
       continue;
@@ -83,7 +88,22 @@ void ModelAgents::Finish() {
                                               : Align(child, answer.text);
     if (fault) examiner_.RefuseReply(key, *fault, round_);
   }
-  if (in_mailbox) throw AwaitingReplies();
+}
+
+bool ModelAgents::AskForRepairs(int attempt) {
+  for (Child& child : std::exchange(failed_, {})) {
+    if (attempt > options_.repair_tries) break;
+    const Candidate& candidate = *population_.Find(child.draft.id);
+    const llm::Fields fields = {{"kernel", child.base},
+                                {"profile", DescribeCandidate(candidate)},
+                                {"failure", fmt::format("{}: {}", candidate.latest().outcome(),
+                                                        candidate.latest().detail())}};
+    child.repairs = attempt;
+    child.draft.origin = "llm_repair";
+    child.draft.parents = {candidate.id};
+    Ask(std::move(child), Step::kWrite, "revisor", "repair", fields);
+  }
+  return !waiting_.empty();
 }
 
 void ModelAgents::Ask(Child child, Step step, const char* agent, const std::string& prompt,
@@ -144,14 +164,8 @@ std::optional<std::string> ModelAgents::Examine(Child& child, const std::string&
     const llm::Fields fields = {{"kernel", child.base},
                                 {"strategy", DescribeStrategy(candidate.genes())}};
     Ask(std::move(child), Step::kAlign, "translator", "align", fields);
-  } else if (++child.repairs <= options_.repair_tries) {
-    const llm::Fields fields = {{"kernel", child.base},
-                                {"profile", DescribeCandidate(candidate)},
-                                {"failure", fmt::format("{}: {}", candidate.latest().outcome(),
-                                                        candidate.latest().detail())}};
-    child.draft.origin = "llm_repair";
-    child.draft.parents = {candidate.id};
-    Ask(std::move(child), Step::kWrite, "revisor", "repair", fields);
+  } else {
+    failed_.push_back(std::move(child));
   }
   return std::nullopt;
 }

@@ -54,6 +54,8 @@ class ModelAgents {
   };
 
   void ProposeChild(int number, const std::vector<Candidate>& parents, Random& random);
+  void TakeReplies();
+  bool AskForRepairs(int attempt);
   void Ask(Child child, Step step, const char* agent, const std::string& prompt,
            llm::Fields fields);
   // Each returns why the reply is of no use, or nothing.
@@ -74,6 +76,8 @@ class ModelAgents {
   Round round_;
   llm::Fields common_;
   std::deque<Child> waiting_;
+  std::vector<Child> failed_;  // Since repairs were last asked for.
+  bool in_mailbox_ = false;
   bool over_limit_ = false;
 };
 

@@ -32,6 +32,61 @@ ProgramGenes DrawStrategy(const Genes& usual_partition, Translator& translator, 
   return genes;
 }
 
+// Batch i is generation i.
+class RandomSearch : public Search {
+ public:
+  RandomSearch(const Task& task, const SearchOptions& options, const SearchResources& resources,
+               std::span<const int> totals, const std::function<void(Round)>& on_round)
+      : seed_(StableHash(task.problem.digest, ~options.seed)),
+        totals_(totals),
+        on_round_(on_round),
+        translator_(task, resources.compile, resources.pool),
+        revisor_(task, options, translator_, prior_),
+        model_(resources.model),
+        examiner_(task, translator_, resources.judge, resources.journal, model_, population_),
+        partition_(UsualPartition(task, translator_)) {}
+
+  bool GoesOnTo(Round /*round*/) override { return true; }
+
+  bool Breed(Round round) override {
+    round_ = round;
+    on_round_(round);
+    examiner_.Recall(round);
+    Random random(HashCombine(seed_, round.generation));
+    const IsNew is_new = [&](const std::string& id) {
+      return population_.Find(id) == nullptr && std::ranges::count(drafts_, id, &Draft::id) == 0;
+    };
+    const int64_t wanted = totals_[round.generation] - std::ssize(population_.all());
+    for (int fruitless = 0; std::ssize(drafts_) < wanted && fruitless < kMostFruitlessDraws;) {
+      std::optional<Draft> draft =
+          revisor_.Fit(DrawStrategy(partition_, translator_, random), is_new);
+      fruitless = draft ? 0 : fruitless + 1;
+      if (!draft) continue;
+      draft->origin = "random";
+      drafts_.push_back(std::move(*draft));
+    }
+    return true;
+  }
+
+  void Evaluate() override { examiner_.Screen(std::exchange(drafts_, {}), round_); }
+
+  Population TakePopulation() { return std::move(population_); }
+
+ private:
+  const uint64_t seed_;
+  const std::span<const int> totals_;
+  const std::function<void(Round)>& on_round_;
+  Population population_;
+  Translator translator_;
+  const CostModel prior_;
+  Revisor revisor_;
+  CostModel model_;
+  Examiner examiner_;
+  const Genes partition_;
+  Round round_;
+  std::vector<Draft> drafts_;
+};
+
 }  // namespace
 
 Genes DrawGenes(std::span<const TechniqueSpec> catalogue, Random& random) {
@@ -49,34 +104,10 @@ Genes DrawGenes(std::span<const TechniqueSpec> catalogue, Random& random) {
 Population SearchAtRandom(const Task& task, const SearchOptions& options,
                           const SearchResources& resources, std::span<const int> totals,
                           const std::function<void(Round)>& on_round) {
-  Population population;
-  Translator translator(task, resources.compile, resources.pool);
-  const CostModel prior;
-  Revisor revisor(task, options, translator, prior);
-  CostModel model = resources.model;
-  Examiner examiner(task, translator, resources.judge, resources.journal, model, population);
-  const Genes partition = UsualPartition(task, translator);
-
-  for (int batch = 0; batch < std::ssize(totals); ++batch) {
-    const Round round{std::min(batch, 1), batch};
-    on_round(round);
-    examiner.Recall(round);
-    Random random(HashCombine(StableHash(task.problem.digest, ~options.seed), batch));
-    std::vector<Draft> drafts;
-    const IsNew is_new = [&](const std::string& id) {
-      return population.Find(id) == nullptr && std::ranges::count(drafts, id, &Draft::id) == 0;
-    };
-    const int64_t wanted = totals[batch] - std::ssize(population.all());
-    for (int fruitless = 0; std::ssize(drafts) < wanted && fruitless < kMostFruitlessDraws;) {
-      std::optional<Draft> draft = revisor.Fit(DrawStrategy(partition, translator, random), is_new);
-      fruitless = draft ? 0 : fruitless + 1;
-      if (!draft) continue;
-      draft->origin = "random";
-      drafts.push_back(std::move(*draft));
-    }
-    examiner.Screen(drafts, round);
-  }
-  return population;
+  RandomSearch search(task, options, resources, totals, on_round);
+  RunGeneration(search, Round{});
+  RunEpochs(search, 1, static_cast<int>(totals.size()) - 1);
+  return search.TakePopulation();
 }
 
 }  // namespace sce

@@ -13,8 +13,9 @@ namespace sce {
 Genes DrawGenes(std::span<const TechniqueSpec> catalogue, Random& random);
 
 // Screens batches of drawn strategies, until after batch i there are `totals[i]` candidates or no
-// new plan can be found. No draw depends on a time. Given a journal that holds part of this search,
-// it goes on from there. `on_round` is called before each batch. Throws as Evolution does.
+// new plan can be found. `totals` is not empty. No draw depends on a time. Given a journal that
+// holds part of this search, it goes on from there. `on_round` is called before each batch. Throws
+// as Evolution does.
 Population SearchAtRandom(const Task& task, const SearchOptions& options,
                           const SearchResources& resources, std::span<const int> totals,
                           const std::function<void(Round)>& on_round);

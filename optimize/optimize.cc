@@ -70,11 +70,11 @@ class Optimizer {
     if (!subject_.kernel_text.empty()) {
       log_.Open(inspector_.Inspect("v0", {subject_.kernel_text, subject_.Extension(),
                                           "The kernel as it was given.", Submission::kUser}));
-      reworker.Repair();
+      reworker.Mend();
     }
     if (subject_.IsTriton() && log_.Best() != nullptr) {
       if (log_.Best()->time_ms == 0) log_.Stop(task_.measured() ? "cannot_run" : "no_gpu");
-      reworker.TuneTriton(config_.search.population);
+      reworker.TuneTriton(config_.search.epochs, config_.search.population);
     } else {
       ChooseWhatStandsBehind();
       if (log_.StoppedBy().empty() || log_.Best() == nullptr) Evolve();

@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <set>
-
 #include "agents/llm/replies.h"
 #include "base/error.h"
 #include "base/log.h"
@@ -33,74 +31,93 @@ std::optional<std::string> Reworker::Ask(const std::string& text, const std::str
   return std::nullopt;
 }
 
-void Reworker::Repair() {
-  for (int attempt = 0; client_ != nullptr && attempt < client_->options().repair_tries;
-       ++attempt) {
-    const KernelVersion& last = log_.versions().back();
-    if (!last.rejected) return;
-    std::string findings = DescribeRejection(last.evaluation.verdict);
-    for (const auto& [sizes, verdict] : last.other_sizes) {
-      if (!verdict.accepted()) findings = DescribeRejection(verdict) + ", at " + sizes;
-    }
-    const std::optional<std::string> text = Ask(text_, findings);
-    if (!text) continue;
+void Reworker::Mend() {
+  std::optional<std::string> text;
+  const auto inspect = [&] {
+    if (!text) return;
     try {
       log_.Open(inspector_.Inspect(
           log_.NextName(),
           {*text, subject_.Extension(), "Repaired by a language model.", Submission::kModel}));
+      text_ = *text;
+      author_ = Submission::kModel;
     } catch (const InputError& error) {  // It changed the interface.
       LogInfo("the model's repair is of no use: {}", Printable(error.what()));
-      continue;
     }
-    text_ = *text;
-    author_ = Submission::kModel;
+  };
+  EvaluateAndRepair(inspect, [&](int attempt) {
+    const KernelVersion& last = log_.versions().back();
+    if (!last.rejected || !MayRepair(attempt)) return false;
+    std::string findings = DescribeRejection(last.evaluation.verdict);
+    for (const auto& [sizes, verdict] : last.other_sizes) {
+      if (!verdict.accepted()) findings = DescribeRejection(verdict) + ", at " + sizes;
+    }
+    text = Ask(text_, findings);
+    return true;
+  });
+}
+
+bool Reworker::MayRepair(int attempt) const {
+  return client_ != nullptr && attempt <= client_->options().repair_tries;
+}
+
+void Reworker::TuneTriton(int rounds, int tries) {
+  tries_ = tries;
+  RunEpochs(*this, rounds, 1);
+}
+
+bool Reworker::GoesOnTo(Round /*round*/) { return log_.StoppedBy().empty(); }
+
+// The model rewrites the best of the round's settings, so those are timed first.
+bool Reworker::Breed(Round /*round*/) {
+  const Assessment assessment = log_.Best()->assessment;
+  least_ms_ = log_.Best()->time_ms;
+  fastest_.reset();
+  int left = tries_;
+  for (const auto& [text, change] : TritonVariants(text_, assessment.bottleneck)) {
+    if (left == 0 || !tried_.insert(text).second) continue;
+    --left;
+    Enter({text, ".py", change + ".", author_});
+  }
+  rewrite_ = Ask(fastest_ ? fastest_->text : text_, ToString(assessment));
+  return true;
+}
+
+void Reworker::Evaluate() {
+  if (rewrite_) {
+    verdict_ = Enter({*rewrite_, ".py", "Rewritten by a language model.", Submission::kModel});
   }
 }
 
-void Reworker::TuneTriton(int tries) {
-  std::set<std::string> tried;
-  while (log_.StoppedBy().empty()) {
-    const Assessment assessment = log_.Best()->assessment;
-    double least_ms = log_.Best()->time_ms;
-    std::optional<Submission> fastest;
-    const auto enter = [&](const Submission& submission) {
-      Evaluation judged;
-      try {
-        judged = inspector_.Try(submission.text, submission.author);
-      } catch (const InputError& error) {
-        judged.verdict = {Reason::kBadInterface, error.what()};
-      }
-      const double time_ms = judged.measurement ? judged.measurement->candidate.median_ms : 0;
-      LogInfo(
-          "{} {}", submission.change,
-          time_ms > 0 ? fmt::format("{:.4g} ms", time_ms) : NameOf(judged.verdict.reason).data());
-      if (time_ms > 0 && time_ms < least_ms) {
-        least_ms = time_ms;
-        fastest = submission;
-      }
-      return judged.verdict;
-    };
-    int left = tries;
-    for (const auto& [text, change] : TritonVariants(text_, assessment.bottleneck)) {
-      if (left > 0 && tried.insert(text).second) {
-        --left;
-        enter({text, ".py", change + ".", author_});
-      }
-    }
-    std::optional<std::string> text = Ask(fastest ? fastest->text : text_, ToString(assessment));
-    for (int repairs = 0; text; ++repairs) {
-      const Verdict verdict =
-          enter({*text, ".py", "Rewritten by a language model.", Submission::kModel});
-      if (verdict.accepted() || repairs == client_->options().repair_tries) break;
-      text = Ask(*text, DescribeRejection(verdict));
-    }
+bool Reworker::Repair(int attempt) {
+  if (!rewrite_ || verdict_.accepted() || !MayRepair(attempt)) return false;
+  rewrite_ = Ask(*rewrite_, DescribeRejection(verdict_));
+  return rewrite_.has_value();
+}
 
-    const std::string name = log_.NextName();
-    log_.Close(fastest ? std::optional(inspector_.Inspect(name, *fastest)) : std::nullopt);
-    if (!fastest || log_.Best()->name != name) continue;
-    text_ = fastest->text;
-    author_ = fastest->author;
+void Reworker::Select() {
+  const std::string name = log_.NextName();
+  log_.Close(fastest_ ? std::optional(inspector_.Inspect(name, *fastest_)) : std::nullopt);
+  if (!fastest_ || log_.Best()->name != name) return;
+  text_ = fastest_->text;
+  author_ = fastest_->author;
+}
+
+Verdict Reworker::Enter(const Submission& submission) {
+  Evaluation judged;
+  try {
+    judged = inspector_.Try(submission.text, submission.author);
+  } catch (const InputError& error) {
+    judged.verdict = {Reason::kBadInterface, error.what()};
   }
+  const double time_ms = judged.measurement ? judged.measurement->candidate.median_ms : 0;
+  LogInfo("{} {}", submission.change,
+          time_ms > 0 ? fmt::format("{:.4g} ms", time_ms) : NameOf(judged.verdict.reason).data());
+  if (time_ms > 0 && time_ms < least_ms_) {
+    least_ms_ = time_ms;
+    fastest_ = submission;
+  }
+  return judged.verdict;
 }
 
 }  // namespace sce

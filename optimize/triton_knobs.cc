@@ -6,6 +6,7 @@
 #include <bit>
 #include <charconv>
 #include <map>
+#include <set>
 
 #include "base/lexer.h"
 #include "base/text.h"
@@ -78,6 +79,7 @@ std::map<std::pair<std::string, int>, std::vector<PythonToken>> KnobsOf(const st
     const char* end =
         std::from_chars(number.text.data(), number.text.data() + number.text.size(), value).ptr;
     if (tokens[equals].text != "=" || end != number.text.data() + number.text.size() ||
+        number.text.starts_with('0') ||
         std::string_view(",)\n").find(tokens[equals + 2].text) == std::string_view::npos) {
       continue;
     }
@@ -88,33 +90,45 @@ std::map<std::pair<std::string, int>, std::vector<PythonToken>> KnobsOf(const st
   return knobs;
 }
 
+TunableSource TritonTunables(const std::string& given) {
+  const bool tunes_itself = given.find("triton.autotune") != std::string::npos;
+  TunableSource source{
+      tunes_itself ? given : WithOption(WithOption(given, "num_warps", 4), "num_stages", 3)};
+  for (const auto& [knob, places] : KnobsOf(source.text)) {
+    const auto& [name, own] = knob;
+    const bool stages = name == "num_stages";
+    const int most = stages ? 8 : name == "num_warps" ? 32 : 1 << 16;
+    std::set<int> values = {own};
+    for (int value = 1; value <= most; value = stages ? value + 1 : value * 2) values.insert(value);
+    Tunable& tunable = source.tunables.emplace_back(Tunable{name});
+    for (const int value : values) tunable.values.push_back(std::to_string(value));
+    tunable.chosen = std::distance(values.begin(), values.find(own));
+    for (const PythonToken& place : places) tunable.offsets.push_back(place.at);
+  }
+  return source;
+}
+
 }  // namespace
 
-std::vector<TritonVariant> TritonVariants(const std::string& given, Bottleneck bottleneck) {
-  const bool tunes_itself = given.find("triton.autotune") != std::string::npos;
-  const std::string text =
-      tunes_itself ? given : WithOption(WithOption(given, "num_warps", 4), "num_stages", 3);
+std::vector<Tuned> TritonVariants(const std::string& text, Bottleneck bottleneck) {
+  const TunableSource source = TritonTunables(text);
   // More work for each block hides latency, and less of it lets more blocks be resident.
   const bool larger_first = bottleneck != Bottleneck::kOccupancy;
-  std::multimap<int, TritonVariant> ranked;
-  for (const auto& [knob, places] : KnobsOf(text)) {
-    const auto& [name, value] = knob;
-    const bool stages = name == "num_stages";
-    const int64_t most = stages ? 8 : name == "num_warps" ? 32 : 1 << 16;
-    const std::vector<int64_t> steps =
-        stages ? std::vector<int64_t>{value + int64_t{1}, value - 1}
-               : std::vector<int64_t>{value * int64_t{2}, value / 2, value * int64_t{8}};
-    for (const int64_t next : steps) {
-      if (next < 1 || next > most) continue;
-      TritonVariant variant{text, fmt::format("{} {} -> {}", name, value, next)};
-      for (auto place = places.rbegin(); place != places.rend(); ++place) {
-        variant.text.replace(place->at, place->text.size(), std::to_string(next));
-      }
-      ranked.emplace((stages ? 1 : 0) + ((next > value) == larger_first ? 0 : 2),
-                     std::move(variant));
+  std::multimap<int, Tuned> ranked;
+  for (size_t i = 0; i < source.tunables.size(); ++i) {
+    const Tunable& tunable = source.tunables[i];
+    const bool stages = tunable.name == "num_stages";
+    for (const int step : {1, -1, 3}) {
+      std::vector<size_t> choices = source.Choices();
+      choices[i] += step;
+      if (choices[i] >= tunable.values.size() || (stages && step > 1)) continue;
+      ranked.emplace(
+          (stages ? 1 : 0) + ((step > 0) == larger_first ? 0 : 2),
+          Tuned{source.With(choices), fmt::format("{} {} -> {}", tunable.name, tunable.value(),
+                                                  tunable.values[choices[i]])});
     }
   }
-  std::vector<TritonVariant> variants;
+  std::vector<Tuned> variants;
   for (auto& [rank, variant] : ranked) variants.push_back(std::move(variant));
   return variants;
 }

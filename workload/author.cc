@@ -104,29 +104,23 @@ Trial AskForChild(Session& session, const Islands& islands, Trial child, const T
 
 }  // namespace
 
-std::vector<Trial> WriteChild(Session& session, const Islands& islands, Trial child,
-                              const Trial& parent, const Trial* mate,
-                              const std::string& recommendations) {
-  std::vector<Trial> line = {AskForChild(
+Trial WriteChild(Session& session, const Islands& islands, const Trial& child, const Trial& parent,
+                 const Trial* mate, const std::string& recommendations) {
+  return AskForChild(
       session, islands, child, parent,
       {{"techniques", DescribeTechniques()},
        {"technique", child.technique.empty() ? "whichever you expect most from" : child.technique},
        {"archive", DescribeArchive(islands, parent, mate)},
        {"mate", mate != nullptr ? DescribeBlocks(*mate) : ""},
-       {"recommendations", recommendations.empty() ? "None yet." : recommendations}})};
-  try {
-    for (int repair = 1; repair <= session.workload().config.llm.repair_tries; ++repair) {
-      if (line.back().passed() || line.back().refused()) break;
-      Trial next = child;
-      next.id += fmt::format("_repair_{}", repair);
-      next.origin = "repair";
-      next.parents = {line.back().id};
-      line.push_back(AskForChild(session, islands, next, line.back(), {}));
-    }
-  } catch (const OverLimit&) {
-    LogDebug("{}: no tokens are left for a repair", child.id);
-  }
-  return line;
+       {"recommendations", recommendations.empty() ? "None yet." : recommendations}});
+}
+
+Trial RepairChild(Session& session, const Islands& islands, Trial child, const Trial& failed,
+                  int attempt) {
+  child.id += fmt::format("_repair_{}", attempt);
+  child.origin = "repair";
+  child.parents = {failed.id};
+  return AskForChild(session, islands, std::move(child), failed, {});
 }
 
 std::string AskForRecommendations(Session& session, const Islands& islands, int generation,

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
 #include "workload/islands.h"
 #include "workload/session.h"
@@ -11,10 +10,12 @@
 namespace sce::workload {
 
 // `child` has its origin, which names the prompt, but no source yet. `mate` is for a crossover.
-// Returns it settled, and then each repair of it.
-std::vector<Trial> WriteChild(Session& session, const Islands& islands, Trial child,
-                              const Trial& parent, const Trial* mate,
-                              const std::string& recommendations);
+// Both return it settled.
+Trial WriteChild(Session& session, const Islands& islands, const Trial& child, const Trial& parent,
+                 const Trial* mate, const std::string& recommendations);
+// `failed` is what came of `child`, or of its last repair.
+Trial RepairChild(Session& session, const Islands& islands, Trial child, const Trial& failed,
+                  int attempt);
 
 // Advice drawn from the run so far; `earlier` if the model gives none.
 std::string AskForRecommendations(Session& session, const Islands& islands, int generation,

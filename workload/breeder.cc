@@ -42,7 +42,8 @@ class Breeder {
     };
 
     const Trial& best = *islands_.members(island).front();
-    if (tuned("recommendation", TakeValues(best, recommended, 1, tried_, random), {&best})) {
+    if (tuned("recommendation", TakeValues(TunablesOf(best), recommended, 1, tried_, random),
+              {&best})) {
       return PlannedChild{child};
     }
     const std::array<double, 4> weights = {phase_.diff, phase_.rewrite,
@@ -50,12 +51,13 @@ class Breeder {
     const std::string way =
         std::array{"diff", "rewrite", "crossover", "tune"}[random.Weighted(weights)];
     if (!session_.has_model() && way == "crossover" &&
-        tuned("tune_crossover", TakeValues(parent, ValuesOf(*mate), 0.5, tried_, random),
+        tuned("tune_crossover",
+              TakeValues(TunablesOf(parent), TunablesOf(*mate).Values(), 0.5, tried_, random),
               {&parent, mate})) {
       return PlannedChild{child};
     }
     if ((!session_.has_model() || way == "tune") &&
-        tuned("tune", Tune(parent, exploring_, tried_, random), {&parent})) {
+        tuned("tune", Tune(TunablesOf(parent), exploring_, tried_, random), {&parent})) {
       return PlannedChild{child};
     }
     if (!session_.has_model()) return std::nullopt;

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "workload/islands.h"
 #include "workload/session.h"
 #include "workload/tuner.h"
 

@@ -3,6 +3,7 @@
 #include <future>
 #include <nlohmann/json.hpp>
 
+#include "agents/search_loop.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "base/subprocess.h"
@@ -36,9 +37,11 @@ std::vector<std::string> CheckEvolvable(const Workload& workload) {
   return warnings;
 }
 
-class Search {
+// One epoch. All of a generation's children are made from the islands as they were before it, so
+// the order of replies does not matter.
+class WorkloadSearch : public Search {
  public:
-  Search(const Workload& workload, const SessionPlace& place)
+  WorkloadSearch(const Workload& workload, const SessionPlace& place)
       : settings_(workload.settings),
         deadline_(settings_.time_limit_s > 0 ? DeadlineIn(settings_.time_limit_s) : kNoDeadline),
         warnings_(CheckEvolvable(workload)),
@@ -47,24 +50,74 @@ class Search {
         pool_(
             std::max(settings_.jobs, session_.has_model() ? workload.config.llm.concurrency : 1)) {}
 
-  // Returns why it ended.
-  std::string Run() try {
-    TunableValues recommended;
-    while (generation_ < settings_.generations) {
-      if (std::chrono::steady_clock::now() >= deadline_) return "the time limit is reached";
-      const auto children = PlanGeneration(session_, islands_, generation_ + 1, recommended);
-      if (children.empty()) return "no untried values of the tunables were found";
-      ++generation_;
-      RunGeneration(children);
-      if (IsDue(settings_.migration_interval)) islands_.Migrate();
-      recommended = IsDue(settings_.recommendation_interval) ? Recommend() : TunableValues();
+  bool GoesOnTo(Round /*round*/) override {
+    if (ended_.empty() && std::chrono::steady_clock::now() >= deadline_) {
+      ended_ = "the time limit is reached";
     }
-    return "all generations have run";
-  } catch (const OverLimit& limit) {
-    return limit.what();
+    return ended_.empty();
   }
 
-  Printed Report(const std::string& ended) {
+  bool Breed(Round round) override {
+    lines_.clear();
+    for (PlannedChild& child : PlanGeneration(session_, islands_, round.generation, recommended_)) {
+      lines_.push_back({std::move(child)});
+    }
+    if (lines_.empty()) {
+      ended_ = "no untried values of the tunables were found";
+      return false;
+    }
+    generation_ = round.generation;
+    for (Line& line : lines_) {
+      line.next = pool_.Submit([this, &child = line.planned] {
+        if (child.parent == nullptr) return session_.Settle(child.trial);
+        return WriteChild(session_, islands_, child.trial, *child.parent, child.mate, advice_);
+      });
+    }
+    return true;
+  }
+
+  void Evaluate() override {
+    for (const Line& line : lines_) {
+      if (line.next.valid()) line.next.wait();
+    }
+    for (Line& line : lines_) {
+      try {
+        if (line.next.valid()) line.trials.push_back(line.next.get());
+      } catch (const OverLimit& limit) {
+        if (line.trials.empty()) ended_ = limit.what();
+      }
+    }
+  }
+
+  bool Repair(int attempt) override {
+    if (attempt > session_.workload().config.llm.repair_tries) return false;
+    bool any = false;
+    for (Line& line : lines_) {
+      if (line.planned.parent == nullptr || std::ssize(line.trials) != attempt) continue;
+      if (line.trials.back().passed() || line.trials.back().refused()) continue;
+      line.next = pool_.Submit([this, &line, attempt] {
+        return RepairChild(session_, islands_, line.planned.trial, line.trials.back(), attempt);
+      });
+      any = true;
+    }
+    return any;
+  }
+
+  void Select() override {
+    for (const Line& line : lines_) {
+      for (const Trial& trial : line.trials) islands_.Add(trial);
+    }
+    if (!ended_.empty()) return;
+    if (IsDue(settings_.migration_interval)) islands_.Migrate();
+    try {
+      recommended_ = IsDue(settings_.recommendation_interval) ? Recommend() : TunableValues();
+    } catch (const OverLimit& limit) {
+      ended_ = limit.what();
+    }
+  }
+
+  Printed Report() {
+    const std::string ended = ended_.empty() ? "all generations have run" : ended_;
     const auto [seed, best] = MeasureAgain();
     const std::filesystem::path file =
         session_.folder() / ("best" + session_.workload().extension());
@@ -90,7 +143,7 @@ class Search {
     std::string text = fmt::format(
         "{} generations ({}): {} children passed, {} failed, {} refused\nseed  {}\nbest  {} ({})\n",
         generation_, ended, passed, failed, refused, OutcomeOf(seed), OutcomeOf(best), best.id);
-    for (const auto& [name, value] : ValuesOf(best))
+    for (const auto& [name, value] : TunablesOf(best).Values())
       text += fmt::format("      {} = {}\n", name, value);
     if (seed.assessed.time_ms > 0.0 && best.assessed.time_ms > 0.0) {
       json["speedup"] = *seed.assessed.time_ms / *best.assessed.time_ms;
@@ -101,6 +154,13 @@ class Search {
   }
 
  private:
+  // A child, and then each repair of it.
+  struct Line {
+    PlannedChild planned;
+    std::vector<Trial> trials;
+    std::future<Trial> next;
+  };
+
   static RunJson IdsOf(const Ranking& ranking) {
     RunJson ids = RunJson::array();
     for (const Trial* trial : ranking) ids.push_back(trial->id);
@@ -109,27 +169,6 @@ class Search {
 
   bool IsDue(int interval) const {
     return interval > 0 && generation_ % interval == 0 && generation_ < settings_.generations;
-  }
-
-  // All children are made from the islands as they were, so the order of replies does not matter.
-  void RunGeneration(const std::vector<PlannedChild>& children) {
-    std::vector<std::future<std::vector<Trial>>> lines;
-    for (const PlannedChild& child : children) {
-      lines.push_back(pool_.Submit([&] {
-        if (child.parent == nullptr) return std::vector{session_.Settle(child.trial)};
-        return WriteChild(session_, islands_, child.trial, *child.parent, child.mate, advice_);
-      }));
-    }
-    for (const auto& line : lines) line.wait();
-    bool over_limit = false;
-    for (auto& line : lines) {
-      try {
-        for (const Trial& trial : line.get()) islands_.Add(trial);
-      } catch (const OverLimit&) {
-        over_limit = true;
-      }
-    }
-    if (over_limit) throw OverLimit();
   }
 
   TunableValues Recommend() {
@@ -181,14 +220,18 @@ class Search {
   int generation_ = 0;  // The last that has begun.
   std::string advice_;  // The latest recommendations.
   std::string notes_;   // All of them.
+  TunableValues recommended_;
+  std::string ended_;        // Why it ended early.
+  std::vector<Line> lines_;  // Of this generation.
   ThreadPool pool_;
 };
 
 }  // namespace
 
 Printed Evolve(const Workload& workload, const SessionPlace& place) {
-  Search search(workload, place);
-  return search.Report(search.Run());
+  WorkloadSearch search(workload, place);
+  RunEpochs(search, 1, workload.settings.generations);
+  return search.Report();
 }
 
 }  // namespace sce::workload

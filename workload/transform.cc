@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "agents/search_loop.h"
 #include "base/files.h"
 #include "base/hash.h"
 #include "base/log.h"
@@ -56,18 +57,25 @@ class Transformer {
     const std::string name = stage == Stage::kSetUp ? "setup" : "communication";
     std::string base = WithoutMarkers(start.source);
     std::string fault = "Nothing: this is the first try.";
-    Trial trial;
-    for (int attempt = 1; attempt <= 1 + workload_.config.llm.repair_tries; ++attempt) {
-      trial = {.id = fmt::format("{}_{}_{}", ToLower(transport_name()), name, attempt),
-               .origin = name,
-               .parents = {attempt == 1 ? start.id : trial.id}};
+    const auto next = [&](int number, const std::string& parent) {
+      return Trial{.id = fmt::format("{}_{}_{}", ToLower(transport_name()), name, number),
+                   .origin = name,
+                   .parents = {parent}};
+    };
+    Trial trial = next(1, start.id);
+    const auto evaluate = [&] {
       if (session_.Earlier(trial.id) == nullptr) Write(stage, base, fault, trial);
       trial = session_.Settle(trial);
-      if (trial.passed()) return trial;
+    };
+    EvaluateAndRepair(evaluate, [&](int attempt) {
+      if (trial.passed() || attempt > workload_.config.llm.repair_tries) return false;
       if (!trial.refused()) base = WithoutMarkers(trial.source);
       fault = trial.refused() ? "Your last reply was not used, because " + trial.assessed.error
                               : "The program above failed: " + trial.assessed.feedback;
-    }
+      trial = next(attempt + 1, trial.id);
+      return true;
+    });
+    if (trial.passed()) return trial;
     throw Error(ExitCode::kFailed,
                 fmt::format("the {} stage did not pass, so the seed stays as it is; {} has each "
                             "try. Raise llm.repair_tries and add --resume, or use another model",

@@ -105,8 +105,8 @@ Tunable ReadTunable(std::string_view line, std::string_view code, std::string_vi
   if (std::ranges::count(tunable.values, own) == 0)
     tunable.values.emplace(tunable.values.begin(), own);
   tunable.chosen = std::ranges::find(tunable.values, own) - tunable.values.begin();
-  tunable.offset = own.begin() - code.begin();
-  if (line.substr(tunable.offset, own.size()) != own)
+  tunable.offsets = {static_cast<size_t>(own.begin() - code.begin())};
+  if (line.substr(tunable.offsets[0], own.size()) != own)
     throw InputError("a comment splits the value");
   return tunable;
 }
@@ -138,17 +138,9 @@ std::vector<Tunable> FindTunables(const MarkedProgram& program, const std::strin
           fmt::format("{}: {}; write it as `const int n = 64;  // tunable: 32, 64, 128`", place(),
                       error.what()));
     }
-    tunables.back().offset += line.begin;
+    tunables.back().offsets[0] += line.begin;
   }
   return tunables;
-}
-
-std::string WithChoices(std::string text, const std::vector<Tunable>& tunables,
-                        const std::vector<size_t>& choices) {
-  for (size_t i = tunables.size(); i-- > 0;) {
-    text.replace(tunables[i].offset, tunables[i].value().size(), tunables[i].values[choices[i]]);
-  }
-  return text;
 }
 
 }  // namespace sce::workload

@@ -63,7 +63,8 @@ void Evolution::Work(const Assignment& assignment) {
   round_ = assignment.first;
   for (const Candidate* parent : assignment.parents) population_.Add(*parent);
   examiner_.Compare({&population_.all().front()}, round_);
-  RunGenerations(assignment.first, assignment.guidance);
+  advice_ = assignment.guidance;
+  RunGenerations(*this, assignment.first, options_.generations);
   CloseEpoch();
 }
 

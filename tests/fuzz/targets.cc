@@ -85,16 +85,16 @@ void CheckGraft(const workload::MarkedProgram& parent, const std::string& child)
 }
 
 void CheckLastChoices(const workload::MarkedProgram& program,
-                      const std::vector<workload::Tunable>& tunables) {
+                      const std::vector<Tunable>& tunables) {
   using namespace workload;  // NOLINT(google-build-using-namespace)
   std::vector<size_t> choices;
   for (const Tunable& tunable : tunables) {
-    Promise(program.text.substr(tunable.offset).starts_with(tunable.value()),
+    Promise(program.text.substr(tunable.offsets[0]).starts_with(tunable.value()),
             "a tunable's value is at its offset");
     choices.push_back(tunable.values.size() - 1);
   }
-  const std::vector<Tunable> again =
-      FindTunables(FindBlocks(WithChoices(program.text, tunables, choices), "child"), "child");
+  const std::vector<Tunable> again = FindTunables(
+      FindBlocks(TunableSource{program.text, tunables}.With(choices), "child"), "child");
   const auto last = [](const Tunable& tunable) { return tunable.values.back(); };
   Promise(std::ranges::equal(tunables, again, {}, last, &Tunable::value),
           "the chosen values are read back");
@@ -108,7 +108,7 @@ bool Blocks(const std::string& input) {
   Promise(workload::FindBlocks(workload::WithoutMarkers(parent), "bare").blocks.empty(),
           "every marker can be taken out");
   workload::MarkedProgram program;
-  std::vector<workload::Tunable> tunables;
+  std::vector<Tunable> tunables;
   try {
     program = workload::FindBlocks(parent, "parent");
     CheckGraft(program, child);

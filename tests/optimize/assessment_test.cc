@@ -110,8 +110,8 @@ TEST(TritonKnobs, ADamagedFileOnlyGivesOtherFiles) {
     std::string text(kTritonFile);
     text[random.Below(text.size())] = "\"'#([])=\\"[random.Below(9)];
     text.resize(text.size() - random.Below(60));
-    for (const TritonVariant& variant : TritonVariants(text, Bottleneck::kMixed))
-      EXPECT_NE(variant.text, text);
+    for (const Tuned& variant : TritonVariants(text, Bottleneck::kMixed))
+      EXPECT_NE(variant.source, text);
   }
 }
 

@@ -82,6 +82,7 @@ class RoundsTest : public testing::Test {
     config.search.epochs = 4;
     config.search.generations = 1;
     config.search.seeds = config.search.population = 3;
+    config.llm.model = llm_;
     return nlohmann::json::parse(Optimize(request, judge_).report.json);
   }
 
@@ -94,6 +95,7 @@ class RoundsTest : public testing::Test {
   const TempDir folder_;
   const std::filesystem::path out_ = folder_.path() / "out";
   ScriptedJudge judge_;
+  std::string llm_ = "none";
 };
 
 TEST_F(RoundsTest, ARightKernelStandsBehindEachVersionUntilTheGainsAreSmall) {
@@ -145,6 +147,25 @@ TEST_F(RoundsTest, TritonsSettingsAreSearched) {
   const nlohmann::json report = Run("layer_norm.py", profiles_);
   EXPECT_EQ(report["best"], "v2");
   EXPECT_THAT(ReadText(out_ / "v2/kernel.py"), HasSubstr("BLOCK=1024, num_warps=8, num_stages=3)"));
+}
+
+TEST_F(RoundsTest, AModelsRewriteOfTritonIsRepairedAndThenWins) {
+  const std::filesystem::path model = folder_.path() / "model";
+  WriteFileAtomically(model, R"(#!/bin/sh
+cat >/dev/null
+case $SCE_AGENT in revisor) body=mended ;; *) body=slipped ;; esac
+printf '```python\ndef solve():\n    %s\n```\n' $body
+)");
+  std::filesystem::permissions(model, std::filesystem::perms::owner_all);
+  llm_ = "command/" + model.string();
+  CreateDirectories(out_);
+  judge_.time_ms = [](const std::string& text, bool) {
+    const auto has = [&](const char* word) { return text.find(word) != std::string::npos; };
+    return has("slipped") ? 0.0 : has("mended") ? 1.0 : 4.0;
+  };
+  const nlohmann::json report = Run("layer_norm.py", profiles_);
+  EXPECT_EQ(report["best"], "v1");
+  EXPECT_THAT(ReadText(out_ / "v1/kernel.py"), HasSubstr("mended"));
 }
 
 TEST_F(RoundsTest, AFailingProfilerStopsItWithTheFix) {

@@ -106,7 +106,7 @@ TEST(Tunables, ReadsListsRangesAndBareMarks) {
   EXPECT_THAT(tunables[1].values, ElementsAre("1", "2", "3"));
   EXPECT_THAT(tunables[2].values, ElementsAre("half", "float"));
   EXPECT_THAT(tunables[3].values, ElementsAre("3", "6", "12", "24"));
-  const std::string changed = WithChoices(text, tunables, {3, 0, 0, 3});
+  const std::string changed = TunableSource{text, tunables}.With({3, 0, 0, 3});
   for (const char* part : {"int a = 4; ", "B 1 /*", "C = half;", "d=24;"}) {
     EXPECT_THAT(changed, HasSubstr(part));
   }
@@ -183,7 +183,7 @@ TEST(ProgramText, RandomTextNeverBreaksTheReaders) {
     try {
       const std::vector<Tunable> tunables = FindTunables(*child, "p");
       const std::string first =
-          WithChoices(child->text, tunables, std::vector<size_t>(tunables.size()));
+          TunableSource{child->text, tunables}.With(std::vector<size_t>(tunables.size()));
       const std::vector<Tunable> again = FindTunables(FindBlocks(first, "p"), "p");
       ASSERT_EQ(again.size(), tunables.size());
       for (size_t i = 0; i < again.size(); ++i) EXPECT_EQ(again[i].value(), tunables[i].values[0]);

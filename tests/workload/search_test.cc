@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "workload/islands.h"
 #include "workload/tuner.h"
 
 namespace sce::workload {
@@ -38,7 +39,8 @@ TEST(Tuner, TakesNeighboursFirstAndThenEveryOtherChoiceOnce) {
   std::set<std::string> tried = {Digest(parent.source)};
   std::vector<std::string> changes;
   Random random(3);
-  while (const std::optional<Tuned> child = Tune(parent, /*exploring=*/false, tried, random)) {
+  while (const std::optional<Tuned> child =
+             Tune(TunablesOf(parent), /*exploring=*/false, tried, random)) {
     ASSERT_TRUE(tried.insert(Digest(child->source)).second);
     changes.push_back(child->change);
   }
@@ -52,7 +54,8 @@ TEST(Tuner, RecommendsWhatDidBestAndCountsFailuresAgainstAValue) {
       {Scored(1, 1, 1, 1), Scored(1, 5, 2, 1), Scored(1, 5, 1, 2), Scored(1, {}, 3, 3)});
   EXPECT_EQ(values, (TunableValues{{"a", "2"}, {"b", "2"}}));
   Random random(0);
-  EXPECT_EQ(TakeValues(Scored(1, 1), values, 1, {}, random)->source, Scored(1, 1, 2, 2).source);
+  EXPECT_EQ(TakeValues(TunablesOf(Scored(1, 1)), values, 1, {}, random)->source,
+            Scored(1, 1, 2, 2).source);
 }
 
 TEST(EvaluatorFiles, TakePythonsJsonAndRefuseAPassWithNoScore) {
