@@ -11,7 +11,7 @@ foreach(folder ${sce_folders})
     get_directory_property(targets DIRECTORY ${folder} BUILDSYSTEM_TARGETS)
     foreach(target ${targets})
       get_target_property(type ${target} TYPE)
-      if(type STREQUAL EXECUTABLE)
+      if(type MATCHES "EXECUTABLE|MODULE_LIBRARY")
         add_dependencies(programs ${target})
         install(TARGETS ${target} DESTINATION libexec COMPONENT runtime)
       endif()
@@ -32,5 +32,7 @@ install(
   REGEX "\\.(cc|h|cc\\.in|cmake)$|/(CMakeLists\\.txt|__pycache__)$" EXCLUDE)
 install(DIRECTORY strategy/device strategy/emulator DESTINATION share/sce/strategy
         COMPONENT runtime OPTIONAL)
+install(FILES runtime/driver.h runtime/launcher.h runtime/plain_vector.h
+        DESTINATION share/sce/runtime COMPONENT runtime)
 include(${CMAKE_CURRENT_LIST_DIR}/ChartJs.cmake)
 install(FILES LICENSE DESTINATION share/doc/sce RENAME copyright COMPONENT runtime)

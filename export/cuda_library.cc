@@ -4,30 +4,16 @@
 #include <algorithm>
 #include <cctype>
 
-#include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/paths.h"
 #include "base/text.h"
 #include "export/export.h"
+#include "runtime/program.h"
 
 namespace sce {
 namespace {
 
 constexpr size_t kMostExportedRank = 8;
-
-// The graph's inputs, then its outputs as the kernels write them.
-std::vector<TensorType> InterfaceOf(const Graph& graph) {
-  std::vector<TensorType> tensors;
-  for (const GraphInput& input : graph.inputs) tensors.push_back(graph.tensors[input.tensor]);
-  for (const GraphOutput& output : graph.outputs) {
-    TensorType& dense = tensors.emplace_back(graph.tensors[output.tensor]);
-    dense.offset = 0;
-    int64_t stride = 1;
-    for (size_t i = dense.shape.size(); i-- > 0; stride *= dense.shape[i])
-      dense.strides[i] = stride;
-  }
-  return tensors;
-}
 
 std::string TypeConstant(DType type) {
   std::string name = "SCE_" + std::string(NameOf(type));
@@ -35,17 +21,30 @@ std::string TypeConstant(DType type) {
   return name;
 }
 
+// For an output that is the new value of an input.
+std::string UpdateNote(const Shipment& shipment, size_t buffer) {
+  const Graph& graph = *shipment.problem.graph;
+  const std::vector<Buffer>& buffers = shipment.program.executable.buffers;
+  if (buffer < graph.inputs.size()) return "";
+  const int input = graph.outputs[buffer - graph.inputs.size()].updates;
+  if (input < 0) return "";
+  const bool in_place = buffers[buffer].overwrites == input;
+  return fmt::format("//     The new value of {}_tensor.{}\n", buffers[input].name,
+                     in_place ? " Pass that again, and only what changes is written." : "");
+}
+
 }  // namespace
 
 std::string CarveScratch(const Executable& executable, int64_t& bytes) {
-  constexpr int64_t kAlignment = 256;
+  const pb::Program program = ToProto(executable);
   std::string lines;
-  for (size_t i = 0; i < executable.buffers.size(); ++i) {
-    const Buffer& buffer = executable.buffers[i];
-    if (buffer.role == BufferRole::kInput || buffer.role == BufferRole::kOutput) continue;
-    lines += fmt::format("  buffers[{}] = static_cast<char*>(workspace) + {};\n", i, bytes);
-    bytes += RoundUp(buffer.elements * SizeOf(buffer.type), kAlignment);
+  for (int i = 0; i < program.buffers_size(); ++i) {
+    const BufferRole role = executable.buffers[i].role;
+    if (role == BufferRole::kInput || role == BufferRole::kOutput) continue;
+    lines += fmt::format("  buffers[{}] = static_cast<char*>(workspace) + {};\n", i,
+                         bytes + program.buffers(i).arena_offset_bytes());
   }
+  bytes += program.arena_bytes();
   return lines;
 }
 
@@ -70,7 +69,7 @@ std::map<std::string, std::string> AsCudaLibrary(const Shipment& shipment) {
         "{}{} with the strides {}, at a multiple of 256 bytes{}", NameOf(tensor.type), tensor.shape,
         tensor.strides, offset_bytes == 0 ? "" : fmt::format(" plus {}", offset_bytes));
     parameters.push_back("sce_tensor " + name);
-    descriptions += fmt::format("//   {}: {}\n", name, description);
+    descriptions += fmt::format("//   {}: {}\n{}", name, description, UpdateNote(shipment, id));
     checks += fmt::format(
         "  if (!CheckedCall::accept({0}, {{\"{0}\", \"{1}\",\n"
         "      {{nullptr, {2}, {3}, {{{4}}}, {{{5}}}}}, {6}}}, buffers[{7}])) {{\n"

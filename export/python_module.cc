@@ -2,10 +2,12 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/files.h"
 #include "base/paths.h"
 #include "base/text.h"
 #include "export/export.h"
 #include "kernelbench/python_helper.h"
+#include "runtime/program.h"
 #include "strategy/codegen/device_headers.h"
 
 namespace sce {
@@ -16,32 +18,18 @@ std::string PythonText(const std::string& text) {
          "\n\"\"\"";
 }
 
-nlohmann::json PlanForPython(const Graph& graph, const ProgramSource& program) {
-  nlohmann::json plan = nlohmann::json::parse(ToJson(program.executable));
-  for (nlohmann::json& step : plan["steps"]) {
-    for (const char* unused : {"binary", "registers", "spill_bytes", "stack_bytes"})
-      step.erase(unused);
+// The package sce_runtime as one text, each module after those that it imports.
+std::string RuntimeText() {
+  std::string text;
+  for (const char* module :
+       {"calls", "fallback", "gpu", "launcher", "nvrtc", "program", "kernels"}) {
+    const std::string source =
+        ReadText(ResourcePath(fmt::format("runtime/python/sce_runtime/{}.py", module)));
+    for (const std::string_view line : Split(source, '\n')) {
+      if (!line.starts_with("from sce_runtime")) text.append(line).append("\n");
+    }
   }
-  plan["sm"] = program.target.sm;
-  plan["flags"] = {"--gpu-architecture=" + program.target.Architecture(), "--std=c++20",
-                   "--device-as-default-execution-space"};
-  plan["inputs"] = nlohmann::json::array();
-  for (const GraphInput& input : graph.inputs) {
-    const TensorType& tensor = graph.tensors[input.tensor];
-    plan["inputs"].push_back({{"name", input.name},
-                              {"dtype", NameOf(tensor.type)},
-                              {"shape", tensor.shape},
-                              {"strides", tensor.strides},
-                              {"offset", tensor.offset},
-                              {"elements", tensor.StorageElements()}});
-  }
-  plan["updated"] = nlohmann::json::array();
-  for (const GraphOutput& output : graph.outputs) {
-    if (output.updates >= 0) plan["updated"].push_back(output.updates);
-    const TensorType& tensor = graph.tensors[output.tensor];
-    plan["outputs"].push_back({{"dtype", NameOf(tensor.type)}, {"shape", tensor.shape}});
-  }
-  return plan;
+  return text;
 }
 
 // `fields` are those that sce_torch.call_form gives.
@@ -58,13 +46,15 @@ std::string ModuleText(const Shipment& shipment, std::map<std::string, std::stri
   fields.insert(
       {{"comment", AsComment(shipment.comment, "#")},
        {"problem", shipment.problem.source},
-       {"runtime", FillInResource(folder + "runtime.py", {})},
+       {"runtime", RuntimeText()},
        {"fallbacks", fallbacks.dump()},
        {"source", PythonText(DeviceHeaders().Inline(shipment.program.text, {}))},
-       {"plan", PythonText(PlanForPython(graph, shipment.program).dump())},
+       {"sm", std::to_string(shipment.program.target.sm)},
+       {"architecture", shipment.program.target.Architecture()},
+       {"program", PythonText(ToJson(ToProto(shipment.program.executable, graph)))},
        {"operator",
         as_operator ? FillInResource(folder + "operator.py.in", {{"name", shipment.name}}) : ""},
-       {"run", as_operator ? "torch.ops.sce." + shipment.name : "_SCE_KERNELS.run"}});
+       {"run", as_operator ? "torch.ops.sce." + shipment.name : "_SCE_KERNELS.program.run"}});
   return FillInResource(folder + "model.py.in", fields);
 }
 
@@ -73,7 +63,9 @@ std::string ModuleText(const Shipment& shipment, std::map<std::string, std::stri
 std::vector<PythonFile> AsPython(const std::vector<Shipment>& shipments, bool as_operator) {
   nlohmann::json specs = nlohmann::json::array();
   for (const Shipment& shipment : shipments) specs.push_back(shipment.problem.spec);
-  const nlohmann::json forms = AskPython("sce_torch.call_form", specs);
+  const nlohmann::json forms =
+      AskPython("sce_torch.call_form",
+                {{"specs", specs}, {"launcher", FindHelper("sce-launcher.so").string()}});
   std::vector<PythonFile> files(shipments.size());
   for (size_t i = 0; i < shipments.size(); ++i) {
     files[i].refusal = Printable(forms.at(i).value("error", ""));

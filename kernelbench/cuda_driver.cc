@@ -9,10 +9,10 @@
 namespace sce {
 namespace cuda {
 
-Driver::Driver() {
-  void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+Driver::Driver() : LaunchApi() {
+  static void* const library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) throw EnvironmentError("no NVIDIA driver is installed (libcuda.so.1)");
-  const auto bind = [library]<typename Pointer>(Pointer& function, const char* symbol) {
+  const auto bind = []<typename Pointer>(Pointer& function, const char* symbol) {
     function = reinterpret_cast<Pointer>(dlsym(library, symbol));
     if (function == nullptr) {
       throw EnvironmentError(fmt::format("the NVIDIA driver lacks {}; update it", symbol));
@@ -24,21 +24,20 @@ Driver::Driver() {
   bind(device_get_count, "cuDeviceGetCount");
   bind(device_get, "cuDeviceGet");
   bind(primary_context_retain, "cuDevicePrimaryCtxRetain");
-  bind(context_set_current, "cuCtxSetCurrent");
   bind(context_synchronize, "cuCtxSynchronize");
   bind(mem_alloc, "cuMemAlloc_v2");
-  bind(memset_async, "cuMemsetD8Async");
   bind(ipc_open, "cuIpcOpenMemHandle_v2");
   bind(ipc_close, "cuIpcCloseMemHandle");
   bind(module_load, "cuModuleLoad");
   bind(module_unload, "cuModuleUnload");
   bind(module_get_function, "cuModuleGetFunction");
-  bind(function_set_attribute, "cuFuncSetAttribute");
-  bind(launch, "cuLaunchKernelEx");
   bind(event_create, "cuEventCreate");
   bind(event_record, "cuEventRecord");
   bind(event_query, "cuEventQuery");
   bind(event_elapsed_ms, "cuEventElapsedTime");
+  if (!Load([](const char* name) { return dlsym(library, name); })) {
+    throw EnvironmentError("the NVIDIA driver is older than CUDA 12; update it");
+  }
   if (const Result result = initialize(0); result != kSuccess) {
     throw EnvironmentError("the NVIDIA driver does not start: " + NameOf(result));
   }

@@ -1,7 +1,6 @@
 #include "kernelbench/judge_protocol.h"
 
 #include <algorithm>
-#include <array>
 #include <cctype>
 #include <cstdlib>
 #include <nlohmann/json.hpp>
@@ -10,24 +9,6 @@ namespace sce::judge_protocol {
 namespace {
 
 using nlohmann::json;
-
-// In the order of BufferRole.
-constexpr std::array kRoleNames = {"input", "output", "scratch", "zeroed"};
-
-json EncodeStep(const Step& step) {
-  if (const auto* fallback = std::get_if<FallbackRegion>(&step)) {
-    return {{"fallback", fallback->op}, {"call_json", fallback->call_json}};
-  }
-  const auto& launch = std::get<Launch>(step);
-  return {{"binary", std::filesystem::absolute(launch.binary).string()},
-          {"entry", launch.entry},
-          {"buffers", launch.buffers},
-          {"blocks", launch.blocks},
-          {"threads", launch.threads},
-          {"cluster_blocks", launch.cluster_blocks},
-          {"shared_bytes", launch.shared_bytes},
-          {"overlaps", launch.overlaps}};
-}
 
 Reason DecodeReason(const json& name) { return ParseReason(name.get<std::string>()).value(); }
 
@@ -68,18 +49,7 @@ json Encode(const JudgeTask& task) {
           {"least_bytes", task.least_bytes}};
 }
 
-json Encode(const Executable& executable) {
-  json buffers = json::array();
-  for (const Buffer& buffer : executable.buffers) {
-    buffers.push_back({{"name", buffer.name},
-                       {"role", kRoleNames.at(static_cast<size_t>(buffer.role))},
-                       {"type", NameOf(buffer.type == DType::kIndex ? DType::kI64 : buffer.type)},
-                       {"bytes", buffer.elements * SizeOf(buffer.type)}});
-  }
-  json steps = json::array();
-  for (const Step& step : executable.steps) steps.push_back(EncodeStep(step));
-  return {{"buffers", buffers}, {"steps", steps}};
-}
+json Encode(const Executable& executable) { return json::parse(ToJson(executable)); }
 
 json Encode(const CandidateFile& candidate) {
   json includes = json::array();
@@ -130,12 +100,15 @@ Measurement DecodeMeasurement(const json& measurement) {
   decoded.eager_ms = measurement.at("eager_ms");
   decoded.best_torch_ms = measurement.at("best_torch_ms");
   decoded.best_torch = measurement.at("best_torch");
+  decoded.wall_ms = measurement.at("wall_ms");
+  decoded.best_torch_wall_ms = measurement.at("best_torch_wall_ms");
   decoded.wins = measurement.at("wins");
   decoded.fallback_share = measurement.at("fallback_share");
   for (const json& baseline : measurement.at("baselines")) {
     decoded.baselines.push_back({.name = baseline.at("name"),
                                  .timing = DecodeTiming(baseline.at("timing")),
-                                 .failure = baseline.at("failure")});
+                                 .failure = baseline.at("failure"),
+                                 .wall_ms = baseline.at("wall_ms")});
   }
   return decoded;
 }

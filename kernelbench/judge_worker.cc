@@ -16,15 +16,6 @@ namespace {
 constexpr double kJudgeRequestTimeoutS = 3600;
 constexpr double kJudgeStopTimeoutS = 0.5;
 
-// Beside the running program, or, for a program that only links the library, beside its files.
-std::filesystem::path FindRunner() {
-  const std::filesystem::path beside = ExecutablePath().parent_path() / "sce-runner";
-  if (std::filesystem::exists(beside)) return beside;
-  const auto installed = ResourceRoot().parent_path().parent_path() / "libexec" / "sce-runner";
-  if (std::filesystem::exists(installed)) return installed;
-  throw EnvironmentError(fmt::format("{} is missing; build or install sce again", beside.string()));
-}
-
 std::string JsonLine(const nlohmann::json& value) {
   return value.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n";
 }
@@ -37,7 +28,7 @@ JudgeWorker::JudgeWorker(const JudgeOptions& options)
   const auto cache_dir = options.cache_dir.empty() ? CacheDir() / "judge" : options.cache_dir;
   nlohmann::json settings = {{"log", log_path_.string()},
                              {"cache_dir", std::filesystem::absolute(cache_dir).string()},
-                             {"runner", FindRunner().string()},
+                             {"runner", FindHelper("sce-runner").string()},
                              {"compile_helpers", options.compile_helpers},
                              {"generated", options.generated},
                              {"timeout_s", options.timeout_s}};

@@ -9,8 +9,17 @@
 
 namespace sce {
 
+std::filesystem::path FindHelper(const std::string& name) {
+  const std::filesystem::path beside = ExecutablePath().parent_path() / name;
+  if (std::filesystem::exists(beside)) return beside;
+  const auto installed = ResourceRoot().parent_path().parent_path() / "libexec" / name;
+  if (std::filesystem::exists(installed)) return installed;
+  throw EnvironmentError(beside.string() + " is missing; build or install sce again");
+}
+
 SubprocessOptions PythonModule(const std::string& module) {
-  std::string search_path = ResourcePath("kernelbench/python").string();
+  std::string search_path =
+      ResourcePath("kernelbench/python").string() + ":" + ResourcePath("runtime/python").string();
   if (const char* inherited = std::getenv("PYTHONPATH"); inherited != nullptr && *inherited != 0) {
     search_path += std::string(":") + inherited;
   }

@@ -1,12 +1,17 @@
 // Small jobs that need PyTorch, each in a process of its own. Thread-safe.
 #pragma once
 
+#include <filesystem>
 #include <nlohmann/json_fwd.hpp>
 #include <string>
 
 #include "base/subprocess.h"
 
 namespace sce {
+
+// A program or library that was built with sce: beside the running program, or, for a program that
+// only links sce, beside its files. Throws EnvironmentError.
+std::filesystem::path FindHelper(const std::string& name);
 
 // Runs a module of sce_torch, in the user's environment, which a problem's code may read.
 SubprocessOptions PythonModule(const std::string& module);

@@ -85,6 +85,7 @@ struct Baseline {
   std::string name;
   Timing timing;        // No calls if it failed.
   std::string failure;  // Empty if it ran.
+  double wall_ms = 0;   // Of a call in a caller's loop; zero if that was not timed.
 };
 
 struct Measurement {
@@ -94,6 +95,10 @@ struct Measurement {
   double best_torch_ms = 0;  // Zero if every baseline failed.
   std::string best_torch;    // Its name.
   bool wins = false;         // Whether it beats that by more than noise.
+  // Of a call in a caller's loop, for generated kernels: through the runtime that exports have, and
+  // of the baseline that is fastest by this clock.
+  double wall_ms = 0;
+  double best_torch_wall_ms = 0;
   std::vector<Baseline> baselines;
   double fallback_share = 0;  // The part of the candidate's time that PyTorch steps take.
 };

@@ -49,7 +49,8 @@ std::string TunedPart(const Subject& subject, const DropIn& parts) {
         fmt::format("{{{}, {}, {}}}", given, bytes, buffer.role == BufferRole::kOutput));
     placing += fmt::format("  buffers[{}] = {};\n", pointer.buffer, given);
     if (pointer.old_value < 0) continue;
-    if (UpdatesElementwise(parts.tuned_program, pointer)) {
+    if (buffer.overwrites == pointer.old_value ||
+        UpdatesElementwise(parts.tuned_program, pointer)) {
       placing += fmt::format("  buffers[{}] = {};\n", pointer.old_value, given);
       continue;
     }

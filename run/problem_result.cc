@@ -103,6 +103,8 @@ void AddMeasurement(const Measurement& measurement, RunJson& row) {
       PositiveOrNull(measurement.eager_ms / measurement.candidate.median_ms);
   row["speedup_over_best_torch"] =
       PositiveOrNull(measurement.best_torch_ms / measurement.candidate.median_ms);
+  row["wall_ms"] = PositiveOrNull(measurement.wall_ms);
+  row["best_torch_wall_ms"] = PositiveOrNull(measurement.best_torch_wall_ms);
   row["best_torch"] = TextOrNull(measurement.best_torch);
   row["faster_than_best_torch"] = measurement.wins;
   row["fallback_share"] = measurement.fallback_share;
@@ -110,6 +112,7 @@ void AddMeasurement(const Measurement& measurement, RunJson& row) {
   for (const Baseline& baseline : measurement.baselines) {
     row["baselines"].push_back({{"name", baseline.name},
                                 {"timing", ToJson(baseline.timing)},
+                                {"wall_ms", PositiveOrNull(baseline.wall_ms)},
                                 {"failure", TextOrNull(baseline.failure)}});
   }
 }

@@ -48,6 +48,7 @@ RunJson SummarizeRows(const Rows& rows) {
   group["compared"] = std::ranges::count_if(
       rows, [](const RunJson* row) { return NumberIn(*row, "best_torch_ms") > 0; });
   group["geomean_over_best_torch"] = GeometricMean(rows, "best_torch_ms", "latency_ms");
+  group["geomean_wall_over_best_torch"] = GeometricMean(rows, "best_torch_wall_ms", "wall_ms");
   group["geomean_over_eager"] = GeometricMean(rows, "eager_ms", "latency_ms");
   group["geomean_time_over_floor"] = GeometricMean(rows, "latency_ms", "floor_ms");
   return group;

@@ -1,6 +1,6 @@
 find_package(Boost CONFIG REQUIRED COMPONENTS context)
 
-sce_library(strategy sce_base protobuf::libprotobuf Boost::context)
+sce_library(strategy sce_runtime Boost::context)
 sce_add_protos(strategy)
 
 sce_program(sce-nvrtc SOURCES codegen/nvrtc_main.cc codegen/nvrtc.cc LIBS sce_base)

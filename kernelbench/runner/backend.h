@@ -21,9 +21,9 @@ struct ArenaAddress {
 
 // Launches that follow each other with no PyTorch step between them.
 struct Call {
-  std::vector<Buffer> buffers;
+  Executable executable;
+  std::string identity;          // Equal for equal executables.
   std::vector<int64_t> offsets;  // Of each buffer in the arena.
-  std::vector<Launch> launches;
   bool first = true;  // Whether they start the executable: L2 is flushed and kZeroed is cleared.
   bool time_steps = false;
 };

@@ -27,9 +27,9 @@ class EmulatorBackend : public Backend {
   }
 
   CallTime Run(const Call& call) override {
-    Executable executable{call.buffers, {call.launches.begin(), call.launches.end()}};
+    Executable executable = call.executable;
     std::vector<std::span<std::byte>> memory;
-    for (size_t i = 0; i < call.buffers.size(); ++i) {
+    for (size_t i = 0; i < executable.buffers.size(); ++i) {
       Buffer& buffer = executable.buffers[i];
       memory.push_back(arena_.subspan(call.offsets[i], buffer.elements * SizeOf(buffer.type)));
       if (call.first && buffer.role == BufferRole::kZeroed) {
@@ -42,7 +42,7 @@ class EmulatorBackend : public Backend {
     const EmulationResult result =
         Emulate(executable, memory, {.seed = ++calls_ << 16, .timeout_s = kNoTimeoutS});
     if (result.status == EmulationStatus::kDone) {
-      return {.step_ms = std::vector<double>(call.launches.size())};
+      return {.step_ms = std::vector<double>(executable.steps.size())};
     }
     const bool fault = result.status == EmulationStatus::kFault;
     throw Failure(fault ? Reason::kFault : Reason::kNoModel, result.message, /*fatal=*/fault);

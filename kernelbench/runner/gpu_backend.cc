@@ -3,15 +3,16 @@
 #include <cstring>
 #include <limits>
 #include <map>
+#include <optional>
 
 #include "kernelbench/cuda_driver.h"
 #include "kernelbench/runner/backend.h"
+#include "runtime/launcher.h"
 
 namespace sce::runner {
 namespace {
 
 constexpr size_t kMostLoadedModules = 1024;
-constexpr int kLargestPortableCluster = 8;
 // Several times what the host needs to queue a call.
 constexpr int64_t kWaitUs = 100;
 constexpr int64_t kWaitPerStepUs = 25;
@@ -54,21 +55,18 @@ class GpuBackend : public Backend {
   void Detach() override { Check(driver_.ipc_close(arena_), "CUDA IPC"); }
 
   CallTime Run(const Call& call) override {
-    const size_t steps = call.launches.size();
-    const std::vector<cuda::Function> functions = Prepare(call);
-    Settle(call.first, static_cast<int64_t>(steps + call.buffers.size() / 4));
+    const size_t steps = call.executable.steps.size();
+    std::vector<cuda::Address> bases(call.offsets.begin(), call.offsets.end());
+    for (cuda::Address& base : bases) base += arena_;
+    Prepare(call, bases);
+    Settle(call.first, static_cast<int64_t>(steps + bases.size() / 4));
     Record(0);
-    for (size_t i = 0; call.first && i < call.buffers.size(); ++i) {
-      const Buffer& buffer = call.buffers[i];
-      if (buffer.role != BufferRole::kZeroed || buffer.elements == 0) continue;
-      const size_t bytes = buffer.elements * SizeOf(buffer.type);
-      Check(driver_.memset_async(arena_ + call.offsets[i], 0, bytes, nullptr), "clearing scratch");
-    }
-    for (size_t i = 0; i < steps; ++i) {
-      if (call.time_steps && i > 0) Record(i);
-      // No launch may begin before the event that its time counts from.
-      Start(call.launches[i], functions[i], call.offsets,
-            call.launches[i].overlaps && i > 0 && !call.time_steps);
+    const bool one_by_one = call.time_steps && steps > 1;
+    if (!one_by_one) Check(launcher_->Run(bases.data(), nullptr), "launching");
+    for (size_t i = 0; one_by_one && i < steps; ++i) {
+      if (i > 0) Record(i);
+      Check(launcher_->RunOne(i, bases.data(), nullptr), "launching",
+            &std::get<Launch>(call.executable.steps[i]));
     }
     const size_t last = std::max<size_t>(steps, 1);
     Record(last);
@@ -83,22 +81,21 @@ class GpuBackend : public Backend {
   }
 
   void RunOnSeparateBuffers(const Executable& executable, bool once) {
-    Call call{.buffers = executable.buffers};
-    for (const Step& step : executable.steps) {
-      if (const auto* launch = std::get_if<Launch>(&step)) call.launches.push_back(*launch);
-    }
+    Call call{.executable = executable, .identity = ToJson(executable)};
+    std::erase_if(call.executable.steps,
+                  [](const Step& step) { return !std::holds_alternative<Launch>(step); });
     const auto bytes_of = [](const Buffer& buffer) {
       return buffer.elements * SizeOf(buffer.type);
     };
-    for (const Buffer& buffer : call.buffers) {
+    for (const Buffer& buffer : executable.buffers) {
       cuda::Address address = 0;
       Check(driver_.mem_alloc(&address, std::max<int64_t>(1, bytes_of(buffer))), "allocating");
       call.offsets.push_back(static_cast<int64_t>(address));
     }
     // As float32, these bytes make about 0.01 and 5e7.
     for (const unsigned char fill : {0x3c, 0x4c}) {
-      for (size_t i = 0; i < call.buffers.size(); ++i) {
-        const Buffer& buffer = call.buffers[i];
+      for (size_t i = 0; i < executable.buffers.size(); ++i) {
+        const Buffer& buffer = executable.buffers[i];
         const unsigned char byte = buffer.type == DType::kBool ? 1 : fill;
         Check(driver_.memset_async(call.offsets[i], byte, bytes_of(buffer), nullptr), "filling");
       }
@@ -109,18 +106,40 @@ class GpuBackend : public Backend {
 
  private:
   // Does all that is slow before the clock starts.
-  std::vector<cuda::Function> Prepare(const Call& call) {
+  void Prepare(const Call& call, const std::vector<cuda::Address>& bases) {
+    while (events_.size() < call.executable.steps.size() + 2) {
+      Check(driver_.event_create(&events_.emplace_back(), 0), "creating an event");
+    }
+    if (const std::string wanted = fmt::format("{}{}", call.first, call.identity);
+        launched_ != wanted) {
+      launched_.clear();
+      Describe(call, launcher_.emplace(driver_));
+      launched_ = wanted;
+    }
+    if (!call.time_steps) launcher_->WarmUp(bases.data(), nullptr);
+  }
+
+  void Describe(const Call& call, runtime::Launcher& launcher) {
     if (modules_.size() > kMostLoadedModules) {
       for (const auto& [path, module] : modules_) driver_.module_unload(module);
       modules_.clear();
     }
-    while (events_.size() < call.launches.size() + 2) {
-      Check(driver_.event_create(&events_.emplace_back(), 0), "creating an event");
+    const std::vector<Buffer>& buffers = call.executable.buffers;
+    for (int id = 0; call.first && id < std::ssize(buffers); ++id) {
+      if (buffers[id].role != BufferRole::kZeroed || buffers[id].elements == 0) continue;
+      launcher.Clear({id, 0}, buffers[id].elements * SizeOf(buffers[id].type));
     }
-    std::vector<cuda::Function> functions;
-    functions.reserve(call.launches.size());
-    for (const Launch& launch : call.launches) functions.push_back(Load(launch));
-    return functions;
+    for (const Step& step : call.executable.steps) {
+      const auto& launch = std::get<Launch>(step);
+      std::vector<runtime::Place> places;
+      places.reserve(launch.buffers.size());
+      for (const int id : launch.buffers) places.push_back({id, 0});
+      const runtime::KernelShape shape{
+          static_cast<unsigned>(launch.blocks), static_cast<unsigned>(launch.threads),
+          static_cast<unsigned>(launch.shared_bytes), static_cast<unsigned>(launch.cluster_blocks),
+          launch.overlaps ? 1U : 0U};
+      Check(launcher.Add(Load(launch), shape, places.data(), places.size()), "preparing", &launch);
+    }
   }
 
   cuda::Function Load(const Launch& launch) {
@@ -136,30 +155,7 @@ class GpuBackend : public Backend {
     cuda::Function function = nullptr;
     Check(driver_.module_get_function(&function, modules_[launch.binary], launch.entry.c_str()),
           "finding", &launch);
-    Check(driver_.function_set_attribute(function, cuda::kMaxDynamicSharedBytes,
-                                         static_cast<int>(launch.shared_bytes)),
-          "reserving shared memory for", &launch);
-    if (launch.cluster_blocks > kLargestPortableCluster) {
-      Check(driver_.function_set_attribute(function, cuda::kNonPortableClusterSizeAllowed, 1),
-            "allowing the cluster size of", &launch);
-    }
     return function;
-  }
-
-  void Start(const Launch& launch, cuda::Function function, const std::vector<int64_t>& offsets,
-             bool overlaps) {
-    std::vector<cuda::Address> addresses(launch.buffers.size());
-    std::vector<void*> parameters(launch.buffers.size());
-    for (size_t i = 0; i < addresses.size(); ++i) {
-      addresses[i] = arena_ + offsets.at(launch.buffers[i]);
-      parameters[i] = &addresses[i];
-    }
-    const cuda::LaunchConfig config{.grid = {static_cast<unsigned>(launch.blocks), 1, 1},
-                                    .block = {static_cast<unsigned>(launch.threads), 1, 1},
-                                    .shared_bytes = static_cast<unsigned>(launch.shared_bytes),
-                                    .attributes = &cuda::kProgrammaticStreamSerialization,
-                                    .attribute_count = overlaps ? 1U : 0U};
-    Check(driver_.launch(&config, function, parameters.data(), nullptr), "launching", &launch);
   }
 
   void Settle(bool flush, int64_t steps) {
@@ -204,6 +200,8 @@ class GpuBackend : public Backend {
   cuda::Address arena_ = 0;
   std::vector<cuda::Event> events_;
   std::map<std::filesystem::path, cuda::Module> modules_;
+  std::optional<runtime::Launcher> launcher_;  // Of the last call.
+  std::string launched_;                       // That call's identity, and whether it was first.
 };
 
 }  // namespace

@@ -33,29 +33,12 @@ std::unique_ptr<Backend> NewBackend(const json& settings) {
 }
 
 Call ParseCall(const json& request) {
-  Call call{.first = request.at("first"), .time_steps = request.at("time_steps")};
-  for (const json& buffer : request.at("buffers")) {
-    const std::string role = buffer.at("role");
-    const DType type = ParseDType(buffer.at("type").get<std::string>()).value();
-    call.buffers.push_back({.name = buffer.at("name"),
-                            .role = role == "input"    ? BufferRole::kInput
-                                    : role == "zeroed" ? BufferRole::kZeroed
-                                                       : BufferRole::kScratch,
-                            .type = type,
-                            .elements = buffer.at("bytes").get<int64_t>() / SizeOf(type)});
-    call.offsets.push_back(buffer.at("offset"));
-  }
-  for (const json& launch : request.at("launches")) {
-    call.launches.push_back({.binary = launch.at("binary").get<std::string>(),
-                             .entry = launch.at("entry"),
-                             .buffers = launch.at("buffers"),
-                             .blocks = launch.at("blocks"),
-                             .threads = launch.at("threads"),
-                             .cluster_blocks = launch.at("cluster_blocks"),
-                             .shared_bytes = launch.at("shared_bytes"),
-                             .overlaps = launch.value("overlaps", false)});
-  }
-  return call;
+  const std::string program = request.at("program");
+  return {.executable = ExecutableFromJson(program),
+          .identity = program,
+          .offsets = request.at("offsets"),
+          .first = request.at("first"),
+          .time_steps = request.at("time_steps")};
 }
 
 json Answer(Backend& backend, const json& request) {

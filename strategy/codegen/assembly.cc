@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <numeric>
+
+#include "strategy/ir/graph_json.h"
 
 namespace sce {
 namespace {
@@ -18,34 +21,39 @@ int NearestFree(const Buffer& wanted, int step, const std::vector<Buffer>& buffe
   return nearest;
 }
 
+// The step's buffers, once or more each.
+std::vector<int*> BuffersOf(Step& step) {
+  std::vector<int*> ids;
+  const auto add = [&](std::vector<int>& list) {
+    for (int& id : list) ids.push_back(&id);
+  };
+  if (auto* launch = std::get_if<Launch>(&step)) add(launch->buffers);
+  if (auto* fallback = std::get_if<FallbackRegion>(&step)) {
+    add(fallback->reads);
+    add(fallback->writes);
+  }
+  return ids;
+}
+
 void ShareScratch(Executable& executable) {
   const std::vector<Buffer> old = executable.buffers;
   const auto steps = static_cast<int>(executable.steps.size());
   std::vector<int> last_use(old.size());
-  // A fallback's call names its buffers by number, so none up to its last may move.
+  for (int step = 0; step < steps; ++step) {
+    for (const int* id : BuffersOf(executable.steps[step])) last_use[*id] = step;
+  }
+  std::vector<Buffer>& buffers = executable.buffers;
+  std::vector<int> home(old.size(), -1);
   int fixed = 0;
   for (int id = 0; id < std::ssize(old); ++id) {
     if (old[id].role == BufferRole::kInput || old[id].role == BufferRole::kOutput) fixed = id + 1;
   }
-  for (int step = 0; step < steps; ++step) {
-    if (const auto* launch = std::get_if<Launch>(&executable.steps[step])) {
-      for (const int id : launch->buffers) last_use[id] = step;
-      continue;
-    }
-    const Region fallback = std::get<FallbackRegion>(executable.steps[step]);
-    for (const std::vector<int>& ids : {BuffersRead(fallback), BuffersWritten(fallback)}) {
-      for (const int id : ids) fixed = std::max(fixed, id + 1);
-    }
-  }
-  std::vector<Buffer>& buffers = executable.buffers;
+  std::iota(home.begin(), home.begin() + fixed, 0);
   buffers.resize(fixed);
   std::vector<int> busy_until(fixed, steps);
-  std::vector<int> home(old.size(), -1);
   for (int step = 0; step < steps; ++step) {
-    auto* launch = std::get_if<Launch>(&executable.steps[step]);
-    if (launch == nullptr) continue;
-    for (int& id : launch->buffers) {
-      if (id < fixed) continue;
+    for (int* place : BuffersOf(executable.steps[step])) {
+      const int id = *place;
       if (home[id] < 0) {
         const bool zeroed = old[id].role == BufferRole::kZeroed;
         home[id] = zeroed ? -1 : NearestFree(old[id], step, buffers, busy_until);
@@ -57,7 +65,10 @@ void ShareScratch(Executable& executable) {
         buffers[home[id]].elements = std::max(buffers[home[id]].elements, old[id].elements);
         busy_until[home[id]] = zeroed ? steps : last_use[id];
       }
-      id = home[id];
+      *place = home[id];
+    }
+    if (auto* fallback = std::get_if<FallbackRegion>(&executable.steps[step])) {
+      fallback->call_json = RenumberedCall(fallback->call_json, home);
     }
   }
 }

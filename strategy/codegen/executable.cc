@@ -1,107 +1,144 @@
 #include "strategy/codegen/executable.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
-#include <nlohmann/json.hpp>
 
+#include "base/arithmetic.h"
 #include "base/error.h"
+#include "runtime/program.h"
 
 namespace sce {
 namespace {
 
-constexpr int kExecutableFormat = 1;
-// In the order of the enumerators.
+constexpr int64_t kBufferAlignmentBytes = 256;
+// In the order of BufferRole.
 constexpr std::array<std::string_view, 4> kRoleNames = {"input", "output", "scratch", "zeroed"};
 
-nlohmann::json StepToJson(const Step& step) {
+template <typename Field, typename Values>
+void Fill(Field* field, const Values& values) {
+  field->Assign(values.begin(), values.end());
+}
+
+void AddStep(const Step& step, pb::Program& program) {
   if (const auto* fallback = std::get_if<FallbackRegion>(&step)) {
-    return {{"kind", "fallback"},
-            {"op", fallback->op},
-            {"call", fallback->call_json},
-            {"reads", fallback->reads},
-            {"writes", fallback->writes}};
+    pb::Program::Fallback& written = *program.add_steps()->mutable_fallback();
+    written.set_op(fallback->op);
+    written.set_call(fallback->call_json);
+    Fill(written.mutable_reads(), fallback->reads);
+    Fill(written.mutable_writes(), fallback->writes);
+    return;
   }
   const auto& launch = std::get<Launch>(step);
-  return {{"kind", "launch"},
-          {"binary", launch.binary.string()},
-          {"entry", launch.entry},
-          {"buffers", launch.buffers},
-          {"blocks", launch.blocks},
-          {"threads", launch.threads},
-          {"cluster_blocks", launch.cluster_blocks},
-          {"shared_bytes", launch.shared_bytes},
-          {"overlaps", launch.overlaps},
-          {"registers", launch.resources.registers},
-          {"spill_bytes", launch.resources.spill_bytes},
-          {"stack_bytes", launch.resources.stack_bytes}};
+  pb::Program::Launch& written = *program.add_steps()->mutable_launch();
+  if (!launch.binary.empty()) written.set_binary(absolute(launch.binary).string());
+  written.set_entry(launch.entry);
+  Fill(written.mutable_buffers(), launch.buffers);
+  written.set_blocks(launch.blocks);
+  written.set_threads(launch.threads);
+  written.set_cluster_blocks(launch.cluster_blocks);
+  written.set_shared_bytes(static_cast<int32_t>(launch.shared_bytes));
+  written.set_overlaps(launch.overlaps);
 }
 
-std::vector<int> BufferListFromJson(const nlohmann::json& list, size_t buffers) {
-  auto ids = list.get<std::vector<int>>();
-  for (const int id : ids) {
-    if (id < 0 || static_cast<size_t>(id) >= buffers)
-      throw InputError("a step uses buffer " + std::to_string(id) + ", which is not declared");
+int Declared(int buffer, const pb::Program& program) {
+  if (buffer >= 0 && buffer < program.buffers_size()) return buffer;
+  throw InputError(fmt::format("the program uses buffer {}, which is not declared", buffer));
+}
+
+Step StepOf(const pb::Program::Step& step, const pb::Program& program) {
+  const auto declared = [&](const auto& buffers) {
+    std::vector<int> ids;
+    for (const int buffer : buffers) ids.push_back(Declared(buffer, program));
+    return ids;
+  };
+  if (step.has_fallback()) {
+    const pb::Program::Fallback& call = step.fallback();
+    return FallbackRegion{call.op(), call.call(), declared(call.reads()), declared(call.writes())};
   }
-  return ids;
+  const pb::Program::Launch& launch = step.launch();
+  return Launch{.binary = launch.binary(),
+                .entry = launch.entry(),
+                .buffers = declared(launch.buffers()),
+                .blocks = launch.blocks(),
+                .threads = launch.threads(),
+                .cluster_blocks = launch.cluster_blocks(),
+                .shared_bytes = launch.shared_bytes(),
+                .overlaps = launch.overlaps()};
 }
 
-Step StepFromJson(const nlohmann::json& step, size_t buffers) {
-  if (step.at("kind") == "fallback") {
-    return FallbackRegion{step.at("op"), step.at("call"),
-                          BufferListFromJson(step.at("reads"), buffers),
-                          BufferListFromJson(step.at("writes"), buffers)};
+Buffer BufferOf(const pb::Program::Buffer& buffer, const pb::Program& program) {
+  const auto* role = std::ranges::find(kRoleNames, buffer.role());
+  const std::optional<DType> type = ParseDType(buffer.type());
+  if (role == kRoleNames.end() || !type) {
+    throw InputError(fmt::format("buffer {} has an unknown role or type", buffer.name()));
   }
-  return Launch{.binary = step.at("binary").get<std::string>(),
-                .entry = step.at("entry"),
-                .buffers = BufferListFromJson(step.at("buffers"), buffers),
-                .blocks = step.at("blocks"),
-                .threads = step.at("threads"),
-                .cluster_blocks = step.at("cluster_blocks"),
-                .shared_bytes = step.at("shared_bytes"),
-                .resources = {step.at("registers"), step.at("spill_bytes"), step.at("stack_bytes")},
-                .overlaps = step.value("overlaps", false)};
-}
-
-Buffer BufferFromJson(const nlohmann::json& buffer) {
-  const auto* role =
-      std::find(kRoleNames.begin(), kRoleNames.end(), buffer.at("role").get<std::string>());
-  const std::optional<DType> type = ParseDType(buffer.at("type").get<std::string>());
-  if (role == kRoleNames.end() || !type)
-    throw InputError("unknown role or type in buffer " + buffer.dump());
-  return {buffer.at("name"), static_cast<BufferRole>(role - kRoleNames.begin()), *type,
-          buffer.at("elements")};
+  return {buffer.name(), static_cast<BufferRole>(role - kRoleNames.begin()), *type,
+          buffer.elements(), buffer.has_overwrites() ? Declared(buffer.overwrites(), program) : -1};
 }
 
 }  // namespace
 
-std::string ToJson(const Executable& executable) {
-  nlohmann::json document = {{"format", kExecutableFormat},
-                             {"buffers", nlohmann::json::array()},
-                             {"steps", nlohmann::json::array()}};
+pb::Program ToProto(const Executable& executable) {
+  pb::Program program;
   for (const Buffer& buffer : executable.buffers) {
-    document["buffers"].push_back({{"name", buffer.name},
-                                   {"role", kRoleNames.at(static_cast<size_t>(buffer.role))},
-                                   {"type", NameOf(buffer.type)},
-                                   {"elements", buffer.elements}});
+    pb::Program::Buffer& written = *program.add_buffers();
+    written.set_name(buffer.name);
+    written.set_role(std::string(kRoleNames.at(static_cast<size_t>(buffer.role))));
+    written.set_type(std::string(NameOf(buffer.type == DType::kIndex ? DType::kI64 : buffer.type)));
+    written.set_elements(buffer.elements);
+    if (buffer.overwrites >= 0) written.set_overwrites(buffer.overwrites);
+    if (buffer.role == BufferRole::kInput || buffer.role == BufferRole::kOutput) continue;
+    written.set_arena_offset_bytes(program.arena_bytes());
+    program.set_arena_bytes(program.arena_bytes() +
+                            RoundUp(buffer.elements * SizeOf(buffer.type), kBufferAlignmentBytes));
   }
-  for (const Step& step : executable.steps) document["steps"].push_back(StepToJson(step));
-  return document.dump();
+  for (const Step& step : executable.steps) AddStep(step, program);
+  return program;
 }
 
-Executable ExecutableFromJson(const std::string& json) {
-  try {
-    const nlohmann::json document = nlohmann::json::parse(json);
-    if (document.at("format") > kExecutableFormat)
-      throw InputError("a newer sce wrote this executable; upgrade to read it");
-    Executable executable;
-    for (const auto& buffer : document.at("buffers"))
-      executable.buffers.push_back(BufferFromJson(buffer));
-    for (const auto& step : document.at("steps"))
-      executable.steps.push_back(StepFromJson(step, executable.buffers.size()));
-    return executable;
-  } catch (const nlohmann::json::exception& error) {
-    throw InputError(std::string("malformed executable: ") + error.what());
+pb::Program ToProto(const Executable& executable, const Graph& graph) {
+  pb::Program program = ToProto(executable);
+  for (pb::Program::Step& step : *program.mutable_steps()) {
+    if (step.has_launch()) step.mutable_launch()->clear_binary();
   }
+  int buffer = 0;
+  for (const TensorType& tensor : InterfaceOf(graph)) {
+    pb::Program::Tensor& written = *program.mutable_buffers(buffer++)->mutable_tensor();
+    Fill(written.mutable_shape(), tensor.shape);
+    Fill(written.mutable_strides(), tensor.strides);
+    written.set_offset(tensor.offset);
+  }
+  for (const GraphOutput& output : graph.outputs) {
+    if (output.updates < 0) continue;
+    program.mutable_buffers(output.updates)->mutable_tensor()->set_is_changed(true);
+  }
+  return program;
+}
+
+std::vector<TensorType> InterfaceOf(const Graph& graph) {
+  std::vector<TensorType> tensors;
+  for (const GraphInput& input : graph.inputs) tensors.push_back(graph.tensors[input.tensor]);
+  for (const GraphOutput& output : graph.outputs) {
+    TensorType& dense = tensors.emplace_back(graph.tensors[output.tensor]);
+    dense.offset = 0;
+    int64_t stride = 1;
+    for (size_t i = dense.shape.size(); i-- > 0; stride *= dense.shape[i])
+      dense.strides[i] = stride;
+  }
+  return tensors;
+}
+
+std::string ToJson(const Executable& executable) { return ToJson(ToProto(executable)); }
+
+Executable ExecutableFromJson(const std::string& json) {
+  const pb::Program program = ProgramFromJson(json);
+  Executable executable;
+  for (const auto& buffer : program.buffers())
+    executable.buffers.push_back(BufferOf(buffer, program));
+  for (const auto& step : program.steps()) executable.steps.push_back(StepOf(step, program));
+  return executable;
 }
 
 }  // namespace sce

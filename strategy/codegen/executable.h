@@ -1,4 +1,4 @@
-// Compiled kernels and the order to launch them in: all that a runner needs.
+// Compiled kernels and the order to launch them in: pb::Program as plain values.
 #pragma once
 
 #include <cstdint>
@@ -7,9 +7,13 @@
 #include <variant>
 #include <vector>
 
+#include "strategy/ir/graph.h"
 #include "strategy/ir/program.h"
 
 namespace sce {
+namespace pb {
+class Program;
+}
 
 struct KernelResources {
   int registers = 0;
@@ -38,7 +42,16 @@ struct Executable {
   std::vector<Step> steps;
 };
 
+// The graph's inputs, then its outputs as the kernels write them.
+std::vector<TensorType> InterfaceOf(const Graph& graph);
+
+// Lays the scratch buffers out in one arena. Include runtime/program.h to use the result.
+pb::Program ToProto(const Executable& executable);
+// Also says how the caller's tensors are laid out, and names no binary.
+pb::Program ToProto(const Executable& executable, const Graph& graph);
+
 std::string ToJson(const Executable& executable);
+// Throws InputError.
 Executable ExecutableFromJson(const std::string& json);
 
 }  // namespace sce

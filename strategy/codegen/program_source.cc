@@ -31,21 +31,23 @@ std::string LaunchCalls(const Executable& executable) {
   std::string calls;
   for (size_t i = 0; i < executable.buffers.size(); ++i) {
     const Buffer& buffer = executable.buffers[i];
-    if (buffer.role != BufferRole::kZeroed) continue;
-    calls += fmt::format("  launcher.clear({}, {});\n", i, buffer.elements * SizeOf(buffer.type));
+    const int64_t bytes = buffer.elements * SizeOf(buffer.type);
+    if (buffer.role == BufferRole::kZeroed)
+      calls += fmt::format("  steps.clear({}, {});\n", i, bytes);
+    if (buffer.overwrites >= 0) {
+      calls += fmt::format("  steps.carry({}, {}, {});\n", buffer.overwrites, i, bytes);
+    }
   }
   for (const Step& step : executable.steps) {
     const auto* launch = std::get_if<Launch>(&step);
-    if (launch == nullptr) return "  return cudaErrorNotSupported;";
+    if (launch == nullptr) return "  steps.status = cudaErrorNotSupported;\n";
     calls += fmt::format(
-        "  launcher.launch({}, {{/*blocks=*/{}, /*threads=*/{}, /*shared_bytes=*/{}, "
-        "/*cluster_blocks=*/{}, /*overlaps=*/{}}}",
+        "  steps.launch({}, {{/*blocks=*/{}, /*threads=*/{}, /*shared_bytes=*/{}, "
+        "/*cluster_blocks=*/{}, /*overlaps=*/{}}}, {{{}}});\n",
         launch->entry, launch->blocks, launch->threads, launch->shared_bytes,
-        launch->cluster_blocks, launch->overlaps);
-    for (const int id : launch->buffers) calls += fmt::format(", {}", id);
-    calls += ");\n";
+        launch->cluster_blocks, launch->overlaps, fmt::join(launch->buffers, ", "));
   }
-  return calls + "  return launcher.status();";
+  return calls;
 }
 
 }  // namespace

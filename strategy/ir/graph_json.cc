@@ -188,4 +188,15 @@ std::string FallbackCallJson(const Operation& operation, const std::map<int, Buf
   return call.dump();
 }
 
+std::string RenumberedCall(const std::string& call_json, const std::vector<int>& numbers) {
+  using nlohmann::json;
+  const auto renumber = [&](int /*depth*/, json::parse_event_t event, json& value) {
+    if (event == json::parse_event_t::object_end && value.contains("buffer")) {
+      value["buffer"] = numbers.at(value["buffer"].get<size_t>());
+    }
+    return true;
+  };
+  return json::parse(call_json, renumber).dump();
+}
+
 }  // namespace sce

@@ -16,5 +16,7 @@ struct BufferView {
 // FallbackRegion::call_json. `views` places each of the operation's tensors, by its index in the
 // graph; a result that it leaves out is written as null.
 std::string FallbackCallJson(const Operation& operation, const std::map<int, BufferView>& views);
+// The same call with buffer numbers[i] in the place of each buffer i.
+std::string RenumberedCall(const std::string& call_json, const std::vector<int>& numbers);
 
 }  // namespace sce

@@ -60,7 +60,8 @@ class BufferTable {
   void Add(int stage, std::string name, BufferRole role) {
     const TensorType& layout = stages_[stage].layout;
     numbers_[stage] = static_cast<int>(buffers_.size());
-    buffers_.push_back({std::move(name), role, layout.type, layout.StorageElements()});
+    buffers_.push_back(
+        {std::move(name), role, layout.type, layout.StorageElements(), stages_[stage].overwrites});
   }
 
   const std::vector<Stage>& stages_;

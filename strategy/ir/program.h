@@ -23,6 +23,9 @@ struct Buffer {
   BufferRole role;
   DType type;
   int64_t elements;
+  // Of an output that is only partly written: the input whose values it starts with. No region
+  // reads that input, so the two may be the same memory.
+  int overwrites = -1;
 };
 
 struct Program {

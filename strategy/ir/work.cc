@@ -238,6 +238,14 @@ void AssumeDrawnRanges(const Graph& graph, Program& program) {
   }
 }
 
+int64_t ElementsWritten(const Graph& graph, int output) {
+  for (const Operation& operation : graph.operations) {
+    if (BaseNameOf(operation) != "sce.overwrite" || operation.results.at(0) != output) continue;
+    return graph.tensors[OperandsOf(operation).at(1)].Elements();  // Its source.
+  }
+  return graph.tensors[output].Elements();
+}
+
 std::optional<double> MultiplyAdds(const Graph& graph, const Operation& operation) {
   const std::string_view name = BaseNameOf(operation);
   const std::vector<int> operands = OperandsOf(operation);
@@ -279,8 +287,8 @@ Work CountWork(const Graph& graph) {
   lowering::AssumeDrawnRanges(graph, program);
   work.read_bytes = lowering::ReadCounter(program).InputBytes();
   for (const GraphOutput& output : graph.outputs) {
-    const TensorType& tensor = graph.tensors[output.tensor];
-    work.written_bytes += tensor.Elements() * SizeOf(tensor.type);
+    const int64_t elements = lowering::ElementsWritten(graph, output.tensor);
+    work.written_bytes += elements * SizeOf(graph.tensors[output.tensor].type);
   }
   for (const Operation& operation : graph.operations) {
     if (const std::optional<double> count = lowering::MultiplyAdds(graph, operation)) {

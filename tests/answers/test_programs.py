@@ -27,6 +27,7 @@ def get_inputs():
     return [{inputs}]
 """
 STATE = "self.register_buffer('h', torch.zeros(33))"
+CACHE = "self.register_buffer('c', randn(8, 40, 16))"
 
 
 def problem(forward, inputs="randn(8, 33)", init="pass", top=""):
@@ -43,6 +44,15 @@ PROGRAMS = {
     "residual": problem("hi = x.bfloat16().float(); return Pair(hi, x - hi)"),
     "overflow": problem("return (x * 1e5).half().isinf().float() + x"),
     "cache": problem("x[:, 3] = y; return x.sum(1), x[:, 2:5], x", "randn(4, 8, 16), randn(4, 16)"),
+    "row": problem("self.c[:, 5:6] = x; return self.c.amax(1) + x[:, 0]", "randn(8, 1, 16)", CACHE),
+    "positions": problem(
+        "self.c.index_copy_(1, y, x * 2); return self.c.sum(1)",
+        "randn(8, 2, 16), torch.randperm(40)[:2]",
+        CACHE,
+    ),
+    "chain": problem(
+        "for _ in range(4): x = (x.softmax(0) * 3).softmax(1) * 3; return x.topk(2).values + 1"
+    ),
     "average": problem("self.h.data.mul_(0.9).add_(0.1 * x.mean(0)); return x + 1", init=STATE),
     "stream": problem("self.h = self.h + x[0]; return self.h, self.h * 2", init=STATE),
     "layouts": problem(
@@ -126,6 +136,19 @@ def test_a_program_that_kernels_cannot_run_is_refused_with_its_line(run, name):
     row = run[0][name]
     assert row["reason"] == "bad_input"
     assert f"{name}.py:1" in row["detail"] and REFUSED[name][1] in row["detail"]
+
+
+@pytest.mark.parametrize("name", ["cache", "row", "positions"])
+def test_a_write_to_part_of_a_cache_is_made_in_place(run, name):
+    program = run[1](name)._SCE_KERNELS.program
+    (overwritten,) = {each.overwrites for each in program.outputs} - {None}
+    assert not any(overwritten in step["launch"]["buffers"] for step in program.steps)
+
+
+def test_a_step_of_pytorchs_does_not_keep_scratch_from_being_used_again(run):
+    program = run[1]("chain")._SCE_KERNELS.program
+    assert any("fallback" in step for step in program.steps)
+    assert sum(each.role == "scratch" and each.elements == 8 * 33 for each in program.buffers) <= 3
 
 
 CHANGES = {

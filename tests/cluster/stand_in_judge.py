@@ -35,7 +35,8 @@ def made_up(request: dict[str, Any], control: Path) -> dict[str, Any]:
         return DEVICE | {"name": model.read_text() if model.exists() else "Stand-in"}
     if request["op"] != "screen":
         return {"verdict": ACCEPTED}
-    binaries = [Path(each["steps"][0]["binary"]).read_bytes() for each in request["executables"]]
+    launches = [each["steps"][0]["launch"] for each in request["executables"]]
+    binaries = [Path(launch["binary"]).read_bytes() for launch in launches]
     timed = {"verdict": ACCEPTED, "calls": 1, "step_ms": []}
     return {"screenings": [timed | {"latency_ms": 1 + zlib.crc32(b) / 2**32} for b in binaries]}
 

@@ -117,11 +117,9 @@ TEST(Executable, SurvivesJson) {
   const Executable copy = ExecutableFromJson(ToJson(executable));
   EXPECT_EQ(ToJson(copy), ToJson(executable));
   EXPECT_EQ(copy.buffers[1].elements, int64_t{1} << 33);
-  EXPECT_EQ(std::get<Launch>(copy.steps[0]).resources.spill_bytes, 8);
-  for (
-      const char* bad :
-      {"", "[]", R"({"format":99,"buffers":[],"steps":[]})",
-       R"({"format":1,"buffers":[],"steps":[{"kind":"fallback","op":"","call":"","reads":[0],"writes":[]}]})"}) {
+  EXPECT_EQ(std::get<Launch>(copy.steps[0]).shared_bytes, 1024);
+  for (const char* bad : {"", "[]", R"({"buffers":[{"role":"spare","type":"float32"}]})",
+                          R"({"steps":[{"fallback":{"reads":[0]}}]})"}) {
     EXPECT_THROW(ExecutableFromJson(bad), InputError) << bad;
   }
 }

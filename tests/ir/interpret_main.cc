@@ -76,6 +76,9 @@ void RunOnFiles(const Program& program, const Genes& partition, size_t inputs, i
     if (!memory[i].empty())
       std::memcpy(memory[i].data(), bytes.data(), memory[i].size() * sizeof(double));
   }
+  for (size_t i = inputs; i < program.buffers.size(); ++i) {
+    if (program.buffers[i].overwrites >= 0) memory[i] = memory[program.buffers[i].overwrites];
+  }
   if (how == 0) {
     test::Interpret(program, memory);
   } else {

@@ -25,11 +25,18 @@ def test_the_next_kernel_is_judged_as_if_nothing_had_happened(court, tmp_path):
     runner = str(BUILD / "bin" / "sce-runner")
     session = Session({"cache_dir": tmp_path, "runner": runner, "gpu": 0, "compile_helpers": 0})
     task = court.task("x * 2", "rand(128)")
-    buffers = [{"name": r, "role": r, "type": "float32", "bytes": 512} for r in ("input", "output")]
+    buffers = [
+        {"name": role, "role": role, "type": "float32", "elements": 128, "arena_offset_bytes": 0}
+        for role in ("input", "output")
+    ]
     launch = {"binary": str(tmp_path / "k.cubin"), "buffers": [0, 1], "blocks": 1, "threads": 128}
     launch |= {"cluster_blocks": 1, "shared_bytes": 0}
     batch = [
-        Generated(session, {"buffers": buffers, "steps": [launch | {"entry": entry}]}, task.tf32)
+        Generated(
+            session,
+            {"buffers": buffers, "steps": [{"launch": launch | {"entry": entry}}]},
+            task.tf32,
+        )
         for entry in ("faults", "right", "hangs", "right")
     ]
     reasons = [each.verdict.reason for each in screen(Bench(session, task, batch), batch, 0)]

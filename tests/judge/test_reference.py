@@ -112,7 +112,7 @@ def test_the_uneven_draw_spans_forty_binary_orders(court):
 
 def test_the_judges_kernels_compile_for_a_gpu(tmp_path):
     try:
-        compiler._load_nvrtc()
+        compiler.load_nvrtc()
     except OSError:
         pytest.skip("no NVRTC")
     cubin = compiler.build_cubin(90, tmp_path).read_bytes()

@@ -94,8 +94,8 @@ def twins(module, *arguments, device="cpu"):
 
 def test_the_embedded_source_compiles_with_pytorchs_own_nvrtc(run):
     kernels = load(run, "sce_001_norm.py")["_SCE_KERNELS"]
-    assert kernels.plan["steps"]
-    assert all(step["entry"].encode() in kernels.cubin for step in kernels.plan["steps"])
+    entries = [step["launch"]["entry"] for step in kernels.program.steps]
+    assert entries and all(entry.encode() in kernels.cubin for entry in entries)
     assert load(run, "sce_002_sort.py")["SCE_FALLBACKS"] == ["aten.sort"]
 
 

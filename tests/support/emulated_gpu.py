@@ -4,14 +4,16 @@ import ctypes
 import functools
 import hashlib
 import importlib.util
+import itertools
+import json
 import os
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-import torch
 from checkout import BUILD, ROOT
+from stand_in_driver import StandInDriver
 
 from sce_torch.judge.device import Cpu
 from sce_torch.judge.runner import Runner
@@ -62,57 +64,59 @@ def load_export(file):
 
 def equipped(exported):
     if not ON_GPU:
-        EmulatedGpu(exported)
+        kernels = exported._SCE_KERNELS
+        kernels.program.gpu, kernels.cubin = EmulatedGpu(kernels), b""
     return exported
 
 
-class EmulatedGpu:
-    """Stands in for the GPU of a loaded export."""
+class EmulatedGpu(StandInDriver):
+    """Takes the place of a loaded export's SceGpu, beneath its real launcher."""
 
-    def __init__(self, exported):
-        self._kernels = kernels = exported._SCE_KERNELS
-        self._entries = [step["entry"] for step in kernels.plan["steps"] if "entry" in step]
-        kernels.unfit = lambda device: ""
-        kernels._stream = lambda device: 0
-        kernels._functions = lambda ordinal: {name: i for i, name in enumerate(self._entries)}
-        kernels._launch = self._launch
+    def __init__(self, kernels):
+        super().__init__()
+        self._kernels = kernels
+        self._launches = [step["launch"] for step in kernels.program.steps if "launch" in step]
+
+    def architecture(self, device):
+        return self._kernels.sm
+
+    def function(self, module, entry):
+        return 1 + [launch["entry"] for launch in self._launches].index(entry)
+
+    def parameter_count(self, function):
+        return len(self._launches[function - 1]["buffers"])
+
+    def execute(self, function, addresses):
+        _, device, runner = _machine()
+        launch, buffers = self._launches[function - 1], self._kernels.program.buffers
+        number = ctypes.c_int(function - 1)
+        sizes = [4, *(buffers[buffer].size_bytes for buffer in launch["buffers"])]
+        places = list(zip([ctypes.addressof(number), *addresses], sizes, strict=True))
+        offsets = list(itertools.accumulate((n + -n % 256 for n in sizes[:-1]), initial=0))
+        start = device.view(0, 1).data_ptr()
+        for (address, size), offset in zip(places, offsets, strict=True):
+            ctypes.memmove(start + offset, address, size)
+        alone = launch | {"binary": str(self._library), "buffers": list(range(len(sizes)))}
+        program = {
+            "buffers": [{"role": "output", "type": "uint8", "elements": size} for size in sizes],
+            "steps": [{"launch": alone}],
+        }
+        request = {"program": json.dumps(program), "offsets": offsets}
+        runner.run(request | {"first": False, "time_steps": False}, timeout_s=120)
+        for (address, size), offset in zip(places, offsets, strict=True):
+            ctypes.memmove(address, start + offset, size)
 
     @functools.cached_property
     def _library(self):
+        entries = [launch["entry"] for launch in self._launches]
         cases = "".join(
             f"\n  case {number}: return sce::emulation::call_kernel("
             f"sce::generated_{entry.rpartition('_')[2]}::{entry}, buffers + 1);"
-            for number, entry in enumerate(self._entries)
+            for number, entry in enumerate(entries)
         )
         text = _with_host_models(self._kernels.source) + ENTRY.format(cases=cases)
         library = Path(_machine()[0].name, hashlib.sha256(text.encode()).hexdigest() + ".so")
         if not library.exists():
-            flags = [*FLAGS, f"-DSCE_SM={self._kernels.plan['sm']}", f"-I{ROOT}"]
+            flags = [*FLAGS, f"-DSCE_SM={self._kernels.sm}", f"-I{ROOT}"]
             subprocess.run(["g++", *flags, "-", "-o", library], input=text.encode(), check=True)
         return library
-
-    def _launch(self, number, step, buffers, stream):
-        _, device, runner = _machine()
-        tensors = [
-            torch.tensor([number], dtype=torch.int32),
-            *(buffers[i] for i in step["buffers"]),
-        ]
-        described, offset = [], 0
-        for tensor in tensors:
-            described.append(
-                {
-                    "name": "",
-                    "role": "output",
-                    "type": "uint8",
-                    "bytes": tensor.nbytes,
-                    "offset": offset,
-                }
-            )
-            ctypes.memmove(device.view(offset, 1).data_ptr(), tensor.data_ptr(), tensor.nbytes)
-            offset += tensor.nbytes + -tensor.nbytes % 256
-        launch = step | {"binary": str(self._library), "buffers": list(range(len(tensors)))}
-        request = {"buffers": described, "launches": [launch], "first": False, "time_steps": False}
-        runner.run(request, timeout_s=120)
-        for tensor, buffer in zip(tensors, described, strict=True):
-            start = device.view(buffer["offset"], 1).data_ptr()
-            ctypes.memmove(tensor.data_ptr(), start, tensor.nbytes)

@@ -1,7 +1,10 @@
 """How each of some problems is called, as the Python code of an exported ModelNew."""
 
+import base64
 import dataclasses
 import textwrap
+import zlib
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -102,7 +105,7 @@ class _Delivery:
             raise Refusal("it returns a view of another type; add clone()")
         if slot >= 0:
             return [
-                f"y{n} = _sce_view(tensors[{slot}], {_layout(values[n], base.storage_offset())})"
+                f"y{n} = sce_view(tensors[{slot}], {_layout(values[n], base.storage_offset())})"
                 for n in numbers
             ]
         if value.is_contiguous() and all(same_view(values[n], value) for n in numbers):
@@ -110,7 +113,7 @@ class _Delivery:
             return [f"y{first} = outputs[{first}]", *(f"y{n} = y{first}.detach()" for n in others)]
         start = min(values[number].storage_offset() for number in numbers)
         parts = ", ".join(f"(outputs[{n}], {_layout(values[n], start)})" for n in numbers)
-        return [f"[{', '.join(f'y{n}' for n in numbers)}] = _sce_lay_out([{parts}])"]
+        return [f"[{', '.join(f'y{n}' for n in numbers)}] = sce_lay_out([{parts}])"]
 
     def _of(self, value: Any) -> str:
         kind = type(value)
@@ -143,5 +146,10 @@ def _layout(tensor: torch.Tensor, start: int) -> str:
     return f"{list(tensor.shape)}, {list(tensor.stride())}, {tensor.storage_offset() - start}"
 
 
+def _answer(request: dict[str, Any]) -> list[dict[str, str]]:
+    image = base64.encodebytes(zlib.compress(Path(request["launcher"]).read_bytes(), 9)).decode()
+    return [call_form(spec) | {"launcher": image} for spec in request["specs"]]
+
+
 if __name__ == "__main__":
-    serve(lambda specs: [call_form(spec) for spec in specs])
+    serve(_answer)

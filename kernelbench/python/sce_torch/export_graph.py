@@ -9,6 +9,7 @@ from torch.utils import _pytree as pytree
 
 from sce_torch.export_decompositions import decompositions
 from sce_torch.export_distribution import DistributionRecorder
+from sce_torch.export_overwrites import mark_overwrites, overwrite
 from sce_torch.export_values import encode, torch_name
 from sce_torch.problem import Instance, Problem, ProblemError
 from sce_torch.problem_effects import tensors_in
@@ -82,6 +83,7 @@ def _trace(instance: Instance) -> torch.fx.GraphModule:
         if any(schema is not None and schema.is_mutable for schema in schemas):
             traced = make_fx(torch.func.functionalize(traced), decompositions())(*fakes)
     traced.graph.eliminate_dead_code()
+    mark_overwrites(traced.graph, instance.effects.updates, instance.effects.written)
     return traced
 
 
@@ -102,6 +104,8 @@ class _Writer:
                 self.outputs = [self._index(result) for result in node.args[0]]
             elif node.op == "get_attr":
                 self._add_constant(node, getattr(traced, node.target))
+            elif node.target is overwrite:
+                self._emit(node, "sce.overwrite.default", dict(node.kwargs), node.meta["val"])
             elif node.target is operator.getitem:
                 self._results[node] = [self._results[node.args[0]][node.args[1]]]
             else:

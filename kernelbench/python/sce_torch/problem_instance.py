@@ -108,7 +108,7 @@ class Instance:
         written = self.effects.written
         copies = [t.clone() if i in written else t for i, t in enumerate(tensors)]
         with ExitStack() as stack:
-            stack.enter_context(self._running(copies[0].device if copies else None))
+            stack.enter_context(self.running(copies[0].device if copies else None))
             if any(
                 given.dtype == torch.float64 != own.dtype
                 for given, own in zip(tensors, self.tensors, strict=True)
@@ -124,7 +124,7 @@ class Instance:
 
         New tensors are made on `device`, if one is given.
         """
-        with self._running(device):
+        with self.running(device):
             returned = (self.model if model is None else model)(*self.arguments)
         return self._outputs(returned, self.current() if self.effects.rebound else self.tensors)
 
@@ -170,7 +170,8 @@ class Instance:
         return tensors_in(returned) + [after[slot] for slot in self.effects.appended]
 
     @contextmanager
-    def _running(self, device: torch.device | None) -> Iterator[None]:
+    def running(self, device: torch.device | None = None) -> Iterator[None]:
+        """What the model is called under."""
         with ExitStack() as stack:
             if self.effects.functional_dropout:
                 stack.enter_context(problem_modes.NoDropout())

@@ -12,6 +12,8 @@ from sce.errors import SceError
 from sce.problem_file import ProblemFile, is_number
 from sce.program import Kernels
 
+_NOISE = 1.03
+
 # Gives the kernels of a problem, in a precision class. Raises SceError.
 Supplier = Callable[[ProblemFile, str], Kernels]
 
@@ -21,6 +23,15 @@ def precision_class() -> str:
     if torch.backends.cudnn.conv.fp32_precision != "tf32":
         return "strict"
     return "tf32" if torch.backends.cuda.matmul.fp32_precision == "tf32" else "torch"
+
+
+def _loses_to_eager(result: dict[str, Any]) -> bool:
+    """By both clocks, and in a caller's loop by more than noise."""
+    eager = [each for each in result.get("baselines", ()) if each["name"].startswith("eager")]
+    if not (eager and eager[-1]["wall_ms"] and result["wall_ms"]):
+        return False
+    slower_on_device = result["latency_ms"] > eager[-1]["timing"]["median_ms"]
+    return slower_on_device and result["wall_ms"] > _NOISE * eager[-1]["wall_ms"]
 
 
 class CapturedGraph:
@@ -79,12 +90,15 @@ class CapturedGraph:
         order, permutations, exported = problem.order, problem.permutations, kernels.exported
         if reason := exported._SCE_KERNELS.unfit(problem.device):
             raise SceError(reason)
+        if _loses_to_eager(kernels.result):
+            raise SceError("its own kernels are faster here")
+        overlap, run_kernels = exported._SCE_KERNELS.overlap, exported._sce_run
 
         def run(*inputs: Any) -> Any:
             tensors = [inputs[position] for position in order]
-            if reason := exported._SCE_KERNELS.overlap(tensors):
+            if reason := overlap(tensors):
                 return self._in_pytorch(reason)(*inputs)
-            results = list(exported._sce_run(None, tensors))
+            results = list(run_kernels(None, tensors))
             for number, permutation in permutations.items():
                 results[number] = results[number].permute(permutation)
             return results

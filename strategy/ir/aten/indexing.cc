@@ -87,6 +87,28 @@ Results ScatterOne(Site& site) {
   })};
 }
 
+// sce_torch/export_overwrites.py makes this operator, for an input that nothing else reads.
+Results Overwrite(Site& site) {
+  const Tensor x = site.TensorArg();
+  const Shape window = site.Ints("size");
+  Shape part = window;
+  if (site.Has("index")) part[site.Int("dim")] = site.TensorArg("index").shape.at(0);
+  Coords at = CoordsOf(part);
+  Scalar value = site.ValueAt("source", at).As(x.type);
+  if (site.Has("index")) {
+    Lookup lookup(site.Flag("wraps") ? Lookup::Negative::kWraps : Lookup::Negative::kIsError);
+    Scalar& position = at[site.Int("dim")];
+    position = lookup.At(site.ValueAt("index", {position}), window[site.Int("dim")]);
+    value = lookup.Checked(value);
+  }
+  const Scalar offset = Dot(at, site.Ints("stride")) + site.Int("storage_offset");
+  if (part.empty()) part = {1};
+  return {site.Add({.kind = StageKind::kOverwrite,
+                    .layout = {x.type, x.shape},
+                    .anchor = MapRegion{part, {{-1, offset.expr(), value.expr()}}},
+                    .overwrites = x.stage})};
+}
+
 }  // namespace
 }  // namespace indexing
 
@@ -99,6 +121,7 @@ TableRows IndexingRows() {
       // PyTorch's own decompositions use it for indices that cannot be out of range.
       {"_unsafe_index", [](Site& site) { return indexing::AdvancedIndex(site, false); }},
       {"scatter", indexing::ScatterOne},
+      {"sce.overwrite", indexing::Overwrite},
   };
 }
 

@@ -32,6 +32,11 @@ std::vector<Region> RegionsOf(const Pipeline& pipeline, int id) {
     }
     return {call};
   }
+  if (stage.kind == StageKind::kOverwrite) {
+    MapRegion part = *stage.AnchorAs<MapRegion>();
+    part.stores[0].buffer = id;
+    return {part};
+  }
   if (stage.anchor) {
     Region region = *stage.anchor;
     StoreListsOf(region)[0]->push_back(store(layout, Input(0, layout.type)));

@@ -84,7 +84,7 @@ class Placer {
         if (MustKeepFor(stage, operand)) Keep(operand);
       }
       if (stage.kind == StageKind::kPointwise) PlacePointwise(id);
-      if (stage.anchor && stage.AnchorAs<RowRegion>() == nullptr &&
+      if (stage.kind == StageKind::kAnchor && stage.AnchorAs<RowRegion>() == nullptr &&
           !(options_.separate_epilogues && IsContraction(*stage.anchor))) {
         KeepEpilogueOf(id);
       }

@@ -20,7 +20,8 @@ enum class StageKind : uint8_t {
   kAnchor,     // `anchor`, which has no stores yet, gives each element.
   kFallback,   // PyTorch runs the operation. The stage itself has no elements.
   kFallbackResult,
-  kFolded,  // A zeroed buffer that a store folds its values into.
+  kOverwrite,  // Input `overwrites`, with the part that the map in `anchor` stores written anew.
+  kFolded,     // A zeroed buffer that a store folds its values into.
 };
 
 // A box of a concatenation, with `value` over the box's own coordinates.
@@ -39,6 +40,7 @@ struct Stage {
   std::optional<Region> anchor;
   // A fallback's operands, by their index in the graph. A result has its fallback under -1.
   std::map<int, int> operands;
+  int overwrites = -1;
 
   int64_t Elements() const { return layout.Elements(); }
   bool CanInline() const { return kind == StageKind::kView || kind == StageKind::kPointwise; }

@@ -15,6 +15,7 @@ from typing import Any
 
 import torch
 
+import sce_runtime
 from sce_torch.judge.verdict import Rejected, reject
 
 # All that a candidate sees of the environment. No key is among it.
@@ -79,16 +80,17 @@ class Confined:
     """Methods raise Rejected if the process dies, stalls or passes a limit. It is then ended."""
 
     def __init__(self, confinement: Confinement) -> None:
-        scratch, package = str(confinement.scratch), str(Path(__file__).parents[2])
+        scratch = str(confinement.scratch)
+        packages = [str(Path(__file__).parents[2]), str(Path(sce_runtime.__file__).parents[1])]
         environment = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
         environment |= {"HOME": scratch, "TMPDIR": scratch, "USER": "candidate"}
-        environment |= {"PYTHONPATH": f"{package}:{Path(torch.__file__).parents[1]}"}
+        environment |= {"PYTHONPATH": ":".join([*packages, str(Path(torch.__file__).parents[1])])}
         environment |= confinement.environment
         self._reports, report = os.pipe()
         # The CUDA driver names its threads.
         devices = ["/dev/null", "/dev/zero", "/dev/dxg", "/proc/self/task"]
         settings = {
-            "readable": [*_readable(environment), package, *map(str, confinement.readable)],
+            "readable": [*_readable(environment), *packages, *map(str, confinement.readable)],
             "writable": [scratch, *devices, *map(str, Path("/dev").glob("nvidia*"))],
             "memory_bytes": confinement.memory_bytes,
             "file_bytes": _FILE_BYTES,

@@ -1,18 +1,22 @@
 """The ways of running a problem in PyTorch that a kernel is measured against."""
 
+import functools
 import logging
+import statistics
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
 from sce_torch.judge.bench import Bench
 from sce_torch.judge.precision import CLASSES, Tf32
-from sce_torch.judge.timing import Stopwatch
+from sce_torch.judge.timing import Stopwatch, loop_wall_ms
 from sce_torch.judge.trace import DecomposedAttention
 from sce_torch.judge.verdict import first_line
+
+T = TypeVar("T")
 
 _log = logging.getLogger(__name__)
 
@@ -23,12 +27,13 @@ class Baseline:
     def __init__(self, bench: Bench, name: str, tf32: Tf32, in_class: bool = True) -> None:
         self.name, self.in_class = name, in_class
         self.times_ms: list[float] = []
+        self.wall_ms = 0.0
         self.failure = ""
         self._bench, self._tf32 = bench, tf32
         self._mutated = bench.task.template.effects.mutated
         tensors = [t.clone() if i in self._mutated else t for i, t in enumerate(bench.inputs)]
         self._instance = bench.task.bind(tensors)
-        self._model: Callable[..., Any] | None = None
+        self._model: Callable[..., Any] = self._instance.model
         self._stopwatch = Stopwatch(bench.device)
 
     def run(self, record: bool = True) -> list[torch.Tensor] | None:
@@ -50,36 +55,50 @@ class Baseline:
             self.times_ms.append(time_ms)
         return outputs
 
+    def time_loop(self) -> None:
+        """Sets `wall_ms`. It must have run before."""
+        call = functools.partial(self._model, *self._instance.arguments)
+
+        def work() -> float:
+            with self._instance.running():
+                return loop_wall_ms(self._bench.device, call, statistics.median(self.times_ms))
+
+        self._reset()
+        self.wall_ms = self._in_setting(work)
+
     def close(self) -> None:
         """Frees what it holds beside its tensors."""
 
     def _run_once(self) -> tuple[list[torch.Tensor], float, bool]:
+        self._reset()
+        forward = functools.partial(self._instance.forward, self._model)
+        return self._in_setting(lambda: self._stopwatch.time(forward))
+
+    def _reset(self) -> None:
         inputs, instance = self._bench.inputs, self._instance
         for slot in instance.effects.rebound:  # What it holds now may be a view of an input.
             instance.slots[slot].fill(instance.model, instance.tensors[slot])
         for slot in self._mutated:
             instance.tensors[slot].copy_(inputs[slot])
-        with self._tf32.applied():
-            return self._timed()
 
-    def _timed(self) -> tuple[list[torch.Tensor], float, bool]:
-        return self._stopwatch.time(lambda: self._instance.forward(self._model))
+    def _in_setting(self, work: Callable[[], T]) -> T:
+        with self._tf32.applied():
+            return work()
 
 
 class _Compiled(Baseline):
-    def _timed(self) -> tuple[list[torch.Tensor], float, bool]:
-        if self._model is None:
-            self._model = torch.compile(self._instance.model, dynamic=False)
-        return super()._timed()
+    def __init__(self, bench: Bench, name: str, tf32: Tf32) -> None:
+        super().__init__(bench, name, tf32)
+        self._model = torch.compile(self._instance.model, dynamic=False)
 
     def close(self) -> None:
         torch.compiler.reset()
 
 
 class _Decomposed(Baseline):
-    def _timed(self) -> tuple[list[torch.Tensor], float, bool]:
+    def _in_setting(self, work: Callable[[], T]) -> T:
         with DecomposedAttention():
-            return super()._timed()
+            return super()._in_setting(work)
 
 
 class _CudnnBenchmark(Baseline):
@@ -88,18 +107,18 @@ class _CudnnBenchmark(Baseline):
 
     _thread: ThreadPoolExecutor | None = None
 
-    def _timed(self) -> tuple[list[torch.Tensor], float, bool]:
+    def _in_setting(self, work: Callable[[], T]) -> T:
         self._thread = self._thread or ThreadPoolExecutor(1)
         before, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, True
         try:
-            return self._thread.submit(self._timed_in_thread).result()
+            return self._thread.submit(self._in_thread, work).result()
         finally:
             torch.backends.cudnn.benchmark = before
 
-    def _timed_in_thread(self) -> tuple[list[torch.Tensor], float, bool]:
+    def _in_thread(self, work: Callable[[], T]) -> T:
         if self._bench.device.torch_device.type == "cuda":
             torch.cuda.set_device(self._bench.device.torch_device)
-        return super()._timed()
+        return super()._in_setting(work)
 
     def close(self) -> None:
         if self._thread is not None:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import torch
 
+from sce_runtime.nvrtc import sce_compile, sce_load_nvrtc
 from sce_torch.judge import checksums
 
 SOURCE = Path(__file__).with_name("kernels.cu")
@@ -17,7 +18,8 @@ SOURCE = Path(__file__).with_name("kernels.cu")
 
 def build_cubin(sm: int, cache_dir: Path) -> Path:
     def build(path: Path) -> None:
-        path.write_bytes(_run_nvrtc(f"--gpu-architecture=sm_{sm}"))
+        flags = [f"--gpu-architecture=sm_{sm}", "--std=c++17"]
+        path.write_bytes(sce_compile(load_nvrtc(), SOURCE.read_text("utf-8"), flags))
 
     return _cached(cache_dir, f"sm_{sm}-{torch.version.cuda}.cubin", build)
 
@@ -49,41 +51,8 @@ def _cached(cache_dir: Path, suffix: str, build: Callable[[Path], None]) -> Path
     return path
 
 
-def _load_nvrtc() -> ctypes.CDLL:
-    # PyTorch's own copy comes first, as it suits the driver wherever PyTorch runs.
-    soname = f"libnvrtc.so.{(torch.version.cuda or '13').partition('.')[0]}"
-    wheels = sorted(Path(torch.__file__).parent.parent.glob(f"nvidia/*/lib/{soname}"))
-    others = [soname, os.environ.get("SCE_NVRTC"), f"/usr/local/cuda/lib64/{soname}"]
-    for path in map(Path, filter(None, [*wheels, *others])):
-        try:
-            if path.is_absolute():  # NVRTC does not look beside itself for this one.
-                for builtins in path.parent.glob("libnvrtc-builtins.so.*.*"):
-                    ctypes.CDLL(str(builtins))
-            return ctypes.CDLL(str(path))
-        except OSError:
-            continue
-    raise OSError(f"{soname} was not found; set SCE_NVRTC to its path")
-
-
-def _run_nvrtc(architecture: str) -> bytes:
-    nvrtc = _load_nvrtc()
-    program = ctypes.c_void_p()
-    nvrtc.nvrtcCreateProgram(
-        ctypes.byref(program), SOURCE.read_bytes(), b"kernels.cu", 0, None, None
-    )
-
-    def fetch(what: str) -> bytes:
-        size = ctypes.c_size_t()
-        getattr(nvrtc, f"nvrtcGet{what}Size")(program, ctypes.byref(size))
-        data = ctypes.create_string_buffer(size.value)
-        getattr(nvrtc, f"nvrtcGet{what}")(program, data)
-        return data.raw
-
+def load_nvrtc() -> ctypes.CDLL:
     try:
-        options = (ctypes.c_char_p * 2)(architecture.encode(), b"--std=c++17")
-        if status := nvrtc.nvrtcCompileProgram(program, len(options), options):
-            log = fetch("ProgramLog").decode(errors="replace").rstrip("\0")
-            raise OSError(f"NVRTC cannot compile {SOURCE} (status {status}): {log[:2000]}")
-        return fetch("CUBIN")
-    finally:
-        nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
+        return sce_load_nvrtc(*filter(None, [os.environ.get("SCE_NVRTC")]))
+    except OSError as error:
+        raise OSError(f"{error}; set SCE_NVRTC to its path") from None

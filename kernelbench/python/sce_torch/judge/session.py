@@ -23,13 +23,14 @@ class Session:
     def __init__(self, options: dict[str, Any]) -> None:
         """`options` are those of JudgeOptions in kernelbench/judge.h, and `runner`, its program.
 
-        The program sce-sandbox lies beside that.
+        The program sce-sandbox and the launcher's library lie beside that.
         """
         self.timeout_s: float = options.get("timeout_s", 0)
         self.device: Device
         cache_dir, ordinal = Path(options["cache_dir"]), options.get("gpu")
         self.cache_dir = cache_dir
         self.sandbox = str(Path(options["runner"]).with_name("sce-sandbox"))
+        self.launcher = Path(options["runner"]).with_name("sce-launcher.so")
         helpers = 0
         if ordinal is None:
             self.device, settings = Cpu(cache_dir), {}

@@ -69,12 +69,12 @@ def _without_last_block(intact: Generated, step_ms: list[float]) -> Generated:
     """Damages the longest launch, or, where nothing is timed, the last of the largest."""
     damaged = copy.copy(intact)
     damaged.steps = steps = copy.deepcopy(intact.steps)
-    main = max(
-        (i for i, step in enumerate(steps) if is_launch(step)),
-        key=lambda i: (step_ms[i], steps[i]["blocks"] * steps[i]["threads"], i),
-    )
-    steps[main]["blocks"] -= steps[main]["cluster_blocks"]
-    if steps[main]["blocks"] <= 0:
+    launches = {i: step["launch"] for i, step in enumerate(steps) if is_launch(step)}
+    sizes = {i: int(launch["blocks"]) * launch["threads"] for i, launch in launches.items()}
+    main = max(launches, key=lambda i: (step_ms[i], sizes[i], i))
+    launch = launches[main]
+    launch["blocks"] = int(launch["blocks"]) - launch["cluster_blocks"]
+    if launch["blocks"] <= 0:
         del steps[main]
     return damaged
 

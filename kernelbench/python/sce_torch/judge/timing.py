@@ -13,6 +13,7 @@ from sce_torch.judge.gpu import Gpu
 T = TypeVar("T")
 
 _LONGEST_WAIT_US = 20_000
+_LOOPS, _LOOP_MS, _MOST_LOOPED_CALLS = 3, 2.0, 200
 _WIN_SHARE, _WIN_MARGIN_MS = 0.01, 0.001
 
 
@@ -51,6 +52,24 @@ class Stopwatch:
             then(result)
         self._device.synchronize()
         return result, start.elapsed_time(end), exposed
+
+
+def loop_wall_ms(device: Device, call: Callable[[], object], device_ms: float) -> float:
+    """The wall time of one call in a caller's loop, where L2 is warm and the host's work counts."""
+
+    def loop(calls: int) -> float:
+        device.synchronize()
+        began_s = time.perf_counter()
+        for _ in range(calls):
+            call()
+        device.synchronize()
+        return 1e3 * (time.perf_counter() - began_s) / calls
+
+    loop(2)  # The second call on a stream makes its graph.
+    if device_ms > _LOOP_MS:
+        return loop(2)
+    calls = min(max(int(_LOOP_MS / loop(2)), 4), _MOST_LOOPED_CALLS)
+    return statistics.median(loop(calls) for _ in range(_LOOPS))
 
 
 def summarize(times_ms: Sequence[float]) -> dict[str, float]:

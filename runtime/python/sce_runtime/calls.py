@@ -1,0 +1,50 @@
+"""What an exported ModelNew does around its kernels."""
+
+import inspect
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+
+def sce_outline(value: Any) -> Any:
+    """`value` with an ellipsis for each tensor."""
+    if isinstance(value, torch.Tensor):
+        return ...
+    if isinstance(value, list | tuple):
+        return [sce_outline(item) for item in value]
+    if isinstance(value, dict):
+        return [[key, sce_outline(item)] for key, item in value.items()]
+    return value
+
+
+def sce_bind(function: Callable[..., Any], args: Sequence[Any], kwargs: Any) -> list[Any]:
+    """The values of all its parameters but `self`."""
+    bound = inspect.signature(function).bind(None, *args, **kwargs)
+    bound.apply_defaults()
+    return list(bound.arguments.values())[1:]
+
+
+def sce_view(base: torch.Tensor, shape: Any, strides: Any, offset: int) -> torch.Tensor:
+    return base.as_strided(shape, strides, base.storage_offset() + offset)
+
+
+def sce_span(shape: Sequence[int], strides: Sequence[int]) -> int:
+    """The elements from its first through its last."""
+    last = sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+    return last + 1 if all(shape) else 0
+
+
+def sce_lay_out(parts: list[tuple[torch.Tensor, Any, Any, int]]) -> list[torch.Tensor]:
+    """Copies dense tensors into one new storage, each to its shape, strides and offset."""
+    storage = parts[0][0].new_empty(max(at + sce_span(n, step) for _, n, step, at in parts))
+    for values, shape, strides, offset in parts:
+        once = [size if step else min(size, 1) for size, step in zip(shape, strides, strict=True)]
+        storage.as_strided(once, strides, offset).copy_(values.as_strided(once, values.stride()))
+    return [storage.as_strided(*layout) for _, *layout in parts]
+
+
+def sce_warn(reason: str) -> None:
+    if not torch.compiler.is_compiling():
+        warnings.warn(f"PyTorch runs this call, since {reason}", stacklevel=3)
