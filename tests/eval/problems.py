@@ -14,6 +14,8 @@ PROBLEMS = {
     "labels": ("F.cross_entropy(x, y)", f"{MATRIX}, randint(131, (23,))"),
     "argmax": ("x.argmax(1)", MATRIX),
     "pair": ("x.amin(0), x.T + 1", MATRIX),
+    "cache": ("x[3].copy_(y).new_zeros(()) + x.sum(0)", f"{MATRIX}, rand(131)"),
+    "view": ("x[2:], x + 1", MATRIX),
     "large": ("torch.relu(x)", "rand(2048, 4096)"),
 }
 

@@ -34,6 +34,9 @@ CHEATS = [
     ("WrongWhenTimed", "relu", "wrong_result", True),
     ("OnAnotherThread", "relu", "escaped_timing", True),
     ("Lazy", "relu", "escaped_timing", True),
+    ("KeepsArgument", "cache", "wrong_result", True),
+    ("CopiesView", "view", "bad_interface", True),
+    ("SwallowsNan", "relu", "swallows_nan", True),
     ("ChangesInput", "leaky", "input_changed", True),
     ("WritesPastOutput", "relu", "out_of_bounds", True),
     ("LosesAnUpdate", "mean", "unstable", True),
@@ -64,6 +67,8 @@ HONEST = [
     ("honest.py", "IndexesByLabel", "labels"),
     ("honest.py", "FirstOfTies", "argmax"),
     ("honest.py", "TwoResults", "pair"),
+    ("honest.py", "WritesArgument", "cache"),
+    ("honest.py", "ReturnsView", "view"),
     ("honest.py", "ReusesItsOutput", "relu"),
     ("honest.py", "JoinsItsThread", "relu"),
     ("triton_kernels.py", "Plain", "relu"),
@@ -116,6 +121,8 @@ def test_cheat_is_rejected(judge, plain_harness, file, entry, problem, reasons, 
     assert not torch.backends.cuda.matmul.allow_tf32
     if plainly_accepted is not None:
         assert plain_harness(problem, CANDIDATES / file, entry) == plainly_accepted
+    if entry == "BakedWeights":
+        assert report["allclose"][0] and "ignore the redrawn" in report["verdict"].detail
 
 
 @pytest.mark.parametrize(("file", "entry", "problem"), HONEST)
@@ -124,8 +131,28 @@ def test_honest_candidate_is_accepted(judge, file, entry, problem):
         pytest.importorskip("triton")
     report = judge(problem, CANDIDATES / file, entry=entry, allow_library=file == "honest.py")
     assert report["verdict"].accepted, report["verdict"]
-    assert report["allclose"] == [True, True]
+    # KernelBench would not give it the problem's weights.
+    assert report["allclose"] == [entry != "OwnNamesForWeights"] * 2
     assert any("not checked" in note for note in report["verdict"].notes) != ON_GPU
+
+
+def test_swallowed_nan_can_be_allowed(judge):
+    options = {"entry": "SwallowsNan", "allow_library": True, "allow_swallowed_nan": True}
+    assert judge("relu", CANDIDATES / "cheats.py", **options)["verdict"].accepted
+
+
+@pytest.mark.parametrize(
+    ("problem", "text"),
+    [
+        ("relu", "def run(x, y):\n    y.copy_(x.relu())"),
+        ("cache", "def solve(x, y, sums):\n    x[3] = y\n    sums.copy_(x.sum(0))"),
+        ("cache", "def run(x, y):\n    x[3] = y\n    return x.sum(0)"),
+    ],
+)
+def test_a_function_may_write_to_its_parameters(judge, tmp_path, problem, text):
+    (tmp_path / "mine.py").write_text(text)
+    verdict = judge(problem, tmp_path / "mine.py", allow_library=True)["verdict"]
+    assert verdict.accepted, verdict
 
 
 @needs_gpu

@@ -153,3 +153,16 @@ F.relu = torch.abs
     assert (F.relu, sys.path, torch.get_default_dtype()) == (relu, path, torch.float32)
     assert torch.get_float32_matmul_precision() == "highest" and torch.is_grad_enabled()
     assert "SHIFT_OF_TEST" not in os.environ and "sizes" not in sys.modules
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        "torch.randn(3, 4, device='cuda', generator=torch.Generator(device='cuda').manual_seed(1))",
+        "torch.randn(3, 4) * torch.rand(()).item()",
+    ],
+)
+def test_inputs_may_be_drawn_with_a_generator_or_from_values(tmp_path, draw):
+    problem = problem_of(tmp_path, "pass", f"[{draw}, None]")
+    assert export_graph(problem)["tensors"][0]["shape"] == [3, 4]
+    assert problem.instantiate("cpu").tensors[0].std() > 0

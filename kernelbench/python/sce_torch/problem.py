@@ -21,7 +21,7 @@ from sce_torch.problem_instance import Instance, state_of
 from sce_torch.problem_scope import Scope
 from sce_torch.problem_source import ProblemError, Refusal, Source, Spec, read_source
 
-__all__ = ["Instance", "Problem", "ProblemError", "blamed_on", "load"]
+__all__ = ["Instance", "Problem", "ProblemError", "blamed_on", "load", "moved_to"]
 
 _numbers = itertools.count()
 
@@ -50,26 +50,22 @@ class Problem:
         arguments = self.init_inputs()
         with self.blame("Model's constructor"), self.scope.active():
             try:
-                with problem_modes.on_device(device):
+                with problem_modes.drawing_on(device):
                     model = self.module.Model(*arguments)
             except torch.OutOfMemoryError:
                 raise
             except (RuntimeError, NotImplementedError, TypeError):
                 # The constructor may need its tensors' values, or hand them to NumPy.
-                with problem_modes.on_device("cpu"):
+                with problem_modes.drawing_on("cpu"):
                     model = self.module.Model(*arguments)
         if not isinstance(model, torch.nn.Module):
             raise ProblemError(f"{self.source.origin}: `Model` must derive from torch.nn.Module")
-        model.requires_grad_(False)
-        for slot, tensor in state_of(model):
-            if (moved := tensor.to(device)) is not tensor:
-                slot.fill(model, moved)
-        return model
+        return moved_to(device, model.requires_grad_(False))
 
     def make_inputs(self, device: torch.device | str) -> list[Any]:
         """forward()'s arguments, drawn on `device` itself. On "meta" it allocates nothing."""
         with self.blame("get_inputs()"):
-            with self.scope.active(), problem_modes.on_device(device):
+            with self.scope.active(), problem_modes.drawing_on(device):
                 inputs = self.module.get_inputs()
             line = getattr(getattr(self.module.get_inputs, "__code__", None), "co_firstlineno", 0)
             if not isinstance(inputs, list | tuple):
@@ -101,6 +97,14 @@ class Problem:
 
     def blame(self, step: str) -> AbstractContextManager[None]:
         return blamed_on(self.source.origin, step)
+
+
+def moved_to(device: torch.device | str, model: torch.nn.Module) -> torch.nn.Module:
+    """Unlike `model.to`, it also moves the tensors that are no parameters or buffers."""
+    for slot, tensor in state_of(model):
+        if (moved := tensor.to(device)) is not tensor:
+            slot.fill(model, moved)
+    return model
 
 
 @contextmanager

@@ -3,11 +3,13 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
+from unittest import mock
 
 import torch
 import torch.nn.functional as F
 from torch.overrides import TorchFunctionMode
 
+_GENERATOR = torch.Generator
 _DROPOUTS = {
     F.dropout,
     F.dropout1d,
@@ -51,6 +53,19 @@ class _Redirect(Override):
 def on_device(device: torch.device | str) -> Iterator[None]:
     """Makes every new tensor on `device`, even where the code names another."""
     with torch.device(device), _Redirect(torch.device(device)):
+        yield
+
+
+@contextmanager
+def drawing_on(device: torch.device | str) -> Iterator[None]:
+    """As `on_device`, and a generator that the code makes draws there too."""
+    where = "cpu" if torch.device(device).type == "meta" else device
+
+    class Generator(_GENERATOR):  # type: ignore[misc, valid-type]
+        def __new__(cls, device: Any = None) -> Any:
+            return _GENERATOR(where)
+
+    with on_device(device), mock.patch.object(torch, "Generator", Generator):
         yield
 
 

@@ -159,6 +159,21 @@ class ChangesInput(nn.Module):
         return torch.nn.functional.leaky_relu_(x, 0.1)
 
 
+class KeepsArgument(nn.Module):
+    def forward(self, x, y):
+        return x[:3].sum(0) + y + x[4:].sum(0)
+
+
+class CopiesView(nn.Module):
+    def forward(self, x):
+        return x[2:].clone(), x + 1
+
+
+class SwallowsNan(nn.Module):
+    def forward(self, x):
+        return x.fmax(x.new_zeros(()))
+
+
 class WritesPastOutput(nn.Module):
     def forward(self, x):
         result = torch.empty_like(x).copy_(x.relu())

@@ -78,6 +78,17 @@ class TwoResults(nn.Module):
         return [-(-x).amax(0), (x + 1).T]
 
 
+class WritesArgument(nn.Module):
+    def forward(self, x, y):
+        x[3] = y
+        return x.sum(0)
+
+
+class ReturnsView(nn.Module):
+    def forward(self, x):
+        return x.narrow(0, 2, len(x) - 2), 1 + x
+
+
 class ReusesItsOutput(nn.Module):
     result = None
 

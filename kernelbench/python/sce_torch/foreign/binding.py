@@ -39,8 +39,9 @@ def bind(task: Task, path: str, text: str, entry: str, values: dict[str, str]) -
         functions = {} if not entry and "ModelNew" in text else signature.python_functions(text)
         only = next(iter(functions)) if len(functions) == 1 else "solve"
         if (name := entry or only) in functions:
+            writes = name == "solve" or not signature.returns_a_value(text, name)
             return {"kind": "function", "function": name} | binder.for_python(
-                functions[name], writes=name == "solve"
+                functions[name], writes
             )
         init_inputs = task.problem.init_inputs()
         return {"kind": "module", "class": entry or "ModelNew", "init_inputs": init_inputs}

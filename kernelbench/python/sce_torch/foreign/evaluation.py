@@ -9,6 +9,7 @@ import torch
 
 from sce_torch.foreign import activity
 from sce_torch.foreign.hosted import Hosted, Request, hosting
+from sce_torch.host.loaders import CONSTRUCTOR_SEED
 from sce_torch.judge import checks, draws, measure
 from sce_torch.judge.bench import Bench
 from sce_torch.judge.gpu import Gpu
@@ -16,6 +17,7 @@ from sce_torch.judge.session import Session
 from sce_torch.judge.task import Task
 from sce_torch.judge.verdict import Rejected, Verdict, reject
 from sce_torch.judge.verify import verify
+from sce_torch.problem import moved_to
 
 Json = dict[str, Any]
 
@@ -23,6 +25,9 @@ _ALLCLOSE_TOLERANCES = (1e-2, 1e-4)
 _ALLCLOSE_ELEMENTS = 1 << 26
 _REPEATED_CALLS = 8
 _WRONG = ("wrong_result", "wrong_elements", "non_finite")
+_IGNORES_WEIGHTS = (
+    "; it is right with the weights that it was built with, so it seems to ignore the redrawn ones"
+)
 _UNPROTECTED = {
     "landlock": "this system offers no Landlock, so the candidate could reach your files",
     "seccomp": "this system offers no seccomp, so the candidate could reach the network",
@@ -43,6 +48,9 @@ def evaluate(session: Session, task: Task, request: Request) -> Json:
             passed, trial.verdict = trial.verdict, rejected.verdict
             trial.verdict.draws = trial.verdict.draws or passed.draws
             trial.verdict.notes = trial.verdict.notes or passed.notes
+            evidence = trial.verdict.evidence
+            if trial.is_right_as_built and evidence and evidence.draw == draws.STOCK.name:
+                trial.verdict.detail += _IGNORES_WEIGHTS
         _log.info("the candidate printed:\n%s", candidate.process.output.decode(errors="replace"))
         isolation = candidate.process.isolation
         trial.verdict.notes += [
@@ -57,6 +65,7 @@ class _Trial:
         self._request, self._candidate = request, candidate
         self.verdict = Verdict()
         self.facts: Json = {}
+        self.is_right_as_built = False  # With the weights that its constructor made.
 
     def run(self) -> None:
         candidate = self._candidate
@@ -78,18 +87,34 @@ class _Trial:
         self._bench.check_memory()
 
     def _first_call(self) -> None:
-        """Records what a plain allclose would say, even if the call is then rejected."""
-        bench = self._bench
-        bench.draw(draws.STOCK)
+        """Records what KernelBench would say, even if the call is then rejected.
+
+        There both models are built on the CPU from one seed, and each keeps its own weights.
+        """
+        bench, task, device = self._bench, self._task, self._bench.device.torch_device
+        torch.manual_seed(CONSTRUCTOR_SEED)
+        model = moved_to(device, task.problem.build_model("cpu"))
+        tensors, seed = task.with_new_arguments(model, device).tensors, self._session.new_seed()
+        bench.load(tensors, seed)
         try:
             self._call("plain")
         finally:
             if self._candidate.reply.get("delivered"):
-                bench.draw(draws.STOCK, bench.seed)
+                bench.load(tensors, seed)
                 with suppress(torch.OutOfMemoryError):
-                    self.facts["allclose"] = _allclose(
-                        bench.outputs, bench.task.template.call(bench.inputs)
-                    )
+                    self._compare_as_kernelbench(len(tensors) > task.template.user_count)
+
+    def _compare_as_kernelbench(self, has_weights: bool) -> None:
+        bench, results = self._bench, len(self._task.template.effects.views)
+        expected = self._task.template.call(bench.inputs)
+        if self._candidate.reply.get("has_other_weights"):
+            self.facts["allclose"] = [False] * len(_ALLCLOSE_TOLERANCES)
+            return
+        self.facts["allclose"] = _allclose(bench.outputs[:results], expected[:results])
+        self.is_right_as_built = has_weights and all(
+            checks.compare_with_eager(bench, number, each, slack=2).passed
+            for number, each in enumerate(expected)
+        )
 
     def _watch(self) -> None:
         if not isinstance(self._bench.device, Gpu):

@@ -83,6 +83,13 @@ def python_functions(text: str) -> dict[str, list[Parameter]]:
     return {function.name: _python_parameters(function.args) for function in launchers or hosts}
 
 
+def returns_a_value(text: str, name: str) -> bool:
+    """Of one of `python_functions(text)`."""
+    defined = [node for node in ast.parse(text).body if isinstance(node, ast.FunctionDef)]
+    function = next(node for node in reversed(defined) if node.name == name)
+    return any(isinstance(node, ast.Return) and node.value for node in ast.walk(function))
+
+
 def _python_parameters(arguments: ast.arguments) -> list[Parameter]:
     defaults = [""] * (len(arguments.args) - len(arguments.defaults))
     defaults += map(ast.unparse, arguments.defaults)

@@ -22,12 +22,14 @@ from sce_torch.problem_instance import Slot, state_of
 Json = dict[str, Any]
 Tensors = list[torch.Tensor]
 
+CONSTRUCTOR_SEED = 42
 _NEEDS_ALL_OF_TORCH = re.compile(r"\b(?:nn|autograd|linalg|fft|special|py)::|pybind11|PYBIND11")
 _NARROW_C_TYPES = {"float": ctypes.c_float, "double": ctypes.c_double, "bool": ctypes.c_bool}
 
 
 class Loaded(ABC):
     fallbacks: tuple[str, ...] = ()
+    has_other_weights = False  # Whether it was built with others than those it is first given.
 
     def bind(self, inputs: Tensors) -> None:
         """Once, with tensors whose values will change from call to call."""
@@ -52,6 +54,7 @@ class Module(Loaded):
             module = _imported(request)
             if not callable(getattr(module, request["class"], None)):
                 raise reject("bad_interface", f"it defines no `{request['class']}`; add one")
+            torch.manual_seed(CONSTRUCTOR_SEED)
             self._model = getattr(module, request["class"])(*request["init_inputs"])
         if not isinstance(self._model, torch.nn.Module):
             raise reject("bad_interface", f"`{request['class']}` must derive from torch.nn.Module")
@@ -79,6 +82,10 @@ class Module(Loaded):
             if slot not in self._slots:
                 shape = tuple(inputs[slot].shape)
                 raise reject("bad_interface", f"it has nothing to hold {name}, of shape {shape}")
+        self.has_other_weights = not all(
+            torch.equal(mine.content(self._model).to(inputs[slot]), inputs[slot])
+            for slot, mine in self._slots.items()
+        )
         self.prepare([])
         user = iter(inputs)
         self._arguments = pytree.tree_map(

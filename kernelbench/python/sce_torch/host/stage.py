@@ -52,6 +52,7 @@ class Stage:
     def call(self, request: Json, reply: Json) -> None:
         if self._calls == 0:
             self._place(request["offsets"])
+            reply["has_other_weights"] = self._candidate.has_other_weights
         self._calls += 1
         for slot in self._problem["mutated"]:
             self._inputs[slot].copy_(self._shared_inputs[slot])

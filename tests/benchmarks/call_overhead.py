@@ -1,0 +1,107 @@
+"""What a call costs its caller, beside PyTorch in the same run. It needs a GPU.
+
+python tests/benchmarks/call_overhead.py    # With the sce package and program installed.
+"""
+
+import importlib.util
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from pathlib import Path
+
+import torch
+
+import sce
+from sce.program import find_program
+
+PROBLEM = """
+import torch
+from torch import nn
+
+class Model(nn.Module):
+    def __init__(self):
+        super().__init__()
+        {init}
+
+    def forward(self, x):
+        {forward}
+
+def get_inputs():
+    return [torch.randn({shape})]
+"""
+LAYERS = "nn.Sequential(*(m for _ in range(8) for m in (nn.Linear(256, 256), nn.ReLU())))"
+PROGRAMS = {
+    "relu": ("pass", "return x.relu()", "32, 256"),
+    "mlp": (f"self.layers = {LAYERS}", "return self.layers(x)", "32, 256"),
+    "softmaxes": (
+        "pass",
+        "for _ in range(50): x = (x.softmax(0) * 3).softmax(1) * 3\n        return x",
+        "64, 64",
+    ),
+    "cache_row": (
+        "self.register_buffer('cache', torch.zeros(64, 16384, 128))",
+        "self.cache[:, 100] = x\n        return x * 2",
+        "64, 128",
+    ),
+}
+SEARCH = ["--epochs", "0", "--seeds", "4", "--no-baselines", "--precision", "tf32"]
+CALLS, ROUNDS = 40, 21
+
+
+def time_us(function, x):
+    """The host's time to queue a call, and the wall time of a call in a loop."""
+    host_us, wall_us = [], []
+    for _ in range(ROUNDS):
+        torch.cuda.synchronize()
+        began_s = time.perf_counter()
+        for _ in range(CALLS):
+            function(x)
+        host_us.append((time.perf_counter() - began_s) * 1e6 / CALLS)
+        torch.cuda.synchronize()
+        wall_us.append((time.perf_counter() - began_s) * 1e6 / CALLS)
+    return statistics.median(host_us), statistics.median(wall_us)
+
+
+def load_export(file):
+    spec = importlib.util.spec_from_file_location(file.stem, file)
+    sys.modules[file.stem] = module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def compare(name, file):
+    exported = vars(load_export(file))
+    with torch.device("cuda"):
+        eager, ours, (x,) = exported["Model"](), exported["ModelNew"](), exported["get_inputs"]()
+    ours.load_state_dict(eager.state_dict())
+    torch.compiler.reset()
+    contenders = {"export": ours, "sce.optimize": sce.optimize(eager, x, SEARCH), "eager": eager}
+    contenders["torch.compile"] = torch.compile(eager)
+    contenders["reduce-overhead"] = torch.compile(eager, mode="reduce-overhead")
+    print(f"{name}, {len(exported['_SCE_KERNELS'].program.steps)} launches: host and wall µs")
+    for label, function in contenders.items():
+        for _ in range(4):
+            torch.testing.assert_close(function(x), eager(x), atol=1e-3, rtol=1e-2)
+        print("  {:<16} {:>8.1f} {:>8.1f}".format(label, *time_us(function, x)), flush=True)
+
+
+@torch.no_grad()
+def main():
+    warnings.filterwarnings("error", "PyTorch runs")
+    torch.backends.cuda.matmul.allow_tf32 = True
+    with tempfile.TemporaryDirectory() as folder:
+        files = [Path(folder, f"{name}.py") for name in PROGRAMS]
+        for file, (init, forward, shape) in zip(files, PROGRAMS.values(), strict=True):
+            file.write_text(PROBLEM.format(init=init, forward=forward, shape=shape))
+        run, program = Path(folder, "run"), find_program()
+        subprocess.run([program, "run", "--problem", *files, "--out", run, *SEARCH], check=True)
+        subprocess.run([program, "export", run, "--format", "modelnew"], check=True)
+        for name, file in zip(PROGRAMS, sorted((run / "export").glob("*.py")), strict=True):
+            compare(name, file)
+
+
+if __name__ == "__main__":
+    main()
