@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import torch
 from checkout import BUILD
+from widened import call_in_float64
 
 from sce_torch.export_graph import export_graph
 from sce_torch.problem import Problem
@@ -40,10 +41,6 @@ def get_inputs():
 
 def problem_of(forward, inputs="randn(6, 7, 8)", layer="None"):
     return Problem(Source(forward, TEMPLATE.format(forward=forward, inputs=inputs, layer=layer)))
-
-
-def _widened(tensor):
-    return tensor.double() if tensor.is_floating_point() else tensor
 
 
 def _storage_bytes(tensor):
@@ -82,7 +79,7 @@ def check(problem, options=(FUSED,), tolerance=1e-6):
     for slot, tensor in zip(instance.slots, instance.tensors, strict=True):
         if slot.kind == "parameter":
             tensor.normal_(0, 0.5)  # A norm's weights start at one, which would hide a mix-up.
-    expected = instance.call([_widened(tensor) for tensor in instance.tensors])
+    expected = call_in_float64(instance, instance.tensors)
     lowerings = [lower(graph, each, instance.tensors) for each in options]
     for lowered in lowerings:
         assert not lowered.calls, lowered.text

@@ -6,6 +6,7 @@ import os
 import pytest
 import torch
 from lowering_harness import FOLDED, FUSED, RELAID, check, lower, problem_of
+from widened import call_in_float64
 
 from sce_torch.export_graph import export_graph
 
@@ -47,7 +48,7 @@ def check_emulated(problem, options, how, change=lambda x: x):
     instance = problem.instantiate("cpu", seed=how)
     change(instance.tensors[0])
     lowered = lower(export_graph(problem), f"{options},tf32", instance.tensors, how)
-    exact = instance.call([t.double() if t.is_floating_point() else t for t in instance.tensors])
+    exact = call_in_float64(instance, instance.tensors)
     for actual, wanted in zip(lowered.outputs, exact, strict=True):
         torch.testing.assert_close(
             actual,

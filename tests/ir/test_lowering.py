@@ -4,9 +4,9 @@ import pytest
 import torch
 from lowering_harness import FUSED, UNFUSED, check, lower, problem_of
 
+from sce_runtime.fallback import sce_run_fallback
 from sce_torch import catalogue
 from sce_torch.export_graph import export_graph
-from sce_runtime.fallback import sce_run_fallback
 from sce_torch.problem import load
 
 TWO = "randn(6, 7, 8), randn(7, 1)"

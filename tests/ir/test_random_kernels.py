@@ -8,6 +8,7 @@ import pytest
 import torch
 from lowering_harness import lower, problem_of
 from random_graphs import LAYOUTS, random_problem
+from widened import call_in_float64
 
 from sce_torch.export_graph import export_graph
 
@@ -21,7 +22,7 @@ def check_kernels(problem, how, special=None):
         x = instance.tensors[0]
         x[tuple(random.Random(how).randrange(side) for side in x.shape)] = special
     lowered = lower(export_graph(problem), tensors=instance.tensors, how=how)
-    exact = instance.call([tensor.double() for tensor in instance.tensors])
+    exact = call_in_float64(instance, instance.tensors)
     assert lowered.outputs
     for actual, wanted in zip(lowered.outputs, exact, strict=True):
         scale = wanted.nan_to_num(0, 0, 0).abs().max().item()

@@ -4,6 +4,7 @@ import random
 
 import pytest
 import torch
+from widened import call_in_float64
 
 from sce_torch.judge import compiler, draws, precision
 from sce_torch.judge.arithmetic import Exact
@@ -25,7 +26,7 @@ def test_slices_add_up_to_the_whole(court, number):
     task = catalogue_task(court, number, "small")
     bench = court.bench(task)
     bench.draw(draws.Draw("signed"))
-    wholes = task.template.call([t.double() if t.is_floating_point() else t for t in bench.inputs])
+    wholes = call_in_float64(task.template, bench.inputs)
     evaluator = Evaluator(
         task.trace, bench.inputs, EXACT, max(t.numel() for t in bench.inputs) // 5
     )

@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F
 from eager_twin import assert_like_eager
 from torch import nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import sce
 
@@ -66,7 +67,7 @@ def test_a_module_is_optimized_once_and_follows_its_weights(flags, device, monke
     monkeypatch.setenv("SCE_PROGRAM", "false")
     fast, block = optimized_block(flags, device)
     block.norm.weight.uniform_()
-    assert_like_eager(fast, copy.deepcopy(block), lambda: draw_for_block(device))
+    assert_like_eager(copy.deepcopy(fast), block, lambda: draw_for_block(device))
     x, _ = draw_for_block(device)
     with torch.inference_mode():
         assert_like_eager(fast, copy.deepcopy(block), lambda: draw_for_block(device), calls=1)
@@ -156,8 +157,10 @@ def test_the_backend_keeps_views_across_a_graph_break_and_follows_shapes(flags, 
 
 def test_the_problem_is_the_users_own_calls_in_the_users_precision(flags, device):
     class Attention(nn.Module):
+        @torch.inference_mode()
         def forward(self, q):
-            return F.scaled_dot_product_attention(q, q, q, is_causal=True)
+            with sdpa_kernel([SDPBackend.FLASH_ATTENTION]), torch.autocast("cuda", enabled=False):
+                return F.scaled_dot_product_attention(q, q, q, is_causal=True)
 
     def draw():
         return [torch.randn(1, 16, 2, 16, device=device).bfloat16().transpose(1, 2)]

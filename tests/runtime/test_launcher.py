@@ -1,4 +1,4 @@
-"""The launcher, beneath SceProgram and above a stand-in driver whose kernels add one to a buffer."""
+"""The launcher, between SceProgram and a stand-in driver whose kernels add one to a buffer."""
 
 import ctypes
 import json

@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 
 from sce_torch.export_graph import export_graph
+from sce_torch.foreign.subject import describe
 from sce_torch.problem import ProblemError, load
 
 PROBLEM = """\
@@ -166,3 +167,26 @@ def test_inputs_may_be_drawn_with_a_generator_or_from_values(tmp_path, draw):
     problem = problem_of(tmp_path, "pass", f"[{draw}, None]")
     assert export_graph(problem)["tensors"][0]["shape"] == [3, 4]
     assert problem.instantiate("cpu").tensors[0].std() > 0
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "class Model(torch.nn.Module):\n    def forward(self, x):\n        return x * SCALE\n"
+        "def get_inputs():\n    return [torch.ones(4)]",
+        'def reference(*, x, y, N, **_):\n    """void solve(const float* x, float* y, int N)"""\n'
+        "    y.copy_(x * SCALE)",
+    ],
+)
+def test_the_copy_that_sce_optimize_makes_still_sees_the_files_beside_it(tmp_path, body):
+    (folder := tmp_path / "my project").mkdir()
+    (folder / "factors.py").write_text("FACTOR = 2")
+    (folder / "scale.txt").write_text("3")
+    top = "import pathlib, torch, factors\n"
+    top += (
+        "SCALE = factors.FACTOR * int(pathlib.Path(__file__).with_name('scale.txt').read_text())\n"
+    )
+    (folder / "ref.py").write_text(top + body)
+    (tmp_path / "copy.py").write_text(describe(str(folder / "ref.py"), "", {})["problem"])
+    instance = load({"file": str(tmp_path / "copy.py")}).instantiate("cpu")
+    assert torch.equal(instance.forward()[0], instance.tensors[0] * 6)

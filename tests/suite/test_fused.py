@@ -1,4 +1,4 @@
-"""The spelled-out fast paths of PyTorch's transformer layers equal PyTorch's own."""
+"""The spelled-out functions equal PyTorch's own."""
 
 import pytest
 import torch
@@ -21,7 +21,16 @@ def test_a_layer_gives_the_same_either_way(monkeypatch, activation, norm_first, 
         return layer(x, src_key_padding_mask=padding), layer.self_attn(x, x, x, padding)
 
     expected, called = run(), []
-    for fused, spelled in SPELLED_OUT.items():
+    fast_paths = (torch._native_multi_head_attention, torch._transformer_encoder_layer_fwd)
+    for fused in fast_paths:
+        spelled = SPELLED_OUT[fused]
         monkeypatch.setattr(torch, fused.__name__, lambda *a, f=spelled: called.append(f) or f(*a))
     torch.testing.assert_close(run(), expected)
-    assert set(called) == set(SPELLED_OUT.values())
+    assert set(called) == {SPELLED_OUT[fused] for fused in fast_paths}
+
+
+def test_one_hot_keeps_its_check():
+    one_hot, labels = torch.nn.functional.one_hot, torch.tensor([[2, 0], [1, 3]])
+    assert torch.equal(SPELLED_OUT[one_hot](labels, 4), one_hot(labels, 4))
+    with pytest.raises(RuntimeError, match="out of bounds"):
+        SPELLED_OUT[one_hot](labels, 3)

@@ -73,8 +73,7 @@ def _trace(instance: Instance) -> torch.fx.GraphModule:
     def pure(*tensors: torch.Tensor) -> list[torch.Tensor]:
         return instance.call(tensors)
 
-    # oneDNN would hide recurrent layers inside operators of its own.
-    with faked(instance.tensors) as fakes, torch.backends.mkldnn.flags(False, allow_tf32=None):
+    with faked(instance.tensors) as fakes:
         tracer = make_fx(torch.func.functionalize(pure), decompositions())
         traced: torch.fx.GraphModule = tracer(*fakes)
         # PyTorch's own composite operators, such as the recurrent layers, expand only below

@@ -30,9 +30,9 @@ class Problem:
     """A loaded file. Its methods raise ProblemError where the file's own code fails."""
 
     def __init__(self, source: Source) -> None:
-        self.source, self.scope = source, Scope(source.folder)
+        self.source, self.scope = source, Scope(source.file)
         self.module = types.ModuleType(f"sce_problem_{next(_numbers)}")
-        self.module.__file__ = source.origin
+        self.module.__file__ = str(source.file or source.origin)
         # Dataclasses and torch.compile look a class's module up by name.
         sys.modules[self.module.__name__] = self.module
         with self.blame("running the file"), self.scope.loading():

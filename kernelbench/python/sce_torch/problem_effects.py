@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from types import FrameType
 from typing import TYPE_CHECKING, Any
+from unittest import mock
 
 import torch
 from torch._subclasses.fake_tensor import FakeTensor
@@ -25,6 +26,7 @@ from sce_torch.problem_source import Refusal
 if TYPE_CHECKING:
     from sce_torch.problem_instance import Instance
 
+_ENTER_AUTOCAST = torch.autocast.__enter__
 _RANDOM = "it draws random numbers; pass them as an argument"
 _DROPOUT = "its dropout draws random numbers; put the model, or that layer, in eval() mode"
 
@@ -108,8 +110,20 @@ def same_view(a: torch.Tensor, b: torch.Tensor) -> bool:
 @contextmanager
 def _on_fakes(instance: "Instance") -> Iterator[tuple[list[torch.Tensor], problem_modes.NoDropout]]:
     dropout = problem_modes.NoDropout(None if instance.without_dropout else Refusal(_DROPOUT))
-    with faked(instance.tensors) as fakes, problem_modes.on_device("cpu"), dropout:
+    with (
+        faked(instance.tensors) as fakes,
+        problem_modes.on_device("cpu"),
+        dropout,
+        mock.patch.object(torch.autocast, "__enter__", _enter_autocast),
+    ):
         yield fakes, dropout
+
+
+def _enter_autocast(autocast: Any) -> Any:
+    """The trace's tensors are on the CPU, where a GPU's autocast would do nothing."""
+    if autocast.device == "cuda" and autocast._enabled:
+        raise Refusal("it switches autocast on; cast its weights and inputs instead")
+    return _ENTER_AUTOCAST(autocast)
 
 
 class _Writes(TorchDispatchMode):

@@ -30,6 +30,8 @@ def faked(tensors: Sequence[torch.Tensor]) -> Iterator[Tensors]:
         torch.inference_mode(False),
         torch.no_grad(),
         FakeTensorMode(allow_non_fake_inputs=True),
+        # oneDNN would hide recurrent layers inside operators that only a CPU has.
+        torch.backends.mkldnn.flags(False, allow_tf32=None),
         _Traceable(),
         mock.patch.object(_BatchNorm, "forward", _cumulative_batch_norm),
         mock.patch.object(torch, "batch_norm", _batch_norm),

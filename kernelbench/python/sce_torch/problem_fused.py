@@ -1,6 +1,7 @@
-"""The fused operators behind the fast paths of PyTorch's transformer layers, spelled out.
+"""PyTorch functions that do not trace to what they do, spelled out.
 
-They appear in graphs that torch.compile captures, and would each be one opaque step.
+The fast paths of its transformer layers would each be one opaque step, and `one_hot` would lose the
+check of its indices.
 """
 
 from collections.abc import Callable
@@ -60,7 +61,14 @@ def _encoder_layer(x: Tensor, width: int, heads: int, *rest: Any) -> Tensor:
     return x
 
 
+def _one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
+    if num_classes < 0:
+        return F.one_hot(tensor)
+    return tensor.new_zeros(*tensor.shape, num_classes).scatter(-1, tensor[..., None], 1)
+
+
 SPELLED_OUT: dict[Any, Callable[..., Any]] = {
+    F.one_hot: _one_hot,
     torch._native_multi_head_attention: _attention,
     torch._transformer_encoder_layer_fwd: _encoder_layer,
 }

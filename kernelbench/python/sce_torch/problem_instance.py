@@ -107,13 +107,7 @@ class Instance:
         """The graph's outputs. Changes nothing in `tensors`."""
         written = self.effects.written
         copies = [t.clone() if i in written else t for i, t in enumerate(tensors)]
-        with ExitStack() as stack:
-            stack.enter_context(self.running(copies[0].device if copies else None))
-            if any(
-                given.dtype == torch.float64 != own.dtype
-                for given, own in zip(tensors, self.tensors, strict=True)
-            ):
-                stack.enter_context(problem_modes.in_float64())
+        with self.running(copies[0].device if copies else None):
             returned, after = self.run(copies)
         return self._outputs(returned, after)
 

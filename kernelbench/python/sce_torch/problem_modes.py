@@ -22,8 +22,6 @@ _DROPOUTS = {
     torch.feature_dropout,
     torch.feature_alpha_dropout,
 }
-_NARROW_FLOATS = (torch.float32, torch.float16, torch.bfloat16)
-_NARROWING_METHODS = (torch.Tensor.float, torch.Tensor.half, torch.Tensor.bfloat16)
 
 
 class Override(TorchFunctionMode):
@@ -106,26 +104,3 @@ def disable_dropout_modules(model: torch.nn.Module) -> bool:
             found |= module.training and module.dropout > 0
             module.dropout = 0.0
     return found
-
-
-class _Widen(Override):
-    def call(self, func: Callable[..., Any], args: list[Any], kwargs: dict[str, Any]) -> Any:
-        def widen(value: Any) -> Any:
-            narrow = isinstance(value, torch.dtype) and value in _NARROW_FLOATS
-            return torch.float64 if narrow else value
-
-        if func in _NARROWING_METHODS:
-            return args[0].double()
-        return func(*map(widen, args), **{name: widen(value) for name, value in kwargs.items()})
-
-
-@contextmanager
-def in_float64() -> Iterator[None]:
-    """Makes the code's own casts and new float tensors float64."""
-    previous = torch.get_default_dtype()
-    torch.set_default_dtype(torch.float64)
-    try:
-        with _Widen():
-            yield
-    finally:
-        torch.set_default_dtype(previous)

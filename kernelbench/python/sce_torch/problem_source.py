@@ -5,6 +5,7 @@ benchmark, whose problems are defined with dropout off, has `"without_dropout": 
 """
 
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from sce_torch import catalogue
 Spec = dict[str, Any]
 
 MAX_FILE_BYTES = 4 << 20
+_COPY_MARK = "# sce runs this file beside "
 
 
 class ProblemError(Exception):
@@ -32,7 +34,7 @@ class Refusal(Exception):
 class Source:
     origin: str  # A path, or words that name a catalogue entry.
     text: str
-    folder: Path | None = None  # That a file lies in.
+    file: Path | None = None  # Its `__file__`, beside which it imports.
     without_dropout: bool = False
 
 
@@ -41,12 +43,29 @@ def read_source(spec: Spec | str) -> Source:
     fields: Spec = json.loads(spec) if isinstance(spec, str) else spec
     if "file" in fields:
         path, without_dropout = Path(fields["file"]), fields.get("without_dropout", False)
-        return Source(fields["file"], _read_file(path), path.resolve().parent, without_dropout)
+        text = _read_file(path)
+        originals = re.findall(rf'^{_COPY_MARK}(".*")$', text, re.M)
+        file = Path(json.loads(originals[-1])) if originals else path.absolute()
+        return Source(fields["file"], text, file, without_dropout)
     origin = f"{fields['suite']} problem {fields['id']}"
     entry = catalogue.entries(fields["suite"]).get(fields["id"])
     if entry is None:
         raise ProblemError(f"{origin} is not in the catalogue; pass a checkout with --suite-dir")
     return Source(origin, entry.source(fields.get("shape", "full")))
+
+
+def marked_as_copy(text: str, original: str) -> str:
+    """For a problem that is made from the file `original` and written elsewhere.
+
+    If it reads or imports what lies beside that file, a last line says where that is.
+    """
+    path = Path(original).absolute()
+    imported = re.findall(r"^\s*(?:from|import)\s+([\w, ]+)", text, re.M)
+    names = re.findall(r"\w+", " ".join(imported))
+    beside = (path.with_name(name + ending) for name in names for ending in ("", ".py"))
+    if _COPY_MARK in text or not ("__file__" in text or any(each.exists() for each in beside)):
+        return text
+    return f"{text}\n{_COPY_MARK}{json.dumps(str(path))}\n"
 
 
 def _read_file(path: Path) -> str:

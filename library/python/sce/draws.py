@@ -21,12 +21,10 @@ def draw_like(tensor: torch.Tensor) -> str:
     sample = sample.flatten().cpu()
     if count == 0:
         values = "torch.zeros(0)"
-    elif tensor.dtype == torch.bool:
-        share = round(1 - sample.float().mean().item(), 1)
-        first = bool(sample[0])
-        values = (
-            f"_hiding({share if first else 1 - share}, {not first}, torch.full({size}, {first}))"
-        )
+    elif not tensor.is_floating_point() and sample.max() == 1 and sample.min() >= 0:
+        ones = sample.float().mean().item()  # A mask, whose commoner value is what it keeps.
+        kept, share = int(ones >= 0.5), max(round(min(ones, 1 - ones), 1), 0.1)
+        values = f"_hiding({share}, {1 - kept}, torch.full({size}, {kept}))"
     elif tensor.is_floating_point():
         values = _floats(sample.double(), size, torch.finfo(tensor.dtype).min)
     else:
@@ -58,7 +56,7 @@ def _integers(sample: torch.Tensor, size: str, count: int) -> str:
     least, most = int(sample.min()), int(sample.max())
     if count > 1 and bool((sample.diff() == 1).all()):
         return f"torch.arange({count}) + {min(least, 0)}"
-    bound = 1 << max(most + 1, 1).bit_length() - 1
+    bound = 1 << (max(most + 1, 1).bit_length() - 1)
     if least < 0 and len(sample[sample < 0].unique()) == 1:  # Such as a label to be ignored.
         return f"_hiding(0.1, {least}, torch.randint({bound}, {size}))"
     values = f"torch.randint({min(least, 0)}, {bound}, {size})"

@@ -61,6 +61,9 @@ class _Supply:
         self._flags = list(flags)
         self._known: dict[str, Kernels] = {}
 
+    def __deepcopy__(self, _: Any) -> "_Supply":
+        return self
+
     def __call__(self, problem: ProblemFile, precision: str) -> Kernels:
         key = json.dumps([problem.identity, str(problem.device), precision])
         if key not in self._known:

@@ -12,13 +12,17 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch.amp.autocast_mode import _enter_autocast, _exit_autocast
+from torch.amp.autocast_mode import _enter_autocast
 from torch.utils import _pytree as pytree
 
 from sce.draws import draw_like
 from sce.errors import SceError
 
-_WITHOUT_EFFECT = (torch._C._set_grad_enabled, torch._C._log_api_usage_once, _exit_autocast)
+# These change no value. Their results, if any, go only to each other.
+_WITHOUT_EFFECT = {
+    *("_set_grad_enabled", "_log_api_usage_once", "_enter_autocast", "_exit_autocast"),
+    *("_enter_inference_mode", "_exit_inference_mode", "_sdpa_kernel", "_backend_from_string"),
+}
 _WITHOUT_RESULT = (operator.setitem, torch._assert, torch._check)
 _KINDS = ("input", "parameter", "buffer")
 
@@ -115,7 +119,7 @@ class ProblemFile:
             node.type = None
             if node.target is _enter_autocast and node.args[2:3] != (False,):
                 raise SceError(f"{_place(node)}it switches autocast on")
-            if node.target in (*_WITHOUT_EFFECT, _enter_autocast):
+            if getattr(node.target, "__name__", "") in _WITHOUT_EFFECT:
                 self._graph.erase_node(node)
             elif node.op not in ("placeholder", "output") and not _can_be_written(node):
                 raise SceError(

@@ -9,6 +9,7 @@ expressions of those.
 import ast
 import types
 from contextlib import suppress
+from pathlib import Path
 
 import torch
 
@@ -27,7 +28,8 @@ from sce_torch.foreign.reference_setup import only_makes_tensors, setup_call, se
 from sce_torch.foreign.signature import Parameter
 from sce_torch.helper import serve
 from sce_torch.problem import blamed_on
-from sce_torch.problem_source import ProblemError, read_source
+from sce_torch.problem_scope import Scope
+from sce_torch.problem_source import ProblemError, marked_as_copy, read_source
 
 _MODEL = """
 
@@ -74,6 +76,11 @@ def _reference_on_longs(**arguments):
 
 def as_problem(path: str, candidate: str, values: dict[str, str]) -> str:
     """`values` are those of --set. Raises ProblemError."""
+    with Scope(Path(path)).loading():
+        return marked_as_copy(_problem_text(path, candidate, values), path)
+
+
+def _problem_text(path: str, candidate: str, values: dict[str, str]) -> str:
     text = read_source({"file": path}).text
     kernel = read_source({"file": candidate}).text if candidate else ""
     is_python = bool(candidate) and not candidate.lower().endswith(".cu")
@@ -118,6 +125,7 @@ def as_problem(path: str, candidate: str, values: dict[str, str]) -> str:
 
 def _executed(path: str, text: str) -> types.ModuleType:
     module = types.ModuleType("sce_reference")
+    module.__file__ = str(Path(path).absolute())
     with blamed_on(path, "running the file"):
         exec(compile(text, path, "exec"), vars(module))
     return module

@@ -12,7 +12,7 @@ from sce_torch.foreign.signature import Parameter
 from sce_torch.helper import serve
 from sce_torch.judge.task import Task
 from sce_torch.problem import blamed_on
-from sce_torch.problem_source import ProblemError, read_source
+from sce_torch.problem_source import ProblemError, marked_as_copy, read_source
 
 Json = dict[str, Any]
 
@@ -44,6 +44,7 @@ def describe(ref: str, kernel: str, values: dict[str, str]) -> Json:
         parameters = parameters if kernel else documented
         text, values = reference.as_problem(ref, kernel, values), {}
 
+    text = marked_as_copy(text, ref)
     assignments = _assignments(ref, text)
     given = {name: values.pop(name) for name in list(values) if name in assignments}
     if not parameters and not kernel and values:

@@ -61,7 +61,8 @@ def every_draw(task: Task, domains: list[Domain]) -> list[Draw]:
     if weights:
         draws.append(Draw("spikes", weights, "weights"))
     if not any(map(is_undefined_for_nan, task.trace.calls())):
-        draws += [Draw("nan", (i,), task.slots[i].name) for i in arguments]
+        filters = task.trace.inputs_of_padded_filters()
+        draws += [Draw("nan", (i,), task.slots[i].name) for i in arguments if i not in filters]
     return draws
 
 

@@ -110,6 +110,19 @@ class Trace:
         nodes = self.module.graph.nodes
         return (node for node in nodes if node.op == "call_function" and wanted(name_of(node)))
 
+    def inputs_of_padded_filters(self) -> set[int]:
+        """Whether such a weight is multiplied by the padding differs among PyTorch's kernels."""
+        padded = [
+            node
+            for node in self.calls("convolution".__eq__)
+            if argument(node, "transposed") or any(argument(node, "padding"))
+        ]
+        reached = {node.args[1] for node in padded}
+        for node in reversed(self.module.graph.nodes):
+            if node in reached:
+                reached.update(node.all_input_nodes)
+        return {number for number, node in enumerate(self.inputs) if node in reached}
+
     def contraction_flops(self) -> float:
         flops = 0.0
         for node in self.calls(MATMULS.__contains__):
