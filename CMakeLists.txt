@@ -27,8 +27,8 @@ include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
 # Each folder may depend only on those before it.
-set(sce_folders base runtime strategy roofline rag kernelbench agents executor run export report optimize
-                workload experiments cli)
+set(sce_folders base runtime strategy roofline rag kernelbench judge agents executor run export report
+                optimize workload experiments cli)
 foreach(folder ${sce_folders})
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})

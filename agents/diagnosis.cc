@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "kernelbench/verdict.h"
+#include "judge/verdict.h"
 
 namespace sce {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "agents/candidate.h"
 #include "agents/translator.h"
-#include "kernelbench/verdict.h"
+#include "judge/verdict.h"
 
 namespace sce {
 

@@ -10,7 +10,7 @@
 #include "agents/journal.h"
 #include "agents/population.h"
 #include "agents/translator.h"
-#include "kernelbench/judge.h"
+#include "judge/judge.h"
 #include "roofline/cost_model.h"
 
 namespace sce {

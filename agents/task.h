@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "kernelbench/judge.h"
+#include "judge/judge.h"
 #include "kernelbench/problem.h"
 #include "rag/proto/history.pb.h"
 #include "roofline/roofline.h"

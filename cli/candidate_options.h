@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "cli/command.h"
-#include "kernelbench/judge.h"
+#include "judge/judge.h"
 
 namespace sce {
 

@@ -11,8 +11,8 @@
 #include "base/log.h"
 #include "base/subprocess.h"
 #include "base/text.h"
-#include "kernelbench/cuda_driver.h"
-#include "kernelbench/judge.h"
+#include "judge/cuda_driver.h"
+#include "judge/judge.h"
 
 namespace sce {
 namespace {

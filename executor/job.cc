@@ -12,7 +12,7 @@
 #include "base/paths.h"
 #include "base/ticker.h"
 #include "executor/gpus.h"
-#include "kernelbench/judge_worker.h"
+#include "judge/judge_worker.h"
 #include "rag/node_claim.h"
 
 namespace sce {

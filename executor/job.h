@@ -9,7 +9,7 @@
 
 namespace sce {
 
-// Takes a request of kernelbench/judge_protocol.h and gives its reply.
+// Takes a request of judge/judge_protocol.h and gives its reply.
 using AnswerFunction = std::function<nlohmann::json(const nlohmann::json&)>;
 
 // Returns once the job is dismissed, or its coordinator has ended or been silent for too long. What

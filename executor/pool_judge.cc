@@ -1,7 +1,7 @@
 #include "executor/pool_judge.h"
 
-#include "kernelbench/judge_protocol.h"
-#include "kernelbench/protocol_judge.h"
+#include "judge/judge_protocol.h"
+#include "judge/protocol_judge.h"
 
 namespace sce {
 namespace {

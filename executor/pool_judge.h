@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "executor/dispatcher.h"
-#include "kernelbench/judge.h"
+#include "judge/judge.h"
 
 namespace sce {
 

@@ -18,8 +18,9 @@ std::filesystem::path FindHelper(const std::string& name) {
 }
 
 SubprocessOptions PythonModule(const std::string& module) {
-  std::string search_path =
-      ResourcePath("kernelbench/python").string() + ":" + ResourcePath("runtime/python").string();
+  std::string search_path = ResourcePath("runtime/python").string() + ":" +
+                            ResourcePath("kernelbench/python").string() + ":" +
+                            ResourcePath("judge/python").string();
   if (const char* inherited = std::getenv("PYTHONPATH"); inherited != nullptr && *inherited != 0) {
     search_path += std::string(":") + inherited;
   }

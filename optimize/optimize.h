@@ -5,7 +5,7 @@
 #include <string>
 
 #include "base/error.h"
-#include "kernelbench/judge.h"
+#include "judge/judge.h"
 #include "optimize/reports.h"
 #include "run/run_request.h"
 

@@ -37,7 +37,7 @@ std::string ReadKernelFile(const std::filesystem::path& file) {
 
 Subject ReadSubject(const CandidateFile& kernel, const std::filesystem::path& reference) {
   const nlohmann::json read =
-      AskPython("sce_torch.foreign.subject", {{"reference", reference.string()},
+      AskPython("sce_judge.foreign.subject", {{"reference", reference.string()},
                                               {"kernel", kernel.file.string()},
                                               {"values", kernel.values}});
   Subject subject{kernel, kernel.file.empty() ? "" : ReadKernelFile(kernel.file),

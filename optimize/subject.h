@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "kernelbench/judge.h"
+#include "judge/judge.h"
 
 namespace sce {
 

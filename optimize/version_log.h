@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "kernelbench/verdict.h"
+#include "judge/verdict.h"
 #include "roofline/assessment.h"
 
 namespace sce {

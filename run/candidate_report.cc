@@ -11,7 +11,7 @@
 #include "base/files.h"
 #include "base/paths.h"
 #include "base/text.h"
-#include "kernelbench/reference_file.h"
+#include "judge/reference_file.h"
 #include "kernelbench/suite.h"
 #include "run/machine.h"
 #include "run/problem_result.h"

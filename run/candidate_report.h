@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <string>
 
-#include "kernelbench/judge.h"
+#include "judge/judge.h"
 #include "run/config.h"
 
 namespace sce {

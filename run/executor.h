@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <memory>
 
-#include "kernelbench/judge.h"
+#include "judge/judge.h"
 #include "run/config.h"
 
 namespace sce {

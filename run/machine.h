@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "kernelbench/judge.h"
+#include "judge/judge.h"
 #include "roofline/ceilings.h"
 #include "run/run_request.h"
 

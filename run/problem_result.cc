@@ -151,7 +151,7 @@ RunJson ToJson(const ProblemResult& result) {
   if (result.measurement) AddMeasurement(*result.measurement, row);
   if (result.injected_faults) {
     row["teeth"] = RunJson::array();
-    for (const Bite& fault : *result.injected_faults) {
+    for (const InjectedFault& fault : *result.injected_faults) {
       row["teeth"].push_back({{"damage", fault.damage},
                               {"changed", fault.changed},
                               {"rejected", fault.rejected},

@@ -9,8 +9,8 @@
 #include "agents/llm/ledger.h"
 #include "agents/team/record.h"
 #include "base/json_file.h"
+#include "judge/verdict.h"
 #include "kernelbench/problem.h"
-#include "kernelbench/verdict.h"
 #include "roofline/roofline.h"
 
 namespace sce {
@@ -34,7 +34,7 @@ struct ProblemResult {
   std::string kernel;              // Relative to the run directory.
   double latency_ms = 0;           // Zero if there is no time to report.
   std::optional<Measurement> measurement;
-  std::optional<std::vector<Bite>> injected_faults;
+  std::optional<std::vector<InjectedFault>> injected_faults;
   std::vector<std::string> notes;
   std::vector<std::string> flags;  // As Judge::Flags gives them.
 

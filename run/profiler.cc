@@ -9,7 +9,7 @@
 #include "base/paths.h"
 #include "base/spawn.h"
 #include "base/text.h"
-#include "kernelbench/judge_protocol.h"
+#include "judge/judge_protocol.h"
 #include "kernelbench/python_helper.h"
 
 namespace sce {
@@ -46,7 +46,7 @@ std::vector<NcuKernel> Profile(const Profiled& subject, const JudgeTask& task, i
   if (!FindProgram("ncu")) throw failure("it is not in PATH. Install Nsight Compute");
   const TempDir folder("sce-profile");
   const std::filesystem::path job = folder.path() / "job.json";
-  SubprocessOptions command = PythonModule("sce_torch.foreign.profiled");
+  SubprocessOptions command = PythonModule("sce_judge.foreign.profiled");
   command.scrub_environment = true;  // The candidate runs in it.
   command.environment.merge(EnvironmentWithoutSecrets());
   // By default it would lock the clocks.

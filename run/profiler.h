@@ -6,7 +6,7 @@
 #include <variant>
 #include <vector>
 
-#include "kernelbench/judge.h"
+#include "judge/judge.h"
 #include "roofline/ncu_report.h"
 
 namespace sce {

@@ -105,7 +105,7 @@ const Candidate* MeasureWinner(const Task& task, const RunContext& run, Evolutio
           "its time depends on the data: {:.4g} ms on the screening draw", elite->time_ms()));
     }
     if (run.request.config.inject_faults && !triton) {
-      result.injected_faults = run.resources.judge.CheckTeeth(task.judged, executable);
+      result.injected_faults = run.resources.judge.InjectFaults(task.judged, executable);
     }
     return elite;
   }

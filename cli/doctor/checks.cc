@@ -12,7 +12,7 @@
 #include "base/paths.h"
 #include "base/subprocess.h"
 #include "base/text.h"
-#include "kernelbench/judge.h"
+#include "judge/judge.h"
 #include "strategy/codegen/compiler.h"
 #include "workload/nccl.h"
 #include "workload/site.h"

@@ -10,7 +10,7 @@
 
 #include "agents/messages.pb.h"
 #include "base/line_file.h"
-#include "kernelbench/judge.h"
+#include "judge/judge.h"
 
 namespace sce::ablate {
 
@@ -29,8 +29,9 @@ class SharedJudge : public Judge {
   Measurement Measure(const JudgeTask& task, const Executable& executable) override {
     return judge_.Measure(task, executable);
   }
-  std::vector<Bite> CheckTeeth(const JudgeTask& task, const Executable& executable) override {
-    return judge_.CheckTeeth(task, executable);
+  std::vector<InjectedFault> InjectFaults(const JudgeTask& task,
+                                          const Executable& executable) override {
+    return judge_.InjectFaults(task, executable);
   }
   std::vector<std::string> Flags(const JudgeTask& task) override { return judge_.Flags(task); }
   Evaluation Evaluate(const JudgeTask& task, const CandidateFile& candidate) override {

@@ -119,7 +119,8 @@ class FakeJudge : public Judge {
             .eager_ms = 8,
             .best_torch_ms = 4};
   }
-  std::vector<Bite> CheckTeeth(const JudgeTask& /*task*/, const Executable& /*kernel*/) override {
+  std::vector<InjectedFault> InjectFaults(const JudgeTask& /*task*/,
+                                          const Executable& /*kernel*/) override {
     return {};
   }
   std::vector<std::string> Flags(const JudgeTask& /*task*/) override { return {}; }

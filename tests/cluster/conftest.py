@@ -42,7 +42,7 @@ class Run:
         stand_in = shlex.join([str(HERE / "stand_in_judge.py"), str(self.control)])
         wrapper = folder / "python"
         wrapper.write_text(
-            f'#!/bin/sh\n[ "$3" != sce_torch.judge.worker ] || set -- {stand_in} "$@"\n'
+            f'#!/bin/sh\n[ "$3" != sce_judge.worker ] || set -- {stand_in} "$@"\n'
             f'exec {python} "$@"\n'
         )
         wrapper.chmod(0o755)

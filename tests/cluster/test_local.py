@@ -17,7 +17,8 @@ SMI = """#!/bin/sh
 def driver(tmp_path_factory):
     folder = tmp_path_factory.mktemp("driver")
     source = (HERE / "stand_in_driver.cc.in").read_text()
-    needed = re.findall(r'"(cu\w+)"\)', (HERE / "../../kernelbench/cuda_driver.cc").read_text())
+    users = [HERE / "../.." / name for name in ("judge/cuda_driver.cc", "runtime/driver.h")]
+    needed = {name for user in users for name in re.findall(r'"(cu\w+)"\)', user.read_text())}
     source += "".join(
         f'extern "C" int {name}() {{ return 1; }}\n' for name in needed if f"{name}(" not in source
     )

@@ -6,10 +6,10 @@ import pytest
 from checkout import BUILD
 from problems import PROBLEMS, source_of
 
-from sce_torch.foreign.evaluation import evaluate
-from sce_torch.foreign.hosted import Request
-from sce_torch.judge.session import Session
-from sce_torch.judge.task import Task
+from sce_judge.foreign.evaluation import evaluate
+from sce_judge.foreign.hosted import Request
+from sce_judge.session import Session
+from sce_judge.task import Task
 
 
 @pytest.fixture(scope="session")

@@ -5,9 +5,9 @@ import random
 import pytest
 from problems import source_of
 
-from sce_torch.foreign import signature
-from sce_torch.foreign.binding import bind
-from sce_torch.foreign.reference import as_problem
+from sce_judge.foreign import signature
+from sce_judge.foreign.binding import bind
+from sce_judge.foreign.reference import as_problem
 from sce_torch.problem_source import ProblemError
 
 CONV = source_of("self.layer(x)", "rand(1, 2, 9, 9)", "nn.Conv2d(2, 3, 3, (1, 2), 1, bias=False)")

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from sce_torch.judge.precision import CLASSES
+from sce_judge.precision import CLASSES
 
 CANDIDATES = Path(__file__).parent / "candidates"
 ON_GPU = bool(os.environ.get("SCE_TEST_GPU"))

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from sce_torch.foreign.scratch import build_key
-from sce_torch.host.feedback import compiler_errors
+from sce_judge.foreign.scratch import build_key
+from sce_judge.host.feedback import compiler_errors
 
 MODEL = """
 import torch

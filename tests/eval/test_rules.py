@@ -5,11 +5,11 @@ import random
 import pytest
 from problems import source_of
 
-from sce_torch.foreign.activity import Activity, check_origin, check_span, qualified_name
-from sce_torch.judge.bench import Bench
-from sce_torch.judge.flags import find_flags
-from sce_torch.judge.timing import is_faster
-from sce_torch.judge.verdict import Rejected
+from sce_judge.bench import Bench
+from sce_judge.flags import find_flags
+from sce_judge.foreign.activity import Activity, check_origin, check_span, qualified_name
+from sce_judge.timing import is_faster
+from sce_judge.verdict import Rejected
 
 OWN = Activity("void mine::scale<4>(at::Accessor<float>)", 0, 30, True, [])
 FILL = Activity("void at::native::kernel<4, at::native::FillFunctor<float>>()", 30, 31, False, [])

@@ -5,8 +5,8 @@ import warnings
 
 import atheris
 
-with atheris.instrument_imports(include=["sce_torch"]):
-    from sce_torch.foreign import signature
+with atheris.instrument_imports(include=["sce_judge"]):
+    from sce_judge.foreign import signature
 
 
 def read(data):

@@ -1,2 +1,2 @@
-sce_test(judge sce_kernelbench sce_test_support)
+sce_test(judge sce_judge sce_test_support)
 add_dependencies(judge_test sce-runner)

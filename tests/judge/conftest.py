@@ -3,11 +3,11 @@
 import pytest
 import torch
 
-from sce_torch.judge.bench import Bench
-from sce_torch.judge.candidate import Buffer, CallTime, Candidate
-from sce_torch.judge.session import Session
-from sce_torch.judge.task import Task
-from sce_torch.judge.verify import verify
+from sce_judge.bench import Bench
+from sce_judge.candidate import Buffer, CallTime, Candidate
+from sce_judge.session import Session
+from sce_judge.task import Task
+from sce_judge.verify import verify
 
 PROBLEM = """
 import torch

@@ -1,6 +1,6 @@
 // The whole path on the CPU: a problem file, generated kernels, the runner and the verdict.
 
-#include "kernelbench/judge.h"
+#include "judge/judge.h"
 
 #include <fmt/format.h>
 #include <gmock/gmock.h>
@@ -125,12 +125,14 @@ TEST_F(JudgeTest, ACrashOrAHangCostsOnlyItself) {
               ::testing::ElementsAre("fault", "accepted", "timeout", "no_model", "accepted"));
 }
 
-TEST_F(JudgeTest, HasTeeth) {
-  const std::vector<Bite> bites = judge().CheckTeeth(PlusOne().task, PlusOne().executable);
-  ASSERT_EQ(bites.size(), 3);
-  for (const Bite& bite : bites) EXPECT_TRUE(bite.changed && bite.rejected) << bite.damage;
-  EXPECT_EQ(bites[0].reason, Reason::kUnwritten);
-  EXPECT_EQ(bites[1].reason, Reason::kWrongResult);
+TEST_F(JudgeTest, RejectsInjectedFaults) {
+  const std::vector<InjectedFault> faults =
+      judge().InjectFaults(PlusOne().task, PlusOne().executable);
+  ASSERT_EQ(faults.size(), 3);
+  for (const InjectedFault& fault : faults)
+    EXPECT_TRUE(fault.changed && fault.rejected) << fault.damage;
+  EXPECT_EQ(faults[0].reason, Reason::kUnwritten);
+  EXPECT_EQ(faults[1].reason, Reason::kWrongResult);
 }
 
 TEST_F(JudgeTest, ScratchThatDoesNotFitIsReportedAsThat) {

@@ -4,8 +4,8 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from sce_torch.judge import arithmetic
-from sce_torch.judge.verify import verify
+from sce_judge import arithmetic
+from sce_judge.verify import verify
 
 ROUTER = {
     "forward": "(x @ y).softmax(1).topk(4)",

@@ -6,10 +6,10 @@ import subprocess
 import pytest
 from checkout import BUILD
 
-from sce_torch.judge.bench import Bench
-from sce_torch.judge.generated import Generated
-from sce_torch.judge.screen import screen
-from sce_torch.judge.session import Session
+from sce_judge.bench import Bench
+from sce_judge.generated import Generated
+from sce_judge.screen import screen
+from sce_judge.session import Session
 
 KERNELS = """
 extern "C" __global__ void right(const float* x, float* y) { y[threadIdx.x] = 2 * x[threadIdx.x]; }

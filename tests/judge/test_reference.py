@@ -6,11 +6,11 @@ import pytest
 import torch
 from widened import call_in_float64
 
-from sce_torch.judge import compiler, draws, precision
-from sce_torch.judge.arithmetic import Exact
-from sce_torch.judge.convolution import convolve
-from sce_torch.judge.evaluator import SLICE_ELEMENTS, Evaluator
-from sce_torch.judge.trace import size_of
+from sce_judge import compiler, draws, precision
+from sce_judge.arithmetic import Exact
+from sce_judge.convolution import convolve
+from sce_judge.evaluator import SLICE_ELEMENTS, Evaluator
+from sce_judge.trace import size_of
 
 # One of each way of slicing: products, views, norms, pools, scans, losses and attention.
 PROBLEMS = [4, 11, 18, 24, 33, 35, 37, 40, 41, 46, 49, 51, 75, 86, 91, 92, 95, 97, 99, 100]

@@ -3,12 +3,12 @@
 import pytest
 import torch
 
-from sce_torch.judge import baselines, timing
-from sce_torch.judge.candidate import CallTime
-from sce_torch.judge.draws import STOCK
-from sce_torch.judge.measure import measure
-from sce_torch.judge.screen import screen
-from sce_torch.judge.verdict import Rejected
+from sce_judge import baselines, timing
+from sce_judge.candidate import CallTime
+from sce_judge.draws import STOCK
+from sce_judge.measure import measure
+from sce_judge.screen import screen
+from sce_judge.verdict import Rejected
 
 
 def taking(time_ms, candidate):

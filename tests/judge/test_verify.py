@@ -7,8 +7,8 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from sce_torch.judge.verdict import Rejected
-from sce_torch.judge.verify import verify
+from sce_judge.verdict import Rejected
+from sce_judge.verify import verify
 
 MATMUL = {"forward": "x @ y", "inputs": "rand(20, 96), rand(96, 30)"}
 

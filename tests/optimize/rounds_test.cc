@@ -42,8 +42,8 @@ class ScriptedJudge : public Judge {
     return {passed_, Timed(ms)};
   }
   void Prefetch(const JudgeTask& /*task*/) override {}
-  std::vector<Bite> CheckTeeth(const JudgeTask& /*task*/,
-                               const Executable& /*executable*/) override {
+  std::vector<InjectedFault> InjectFaults(const JudgeTask& /*task*/,
+                                          const Executable& /*executable*/) override {
     return {};
   }
   std::vector<std::string> Flags(const JudgeTask& /*task*/) override { return {}; }

@@ -5,7 +5,7 @@ import json
 import pytest
 import torch
 
-from sce_torch.foreign.reference import as_problem
+from sce_judge.foreign.reference import as_problem
 from sce_torch.problem import load
 from sce_torch.problem_source import ProblemError
 

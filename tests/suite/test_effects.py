@@ -7,8 +7,8 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from sce_judge.foreign.subject import describe
 from sce_torch.export_graph import export_graph
-from sce_torch.foreign.subject import describe
 from sce_torch.problem import ProblemError, load
 
 PROBLEM = """\

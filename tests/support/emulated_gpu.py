@@ -15,8 +15,8 @@ from pathlib import Path
 from checkout import BUILD, ROOT
 from stand_in_driver import StandInDriver
 
-from sce_torch.judge.device import Cpu
-from sce_torch.judge.runner import Runner
+from sce_judge.device import Cpu
+from sce_judge.runner import Runner
 
 ON_GPU = bool(os.environ.get("SCE_TEST_GPU"))
 FLAGS = ["-xc++", "-std=c++20", "-O1", "-w", "-shared", "-fPIC", "-nostdlib", "-fvisibility=hidden"]

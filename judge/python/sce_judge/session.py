@@ -1,0 +1,96 @@
+"""What lasts from request to request: the device, the arena, the child processes and the clocks."""
+
+import json
+import secrets
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from sce_judge.device import Cpu, Device
+from sce_judge.gpu import BLOCK_THREADS, CYCLES_PER_US, Gpu
+from sce_judge.runner import Runner
+from sce_judge.warmers import Warmers
+
+_ARENA_GRAIN_BYTES = 64 << 20
+
+
+class Session:
+    def __init__(self, options: dict[str, Any]) -> None:
+        """`options` are those of JudgeOptions in judge/judge.h, and `runner`, its program.
+
+        The program sce-sandbox and the launcher's library lie beside that.
+        """
+        self.timeout_s: float = options.get("timeout_s", 0)
+        self.device: Device
+        cache_dir, ordinal = Path(options["cache_dir"]), options.get("gpu")
+        self.cache_dir = cache_dir
+        self.sandbox = str(Path(options["runner"]).with_name("sce-sandbox"))
+        self.launcher = Path(options["runner"]).with_name("sce-launcher.so")
+        helpers = 0
+        if ordinal is None:
+            self.device, settings = Cpu(cache_dir), {}
+        else:
+            helpers = options["compile_helpers"]
+            if torch.cuda.is_available():  # Each helper's context takes device memory.
+                helpers = min(helpers, torch.cuda.mem_get_info(ordinal)[1] // (12 << 30))
+            self.device = gpu = Gpu(ordinal, cache_dir, other_contexts=2 + helpers)
+            settings = {
+                "ordinal": ordinal,
+                "settle_cubin": str(gpu.cubin),
+                "settle_blocks": gpu.threads // BLOCK_THREADS,
+                "settle_threads": BLOCK_THREADS,
+                "flush_bytes": gpu.flush_bytes,
+                "cycles_per_us": CYCLES_PER_US,
+            }
+        self.runner = Runner([options["runner"], json.dumps(settings)], self.device.inherited_fds)
+        self.warmers = Warmers(ordinal or 0, helpers)
+        self.phases_s: defaultdict[str, float] = defaultdict(float)
+        self._phase, self._phase_began_s = "other", time.perf_counter()
+
+    def new_seed(self) -> int:
+        """Never leaves this process."""
+        return secrets.randbits(62)
+
+    def reserve(self, size_bytes: int, tightly: bool) -> None:
+        """Makes the arena this large. Unless `tightly`, it keeps room for later problems."""
+        device = self.device
+        roomy_bytes = device.largest_arena_bytes // 2
+        wanted = size_bytes if tightly else max(size_bytes, min(2 * size_bytes, roomy_bytes))
+        wanted += -wanted % _ARENA_GRAIN_BYTES
+        most_bytes = wanted if tightly else max(wanted, roomy_bytes + _ARENA_GRAIN_BYTES)
+        if size_bytes <= device.arena_bytes <= most_bytes:
+            return
+        self.runner.use_arena(None)
+        device.resize_arena(wanted)
+        self.runner.use_arena(device.arena_address())
+
+    @contextmanager
+    def phase(self, name: str) -> Iterator[None]:
+        """Books the time inside to `name`, except for that of phases within it."""
+        outer = self._switch(name)
+        try:
+            yield
+            self.device.synchronize()
+        finally:
+            self._switch(outer)
+
+    def take_phases(self) -> dict[str, float]:
+        """The seconds booked since the last call, longest first."""
+        self._switch(self._phase)
+        phases_s, self.phases_s = self.phases_s, defaultdict(float)
+        return dict(sorted(phases_s.items(), key=lambda phase: -phase[1]))
+
+    def close(self) -> None:
+        self.warmers.close()
+        self.runner.close()
+
+    def _switch(self, name: str) -> str:
+        now_s, outer = time.perf_counter(), self._phase
+        self.phases_s[outer] += now_s - self._phase_began_s
+        self._phase, self._phase_began_s = name, now_s
+        return outer

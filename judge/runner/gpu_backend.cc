@@ -1,0 +1,218 @@
+#include <fmt/format.h>
+
+#include <cstring>
+#include <limits>
+#include <map>
+#include <optional>
+
+#include "judge/cuda_driver.h"
+#include "judge/runner/backend.h"
+#include "runtime/launcher.h"
+
+namespace sce::runner {
+namespace {
+
+constexpr size_t kMostLoadedModules = 1024;
+// Several times what the host needs to queue a call.
+constexpr int64_t kWaitUs = 100;
+constexpr int64_t kWaitPerStepUs = 25;
+
+// As in sce_judge/kernels.cu.
+struct SettleArgs {
+  int64_t threads;
+  cuda::Address words;
+  int64_t count;
+  int64_t wait_cycles;
+};
+constexpr int64_t kSettleWordBytes = 16;
+
+// All work goes to the default stream.
+class GpuBackend : public Backend {
+ public:
+  explicit GpuBackend(const GpuSettings& settings) : settings_(settings) {
+    int device = 0;
+    cuda::Context context = nullptr;
+    cuda::Module module = nullptr;
+    Check(driver_.device_get(&device, settings.ordinal), "finding the device");
+    Check(driver_.primary_context_retain(&context, device), "creating a context");
+    Check(driver_.context_set_current(context), "using the context");
+    if (settings.settle_cubin.empty()) return;
+    Check(driver_.module_load(&module, settings.settle_cubin.c_str()), "loading the L2 flush");
+    Check(driver_.module_get_function(&settle_, module, "Settle"), "finding the L2 flush");
+    Check(driver_.mem_alloc(&flush_, settings.flush_bytes), "allocating for the L2 flush");
+    Check(driver_.memset_async(flush_, 1, settings.flush_bytes, nullptr), "filling that memory");
+    Settle(/*flush=*/true, /*steps=*/0);
+    Check(driver_.context_synchronize(), "flushing L2");
+  }
+
+  void Attach(const ArenaAddress& arena) override {
+    cuda::IpcHandle handle{};
+    if (arena.handle.size() != sizeof handle) throw std::logic_error("the arena has no handle");
+    std::memcpy(&handle, arena.handle.data(), sizeof handle);
+    Check(driver_.ipc_open(&arena_, handle, cuda::kIpcLazyEnablePeerAccess), "CUDA IPC");
+  }
+
+  void Detach() override { Check(driver_.ipc_close(arena_), "CUDA IPC"); }
+
+  CallTime Run(const Call& call) override {
+    const size_t steps = call.executable.steps.size();
+    std::vector<cuda::Address> bases(call.offsets.begin(), call.offsets.end());
+    for (cuda::Address& base : bases) base += arena_;
+    Prepare(call, bases);
+    Settle(call.first, static_cast<int64_t>(steps + bases.size() / 4));
+    Record(0);
+    const bool one_by_one = call.time_steps && steps > 1;
+    if (!one_by_one) Check(launcher_->Run(bases.data(), nullptr), "launching");
+    for (size_t i = 0; one_by_one && i < steps; ++i) {
+      if (i > 0) Record(i);
+      Check(launcher_->RunOne(i, bases.data(), nullptr), "launching",
+            &std::get<Launch>(call.executable.steps[i]));
+    }
+    const size_t last = std::max<size_t>(steps, 1);
+    Record(last);
+    CallTime time{.step_ms = std::vector<double>(steps),
+                  .exposed = driver_.event_query(events_[0]) == cuda::kSuccess};
+    if (const cuda::Result result = driver_.context_synchronize(); result != cuda::kSuccess) {
+      throw Failure(Reason::kFault, driver_.NameOf(result), /*fatal=*/true);
+    }
+    time.total_ms = ElapsedMs(0, last);
+    for (size_t i = 0; call.time_steps && i < steps; ++i) time.step_ms[i] = ElapsedMs(i, i + 1);
+    return time;
+  }
+
+  void RunOnSeparateBuffers(const Executable& executable, bool once) {
+    Call call{.executable = executable, .identity = ToJson(executable)};
+    std::erase_if(call.executable.steps,
+                  [](const Step& step) { return !std::holds_alternative<Launch>(step); });
+    const auto bytes_of = [](const Buffer& buffer) {
+      return buffer.elements * SizeOf(buffer.type);
+    };
+    for (const Buffer& buffer : executable.buffers) {
+      cuda::Address address = 0;
+      Check(driver_.mem_alloc(&address, std::max<int64_t>(1, bytes_of(buffer))), "allocating");
+      call.offsets.push_back(static_cast<int64_t>(address));
+    }
+    // As float32, these bytes make about 0.01 and 5e7.
+    for (const unsigned char fill : {0x3c, 0x4c}) {
+      for (size_t i = 0; i < executable.buffers.size(); ++i) {
+        const Buffer& buffer = executable.buffers[i];
+        const unsigned char byte = buffer.type == DType::kBool ? 1 : fill;
+        Check(driver_.memset_async(call.offsets[i], byte, bytes_of(buffer), nullptr), "filling");
+      }
+      Run(call);
+      if (once) break;
+    }
+  }
+
+ private:
+  // Does all that is slow before the clock starts.
+  void Prepare(const Call& call, const std::vector<cuda::Address>& bases) {
+    while (events_.size() < call.executable.steps.size() + 2) {
+      Check(driver_.event_create(&events_.emplace_back(), 0), "creating an event");
+    }
+    if (const std::string wanted = fmt::format("{}{}", call.first, call.identity);
+        launched_ != wanted) {
+      launched_.clear();
+      Describe(call, launcher_.emplace(driver_));
+      launched_ = wanted;
+    }
+    if (!call.time_steps) launcher_->WarmUp(bases.data(), nullptr);
+  }
+
+  void Describe(const Call& call, runtime::Launcher& launcher) {
+    if (modules_.size() > kMostLoadedModules) {
+      for (const auto& [path, module] : modules_) driver_.module_unload(module);
+      modules_.clear();
+    }
+    const std::vector<Buffer>& buffers = call.executable.buffers;
+    for (int id = 0; call.first && id < std::ssize(buffers); ++id) {
+      if (buffers[id].role != BufferRole::kZeroed || buffers[id].elements == 0) continue;
+      launcher.Clear({id, 0}, buffers[id].elements * SizeOf(buffers[id].type));
+    }
+    for (const Step& step : call.executable.steps) {
+      const auto& launch = std::get<Launch>(step);
+      std::vector<runtime::Place> places;
+      places.reserve(launch.buffers.size());
+      for (const int id : launch.buffers) places.push_back({id, 0});
+      const runtime::KernelShape shape{
+          static_cast<unsigned>(launch.blocks), static_cast<unsigned>(launch.threads),
+          static_cast<unsigned>(launch.shared_bytes), static_cast<unsigned>(launch.cluster_blocks),
+          launch.overlaps ? 1U : 0U};
+      Check(launcher.Add(Load(launch), shape, places.data(), places.size()), "preparing", &launch);
+    }
+  }
+
+  cuda::Function Load(const Launch& launch) {
+    if (launch.blocks < 1 || launch.blocks > std::numeric_limits<int32_t>::max()) {
+      throw Failure(Reason::kLaunchFailed, fmt::format("a grid of {} blocks", launch.blocks),
+                    /*fatal=*/false);
+    }
+    if (!modules_.contains(launch.binary)) {
+      cuda::Module module = nullptr;
+      Check(driver_.module_load(&module, launch.binary.c_str()), "loading", &launch);
+      modules_[launch.binary] = module;
+    }
+    cuda::Function function = nullptr;
+    Check(driver_.module_get_function(&function, modules_[launch.binary], launch.entry.c_str()),
+          "finding", &launch);
+    return function;
+  }
+
+  void Settle(bool flush, int64_t steps) {
+    if (settle_ == nullptr) return;
+    SettleArgs args{.threads = int64_t{settings_.settle_blocks} * settings_.settle_threads,
+                    .words = flush_,
+                    .count = flush ? settings_.flush_bytes / kSettleWordBytes : 0,
+                    .wait_cycles = (kWaitUs + kWaitPerStepUs * steps) * settings_.cycles_per_us};
+    void* parameter = &args;
+    const cuda::LaunchConfig config{
+        .grid = {static_cast<unsigned>(settings_.settle_blocks), 1, 1},
+        .block = {static_cast<unsigned>(settings_.settle_threads), 1, 1}};
+    Check(driver_.launch(&config, settle_, &parameter, nullptr), "flushing L2");
+  }
+
+  void Record(size_t event) { Check(driver_.event_record(events_[event], nullptr), "timing"); }
+
+  double ElapsedMs(size_t from, size_t to) {
+    float elapsed_ms = 0;
+    Check(driver_.event_elapsed_ms(&elapsed_ms, events_[from], events_[to]), "timing");
+    return elapsed_ms;
+  }
+
+  void Check(cuda::Result result, std::string_view action, const Launch* launch = nullptr) const {
+    if (result == cuda::kSuccess) return;
+    const std::string subject =
+        launch == nullptr
+            ? ""
+            : fmt::format(" {} ({} blocks of {} threads, clusters of {}, {} shared bytes)",
+                          launch->entry, launch->blocks, launch->threads, launch->cluster_blocks,
+                          launch->shared_bytes);
+    // An earlier kernel's fault surfaces in any later call, and stays.
+    const bool ruined = driver_.context_synchronize() != cuda::kSuccess;
+    throw Failure(ruined ? Reason::kFault : Reason::kLaunchFailed,
+                  fmt::format("{}{}: {}", action, subject, driver_.NameOf(result)), ruined);
+  }
+
+  const cuda::Driver driver_;
+  const GpuSettings settings_;
+  cuda::Function settle_ = nullptr;
+  cuda::Address flush_ = 0;
+  cuda::Address arena_ = 0;
+  std::vector<cuda::Event> events_;
+  std::map<std::filesystem::path, cuda::Module> modules_;
+  std::optional<runtime::Launcher> launcher_;  // Of the last call.
+  std::string launched_;                       // That call's identity, and whether it was first.
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> NewGpuBackend(const GpuSettings& settings) {
+  return std::make_unique<GpuBackend>(settings);
+}
+
+void RunOnSeparateBuffers(int ordinal, const std::vector<Executable>& executables, bool once) {
+  GpuBackend backend({.ordinal = ordinal});
+  for (const Executable& executable : executables) backend.RunOnSeparateBuffers(executable, once);
+}
+
+}  // namespace sce::runner
