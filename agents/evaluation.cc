@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "base/text.h"
+#include "strategy/ir/frozen/constants.h"
 #include "strategy/schedule/catalogue.h"
 
 namespace sce {
@@ -15,10 +16,12 @@ constexpr size_t kLongestDetail = 800;
 // JSON and protobuf strings must be UTF-8, whatever a compiler or a crash printed.
 std::string CleanDetail(std::string_view text) { return Printable(text.substr(0, kLongestDetail)); }
 
+// In each call.
 size_t StepsOf(const ProgramPlan& plan, size_t region) {
-  return std::holds_alternative<FallbackRegion>(plan.program.regions[region])
-             ? 1
-             : plan.regions[region].kernels.size();
+  const Region& own = plan.program.regions[region];
+  if (std::holds_alternative<FallbackRegion>(own))
+    return IsConstant(own, plan.program.buffers) ? 0 : 1;
+  return std::ranges::count(plan.regions[region].kernels, false, &KernelPlan::prepares);
 }
 
 void ReportLaunches(const Executable& executable, pb::Evaluation& evaluation) {
@@ -70,6 +73,7 @@ void SetApplication(const Draft& draft, const Application& application,
   for (size_t region = 0; region < plan.regions.size(); ++region) {
     for (size_t i = 0; i < plan.regions[region].kernels.size(); ++i) {
       const KernelPlan& kernel = plan.regions[region].kernels[i];
+      if (kernel.prepares) continue;
       pb::KernelReport& report = *evaluation.add_kernels();
       report.set_region(static_cast<int>(region));
       report.set_skeleton(kernel.skeleton);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "agents/delegation.h"
+
 namespace sce {
 namespace {
 
@@ -22,6 +24,19 @@ void Evolution::Run(std::span<const ProgramGenes> given, const Written* written)
   CloseEpoch();
   RunEpochs(*this, options_.epochs, options_.generations);
   Conclude();
+  if (options_.pytorch_regions && task_.measured()) TryPyTorch();
+}
+
+void Evolution::TryPyTorch() {
+  const Candidate* elite = population_.Elite();
+  if (elite == nullptr || elite->written || DelegatesToPyTorch(elite->genes())) return;
+  const std::optional<Draft> mixed =
+      Delegate(task_, translator_, population_, *elite, options_.noise,
+               [&](const Draft& draft) { return examiner_.Probe(draft); });
+  if (!mixed) return;
+  if (population_.Find(mixed->id) == nullptr) examiner_.Screen({*mixed}, round_);
+  const Candidate& candidate = *population_.Find(mixed->id);
+  if (candidate.sound() && !candidate.verification) examiner_.Verify(candidate, round_);
 }
 
 bool Evolution::BeginEpoch(int epoch) {
@@ -136,7 +151,8 @@ bool Evolution::GoesOnTo(Round round) {
   };
   if (!population_.all().empty() && std::ranges::all_of(population_.all(), cannot_run)) {
     stopped_by_ = "cannot_run";
-  } else if (prophet_.AtRoofline(task_.measured() ? population_.Elite() : population_.Leader())) {
+  } else if (prophet_.AtRoofline(task_.measured() ? population_.Elite() : population_.Leader()) ||
+             (!models_ && options_.team.workers == 0 && prophet_.HasStalled(population_))) {
     stopped_by_ = "roofline";
   } else if (!native_ && models_ && models_->over_limit()) {
     stopped_by_ = "llm_limit";

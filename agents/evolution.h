@@ -97,6 +97,7 @@ class Evolution : private Search {
   void SelectElite();
   void VerifyChallengers();
   void Conclude();
+  void TryPyTorch();
 
   const Task& task_;
   const SearchOptions options_;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "agents/alignment.h"
+#include "agents/delegation.h"
 #include "agents/evaluation.h"
 #include "agents/triton_kernel.h"
 #include "base/error.h"
@@ -62,7 +63,8 @@ size_t Examiner::Recall(Round round) {
     draft->origin = evaluation.origin();
     draft->parents.assign(evaluation.parents().begin(), evaluation.parents().end());
     draft->repairs.assign(evaluation.repairs().begin(), evaluation.repairs().end());
-    if (draft->origin != kRepairOrigin && draft->origin != kPlainOrigin && !draft->from_model())
+    if (draft->origin != kRepairOrigin && draft->origin != kDelegationOrigin &&
+        draft->origin != kPlainOrigin && !draft->from_model())
       ++bred;
     Admit(std::move(*draft), evaluation);
   }
@@ -109,6 +111,18 @@ void Examiner::Screen(const std::vector<Draft>& drafts, Round round) {
     Record(evaluation);
     Admit(draft, evaluation);
   }
+}
+
+pb::Evaluation Examiner::Probe(const Draft& draft) {
+  const Application application = translator_.Apply({&draft, 1}).at(0);
+  pb::Evaluation evaluation;
+  SetApplication(draft, application, evaluation);
+  if (const auto* compiled = std::get_if<CompiledProgram>(&application.compilation)) {
+    SetScreening(draft, judge_.Screen(task_.judged, {&compiled->executable, 1}).at(0), evaluation);
+  }
+  LogDebug("{}: probe [{}]: {} {}, {} ms", task_.judged.name, ToString(draft.genes().partition),
+           evaluation.outcome(), evaluation.detail(), evaluation.latency_ms());
+  return evaluation;
 }
 
 void Examiner::ScreenTriton(const Draft& draft, Round round) {
@@ -336,7 +350,7 @@ void Examiner::Record(const pb::Evaluation& evaluation) {
 
 void Examiner::Admit(Draft draft, const pb::Evaluation& screening, bool aligned) {
   if (!draft.written) CopyResources(screening, draft.profile);
-  if (!draft.written && screening.latency_ms() > 0) {
+  if (!draft.written && !DelegatesToPyTorch(draft.genes()) && screening.latency_ms() > 0) {
     model_.Observe(draft.profile, task_.hardware, screening.latency_ms());
   }
   population_.Add({std::move(draft), screening, std::nullopt, aligned});

@@ -37,6 +37,9 @@ class Examiner {
   // alone, and is verified at once.
   void Screen(const std::vector<Draft>& drafts, Round round);
 
+  // What Screen would record for a native draft. It reaches neither the population nor the journal.
+  pb::Evaluation Probe(const Draft& draft);
+
   // Adds to the candidate its verdict on every draw.
   void Verify(const Candidate& candidate, Round round);
 

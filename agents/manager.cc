@@ -40,8 +40,8 @@ bool CutAlike(const ProgramGenes& a, const ProgramGenes& b) {
 std::vector<Genes> OtherPartitions(const Genes& partition) {
   std::vector<Genes> others;
   for (const char* name :
-       {"reorder_sums", "fold_reductions", "fold_pools", "fold_norms", "materialize",
-        "separate_epilogues", kHalfIntermediates, "channels_last"}) {
+       {"join_projections", "reorder_sums", "fold_reductions", "fold_pools", "fold_norms",
+        "materialize", "separate_epilogues", kHalfIntermediates, "channels_last"}) {
     Genes& other = others.emplace_back(partition);
     if (Parameters& fuse = other["fuse"]; fuse.contains(name)) {
       fuse[name] = fuse[name] == 0 ? 2 : 0;
@@ -182,8 +182,11 @@ std::vector<Manager::Idea> Manager::StartingIdeas() {
   const Target& target = task_.hardware.target;
   const Cut& cut = translator_.CutFor({});
   const std::vector<ProgramGenes> catalogue = SeedGenes(cut.program, target, task_.precision);
-  const Cut& folded_cut = translator_.CutFor(GenesOf(
-      {.fold_norms = true, .fold_pools = true, .fold_reductions = true, .reorder_sums = true}));
+  const Cut& folded_cut = translator_.CutFor(GenesOf({.fold_norms = true,
+                                                      .fold_pools = true,
+                                                      .fold_reductions = true,
+                                                      .reorder_sums = true,
+                                                      .join_projections = true}));
   std::vector<ProgramGenes> folded;
   if (folded_cut.keys != cut.keys) folded = SeedGenes(folded_cut.program, target, task_.precision);
   std::vector<RetrievedSeed> retrieved;

@@ -82,6 +82,18 @@ pb::Guidance Prophet::Advise(const Candidate* leader) const {
   return guidance;
 }
 
+bool Prophet::HasStalled(const Population& population) const {
+  const Candidate* leader = population.Leader();
+  if (!options_.roofline || !task_.measured() || leader == nullptr ||
+      std::abs(leader->time_ms() / task_.Place(0).floor_ms - 1) > options_.stall_margin) {
+    return false;
+  }
+  const Round latest = population.all().back().born();
+  return std::ranges::any_of(population.Ranked(), [&](const Candidate* older) {
+    return older->born() < latest && older->time_ms() * (1 - options_.noise) <= leader->time_ms();
+  });
+}
+
 bool Prophet::AtRoofline(const Candidate* leader) const {
   if (!options_.roofline || leader == nullptr) return false;
   return std::abs(leader->time_ms() / task_.Place(0).floor_ms - 1) <= options_.roofline_margin;

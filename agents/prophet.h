@@ -2,7 +2,7 @@
 // what is worth trying. Pure functions.
 #pragma once
 
-#include "agents/candidate.h"
+#include "agents/population.h"
 #include "agents/search_options.h"
 #include "agents/task.h"
 #include "roofline/assessment.h"
@@ -26,6 +26,8 @@ class Prophet {
   // Whether `leader` is so near the floor that more search cannot pay. One that is well below
   // it has shown that the floor is no limit here, as when it skips work that the count includes.
   bool AtRoofline(const Candidate* leader) const;
+  // Whether little is left to gain, and the latest generation has gained nothing.
+  bool HasStalled(const Population& population) const;
 
  private:
   const Task& task_;

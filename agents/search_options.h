@@ -23,9 +23,11 @@ struct SearchOptions {
   int repair_tries = 0;
   double noise = 0;            // A challenger must beat the elite by more than this share.
   double roofline_margin = 0;  // The search ends once the time is within this share of the floor.
+  double stall_margin = 0;     // Within this share, it ends after a generation with no gain.
   bool roofline = false;
   bool rag = false;
   double cpu_compile_share = 0;  // Without a GPU, only this share of each generation is compiled.
+  bool pytorch_regions = false;  // PyTorch may run the winner's regions that it is faster on.
   TeamOptions team;
 };
 

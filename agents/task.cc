@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/hash.h"
 #include "rag/record.h"
 #include "strategy/ir/partition.h"
 
@@ -19,6 +20,19 @@ Precision KernelPrecision(const std::string& precision_class, const Program& pro
            std::holds_alternative<AttentionRegion>(region);
   });
   return precision_class == "strict" || multiplies ? Precision::kStrict : Precision::kTf32;
+}
+
+int64_t CertainBytes(const Graph& graph) {
+  const Work work = CountWork(graph);
+  return work.LeastBytes() - work.constant_bytes;
+}
+
+// To the history a problem with frozen weights is another one, since its times are.
+pb::ProblemShape ShapeOf(const Problem& problem, const Program& program, Precision precision) {
+  const bool frozen = problem.graph->HasFrozenWeights();
+  return DescribeProblem(frozen ? Digest(problem.digest + " frozen") : problem.digest,
+                         frozen ? problem.name + " (frozen weights)" : problem.name, problem.family,
+                         program, precision);
 }
 
 }  // namespace
@@ -41,14 +55,15 @@ JudgeTask MakeJudgeTask(const Problem& problem, const std::string& precision_cla
   return {.name = fmt::format("{} {}", problem.id, problem.name),
           .source_json = problem.spec,
           .precision = precision_class,
-          .least_bytes = CountWork(*problem.graph).LeastBytes()};
+          .least_bytes = CertainBytes(*problem.graph),
+          .frozen_weights = problem.graph->HasFrozenWeights()};
 }
 
 std::optional<JudgeTask> EmulatedTask(const Task& task) {
   JudgeTask judged = task.judged;
   if (task.problem.small_graph != nullptr) {
     judged.source_json = task.problem.small_spec;
-    judged.least_bytes = CountWork(*task.problem.small_graph).LeastBytes();
+    judged.least_bytes = CertainBytes(*task.problem.small_graph);
   } else if (task.work.LeastBytes() > kMostEmulatedBytes ||
              task.work.contraction_flops > kMostEmulatedFlops) {
     return std::nullopt;
@@ -71,7 +86,7 @@ Task MakeTask(const Problem& problem, const std::string& precision_class,
       .hardware = hardware,
       .precision = precision,
       .work = CountWork(*problem.graph),
-      .shape = DescribeProblem(problem.digest, problem.name, problem.family, program, precision),
+      .shape = ShapeOf(problem, program, precision),
       .judged = MakeJudgeTask(problem, precision_class),
   };
 }

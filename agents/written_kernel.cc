@@ -10,6 +10,7 @@
 
 #include "base/files.h"
 #include "base/text.h"
+#include "strategy/codegen/assembly.h"
 #include "strategy/codegen/device_headers.h"
 #include "strategy/codegen/nvrtc.h"
 
@@ -138,6 +139,7 @@ Executable ParseComments(const std::string& source, std::span<const Buffer> buff
     }
   }
   if (executable.steps.empty()) throw Malformed("it has no launch");
+  SnapshotFrozenInputs(executable);
   return executable;
 }
 
@@ -208,6 +210,7 @@ std::variant<ProgramSource, CompileFailure> ParseWritten(const std::string& sour
 
 std::string AsWritten(const ProgramPlan& plan) {
   const auto [text, executable, target] = EmitProgram(plan);
+  if (executable.IsPrepared()) return "";
   std::string comments;
   for (const Buffer& buffer : executable.buffers) {
     if (buffer.role == BufferRole::kInput || buffer.role == BufferRole::kOutput) continue;

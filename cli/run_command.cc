@@ -39,6 +39,7 @@ ExitCode RunWith(const RunArguments& arguments) {
   } else if (!selection.problems.empty()) {
     request.selection.problems = selection.problems;
   }
+  request.selection.frozen_weights |= selection.frozen_weights;
   CheckSelection(request.selection);
   if (!arguments.config_file.empty()) ApplyConfigFile(arguments.config_file, request.config);
   arguments.flags.ApplyTo(request.config);
@@ -70,8 +71,14 @@ void DeclareRunCommand(Command& sce) {
   flags.AddSearchOptions(run);
   flags.AddSwitch(run, "--profile", "judge.profile", "true",
                   "Steer each epoch by Nsight Compute's profile of the elite");
+  flags.AddSwitch(run, "--pytorch-regions", "search.pytorch_regions", "true",
+                  "Let PyTorch run the regions that it is faster on");
+  flags.AddSwitch(run, "--own-kernels", "search.pytorch_regions", "false",
+                  "Undo --pytorch-regions");
   flags.AddMachineOptions(run);
-  run.Option("--strategy", &arguments->strategy_files, "Files of strategies to try first")
+  run.Option("--frozen-weights", &arguments->selection.frozen_weights,
+             "Do the work on weights alone once, on a snapshot")
+      .Option("--strategy", &arguments->strategy_files, "Files of strategies to try first")
       .Option("--config", &arguments->config_file, "A YAML file of settings; flags override it")
       .Option("--out", &arguments->out, "The run's folder; by default a new one below runs/")
       .Option("--resume", &arguments->resume, "Go on with the run in --out, or with the latest")

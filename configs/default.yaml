@@ -12,9 +12,11 @@ search:
   repair_tries: 2
   noise: 0.005 # A challenger must beat the elite by more than this share of its time.
   roofline_margin: 0.01 # The search ends once the time is within this share of the floor.
+  stall_margin: 0.15 # Within this share of the floor, it ends after a generation with no gain.
   roofline: true
   rag: true
   cpu_compile_share: 0.2 # Without a GPU, only this share of each generation is compiled.
+  pytorch_regions: false # PyTorch may run the regions that it is faster on.
 
 team: # docs/clusters.md describes these, and the slurm keys.
   workers: 0 # Each epoch is a round of this many; 0 for a team only on a plateau.

@@ -33,36 +33,19 @@ std::string UpdateNote(const Shipment& shipment, size_t buffer) {
                      in_place ? " Pass that again, and only what changes is written." : "");
 }
 
-}  // namespace
-
-std::string CarveScratch(const Executable& executable, int64_t& bytes) {
-  const pb::Program program = ToProto(executable);
-  std::string lines;
-  for (int i = 0; i < program.buffers_size(); ++i) {
-    const BufferRole role = executable.buffers[i].role;
-    if (role == BufferRole::kInput || role == BufferRole::kOutput) continue;
-    lines += fmt::format("  buffers[{}] = static_cast<char*>(workspace) + {};\n", i,
-                         bytes + program.buffers(i).arena_offset_bytes());
-  }
-  bytes += program.arena_bytes();
-  return lines;
-}
-
-std::map<std::string, std::string> AsCudaLibrary(const Shipment& shipment) {
+// What the templates need for the function that prepares, or for the one that makes a call.
+std::map<std::string, std::string> FunctionFields(const Shipment& shipment, bool preparing) {
   const Executable& executable = shipment.program.executable;
-  for (const Step& step : executable.steps) {
-    const auto* fallback = std::get_if<FallbackRegion>(&step);
-    if (fallback == nullptr) continue;
-    throw InputError(fmt::format("PyTorch runs its {}; use --format modelnew", fallback->op));
-  }
   std::vector<std::string> parameters;
   std::string descriptions;
   std::string checks;
-  for (const TensorType& tensor : InterfaceOf(*shipment.problem.graph)) {
+  const std::vector<TensorType> tensors = InterfaceOf(*shipment.problem.graph);
+  for (size_t id = 0; id < tensors.size(); ++id) {
+    const TensorType& tensor = tensors[id];
+    if (preparing != (executable.IsPrepared() && executable.buffers[id].constant)) continue;
     if (tensor.shape.size() > kMostExportedRank) {
       throw InputError("a tensor has more than 8 dimensions; use --format modelnew");
     }
-    const size_t id = parameters.size();
     const std::string name = executable.buffers[id].name + "_tensor";
     const int64_t offset_bytes = tensor.offset * SizeOf(tensor.type);
     const std::string description = fmt::format(
@@ -77,19 +60,65 @@ std::map<std::string, std::string> AsCudaLibrary(const Shipment& shipment) {
         name, description, TypeConstant(tensor.type), tensor.shape.size(),
         fmt::join(tensor.shape, ", "), fmt::join(tensor.strides, ", "), offset_bytes, id);
   }
+  if (executable.IsPrepared()) {
+    parameters.emplace_back("void* prepared");
+    checks +=
+        "  if (!CheckedCall::accept(prepared, {\"prepared\", \"aligned to 256\"})) {\n"
+        "    return CheckedCall::complaint();\n  }\n";
+  }
   int64_t scratch_bytes = 0;
   const std::string scratch = CarveScratch(executable, scratch_bytes);
-  const std::map<std::string, std::string> fields = {
-      {"comment",
-       AsComment(shipment.comment + "\n\n" + BuildAdvice(shipment.program.target), "//")},
-      {"name", shipment.name},
-      {"tensors", descriptions},
-      {"parameters", fmt::to_string(fmt::join(parameters, ", "))},
-      {"kernels", ForNvcc(shipment.program, {"checked_call.cuh"})},
-      {"count", std::to_string(executable.buffers.size())},
-      {"checks", checks},
-      {"scratch", scratch},
-      {"scratch_bytes", std::to_string(scratch_bytes)}};
+  return {{"name", shipment.name},
+          {"function", preparing ? shipment.name + "_prepare" : shipment.name},
+          {"action", preparing ? "prepare" : "launch"},
+          {"tensors", descriptions},
+          {"parameters", fmt::to_string(fmt::join(parameters, ", "))},
+          {"count", std::to_string(executable.buffers.size())},
+          {"checks", checks},
+          {"scratch", scratch},
+          {"scratch_bytes", std::to_string(scratch_bytes)}};
+}
+
+}  // namespace
+
+std::string CarveScratch(const Executable& executable, int64_t& bytes) {
+  const pb::Program program = ToProto(executable);
+  std::string lines;
+  for (int i = 0; i < program.buffers_size(); ++i) {
+    const BufferRole role = executable.buffers[i].role;
+    if (role == BufferRole::kInput || role == BufferRole::kOutput) continue;
+    const bool kept = role == BufferRole::kPrepared;
+    lines += fmt::format("  buffers[{}] = static_cast<char*>({}) + {};\n", i,
+                         kept ? "prepared" : "workspace",
+                         (kept ? 0 : bytes) + program.buffers(i).arena_offset_bytes());
+  }
+  bytes += program.arena_bytes();
+  return lines;
+}
+
+std::map<std::string, std::string> AsCudaLibrary(const Shipment& shipment) {
+  const Executable& executable = shipment.program.executable;
+  for (const Step& step : executable.steps) {
+    const auto* fallback = std::get_if<FallbackRegion>(&step);
+    if (fallback == nullptr) continue;
+    throw InputError(fmt::format("PyTorch runs its {}; use --format modelnew", fallback->op));
+  }
+  std::map<std::string, std::string> fields = FunctionFields(shipment, /*preparing=*/false);
+  std::string functions = FillInResource("export/templates/function.cu.in", fields);
+  std::string preparation;
+  if (executable.IsPrepared()) {
+    const auto of_preparing = FunctionFields(shipment, /*preparing=*/true);
+    preparation = FillInResource("export/templates/preparation.h.in", of_preparing);
+    functions += fmt::format("\nsize_t {}_prepared_bytes(void) {{ return {}; }}\n", shipment.name,
+                             ToProto(executable).prepared_bytes()) +
+                 FillInResource("export/templates/function.cu.in", of_preparing);
+  }
+  fields.insert(
+      {{"comment",
+        AsComment(shipment.comment + "\n\n" + BuildAdvice(shipment.program.target), "//")},
+       {"kernels", ForNvcc(shipment.program, {"checked_call.cuh"})},
+       {"functions", functions},
+       {"preparation", preparation}});
   return {{shipment.name + ".h", FillInResource("export/templates/library.h.in", fields)},
           {shipment.name + ".cu", FillInResource("export/templates/library.cu.in", fields)}};
 }

@@ -21,8 +21,8 @@ std::string PythonText(const std::string& text) {
 // The package sce_runtime as one text, each module after those that it imports.
 std::string RuntimeText() {
   std::string text;
-  for (const char* module :
-       {"calls", "fallback", "gpu", "launcher", "nvrtc", "program", "kernels"}) {
+  for (const char* module : {"calls", "fallback", "gpu", "launcher", "nvrtc", "buffers", "steps",
+                             "program", "kernels"}) {
     const std::string source =
         ReadText(ResourcePath(fmt::format("runtime/python/sce_runtime/{}.py", module)));
     for (const std::string_view line : Split(source, '\n')) {

@@ -49,6 +49,7 @@ struct JudgeTask {
   std::string precision = "tf32";
   // The bytes that the output really depends on. A time that they cannot be read in is rejected.
   int64_t least_bytes = 0;
+  bool frozen_weights = false;  // PyTorch's compiler may then freeze them too.
 };
 
 // Someone else's kernel: a Python file with a ModelNew, a torch extension, or a .cu file with

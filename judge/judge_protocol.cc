@@ -46,7 +46,8 @@ json Encode(const JudgeTask& task) {
   return {{"name", task.name},
           {"source_json", task.source_json},
           {"precision", task.precision},
-          {"least_bytes", task.least_bytes}};
+          {"least_bytes", task.least_bytes},
+          {"frozen_weights", task.frozen_weights}};
 }
 
 json Encode(const Executable& executable) { return json::parse(ToJson(executable)); }

@@ -81,7 +81,7 @@ struct Timing {
 };
 
 struct Baseline {
-  // eager, eager_tf32, eager_strict, cudnn_benchmark, compile or decomposed.
+  // eager, eager_tf32, eager_strict, cudnn_benchmark, compile, compile_freezing or decomposed.
   std::string name;
   Timing timing;        // No calls if it failed.
   std::string failure;  // Empty if it ran.

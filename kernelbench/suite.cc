@@ -16,6 +16,7 @@
 #include "base/thread_pool.h"
 #include "kernelbench/python_helper.h"
 #include "kernelbench/suite_checkout.h"
+#include "strategy/ir/frozen/freeze.h"
 
 namespace sce {
 namespace suite {
@@ -235,6 +236,10 @@ std::optional<Problem> ProblemStream::Next() {
     }
   }
   if (problem.family.empty()) problem.family = problem.graph ? FamilyOf(*problem.graph) : "fused";
+  for (std::shared_ptr<const Graph>* graph : {&problem.graph, &problem.small_graph}) {
+    if (*graph == nullptr || !state_->selection.frozen_weights) continue;
+    *graph = std::make_shared<const Graph>(WithFrozenWeights(**graph));
+  }
   if (state_->next == state_->listing.size()) state_->exporter.reset();
   return problem;
 }

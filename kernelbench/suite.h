@@ -19,6 +19,7 @@ struct ProblemSelection {
   std::string problems;                      // --problems, such as "1,23,50-55"; empty for all.
   std::vector<std::filesystem::path> files;  // --problem
   bool with_small_shapes = false;            // Also fill Problem::small_spec and small_graph.
+  bool frozen_weights = false;               // --frozen-weights
 };
 
 // The built-in catalogues, and the levels of KernelBench that only a checkout can supply.

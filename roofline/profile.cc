@@ -2,6 +2,8 @@
 
 #include <stdexcept>
 
+#include "strategy/ir/frozen/constants.h"
+
 namespace sce {
 namespace {
 
@@ -26,10 +28,12 @@ CostProfile ProfileOf(const Program& program, std::span<const RegionPlan> plans)
   CostProfile profile;
   for (size_t i = 0; i < plans.size(); ++i) {
     RegionProfile region{std::string(KindOf(program.regions[i])), plans[i].realised};
-    if (const auto* fallback = std::get_if<FallbackRegion>(&program.regions[i])) {
+    const auto* fallback = std::get_if<FallbackRegion>(&program.regions[i]);
+    if (fallback != nullptr && !IsConstant(program.regions[i], program.buffers)) {
       region.launches.push_back(FallbackProfile(*fallback, program));
     }
     for (const KernelPlan& kernel : plans[i].kernels) {
+      if (kernel.prepares) continue;
       region.launches.push_back({kernel.skeleton, kernel.work, kernel.blocks, kernel.threads,
                                  kernel.min_blocks_per_sm, kernel.shared_bytes});
     }

@@ -45,6 +45,9 @@ void CheckResumable(const RunRequest& request, const std::filesystem::path& fold
   if (!SameProblems(request.selection, earlier.selection)) {
     differences.emplace_back("the problems differ");
   }
+  if (request.selection.frozen_weights != earlier.selection.frozen_weights) {
+    differences.emplace_back("--frozen-weights differs");
+  }
   if (request.strategies != earlier.strategies) differences.emplace_back("--strategy differs");
   if (const auto changed = RunDirectory::ChangedProblemFile(folder)) {
     differences.push_back(changed->string() + " has changed");

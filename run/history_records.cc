@@ -1,5 +1,6 @@
 #include "run/history_records.h"
 
+#include "agents/delegation.h"
 #include "rag/record.h"
 #include "strategy/codegen/standalone.h"
 #include "strategy/schedule/resolve.h"
@@ -22,7 +23,8 @@ pb::Record RecordOf(const Task& task, const Candidate& candidate, pb::Record::Ou
 std::vector<pb::Record> EpochRecords(const Task& task, const Population& population, int epoch) {
   std::vector<pb::Record> records;
   for (const Candidate& candidate : population.all()) {
-    if (candidate.written) continue;  // Its fate says little about its strategy.
+    // The fate of these says little about the native translator's strategies.
+    if (candidate.written || DelegatesToPyTorch(candidate.genes())) continue;
     const pb::Evaluation& latest = candidate.latest();
     if (!candidate.sound() && latest.epoch() == epoch) {
       if (latest.outcome() == NameOf(Reason::kUndecided)) continue;

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "run/team/notes.h"
+#include "strategy/ir/frozen/constants.h"
 #include "strategy/ir/partition.h"
 #include "strategy/schedule/strategy_proto.h"
 
@@ -31,11 +32,30 @@ const char* ReferenceType(const pb::Evaluation& verification) {
   return "float64";
 }
 
+RunJson RegionsJson(const Candidate& winner) {
+  if (winner.written) return RunJson::array({{{"kind", "program"}, {"implementation", "model"}}});
+  const Program& program = winner.plan->program;
+  RunJson regions = RunJson::array();
+  for (const Region& region : program.regions) {
+    const auto* fallback = std::get_if<FallbackRegion>(&region);
+    RunJson entry = {{"kind", fallback != nullptr ? fallback->op : KindOf(region)},
+                     {"implementation", fallback != nullptr ? "pytorch" : "native"}};
+    if (IsConstant(region, program.buffers)) {
+      entry["runs_once"] = true;
+    } else if (!winner.screening.region_ms().empty()) {
+      entry["screened_ms"] = winner.screening.region_ms(static_cast<int>(regions.size()));
+    }
+    regions.push_back(std::move(entry));
+  }
+  return regions;
+}
+
 void AddWinner(const ProblemResult& result, RunJson& row) {
   const Candidate& winner = result.lineage.back();
   row["strategy"] = RunJson::parse(StrategyToJson(winner.genes()));
   row["strategy_text"] = winner.screening.strategy();
   row["unconfirmed_techniques"] = ListOf(winner.screening.unconfirmed());
+  row["regions"] = RegionsJson(winner);
   if (winner.written) {
     row["written_in"] = winner.written->language();
   } else {
@@ -148,6 +168,8 @@ RunJson ToJson(const ProblemResult& result) {
       {"flags", result.flags},
       {"digest", TextOrNull(result.problem.digest)},
       {"graph_digest", TextOrNull(result.problem.graph_digest)}};
+  if (result.problem.graph && result.problem.graph->HasFrozenWeights())
+    row["frozen_weights"] = true;
   if (result.measurement) AddMeasurement(*result.measurement, row);
   if (result.injected_faults) {
     row["teeth"] = RunJson::array();

@@ -82,6 +82,7 @@ void RunDirectory::Begin(const RunRequest& request, uint64_t history_id) const {
                  {"suite", selection.suite},       {"suite_dir", selection.suite_dir.string()},
                  {"problems", selection.problems}, {"files", RunJson::array()},
                  {"strategies", RunJson::array()}, {"history_id", history_id}};
+  if (selection.frozen_weights) run["frozen_weights"] = true;
   int id = 0;
   for (const std::filesystem::path& file : selection.files) {
     const std::optional<std::string> bytes = ReadIfPossible(file);
@@ -113,6 +114,7 @@ RunRequest RunDirectory::ReadRequest(const std::filesystem::path& path) {
     run.at("suite").get_to(request.selection.suite);
     request.selection.suite_dir = run.at("suite_dir").get<std::string>();
     run.at("problems").get_to(request.selection.problems);
+    request.selection.frozen_weights = run.value("frozen_weights", false);
     for (const RunJson& file : run.at("files")) {
       request.selection.files.emplace_back(file.at("path").get<std::string>());
     }

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <utility>
 
+#include "agents/delegation.h"
 #include "agents/triton_kernel.h"
 #include "base/files.h"
 #include "base/log.h"
@@ -231,7 +232,13 @@ ProblemResult Solve(const Task& task, const RunContext& run, SearchHooks hooks) 
       if (std::ranges::count(result.notes, note) == 0) result.notes.push_back(note);
     }
     const std::string source = Publish(task, run, *winner, result);
-    if (winner->verified()) records.push_back(WinRecord(task, result, source));
+    if (winner->verified() && !DelegatesToPyTorch(winner->genes())) {
+      records.push_back(WinRecord(task, result, source));
+    } else if (winner->origin == kDelegationOrigin) {  // The history has native kernels only.
+      const Candidate& native = *population.Find(winner->parents.at(0));
+      records.push_back(WinRecord(task, {.lineage = {native}, .latency_ms = native.time_ms()},
+                                  EmitStandalone(*native.plan, task.problem.name)));
+    }
   }
   run.history.Add(records);
 

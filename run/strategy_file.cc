@@ -88,6 +88,7 @@ void CheckNames(const ProgramGenes& genes, const std::vector<CatalogueSection>& 
   std::vector<RegionGenes> parts = genes.regions;
   if (parts.empty()) throw InputError("the strategy has no regions");
   parts.push_back({"partition", genes.partition});
+  parts.back().genes.erase(kInPyTorch);
   for (const RegionGenes& part : parts) {
     if (part.kind == "fallback") continue;
     const auto& section = FindByName(catalogue, &CatalogueSection::kind, "kind", part.kind);

@@ -146,6 +146,10 @@ RunJson Summarize(const RunJson& rows, std::span<const int> problems) {
   }
   RunJson summary = SummarizeRows(all);
   summary["pending"] = pending;
+  if (std::ranges::any_of(rows,
+                          [](const RunJson& row) { return row.contains("frozen_weights"); })) {
+    summary["frozen_weights"] = true;
+  }
   if (faults > 0) summary["teeth"] = {{"damaged", faults}, {"rejected", faults - missed_faults}};
   for (const RunJson& row : rows) {
     if (row.contains("llm")) AddUsage(row.at("llm"), summary["llm"]);
@@ -186,6 +190,10 @@ std::string ClosingTable(const RunJson& results) {
     text += fmt::format("The judge rejected {} of {} kernels that were damaged on purpose.\n",
                         summary["teeth"]["rejected"].get<int>(),
                         summary["teeth"]["damaged"].get<int>());
+  }
+  if (summary.contains("frozen_weights")) {
+    text +=
+        "The weights are frozen, so these times are not KernelBench's, which reads them anew.\n";
   }
   if (summary.contains("llm")) text += UsageLine(summary.at("llm"));
   const std::string wall = FormatDuration(NumberIn(summary, "wall_s"));

@@ -48,7 +48,7 @@ bool PassesEveryDraw(const Task& task, const SearchResources& resources,
 Trace RunTrial(const Task& task, const Arm& arm, SearchOptions options,
                const SearchResources& resources, std::span<const int> checkpoints,
                const std::function<void(Round)>& on_round) {
-  options.roofline_margin = 0;    // No arm stops early,
+  options.roofline_margin = options.stall_margin = 0;  // No arm stops early,
   options.cpu_compile_share = 1;  // and none gets smaller generations than another.
   const int budget = checkpoints.back();
   const Population population =

@@ -25,6 +25,11 @@ RunJson ReadMeasuredResults(const std::filesystem::path& folder) {
   RunJson results = ReadResults(folder);
   RequireMeasured(FieldIn(results, "measured") == true && !results.at("problems").empty(),
                   folder / "results.json");
+  if (FieldIn(results, "summary").contains("frozen_weights")) {
+    throw InputError(fmt::format(
+        "{}: its weights are frozen, and KernelBench's are not; run it without --frozen-weights",
+        folder.string()));
+  }
   return results;
 }
 

@@ -3,7 +3,7 @@
 #include <cstring>
 #include <limits>
 #include <map>
-#include <optional>
+#include <memory>
 
 #include "judge/cuda_driver.h"
 #include "judge/runner/backend.h"
@@ -13,6 +13,7 @@ namespace sce::runner {
 namespace {
 
 constexpr size_t kMostLoadedModules = 1024;
+constexpr size_t kMostLaunchers = 256;
 // Several times what the host needs to queue a call.
 constexpr int64_t kWaitUs = 100;
 constexpr int64_t kWaitPerStepUs = 25;
@@ -110,20 +111,23 @@ class GpuBackend : public Backend {
     while (events_.size() < call.executable.steps.size() + 2) {
       Check(driver_.event_create(&events_.emplace_back(), 0), "creating an event");
     }
-    if (const std::string wanted = fmt::format("{}{}", call.first, call.identity);
-        launched_ != wanted) {
-      launched_.clear();
-      Describe(call, launcher_.emplace(driver_));
-      launched_ = wanted;
-    }
-    if (!call.time_steps) launcher_->WarmUp(bases.data(), nullptr);
-  }
-
-  void Describe(const Call& call, runtime::Launcher& launcher) {
+    if (modules_.size() > kMostLoadedModules || launchers_.size() > kMostLaunchers)
+      launchers_.clear();
     if (modules_.size() > kMostLoadedModules) {
       for (const auto& [path, module] : modules_) driver_.module_unload(module);
       modules_.clear();
     }
+    auto& known = launchers_[fmt::format("{}{}", call.first, call.identity)];
+    if (known == nullptr) {
+      auto made = std::make_unique<runtime::Launcher>(driver_);
+      Describe(call, *made);
+      known = std::move(made);
+    }
+    launcher_ = known.get();
+    if (!call.time_steps) launcher_->WarmUp(bases.data(), nullptr);
+  }
+
+  void Describe(const Call& call, runtime::Launcher& launcher) {
     const std::vector<Buffer>& buffers = call.executable.buffers;
     for (int id = 0; call.first && id < std::ssize(buffers); ++id) {
       if (buffers[id].role != BufferRole::kZeroed || buffers[id].elements == 0) continue;
@@ -200,8 +204,9 @@ class GpuBackend : public Backend {
   cuda::Address arena_ = 0;
   std::vector<cuda::Event> events_;
   std::map<std::filesystem::path, cuda::Module> modules_;
-  std::optional<runtime::Launcher> launcher_;  // Of the last call.
-  std::string launched_;                       // That call's identity, and whether it was first.
+  // By a call's identity, and whether it is first. PyTorch's steps cut a program into several.
+  std::map<std::string, std::unique_ptr<runtime::Launcher>> launchers_;
+  runtime::Launcher* launcher_ = nullptr;  // Of the present call.
 };
 
 }  // namespace

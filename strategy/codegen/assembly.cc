@@ -4,18 +4,22 @@
 #include <cstdlib>
 #include <numeric>
 
+#include "strategy/ir/frozen/constants.h"
 #include "strategy/ir/graph_json.h"
 
 namespace sce {
 namespace {
 
-// Of the buffers of `wanted`'s type that are free before `step`, the nearest in size, or -1.
+// Of the buffers of `wanted`'s type and role that are free before `step`, the nearest in size, or
+// -1.
 int NearestFree(const Buffer& wanted, int step, const std::vector<Buffer>& buffers,
                 const std::vector<int>& busy_until) {
   const auto distance = [&](int id) { return std::abs(buffers[id].elements - wanted.elements); };
   int nearest = -1;
   for (int id = 0; id < std::ssize(buffers); ++id) {
-    if (busy_until[id] >= step || buffers[id].type != wanted.type) continue;
+    if (busy_until[id] >= step || buffers[id].type != wanted.type ||
+        buffers[id].role != wanted.role)
+      continue;
     if (nearest < 0 || distance(id) < distance(nearest)) nearest = id;
   }
   return nearest;
@@ -33,6 +37,47 @@ std::vector<int*> BuffersOf(Step& step) {
     add(fallback->writes);
   }
   return ids;
+}
+
+// What the preparation leaves for the calls must last.
+void KeepPrepared(Executable& executable) {
+  std::vector<bool> written(executable.buffers.size());
+  for (size_t step = 0; step < executable.steps.size(); ++step) {
+    for (const int* id : BuffersOf(executable.steps[step])) {
+      BufferRole& role = executable.buffers[*id].role;
+      if (step < executable.preparing_steps) {
+        written[*id] = true;
+      } else if (written[*id] && role != BufferRole::kInput) {
+        role = BufferRole::kPrepared;
+      }
+    }
+  }
+}
+
+void AddSteps(const ProgramPlan& plan, std::span<const KernelSource> sources, bool preparing,
+              std::vector<Step>& steps) {
+  const size_t first = steps.size();
+  auto next = sources.begin();
+  for (size_t i = 0; i < plan.regions.size(); ++i) {
+    const Region& region = plan.program.regions.at(i);
+    const auto* fallback = std::get_if<FallbackRegion>(&region);
+    if (fallback != nullptr && IsConstant(region, plan.program.buffers) == preparing) {
+      steps.emplace_back(*fallback);
+    }
+    for (const KernelPlan& kernel : plan.regions[i].kernels) {
+      const KernelSource& source = *next++;
+      if (kernel.prepares != preparing) continue;
+      const bool follows_launch =
+          steps.size() > first && std::holds_alternative<Launch>(steps.back());
+      steps.emplace_back(Launch{.entry = source.entry,
+                                .buffers = source.buffers,
+                                .blocks = kernel.blocks,
+                                .threads = kernel.threads,
+                                .cluster_blocks = kernel.cluster_blocks,
+                                .shared_bytes = kernel.shared_bytes,
+                                .overlaps = kernel.awaits_previous && follows_launch});
+    }
+  }
 }
 
 void ShareScratch(Executable& executable) {
@@ -55,15 +100,16 @@ void ShareScratch(Executable& executable) {
     for (int* place : BuffersOf(executable.steps[step])) {
       const int id = *place;
       if (home[id] < 0) {
-        const bool zeroed = old[id].role == BufferRole::kZeroed;
-        home[id] = zeroed ? -1 : NearestFree(old[id], step, buffers, busy_until);
+        const bool lasts =
+            old[id].role == BufferRole::kZeroed || old[id].role == BufferRole::kPrepared;
+        home[id] = lasts ? -1 : NearestFree(old[id], step, buffers, busy_until);
         if (home[id] < 0) {
           home[id] = static_cast<int>(buffers.size());
           buffers.push_back(old[id]);
           busy_until.emplace_back();
         }
         buffers[home[id]].elements = std::max(buffers[home[id]].elements, old[id].elements);
-        busy_until[home[id]] = zeroed ? steps : last_use[id];
+        busy_until[home[id]] = lasts ? steps : last_use[id];
       }
       *place = home[id];
     }
@@ -75,27 +121,35 @@ void ShareScratch(Executable& executable) {
 
 }  // namespace
 
-Executable Assemble(const ProgramPlan& plan, std::span<const KernelSource> sources) {
-  Executable executable{plan.program.buffers};
-  std::vector<Step>& steps = executable.steps;
-  auto source = sources.begin();
-  for (size_t i = 0; i < plan.regions.size(); ++i) {
-    if (const auto* fallback = std::get_if<FallbackRegion>(&plan.program.regions.at(i))) {
-      steps.emplace_back(*fallback);
+void SnapshotFrozenInputs(Executable& executable) {
+  std::vector<Buffer>& buffers = executable.buffers;
+  std::vector<int> home(buffers.size());
+  std::iota(home.begin(), home.end(), 0);
+  for (Step& step : std::span(executable.steps).subspan(executable.preparing_steps)) {
+    for (int* id : BuffersOf(step)) {
+      if (buffers[*id].role != BufferRole::kInput || !buffers[*id].constant) continue;
+      if (home[*id] == *id) {
+        home[*id] = static_cast<int>(buffers.size());
+        const Buffer input = buffers[*id];
+        buffers.push_back(
+            {"frozen_" + input.name, BufferRole::kPrepared, input.type, input.elements, *id});
+      }
+      *id = home[*id];
     }
-    for (const KernelPlan& kernel : plan.regions[i].kernels) {
-      const bool follows_launch = !steps.empty() && std::holds_alternative<Launch>(steps.back());
-      steps.emplace_back(Launch{.entry = source->entry,
-                                .buffers = source->buffers,
-                                .blocks = kernel.blocks,
-                                .threads = kernel.threads,
-                                .cluster_blocks = kernel.cluster_blocks,
-                                .shared_bytes = kernel.shared_bytes,
-                                .overlaps = kernel.awaits_previous && follows_launch});
-      ++source;
+    if (auto* fallback = std::get_if<FallbackRegion>(&step)) {
+      fallback->call_json = RenumberedCall(fallback->call_json, home);
     }
   }
+}
+
+Executable Assemble(const ProgramPlan& plan, std::span<const KernelSource> sources) {
+  Executable executable{plan.program.buffers};
+  AddSteps(plan, sources, /*preparing=*/true, executable.steps);
+  executable.preparing_steps = executable.steps.size();
+  AddSteps(plan, sources, /*preparing=*/false, executable.steps);
+  KeepPrepared(executable);
   ShareScratch(executable);
+  SnapshotFrozenInputs(executable);
   return executable;
 }
 

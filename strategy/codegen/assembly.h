@@ -14,4 +14,7 @@ namespace sce {
 // the plan's inputs and outputs under their own numbers, but may have fewer buffers after them.
 Executable Assemble(const ProgramPlan& plan, std::span<const KernelSource> sources);
 
+// Makes the steps of a call read a prepared copy of each frozen input. Assemble does this.
+void SnapshotFrozenInputs(Executable& executable);
+
 }  // namespace sce

@@ -203,16 +203,23 @@ std::variant<CompiledProgram, CompileFailure> Compiler::Compile(const ProgramPla
 
   CompiledProgram program{.executable = Assemble(plan, sources)};
   auto outcome = outcomes.begin();
-  auto step = program.executable.steps.begin();
   for (const RegionPlan& region : plan.regions) {
     std::vector<CompiledKernel>& kernels = program.kernels.emplace_back();
     while (kernels.size() < region.kernels.size()) {
       if (auto* failure = std::get_if<CompileFailure>(&*outcome)) return std::move(*failure);
-      auto* launch = std::get_if<Launch>(&*step++);
-      if (launch == nullptr) continue;
       kernels.push_back(std::get<CompiledKernel>(std::move(*outcome++)));
-      launch->binary = kernels.back().binary;
-      launch->resources = kernels.back().resources;
+    }
+  }
+  auto step = program.executable.steps.begin();
+  for (const bool preparing : {true, false}) {
+    for (size_t region = 0; region < plan.regions.size(); ++region) {
+      for (size_t i = 0; i < program.kernels[region].size(); ++i) {
+        if (plan.regions[region].kernels[i].prepares != preparing) continue;
+        while (!std::holds_alternative<Launch>(*step)) ++step;
+        auto& launch = std::get<Launch>(*step++);
+        launch.binary = program.kernels[region][i].binary;
+        launch.resources = program.kernels[region][i].resources;
+      }
     }
   }
   return program;

@@ -14,7 +14,8 @@ namespace {
 
 constexpr int64_t kBufferAlignmentBytes = 256;
 // In the order of BufferRole.
-constexpr std::array<std::string_view, 4> kRoleNames = {"input", "output", "scratch", "zeroed"};
+constexpr std::array<std::string_view, 6> kRoleNames = {"input",  "output",   "scratch",
+                                                        "zeroed", "prepared", "returned"};
 
 template <typename Field, typename Values>
 void Fill(Field* field, const Values& values) {
@@ -74,8 +75,12 @@ Buffer BufferOf(const pb::Program::Buffer& buffer, const pb::Program& program) {
   if (role == kRoleNames.end() || !type) {
     throw InputError(fmt::format("buffer {} has an unknown role or type", buffer.name()));
   }
-  return {buffer.name(), static_cast<BufferRole>(role - kRoleNames.begin()), *type,
-          buffer.elements(), buffer.has_overwrites() ? Declared(buffer.overwrites(), program) : -1};
+  return {buffer.name(),
+          static_cast<BufferRole>(role - kRoleNames.begin()),
+          *type,
+          buffer.elements(),
+          buffer.has_overwrites() ? Declared(buffer.overwrites(), program) : -1,
+          buffer.frozen()};
 }
 
 }  // namespace
@@ -89,11 +94,17 @@ pb::Program ToProto(const Executable& executable) {
     written.set_type(std::string(NameOf(buffer.type == DType::kIndex ? DType::kI64 : buffer.type)));
     written.set_elements(buffer.elements);
     if (buffer.overwrites >= 0) written.set_overwrites(buffer.overwrites);
-    if (buffer.role == BufferRole::kInput || buffer.role == BufferRole::kOutput) continue;
-    written.set_arena_offset_bytes(program.arena_bytes());
-    program.set_arena_bytes(program.arena_bytes() +
-                            RoundUp(buffer.elements * SizeOf(buffer.type), kBufferAlignmentBytes));
+    if (buffer.role == BufferRole::kInput) written.set_frozen(buffer.constant);
+    const int64_t bytes = RoundUp(buffer.elements * SizeOf(buffer.type), kBufferAlignmentBytes);
+    if (buffer.role == BufferRole::kPrepared) {
+      written.set_arena_offset_bytes(program.prepared_bytes());
+      program.set_prepared_bytes(program.prepared_bytes() + bytes);
+    } else if (buffer.role == BufferRole::kScratch || buffer.role == BufferRole::kZeroed) {
+      written.set_arena_offset_bytes(program.arena_bytes());
+      program.set_arena_bytes(program.arena_bytes() + bytes);
+    }
   }
+  program.set_preparing_steps(static_cast<int32_t>(executable.preparing_steps));
   for (const Step& step : executable.steps) AddStep(step, program);
   return program;
 }
@@ -134,7 +145,7 @@ std::string ToJson(const Executable& executable) { return ToJson(ToProto(executa
 
 Executable ExecutableFromJson(const std::string& json) {
   const pb::Program program = ProgramFromJson(json);
-  Executable executable;
+  Executable executable{.preparing_steps = static_cast<size_t>(program.preparing_steps())};
   for (const auto& buffer : program.buffers())
     executable.buffers.push_back(BufferOf(buffer, program));
   for (const auto& step : program.steps()) executable.steps.push_back(StepOf(step, program));

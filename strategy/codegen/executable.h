@@ -1,6 +1,7 @@
 // Compiled kernels and the order to launch them in: pb::Program as plain values.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <filesystem>
 #include <string>
@@ -40,12 +41,20 @@ using Step = std::variant<Launch, FallbackRegion>;
 struct Executable {
   std::vector<Buffer> buffers;
   std::vector<Step> steps;
+  // With frozen weights, so many of the first steps are taken only once, after the kPrepared
+  // buffers have got their first values. The other steps read no frozen input.
+  size_t preparing_steps = 0;
+
+  bool IsPrepared() const {
+    return std::ranges::count(buffers, BufferRole::kPrepared, &Buffer::role) > 0;
+  }
 };
 
 // The graph's inputs, then its outputs as the kernels write them.
 std::vector<TensorType> InterfaceOf(const Graph& graph);
 
-// Lays the scratch buffers out in one arena. Include runtime/program.h to use the result.
+// Lays the scratch buffers out in one arena, and the prepared ones in another. Include
+// runtime/program.h to use the result.
 pb::Program ToProto(const Executable& executable);
 // Also says how the caller's tensors are laid out, and names no binary.
 pb::Program ToProto(const Executable& executable, const Graph& graph);

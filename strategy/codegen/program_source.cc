@@ -27,18 +27,21 @@ std::string UsingDirectives(std::string_view text) {
   return directives;
 }
 
-std::string LaunchCalls(const Executable& executable) {
+std::string LaunchCalls(const Executable& executable, bool preparing) {
   std::string calls;
   for (size_t i = 0; i < executable.buffers.size(); ++i) {
     const Buffer& buffer = executable.buffers[i];
     const int64_t bytes = buffer.elements * SizeOf(buffer.type);
-    if (buffer.role == BufferRole::kZeroed)
-      calls += fmt::format("  steps.clear({}, {});\n", i, bytes);
+    if (preparing != (buffer.role == BufferRole::kPrepared)) continue;
     if (buffer.overwrites >= 0) {
       calls += fmt::format("  steps.carry({}, {}, {});\n", buffer.overwrites, i, bytes);
+    } else if (preparing || buffer.role == BufferRole::kZeroed) {
+      calls += fmt::format("  steps.clear({}, {});\n", i, bytes);
     }
   }
-  for (const Step& step : executable.steps) {
+  const std::span<const Step> steps = executable.steps;
+  const size_t once = executable.preparing_steps;
+  for (const Step& step : preparing ? steps.first(once) : steps.subspan(once)) {
     const auto* launch = std::get_if<Launch>(&step);
     if (launch == nullptr) return "  steps.status = cudaErrorNotSupported;\n";
     calls += fmt::format(
@@ -84,16 +87,20 @@ std::string ForNvcc(const ProgramSource& program, const std::vector<std::string>
   DeviceHeaders headers;
   const bool only_hopper =
       program.target.HasWgmma() && headers.Inline(kernels, {}).find("wgmma.") != std::string::npos;
-  return headers.Inline(
-      FillInResource(
-          "strategy/codegen/program.cu.in",
-          {{"condition", only_hopper ? "defined(__CUDA_ARCH_FEAT_SM90_ALL)"
-                                     : fmt::format("__CUDA_ARCH__ >= {}0", program.target.sm)},
-           {"includes", includes},
-           {"kernels", ReplaceAll(kernels, "extern \"C\" __global__", "static __global__")},
-           {"using", UsingDirectives(kernels)},
-           {"calls", LaunchCalls(program.executable)}}),
-      {});
+  std::string text = FillInResource(
+      "strategy/codegen/program.cu.in",
+      {{"condition", only_hopper ? "defined(__CUDA_ARCH_FEAT_SM90_ALL)"
+                                 : fmt::format("__CUDA_ARCH__ >= {}0", program.target.sm)},
+       {"includes", includes},
+       {"kernels", ReplaceAll(kernels, "extern \"C\" __global__", "static __global__")},
+       {"using", UsingDirectives(kernels)},
+       {"calls", LaunchCalls(program.executable, /*preparing=*/false)}});
+  if (program.executable.IsPrepared()) {
+    text += FillInResource("strategy/codegen/preparation.cu.in",
+                           {{"using", UsingDirectives(kernels)},
+                            {"calls", LaunchCalls(program.executable, /*preparing=*/true)}});
+  }
+  return headers.Inline(text, {});
 }
 
 std::string BuildAdvice(const Target& target) {

@@ -21,6 +21,7 @@ ProgramSource EmitProgram(const ProgramPlan& plan);
 //
 //   cudaError_t launch(void* const* buffers, cudaStream_t stream);
 //
+// A program with prepared buffers also gets `prepare`, with the same parameters.
 // Any nvcc flags compile it, but only where BuildAdvice is followed does `launch` not return
 // cudaErrorNoKernelImageForDevice. It returns cudaErrorNotSupported if PyTorch must run a step.
 // Several such files can be linked together.

@@ -30,7 +30,8 @@ std::string StrategyComment(const ProgramPlan& plan) {
 
 std::string HeaderComment(const ProgramPlan& plan, const std::vector<Buffer>& buffers,
                           std::string_view title) {
-  constexpr std::array<std::string_view, 4> kRoles = {"input", "output", "scratch", "scratch"};
+  constexpr std::array<std::string_view, 6> kRoles = {"input",   "output", "scratch",
+                                                      "scratch", "kept",   "scratch"};
   std::string text =
       CommentLine(std::string(title)) + CommentLine("") + StrategyComment(plan) + CommentLine("");
   text += CommentLine(
@@ -49,9 +50,18 @@ std::string HeaderComment(const ProgramPlan& plan, const std::vector<Buffer>& bu
 
 std::string EmitStandalone(const ProgramPlan& plan, std::string_view title) {
   const ProgramSource program = EmitProgram(plan);
-  return HeaderComment(plan, program.executable.buffers, title) + ForNvcc(program, {}) +
-         "\nextern \"C\" cudaError_t sce_launch(void* const* buffers, cudaStream_t stream) {\n"
-         "  return sce::tuned::launch(buffers, stream);\n}\n";
+  const auto entry = [](std::string_view name) {
+    return fmt::format(
+        "\nextern \"C\" cudaError_t sce_{0}(void* const* buffers, cudaStream_t stream) {{\n"
+        "  return sce::tuned::{0}(buffers, stream);\n}}\n",
+        name);
+  };
+  std::string text = HeaderComment(plan, program.executable.buffers, title) + ForNvcc(program, {});
+  if (program.executable.IsPrepared()) {
+    text += "\n// Call it once, first. It fills the kept buffers from the frozen weights." +
+            entry("prepare");
+  }
+  return text + entry("launch");
 }
 
 }  // namespace sce

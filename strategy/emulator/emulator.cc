@@ -25,7 +25,11 @@ class DeviceMemory {
       if (given && !HostHas(i))
         throw std::logic_error("the emulator was given too few bytes for buffer " + buffer.name);
       if (given) Upload(i);
-      if (buffer.role == BufferRole::kZeroed) std::memset(memory.data(), 0, memory.bytes());
+      if (buffer.role == BufferRole::kPrepared && buffer.overwrites >= 0) {
+        std::memcpy(memory.data(), memories_[buffer.overwrites].data(), memory.bytes());
+      } else if (buffer.role == BufferRole::kZeroed || buffer.role == BufferRole::kPrepared) {
+        std::memset(memory.data(), 0, memory.bytes());
+      }
     }
   }
 

@@ -2,6 +2,7 @@
 // docs/problems.md describes the JSON that it is read from. Immutable once read.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -51,6 +52,7 @@ struct GraphInput {
   InputKind kind;
   int tensor;
   std::string distribution;  // How get_inputs() draws a user input, as nested ATen calls.
+  bool frozen = false;       // It has the same values in every call.
 };
 
 struct GraphOutput {
@@ -69,6 +71,8 @@ struct Graph {
   // Output j is buffer inputs.size() + j, dense and row-major whatever its strides here.
   std::vector<GraphOutput> outputs;
   bool dropout_disabled = false;  // The model has dropout, which is switched off everywhere.
+
+  bool HasFrozenWeights() const { return std::ranges::any_of(inputs, &GraphInput::frozen); }
 };
 
 // Throws InputError if `json` is not a well-formed graph of a known format.

@@ -176,7 +176,8 @@ Graph ParseGraph(std::string_view json) {
   }
 }
 
-std::string FallbackCallJson(const Operation& operation, const std::map<int, BufferView>& views) {
+std::string FallbackCallJson(const Operation& operation, const std::map<int, BufferView>& views,
+                             bool allocates) {
   using nlohmann::json;
   json call = {{"op", operation.op}, {"arguments", json::array()}, {"results", json::array()}};
   for (const auto& [name, argument] : operation.arguments) {
@@ -185,6 +186,7 @@ std::string FallbackCallJson(const Operation& operation, const std::map<int, Buf
   for (int result : operation.results) {
     call["results"].push_back(graph_json::WriteView(result, views));
   }
+  if (allocates) call["allocates"] = true;
   return call.dump();
 }
 

@@ -60,7 +60,8 @@ bool HalveIntermediates(Program& program) {
   for (const int id : half_intermediates::OnlyOperands(program)) {
     twins[id] = static_cast<int>(program.buffers.size());
     const Buffer wide = program.buffers[id];
-    program.buffers.push_back({"half_" + wide.name, wide.role, DType::kF16, wide.elements});
+    program.buffers.push_back(
+        {"half_" + wide.name, wide.role, DType::kF16, wide.elements, -1, wide.constant});
   }
   for (Region& region : program.regions) {
     for (Expr* operand : half_intermediates::PlainOperands(region)) {

@@ -7,6 +7,8 @@
 #include <set>
 
 #include "base/hash.h"
+#include "strategy/ir/frozen/constants.h"
+#include "strategy/ir/frozen/freeze.h"
 #include "strategy/ir/fusion/attention.h"
 #include "strategy/ir/fusion/coordinates.h"
 #include "strategy/ir/fusion/grouping.h"
@@ -31,10 +33,11 @@ class BufferTable {
     }
   }
 
-  int BufferOf(int stage) {
+  int BufferOf(int stage, bool returned = false) {
     if (!numbers_.contains(stage)) {
-      Add(stage, fmt::format("temporary{}", temporaries_++),
-          stages_[stage].kind == StageKind::kFolded ? BufferRole::kZeroed : BufferRole::kScratch);
+      BufferRole role = returned ? BufferRole::kReturned : BufferRole::kScratch;
+      if (stages_[stage].kind == StageKind::kFolded) role = BufferRole::kZeroed;
+      Add(stage, fmt::format("temporary{}", temporaries_++), role);
     }
     return numbers_[stage];
   }
@@ -70,24 +73,36 @@ class BufferTable {
   int temporaries_ = 0;
 };
 
-FallbackRegion DescribeFallback(const Operation& operation, const Pipeline& pipeline,
+FallbackRegion DescribeFallback(const Graph& graph, const Stage& call, const Pipeline& pipeline,
                                 BufferTable& table) {
+  // Only then is the operator known to give new tensors, which need no copy.
+  const bool allocates = call.delegated && !call.constant;
+  const Operation& operation = graph.operations[call.operation];
   std::map<int, BufferView> views;
-  const auto place = [&](const std::vector<int>& tensors) {
-    std::set<int> buffers;
-    for (int tensor : tensors) {
-      if (tensor < 0) continue;
-      const int stage = pipeline.stage_of_tensor[tensor];
-      views[tensor] = {table.BufferOf(stage), pipeline.stages[stage].layout};
-      buffers.insert(views[tensor].buffer);
-    }
-    return std::vector<int>(buffers.begin(), buffers.end());
-  };
-  FallbackRegion region{.op = operation.op};
-  region.reads = place(OperandsOf(operation));
-  region.writes = place(operation.results);
-  region.call_json = FallbackCallJson(operation, views);
-  return region;
+  std::set<int> reads;
+  for (const auto& [tensor, stage] : call.operands) {
+    const bool traced = call.traced_operands.contains(tensor);
+    views[tensor] = {table.BufferOf(stage),
+                     traced ? graph.tensors[tensor] : pipeline.stages[stage].layout};
+    reads.insert(views[tensor].buffer);
+  }
+  std::set<int> writes;
+  for (const int tensor : operation.results) {
+    const int stage = tensor < 0 ? -1 : pipeline.stage_of_tensor[tensor];
+    if (stage < 0) continue;
+    views[tensor] = {table.BufferOf(stage, allocates), pipeline.stages[stage].layout};
+    writes.insert(views[tensor].buffer);
+  }
+  return {operation.op,
+          FallbackCallJson(operation, views, allocates),
+          {reads.begin(), reads.end()},
+          {writes.begin(), writes.end()}};
+}
+
+// As in Program::anchors, whether it is constant or not.
+int AnchorOf(const Graph& graph, const Stage& stage) {
+  const bool anchors = stage.kind == StageKind::kAnchor || stage.kind == StageKind::kFallback;
+  return anchors ? graph.operations[stage.operation].results.at(0) : -1;
 }
 
 std::vector<Group> CanonicalGroups(Pipeline& pipeline, const std::vector<Placement>& placements,
@@ -108,25 +123,33 @@ std::vector<Group> CanonicalGroups(Pipeline& pipeline, const std::vector<Placeme
 }  // namespace
 }  // namespace lowering
 
-Program Partition(const Graph& graph, const PartitionOptions& options) {
-  lowering::Pipeline pipeline = lowering::Lower(graph, options.reorder_sums);
-  const std::vector<lowering::Placement> placements = PlaceStages(pipeline, options);
+Program Partition(const Graph& given, const PartitionOptions& options) {
+  const std::optional<Graph> joined =
+      options.join_projections ? WithProjectionsJoined(given) : std::nullopt;
+  const Graph& graph = joined ? *joined : given;
+  lowering::Pipeline pipeline = lowering::Lower(graph, options);
+  std::vector<lowering::Placement> placements = PlaceStages(pipeline, options);
+  KeepConstantStages(graph, pipeline, placements);
   Program program{.cut = options};
+  program.cut.join_projections = joined.has_value();
   program.cut.reorder_sums = !pipeline.bypassed.empty();
   // Beside its contraction a reordered sum saves nothing, and rounds otherwise than the results
   // that a norm then takes it from.
   for (const int stage : pipeline.bypassed) {
     if (placements[stage] == lowering::Placement::kUnused) continue;
     program.cut.reorder_sums = false;
-    return Partition(graph, program.cut);
+    return Partition(given, program.cut);
   }
   program.cut.channels_last = options.channels_last && PutChannelsLast(pipeline, placements);
   InlineStages(pipeline, placements);
   lowering::BufferTable table(graph, pipeline);
+  std::set<int> in_pytorch;
   for (lowering::Group& group : lowering::CanonicalGroups(pipeline, placements, program.cut)) {
+    const lowering::Stage& first = pipeline.stages[group.stage];
+    const int anchor = program.anchors.emplace_back(lowering::AnchorOf(graph, first));
     if (std::holds_alternative<FallbackRegion>(group.region)) {
-      const Operation& operation = graph.operations[pipeline.stages[group.stage].operation];
-      group.region = DescribeFallback(operation, pipeline, table);
+      if (first.delegated) in_pytorch.insert(anchor);
+      group.region = DescribeFallback(graph, first, pipeline, table);
     } else {
       DropIdleRoundings(group.region,
                         [&](int stage) { return pipeline.stages[stage].layout.type; });
@@ -134,7 +157,12 @@ Program Partition(const Graph& graph, const PartitionOptions& options) {
     }
     program.regions.push_back(std::move(group.region));
   }
+  program.cut.in_pytorch = in_pytorch;
   program.buffers = table.buffers();
+  lowering::MarkConstantBuffers(graph, program);
+  for (size_t i = 0; i < program.regions.size(); ++i) {
+    if (IsConstant(program.regions[i], program.buffers)) program.anchors[i] = -1;
+  }
   return program;
 }
 
@@ -155,8 +183,9 @@ std::vector<uint64_t> RegionKeys(const Program& program) {
     lowering::TransformExpressions(region, [](const Expr& expr) {
       return IntConst(static_cast<int64_t>(expr->hash), DType::kI64);
     });
+    const bool once = IsConstant(program.regions[keys.size()], program.buffers);
     alone.regions.push_back(std::move(region));
-    keys.push_back(StableHash(ToString(alone)));
+    keys.push_back(StableHash(ToString(alone) + (once ? "once" : "")));
   }
   return keys;
 }

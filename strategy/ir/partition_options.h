@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 
 namespace sce {
 
@@ -32,6 +33,10 @@ struct PartitionOptions {
   bool reorder_sums = false;
   // The second dimension of an intermediate, or the first of two, is the contiguous one.
   bool channels_last = false;
+  // Products of one operand with several frozen matrices are one product.
+  bool join_projections = false;
+  // The anchors that PyTorch runs, numbered as in Program::anchors.
+  std::set<int> in_pytorch;
 
   bool operator==(const PartitionOptions&) const = default;
 };

@@ -11,10 +11,12 @@
 namespace sce {
 
 enum class BufferRole : uint8_t {
-  kInput,    // Never written. Parameters and module buffers are inputs too.
-  kOutput,   // Dense and row-major. A module buffer's new value is an output too.
-  kScratch,  // Holds anything at the start of a call.
-  kZeroed,   // Scratch that is cleared at the start of each call, inside the timed part.
+  kInput,     // Never written. Parameters and module buffers are inputs too.
+  kOutput,    // Dense and row-major. A module buffer's new value is an output too.
+  kScratch,   // Holds anything at the start of a call.
+  kZeroed,    // Scratch that is cleared at the start of each call, inside the timed part.
+  kPrepared,  // Cleared and filled once, from frozen weights. Calls only read it.
+  kReturned,  // A result of one of PyTorch's steps, which stays where PyTorch has put it.
 };
 
 // Every buffer starts at a multiple of 256 bytes. A view's offset is part of its index expressions.
@@ -24,14 +26,19 @@ struct Buffer {
   DType type;
   int64_t elements;
   // Of an output that is only partly written: the input whose values it starts with. No region
-  // reads that input, so the two may be the same memory.
+  // reads that input, so the two may be the same memory. Of a zeroed or prepared buffer: the one
+  // whose values it starts with in place of zeros.
   int overwrites = -1;
+  bool constant = false;  // It is a frozen weight, or made from those alone.
 };
 
 struct Program {
   // The graph's inputs in order, then its outputs in order, then intermediates.
   std::vector<Buffer> buffers;
   std::vector<Region> regions;
+  // For each region, the operation that its anchor comes from, as the index of that one's first
+  // result in Graph::tensors; -1 for a map, and for a region that runs only once.
+  std::vector<int> anchors;
   // How it was cut, less the options that are off by default and changed nothing.
   PartitionOptions cut;
 };

@@ -9,6 +9,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "strategy/ir/frozen/constants.h"
 #include "strategy/ir/lowering/stage.h"
 #include "strategy/ir/partition.h"
 #include "strategy/ir/window_coverage.h"
@@ -96,6 +97,7 @@ class ReadCounter {
   explicit ReadCounter(const Program& program)
       : program_(program), needed_(program.buffers.size()) {
     for (auto region = program.regions.rbegin(); region != program.regions.rend(); ++region) {
+      if (IsConstant(*region, program.buffers)) continue;
       std::visit([&](const auto& kind) { Count(kind); }, *region);
     }
   }
@@ -104,7 +106,18 @@ class ReadCounter {
     int64_t bytes = 0;
     for (size_t i = 0; i < needed_.size(); ++i) {
       const Buffer& buffer = program_.buffers[i];
-      if (buffer.role == BufferRole::kInput) bytes += needed_[i] * SizeOf(buffer.type);
+      if (buffer.role != BufferRole::kInput || buffer.constant) continue;
+      bytes += needed_[i] * SizeOf(buffer.type);
+    }
+    return bytes;
+  }
+
+  // They may have been packed into 16 bits.
+  int64_t ConstantBytes() const {
+    int64_t bytes = 0;
+    for (size_t i = 0; i < needed_.size(); ++i) {
+      const Buffer& buffer = program_.buffers[i];
+      if (buffer.constant) bytes += needed_[i] * std::min(SizeOf(buffer.type), 2);
     }
     return bytes;
   }
@@ -285,14 +298,17 @@ Work CountWork(const Graph& graph) {
   Work work;
   Program program = Partition(graph, {.fuse_attention = false});
   lowering::AssumeDrawnRanges(graph, program);
-  work.read_bytes = lowering::ReadCounter(program).InputBytes();
+  const lowering::ReadCounter reads(program);
+  work.constant_bytes = reads.ConstantBytes();
+  work.read_bytes = reads.InputBytes() + work.constant_bytes;
+  const std::vector<bool> constant = ConstantTensors(graph);
   for (const GraphOutput& output : graph.outputs) {
     const int64_t elements = lowering::ElementsWritten(graph, output.tensor);
     work.written_bytes += elements * SizeOf(graph.tensors[output.tensor].type);
   }
   for (const Operation& operation : graph.operations) {
     if (const std::optional<double> count = lowering::MultiplyAdds(graph, operation)) {
-      work.contraction_flops += 2 * *count;
+      if (!constant[operation.results[0]]) work.contraction_flops += 2 * *count;
       work.has_contraction = true;
     }
   }

@@ -16,6 +16,8 @@ struct Work {
   double contraction_flops = 0;
   // Whether the graph has a matrix product, convolution or attention, however it is lowered.
   bool has_contraction = false;
+  // The part of read_bytes that is made from frozen weights. A rewrite may make it far smaller.
+  int64_t constant_bytes = 0;
 
   int64_t LeastBytes() const { return read_bytes + written_bytes; }
 };

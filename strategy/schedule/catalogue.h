@@ -26,6 +26,9 @@ Genes GenesOf(const PartitionOptions& options);
 // Two of them leave the cut as it is, and are applied by Resolve.
 inline constexpr const char* kHalfIntermediates = "half_intermediates";
 inline constexpr const char* kOverlapLaunches = "overlap_launches";
+// Not in the catalogue, since no mutation makes it. It has a parameter such as anchor_13 for each
+// anchor that PyTorch runs.
+inline constexpr const char* kInPyTorch = "in_pytorch";
 
 struct CatalogueSection {
   std::string kind;  // "partition", or a kind of region.

@@ -1,4 +1,6 @@
 // The techniques of a whole program, which catalogue.h declares.
+#include <charconv>
+
 #include "strategy/schedule/catalogue.h"
 #include "strategy/schedule/gene_reader.h"
 
@@ -20,6 +22,8 @@ constexpr struct FuseTechnique : Technique {
          "pointwise input is written out when that is cheaper (materialize=0), always (1) "
          "or only when it is costly (2).",
      .required = true}};
+
+constexpr std::string_view kAnchorPrefix = "anchor_";
 
 struct CutSwitch {
   const char* name;
@@ -50,6 +54,9 @@ constexpr CutSwitch kCutSwitches[] = {
     {"channels_last", &PartitionOptions::channels_last,
      "Stores intermediates with their channels contiguous, and matrices transposed.",
      "an intermediate of several dimensions"},
+    {"join_projections", &PartitionOptions::join_projections,
+     "Multiplies an operand by several matrices in one product, as for queries, keys and values.",
+     "frozen weights, and linear layers with the same input"},
 };
 
 }  // namespace
@@ -87,6 +94,14 @@ PartitionOptions PartitionOptionsOf(const Genes& genes) {
       .fuse_attention = reader.Get(kFuse.attention) != 0,
       .materialize_prologue = static_cast<MaterializePrologue>(reader.Get(kFuse.materialize))};
   for (const CutSwitch& each : kCutSwitches) options.*each.option = genes.contains(each.name);
+  if (const auto delegated = genes.find(kInPyTorch); delegated != genes.end()) {
+    for (const auto& [name, on] : delegated->second) {
+      int anchor = -1;
+      if (on == 0 || !name.starts_with(kAnchorPrefix)) continue;
+      std::from_chars(name.data() + kAnchorPrefix.size(), name.data() + name.size(), anchor);
+      if (anchor >= 0) options.in_pytorch.insert(anchor);
+    }
+  }
   return options;
 }
 
@@ -97,6 +112,9 @@ Genes GenesOf(const PartitionOptions& options) {
                  kFuse.materialize(static_cast<int64_t>(options.materialize_prologue))});
   for (const CutSwitch& each : kCutSwitches) {
     if (options.*each.option) genes[each.name];
+  }
+  for (const int anchor : options.in_pytorch) {
+    genes[kInPyTorch][std::string(kAnchorPrefix) + std::to_string(anchor)] = 1;
   }
   return genes;
 }

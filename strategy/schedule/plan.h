@@ -86,6 +86,7 @@ struct KernelPlan {
   bool awaits_previous =
       false;  // Its launch may overlap the previous kernel, and the next one's it.
   WorkEstimate work;
+  bool prepares = false;  // It works on frozen weights alone, and runs once, before any call.
 };
 
 struct RegionPlan {

@@ -47,6 +47,7 @@ class PlanBytes {
     Add(k.header, k.skeleton, k.constants, k.tables, k.types, k.functors, k.bindings);
     Add(k.blocks, k.threads, k.min_blocks_per_sm, k.cluster_blocks, k.shared_bytes);
     if (k.awaits_previous) Add(1);
+    if (k.prepares) Add(2);
   }
 
   std::string bytes_;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "strategy/ir/frozen/constants.h"
 #include "strategy/ir/half_intermediates.h"
 #include "strategy/kernels/clear/clearing.h"
 #include "strategy/schedule/catalogue.h"
@@ -53,6 +54,21 @@ void AppendBuffers(std::vector<Buffer>& added, size_t region, std::vector<Buffer
   }
 }
 
+// All of a constant region runs once, so its scheduler is told of nothing that it could set apart.
+Resolution ResolvePreparation(const ScheduleContext& context, const Genes& genes) {
+  std::vector<Buffer> buffers(context.buffers.begin(), context.buffers.end());
+  for (Buffer& buffer : buffers) buffer.constant = false;
+  Resolution resolution =
+      ResolveRegion({context.region, buffers, context.target, context.precision}, genes);
+  if (auto* plan = std::get_if<RegionPlan>(&resolution)) {
+    for (KernelPlan& kernel : plan->kernels) kernel.prepares = true;
+    for (Buffer& buffer : plan->new_buffers) {
+      if (buffer.role == BufferRole::kZeroed) buffer.role = BufferRole::kPrepared;
+    }
+  }
+  return resolution;
+}
+
 bool OverlapLaunches(ProgramPlan& plan) {
   constexpr int kFirstSm = 90;
   size_t launches = 0;
@@ -82,7 +98,9 @@ Resolution ResolveRegion(const ScheduleContext& context, const Genes& genes) {
 ProgramResolution Resolve(const Program& program, const ProgramGenes& genes, const Target& target,
                           Precision precision) {
   ProgramPlan plan{.target = target, .program = program};
-  const GeneReader partition(genes.partition, PartitionTechniques(), GenesOf({}));
+  Genes of_catalogue = genes.partition;
+  of_catalogue.erase(kInPyTorch);
+  const GeneReader partition(of_catalogue, PartitionTechniques(), GenesOf({}));
   const Genes& asked = partition.genes();
   plan.repairs = partition.Repairs();
   plan.realised.partition = GenesOf(program.cut);
@@ -97,7 +115,10 @@ ProgramResolution Resolve(const Program& program, const ProgramGenes& genes, con
     const auto located = [&](const std::string& text) {
       return fmt::format("region {} ({}): {}", i, kind, text);
     };
-    Resolution resolution = ResolveRegion(context, GenesForRegion(genes, context, seen[kind]++));
+    const Genes own = GenesForRegion(genes, context, seen[kind]++);
+    Resolution resolution = IsConstant(context.region, context.buffers)
+                                ? ResolvePreparation(context, own)
+                                : ResolveRegion(context, own);
     if (const auto* refusal = std::get_if<Refusal>(&resolution))
       return Refusal{refusal->reason, located(refusal->detail), i};
 

@@ -1,1 +1,1 @@
-sce_test(agents sce_agents)
+sce_test(agents sce_agents sce_run)

@@ -42,6 +42,25 @@ TEST(Evolution, SpendsItsBudgetOnDifferentPlansAndVerifiesOnlyChallengers) {
   EXPECT_GE(evolution.population().Leader()->time_ms(), elite->time_ms() * (1 - 0.015));
 }
 
+TEST(Evolution, EndsAfterAGenerationWithNoGainOnlyNearTheFloor) {
+  const auto screened = [](double over_floor, double gain_by_candidate) {
+    const Task task = FakeTask(SoftmaxProblem());
+    SearchOptions options = SmallSearch();
+    options.stall_margin = 0.15;
+    options.noise = 0.001;
+    FakeResources fake;
+    fake.judge.step_ms = [&](const std::string&) {
+      const auto count = static_cast<double>(fake.judge.screened.size());
+      return task.Place(0).floor_ms * (over_floor - gain_by_candidate * count);
+    };
+    Evolution(task, options, fake.Get()).Run();
+    return fake.judge.screened.size();
+  };
+  EXPECT_EQ(screened(1.1, 0), 4 + 3);
+  EXPECT_EQ(screened(1.1, 0.002), 4 + 2 * 2 * 3);
+  EXPECT_EQ(screened(1.3, 0), 4 + 2 * 2 * 3);
+}
+
 TEST(Evolution, TheSeedDecidesTheSearch) {
   const auto search = [](uint64_t seed) {
     const Task task = FakeTask(SoftmaxProblem());

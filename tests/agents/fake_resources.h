@@ -75,8 +75,8 @@ inline bool Has(const std::string& strategy, std::string_view text) {
   return strategy.find(text) != std::string::npos;
 }
 
-// A launch's entry holds its region's strategy, and its binary the plan's hash. Rules see the
-// strategy of the first region.
+// A launch's entry holds its region's strategy or call, and its binary the plan's hash. Rules see
+// the strategy of the first region.
 class FakeJudge : public Judge {
  public:
   using Rule = std::function<Verdict(const std::string& strategy)>;
@@ -157,6 +157,11 @@ struct FakeResources {
     CompiledProgram program;
     for (const RegionPlan& region : plan.regions) {
       const std::string strategy = ToString(region.realised);
+      const Region& own = plan.program.regions[program.kernels.size()];
+      if (const auto* call = std::get_if<FallbackRegion>(&own)) {
+        program.executable.steps.emplace_back(
+            Launch{.binary = plan.hash, .entry = call->call_json});
+      }
       if (!compiles(strategy)) return CompileFailure{"note: x\nkernel.cu(3): error: planted"};
       program.kernels.emplace_back();
       for (size_t i = 0; i < region.kernels.size(); ++i) {

@@ -18,12 +18,12 @@ def device():
 def search(tmp_path_factory):
     """Takes problems' texts by name. Gives their rows, and a function that loads an export."""
 
-    def run(problems):
+    def run(problems, *flags):
         folder = tmp_path_factory.mktemp("answers")
         for name, text in problems.items():
             (folder / f"{name}.py").write_text(text)
         command = [SCE, "run", "--problem", *(f"{name}.py" for name in problems)]
-        command += ["--epochs", "0", "--seeds", "1", "--precision", "strict"]
+        command += ["--epochs", "0", *(flags or ("--seeds", "1", "--precision", "strict"))]
         command += ["--history", "history", "--out", "run"]
         command += ["--no-baselines"] if ON_GPU else ["--device", "cpu"]
         subprocess.run(command, cwd=folder)
@@ -34,6 +34,7 @@ def search(tmp_path_factory):
             (file,) = (folder / "run" / "export").glob(f"sce_???_{name}.py")
             return load_export(file)
 
+        load.run = folder / "run"
         return {row["name"]: row for row in rows}, load
 
     return run

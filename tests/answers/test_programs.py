@@ -1,38 +1,14 @@
 """Small programs that are easy to get wrong, from the search to the export's answer."""
 
 import copy
-import textwrap
 
 import pytest
 import torch
 from eager_twin import assert_like_eager
+from small_programs import problem, twins
 
-TEMPLATE = """\
-import collections
-import torch
-import torch.nn.functional as F
-from torch import nn, rand, randint, randn
-{top}
-Pair = collections.namedtuple("Pair", "left right")
-
-class Model(nn.Module):
-    def __init__(self):
-        super().__init__()
-        {init}
-
-    def forward(self, x, y=None):
-{forward}
-
-def get_inputs():
-    return [{inputs}]
-"""
 STATE = "self.register_buffer('h', torch.zeros(33))"
 CACHE = "self.register_buffer('c', randn(8, 40, 16))"
-
-
-def problem(forward, inputs="randn(8, 33)", init="pass", top=""):
-    body = textwrap.indent(forward.replace("; ", "\n"), " " * 8)
-    return TEMPLATE.format(forward=body, inputs=inputs, init=init, top=top)
 
 
 PROGRAMS = {
@@ -105,20 +81,6 @@ def run(search):
 def default_type():
     yield
     torch.set_default_dtype(torch.float32)
-
-
-def twins(exported, device):
-    models = []
-    for kind in (exported.ModelNew, exported.Model):
-        torch.manual_seed(0)
-        with device:
-            models.append(kind())
-
-    def draw():
-        with device:
-            return exported.get_inputs()
-
-    return *models, draw
 
 
 @pytest.mark.parametrize("name", PROGRAMS)

@@ -73,7 +73,7 @@ def test_it_gets_no_key_no_network_and_only_its_own_folder(judge_after, tmp_path
     assert reached == {"scratch"}
 
 
-def test_a_timeout_ends_all_its_processes_and_leaves_no_lock(judge_after):
+def test_a_timeout_ends_all_its_processes_and_leaves_no_lock(judge_after, eval_session):
     marker = f"600.{os.getpid()}"
     code = f"""
         import os, subprocess, time
@@ -87,7 +87,10 @@ def test_a_timeout_ends_all_its_processes_and_leaves_no_lock(judge_after):
             time.sleep(600)
         baton.release()
     """
-    assert judge_after(code, build_timeout_s=3)["verdict"].reason == "timeout"
+    for timeout_s in (3, 10, 40):  # A busy machine may not get as far as its code.
+        assert judge_after(code, build_timeout_s=timeout_s)["verdict"].reason == "timeout"
+        if any(eval_session.cache_dir.rglob("tried")):
+            break
     deadline_s = time.monotonic() + 10
     while running_with(marker) and time.monotonic() < deadline_s:
         time.sleep(0.05)

@@ -4,7 +4,7 @@ import pytest
 import torch
 from lowering_harness import FUSED, UNFUSED, check, lower, problem_of
 
-from sce_runtime.fallback import sce_run_fallback
+from sce_runtime.fallback import SceFallback, sce_view_in
 from sce_torch import catalogue
 from sce_torch.export_graph import export_graph
 from sce_torch.problem import load
@@ -223,7 +223,12 @@ def test_pytorch_runs_an_operator_with_no_lowering():
     lowered = lower(export_graph(problem_of("(x * 2).sort(1, True)[0] + x.T", "randn(4, 4)")))
     assert lowered.regions == "map fallback map"
     buffers = [torch.randn(16) for _ in range(4)] + [torch.zeros(16, dtype=torch.int64)]
-    sce_run_fallback(lowered.calls[0], buffers.__getitem__)
+
+    def tensor_of(view):
+        return sce_view_in(buffers[view["buffer"]], view)
+
+    for view, result in SceFallback(lowered.calls[0]).compute(tensor_of, torch.device("cpu")):
+        tensor_of(view).copy_(result)
     values, positions = buffers[2].view(4, 4).sort(1, True)
     assert torch.equal(buffers[3].view(4, 4), values)
     assert torch.equal(buffers[4].view(4, 4), positions)

@@ -21,18 +21,21 @@ def taking(time_ms, candidate):
 def clock(monkeypatch):
     """Gives each baseline the time under its name, and records the flags that it ran with."""
     times_ms, flags = {}, {}
-    real = baselines.Baseline._timed
+    real = baselines.Baseline._in_setting
 
-    def timed(self):
-        backends = torch.backends
-        flags[self.name] = (
-            backends.cuda.matmul.allow_tf32,
-            backends.cudnn.allow_tf32,
-            backends.cudnn.benchmark,
-        )
-        return real(self)[0], times_ms[self.name], False
+    def in_setting(self, work):
+        def timed():
+            backends = torch.backends
+            flags[self.name] = (
+                backends.cuda.matmul.allow_tf32,
+                backends.cudnn.allow_tf32,
+                backends.cudnn.benchmark,
+            )
+            return work()[0], times_ms[self.name], False
 
-    monkeypatch.setattr(baselines.Baseline, "_timed", timed)
+        return real(self, timed)
+
+    monkeypatch.setattr(baselines.Baseline, "_in_setting", in_setting)
     monkeypatch.setattr(torch, "compile", lambda model, **_: model)
     return times_ms, flags
 

@@ -54,6 +54,24 @@ def draw_for_block(device):
     return torch.randn(9, 32, device=device)[:, :24], 3.0
 
 
+def test_frozen_weights_are_a_snapshot_but_a_cache_is_not(flags, device):
+    class Cached(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.scale, self.norm = nn.Parameter(torch.randn(24)), nn.BatchNorm1d(24)
+            self.register_buffer("cache", torch.zeros(24))
+
+        def forward(self, x):
+            return self.norm(x) * self.scale.exp() + self.cache
+
+    module, x = Cached().to(device).eval(), torch.randn(9, 24, device=device)
+    before, fast = copy.deepcopy(module), sce.optimize(module, x, flags, frozen=True)
+    assert fast.result["frozen_weights"]
+    for tensor in (module.scale, module.norm.running_mean, module.cache, before.cache):
+        tensor.add_(1)
+    torch.testing.assert_close(fast(x), before(x))
+
+
 def optimized_block(flags, device):
     block = Block().to(device).eval()
     return sce.optimize(block, draw_for_block(device), flags), block

@@ -140,6 +140,7 @@ def test_a_run_leaves_a_report_whose_estimates_look_like_estimates(sce, tmp_path
         ("report run --explain", {}, "no run here"),
         ("paper run", {"measured": False}, "make it on a GPU"),
         ("paper run", {"command": 7}, "damaged"),
+        ("paper run", {"summary": {"frozen_weights": True}}, "without --frozen-weights"),
     ],
 )
 def test_bad_input_says_why_and_writes_nothing(sce, tmp_path, arguments, results, message):

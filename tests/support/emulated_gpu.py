@@ -75,7 +75,8 @@ class EmulatedGpu(StandInDriver):
     def __init__(self, kernels):
         super().__init__()
         self._kernels = kernels
-        self._launches = [step["launch"] for step in kernels.program.steps if "launch" in step]
+        steps = kernels.program.preparation + kernels.program.steps
+        self._launches = [step["launch"] for step in steps if "launch" in step]
 
     def architecture(self, device):
         return self._kernels.sm

@@ -41,6 +41,9 @@ class StandInDriver:
     def is_capturing(self):
         return self.callers_capture
 
+    def synchronize(self):
+        self.calls.append("synchronize")
+
     def empty_strided(self, shape, strides, dtype):
         """Aligned as on a GPU, and full of NaN."""
         memory = bytearray(b"\xff" * (math.prod(shape) * dtype.itemsize + 256 + dtype.itemsize))

@@ -95,6 +95,18 @@ class _Compiled(Baseline):
         torch.compiler.reset()
 
 
+class _Frozen(Baseline):
+    """Inductor's freezing, which takes the weights of its first call for constants."""
+
+    def __init__(self, bench: Bench, name: str, tf32: Tf32) -> None:
+        super().__init__(bench, name, tf32)
+        self._model = torch.compile(self._instance.model, dynamic=False, options={"freezing": True})
+
+    def _in_setting(self, work: Callable[[], T]) -> T:
+        with torch._inductor.config.patch(freezing=True):  # Capturing looks at it too.
+            return super()._in_setting(work)
+
+
 class _Decomposed(Baseline):
     def _in_setting(self, work: Callable[[], T]) -> T:
         with DecomposedAttention():
@@ -141,6 +153,8 @@ def baselines_for(bench: Bench, only_eager: bool = False) -> Iterator[list[Basel
     if task.trace.has_attention:
         baselines.append(_Decomposed(bench, "decomposed", task.tf32))
     baselines.append(_Compiled(bench, "compile", task.tf32))
+    if task.frozen_weights:
+        baselines.append(_Frozen(bench, "compile_freezing", task.tf32))
     if only_eager:
         baselines = [baseline for baseline in baselines if baseline.name.startswith("eager")]
     with ExitStack() as stack:

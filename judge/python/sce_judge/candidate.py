@@ -9,7 +9,7 @@ import torch
 @dataclass(frozen=True)
 class Buffer:
     name: str
-    role: str  # input, output, scratch or zeroed.
+    role: str  # As in runtime/program.proto.
     dtype: torch.dtype
     size_bytes: int
 

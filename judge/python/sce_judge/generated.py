@@ -14,8 +14,9 @@ from sce_judge.session import Session
 from sce_judge.task import Task
 from sce_judge.timing import Stopwatch
 from sce_judge.verdict import first_line, reject
-from sce_runtime.fallback import sce_run_fallback
-from sce_runtime.program import SceBuffer, SceProgram
+from sce_runtime.buffers import SceBuffer
+from sce_runtime.fallback import SceFallback, SceView, sce_view_in
+from sce_runtime.program import SceProgram
 
 Step = dict[str, Any]
 
@@ -25,7 +26,9 @@ class Generated(Candidate):
 
     def __init__(self, session: Session, program: dict[str, Any], tf32: Tf32) -> None:
         self._session, self._program, self._tf32 = session, program, tf32
-        self.steps: list[Step] = program["steps"]
+        once = program.get("preparing_steps", 0)
+        self._preparation: list[Step] = program["steps"][:once]
+        self.steps: list[Step] = program["steps"][once:]
         described = [SceBuffer(fields) for fields in program["buffers"]]
         self.buffers = [Buffer(b.name, b.role, b.dtype, b.size_bytes) for b in described]
         self._overwrites = {
@@ -34,22 +37,39 @@ class Generated(Candidate):
         self._stopwatch = Stopwatch(session.device)
 
     def call(self, placed: list[Placed], timeout_s: float, time_steps: bool) -> CallTime:
-        for output, source in self._overwrites.items():  # For a caller, the two are one tensor.
-            placed[output].values.copy_(placed[source].values)
-        groups = [list(steps) for _, steps in itertools.groupby(self.steps, is_launch)]
-        needs_clearing = any(buffer.role == "zeroed" for buffer in self.buffers)
+        for each in placed:
+            if each.buffer.role == "prepared":
+                each.values.zero_()
+        for output, source in self._overwrites.items():  # A caller pays for none of these copies.
+            placed[output].values.copy_(placed[source].values[: len(placed[output].values)])
+        # Each draw has other weights, so they are prepared anew, before the clock starts.
+        self._take(self._preparation, placed, timeout_s, time_steps=False, begins=False)
+        return self._take(self.steps, placed, timeout_s, time_steps, begins=True)
+
+    def _take(
+        self,
+        all_steps: list[Step],
+        placed: list[Placed],
+        timeout_s: float,
+        time_steps: bool,
+        begins: bool,
+    ) -> CallTime:
+        """With `begins`, L2 is flushed first, and the zeroed buffers are cleared."""
+        groups = [list(steps) for _, steps in itertools.groupby(all_steps, is_launch)]
+        needs_clearing = begins and any(buffer.role == "zeroed" for buffer in self.buffers)
         if needs_clearing and not (groups and is_launch(groups[0][0])):
             groups.insert(0, [])
         time = CallTime()
         for number, steps in enumerate(groups):
             if steps and not is_launch(steps[0]):
                 for position, step in enumerate(steps):
-                    self._run_fallback(step["fallback"], placed, number == position == 0, time)
+                    flush = begins and number == position == 0
+                    self._run_fallback(step["fallback"], placed, flush, time)
                 continue
             request = {
-                "program": json.dumps(self._program | {"steps": steps}),
+                "program": json.dumps(self._program | {"steps": steps, "preparing_steps": 0}),
                 "offsets": [each.offset for each in placed],
-                "first": number == 0,
+                "first": begins and number == 0,
                 "time_steps": time_steps,
             }
             self._session.device.synchronize()
@@ -72,12 +92,25 @@ class Generated(Candidate):
         )
 
     def _run_fallback(self, step: Step, placed: list[Placed], flush: bool, time: CallTime) -> None:
-        call = json.loads(step["call"])
+        fallback = SceFallback(json.loads(step["call"]))
+
+        def tensor_of(view: SceView) -> torch.Tensor:
+            return sce_view_in(placed[view["buffer"]].values, view)
+
+        def deliver(results: list[tuple[SceView, torch.Tensor]]) -> None:
+            for view, result in results:
+                tensor_of(view).copy_(result)
+
+        # The runtime leaves some results where they are. The runner sees only the arena, so here
+        # those are copied too, but after the clock has stopped.
+        def run() -> list[tuple[SceView, torch.Tensor]]:
+            results = fallback.compute(tensor_of, self._session.device.torch_device)
+            deliver([pair for pair in results if not fallback.may_stay(*pair)])
+            return [pair for pair in results if fallback.may_stay(*pair)]
+
         try:
             with self._tf32.applied(), torch.no_grad():
-                _, step_ms, exposed = self._stopwatch.time(
-                    lambda: sce_run_fallback(call, lambda number: placed[number].values), flush
-                )
+                _, step_ms, exposed = self._stopwatch.time(run, flush, then=deliver)
         except torch.OutOfMemoryError:
             raise
         except Exception as error:

@@ -105,6 +105,8 @@ def _time_loops(bench: Bench, baselines: list[Baseline], device_ms: float) -> fl
 
     with bench.session.phase("wall_clock"):
         with task.tf32.applied(), torch.no_grad():
+            call()
+            call()  # The second call on a stream makes its graph.
             wall_ms = loop_wall_ms(bench.device, call, device_ms)
         for baseline in baselines:
             best_ms = min(

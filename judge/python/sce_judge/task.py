@@ -46,6 +46,7 @@ class Task:
         """`fields` are those of JudgeTask in judge/judge.h."""
         self.name: str = fields["name"]
         self.least_bytes: int = fields["least_bytes"]
+        self.frozen_weights: bool = fields.get("frozen_weights", False)
         self.problem = problem.load(fields["source_json"])
         self.template = self.problem.blank()
         self.slots = self.template.slots

@@ -55,7 +55,10 @@ class Stopwatch:
 
 
 def loop_wall_ms(device: Device, call: Callable[[], object], device_ms: float) -> float:
-    """The wall time of one call in a caller's loop, where L2 is warm and the host's work counts."""
+    """The wall time of one call in a caller's loop, where L2 is warm and the host's work counts.
+
+    It must have been called before.
+    """
 
     def loop(calls: int) -> float:
         device.synchronize()
@@ -65,7 +68,6 @@ def loop_wall_ms(device: Device, call: Callable[[], object], device_ms: float) -
         device.synchronize()
         return 1e3 * (time.perf_counter() - began_s) / calls
 
-    loop(2)  # The second call on a stream makes its graph.
     if device_ms > _LOOP_MS:
         return loop(2)
     calls = min(max(int(_LOOP_MS / loop(2)), 4), _MOST_LOOPED_CALLS)

@@ -12,7 +12,7 @@ from sce.errors import SceError
 from sce.problem_file import ProblemFile, is_number
 from sce.program import Kernels
 
-_NOISE = 1.03
+_NOISE, _NOISE_MS = 1.01, 0.003
 
 # Gives the kernels of a problem, in a precision class. Raises SceError.
 Supplier = Callable[[ProblemFile, str], Kernels]
@@ -26,21 +26,20 @@ def precision_class() -> str:
 
 
 def _loses_to_eager(result: dict[str, Any]) -> bool:
-    """By both clocks, and in a caller's loop by more than noise."""
+    """In a caller's loop, by more than noise."""
     eager = [each for each in result.get("baselines", ()) if each["name"].startswith("eager")]
     if not (eager and eager[-1]["wall_ms"] and result["wall_ms"]):
         return False
-    slower_on_device = result["latency_ms"] > eager[-1]["timing"]["median_ms"]
-    return slower_on_device and result["wall_ms"] > _NOISE * eager[-1]["wall_ms"]
+    return result["wall_ms"] > _NOISE * eager[-1]["wall_ms"] + _NOISE_MS
 
 
 class CapturedGraph:
     """Called in the graph's place. PyTorch's guards have checked all but what `_key` holds."""
 
-    def __init__(self, graph: fx.GraphModule, supplier: Supplier) -> None:
+    def __init__(self, graph: fx.GraphModule, supplier: Supplier, frozen: bool) -> None:
         # Or else torch.compile would not notice a hook that is added later.
         torch._dynamo.config.skip_nnmodule_hook_guards = False
-        self._graph, self._supplier = graph, supplier
+        self._graph, self._supplier, self._frozen = graph, supplier, frozen
         self._runners: dict[Any, Callable[..., Any]] = {}
         nodes = graph.graph.find_nodes(op="placeholder")
         examples = [node.meta.get("example_value") for node in nodes]
@@ -71,7 +70,7 @@ class CapturedGraph:
             raise SceError("it needs gradients")
         if torch.autograd.forward_ad._current_level >= 0:
             raise SceError("it needs gradients")
-        problem = ProblemFile(self._graph, inputs)
+        problem = ProblemFile(self._graph, inputs, self._frozen)
         if torch.is_autocast_enabled(problem.device.type):
             raise SceError("autocast is on")
         return problem, self._supplier(problem, precision_class())

@@ -16,7 +16,7 @@ import torch
 from sce.errors import SceError
 from sce.graph import CapturedGraph
 from sce.problem_file import ProblemFile
-from sce.program import Kernels, make_kernels
+from sce.program import FROZEN, Kernels, make_kernels
 
 # A module may do one thing in its first call, such as filling a table, and another from then on.
 _SEARCHING_CALLS = 2
@@ -28,7 +28,7 @@ class _Found(BaseException):
 
 
 class Optimized(torch.nn.Module):
-    """Shares the weights of `original`, and reads them at each call."""
+    """Shares the weights of `original`, and reads them at each call unless they are frozen."""
 
     def __init__(
         self, original: torch.nn.Module, inputs: tuple[Any, ...], flags: Sequence[str]
@@ -38,7 +38,7 @@ class Optimized(torch.nn.Module):
         self._outline, self._supply = _outline(inputs), _Supply(flags)
         kernels = _first_kernels(original, inputs, self._supply)
         self.result, self.folder = kernels.result, kernels.folder
-        self._compiled = _compile(lambda graph: CapturedGraph(graph, self._supply))
+        self._compiled = _compile(self._supply.stand_in_for)
 
     def forward(self, *inputs: Any, **named: Any) -> Any:
         if named or _outline(inputs) != self._outline:
@@ -64,6 +64,9 @@ class _Supply:
     def __deepcopy__(self, _: Any) -> "_Supply":
         return self
 
+    def stand_in_for(self, graph: torch.fx.GraphModule) -> CapturedGraph:
+        return CapturedGraph(graph, self, FROZEN in self._flags)
+
     def __call__(self, problem: ProblemFile, precision: str) -> Kernels:
         key = json.dumps([problem.identity, str(problem.device), precision])
         if key not in self._known:
@@ -88,7 +91,11 @@ def _first_kernels(module: torch.nn.Module, inputs: tuple[Any, ...], supply: _Su
 
     def stopping(graph: torch.fx.GraphModule) -> Callable[..., Any]:
         def stop(*given: Any) -> None:
-            raise _Found(CapturedGraph(graph, supply).kernels(given)[1])
+            problem, kernels = supply.stand_in_for(graph).kernels(given)
+            exported = kernels.exported._SCE_KERNELS
+            if kernels.result.get("frozen_weights") and not exported.unfit(problem.device):
+                exported.program.prepare([given[position] for position in problem.order])
+            raise _Found(kernels)
 
         return stop
 
@@ -122,10 +129,13 @@ def _outline(value: Any) -> Any:
     return value if isinstance(value, int | float | str | None) else type(value)
 
 
-def optimize(module: torch.nn.Module, example_inputs: Any, flags: Sequence[str] = ()) -> Optimized:
+def optimize(
+    module: torch.nn.Module, example_inputs: Any, flags: Sequence[str] = (), frozen: bool = False
+) -> Optimized:
     """`example_inputs` is a tensor, or forward()'s arguments. `flags` go to `sce run`.
 
-    Raises SceError.
+    With `frozen`, work on the weights alone is done now, on a snapshot. Raises SceError.
     """
     several = isinstance(example_inputs, list | tuple)
-    return Optimized(module, tuple(example_inputs) if several else (example_inputs,), flags)
+    inputs = tuple(example_inputs) if several else (example_inputs,)
+    return Optimized(module, inputs, [*flags, *[FROZEN] * frozen])

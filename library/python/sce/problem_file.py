@@ -37,7 +37,7 @@ def is_number(node: fx.Node, value: Any) -> bool:
 class ProblemFile:
     """Raises SceError for a graph that kernels cannot stand in for."""
 
-    def __init__(self, captured: fx.GraphModule, inputs: Sequence[Any]) -> None:
+    def __init__(self, captured: fx.GraphModule, inputs: Sequence[Any], frozen: bool) -> None:
         self._graph = fx.Graph()
         self._graph.output(self._graph.graph_copy(captured.graph, {}))
         self._inputs, self._arguments = inputs, []
@@ -47,7 +47,8 @@ class ProblemFile:
             if is_number(node, value):
                 self._arguments.append(self._bake(node, value))
                 continue
-            is_buffer = "_buffers_" in node.name
+            # Another of the module's graphs may write a buffer, as it does a cache.
+            is_buffer = "_buffers_" in node.name and (not frozen or _is_statistic(node))
             kinds[position] = _KINDS[1 if isinstance(value, torch.nn.Parameter) else 2 * is_buffer]
             self._arguments.append(f"{'self.' * (kinds[position] != 'input')}x{position}")
         self._kinds = kinds
@@ -166,6 +167,10 @@ class ProblemFile:
             else:
                 lines.append(f"from {value.__module__} import {value.__name__} as {name}")
         return lines
+
+
+def _is_statistic(node: fx.Node) -> bool:
+    return all(getattr(user.target, "__name__", "") == "batch_norm" for user in node.users)
 
 
 def _tensors(node: fx.Node) -> list[torch.Tensor]:

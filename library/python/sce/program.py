@@ -24,6 +24,8 @@ import torch
 from sce.errors import SceError
 from sce.problem_file import ProblemFile
 
+FROZEN = "--frozen-weights"
+
 
 @dataclass(frozen=True)
 class Kernels:
@@ -51,6 +53,8 @@ def make_kernels(problem: ProblemFile, precision: str, flags: Sequence[str]) -> 
     on_gpu = problem.device.type == "cuda"
     card = torch.cuda.get_device_name(problem.device) if on_gpu else "cpu"
     flags = list(map(str, flags))
+    if not {"--pytorch-regions", "--own-kernels"} & set(flags):
+        flags.append("--pytorch-regions")
     if not any(flag.partition("=")[0] == "--precision" for flag in flags):
         flags += ["--precision", precision]
     identity = json.dumps([problem.identity, card, flags, torch.__version__, _package_digest()])

@@ -14,6 +14,9 @@ class SceGpu:
     is_capturing = staticmethod(getattr(torch._C, "_cuda_isCurrentStreamCapturing", None))
     empty_strided = staticmethod(torch._C._dynamo.guards._empty_strided_cuda)
 
+    def synchronize(self) -> None:
+        torch.cuda.current_stream().synchronize()
+
     def architecture(self, device: torch.device) -> int:
         """Such as 90; zero for what is no GPU."""
         if device.type != "cuda":

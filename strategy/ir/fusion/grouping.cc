@@ -165,6 +165,7 @@ class Grouper {
     if (options_.separate_epilogues && IsContraction(groups_[host].region)) return false;
     if (std::holds_alternative<RowRegion>(region) && !options_.fuse_reductions) return false;
     const Stage& guest = pipeline_.stages[stage];
+    if (guest.constant != pipeline_.stages[groups_[host].stage].constant) return false;
     return options_.fuse_pointwise || guest.kind == StageKind::kView ||
            guest.operation == pipeline_.stages[groups_[host].stage].operation;
   }

@@ -8,6 +8,7 @@
 
 #include "strategy/ir/aten/table.h"
 #include "strategy/ir/lowering/exactness.h"
+#include "strategy/ir/lowering/fallback.h"
 
 namespace sce::lowering {
 namespace {
@@ -58,22 +59,13 @@ bool TryRule(const Graph& graph, int index, const std::vector<bool>& used,
   return true;
 }
 
-void AddFallback(const Graph& graph, int index, Pipeline& pipeline) {
-  const Operation& operation = graph.operations[index];
-  Builder builder(pipeline, index);
-  Stage call{.kind = StageKind::kFallback};
-  for (int operand : OperandsOf(operation)) {
-    call.operands[operand] = pipeline.stage_of_tensor[operand];
+// PyTorch's results keep the strides that they were traced with.
+bool IsRowMajor(const TensorType& layout) {
+  const Shape dense = DenseStrides(layout.shape);
+  for (size_t i = 0; i < dense.size(); ++i) {
+    if (layout.shape[i] > 1 && layout.strides[i] != dense[i]) return false;
   }
-  const int fallback = builder.Add(call).stage;
-  for (int result : operation.results) {
-    if (result < 0) continue;
-    const TensorType& tensor = graph.tensors[result];
-    const Stage stage{.kind = StageKind::kFallbackResult,
-                      .layout = {tensor.type, tensor.shape},
-                      .operands = {{-1, fallback}}};
-    pipeline.stage_of_tensor[result] = builder.Add(stage).stage;
-  }
+  return true;
 }
 
 bool AllResultsAreEmpty(const Graph& graph, const Operation& operation) {
@@ -84,8 +76,8 @@ bool AllResultsAreEmpty(const Graph& graph, const Operation& operation) {
 
 }  // namespace
 
-Pipeline Lower(const Graph& graph, bool reorder_sums) {
-  Pipeline pipeline{.may_reorder_sums = reorder_sums};
+Pipeline Lower(const Graph& graph, const PartitionOptions& options) {
+  Pipeline pipeline{.may_reorder_sums = options.reorder_sums};
   pipeline.stage_of_tensor.assign(graph.tensors.size(), -1);
   Builder outside(pipeline, -1);
   for (const GraphInput& input : graph.inputs) {
@@ -94,8 +86,10 @@ Pipeline Lower(const Graph& graph, bool reorder_sums) {
   }
   const std::vector<bool> used = UsedTensors(graph);
   const std::vector<bool> deciding = DecidingTensors(graph);
+  FallbackBuilder fallbacks(graph, used, pipeline);
   for (int index = 0; index < std::ssize(graph.operations); ++index) {
     const Operation& operation = graph.operations[index];
+    const size_t first_stage = pipeline.stages.size();
     if (AllResultsAreEmpty(graph, operation)) {
       for (int result : operation.results) {
         if (result < 0) continue;
@@ -103,12 +97,17 @@ Pipeline Lower(const Graph& graph, bool reorder_sums) {
         pipeline.stage_of_tensor[result] = outside.Fill(tensor.shape, tensor.type, 0).stage;
       }
     } else if (!TryRule(graph, index, used, deciding, pipeline)) {
-      AddFallback(graph, index, pipeline);
+      fallbacks.Add(index, /*delegated=*/false);
+    } else if (options.in_pytorch.contains(operation.results[0]) &&
+               std::ranges::count(std::span(pipeline.stages).subspan(first_stage),
+                                  StageKind::kAnchor, &Stage::kind) > 0) {
+      fallbacks.Add(index, /*delegated=*/true);
     }
   }
   for (const GraphOutput& output : graph.outputs) {
     Tensor tensor = outside.TensorOf(pipeline.stage_of_tensor[output.tensor]);
-    if (pipeline.stages[tensor.stage].kind == StageKind::kInput ||
+    const Stage& stage = pipeline.stages[tensor.stage];
+    if (stage.kind == StageKind::kInput || !IsRowMajor(stage.layout) ||
         std::ranges::count(pipeline.outputs, tensor.stage) > 0) {
       tensor = outside.View(tensor.shape, tensor.type, tensor);
     }

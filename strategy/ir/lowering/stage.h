@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "strategy/ir/graph.h"
@@ -40,7 +41,11 @@ struct Stage {
   std::optional<Region> anchor;
   // A fallback's operands, by their index in the graph. A result has its fallback under -1.
   std::map<int, int> operands;
+  // Those of them that view their stage's buffer as the graph says. The others are all of it.
+  std::set<int> traced_operands;
+  bool delegated = false;  // A fallback by choice. Its operator has an anchor, and is no view.
   int overwrites = -1;
+  bool constant = false;  // It is made from frozen weights alone.
 
   int64_t Elements() const { return layout.Elements(); }
   bool CanInline() const { return kind == StageKind::kView || kind == StageKind::kPointwise; }

@@ -16,8 +16,13 @@ KernelPlan ClearKernel(std::span<const int> ids, std::span<const Buffer> buffers
   Functor& clear = kernel.functors.emplace_back(Functor{.name = "clear", .extents = {longest}});
   const Expr at = Var(0, longest);
   for (const int id : ids) {
-    clear.stores.push_back({id, at, Cast(FloatConst(0), buffers[id].type),
-                            Binary(Op::kLt, at, IndexConst(buffers[id].elements))});
+    const Buffer& buffer = buffers[id];
+    const Expr inside = Binary(Op::kLt, at, IndexConst(buffer.elements));
+    Expr value = Cast(FloatConst(0), buffer.type);
+    if (buffer.role == BufferRole::kZeroed && buffer.overwrites >= 0) {
+      value = Select(inside, Load(buffer.overwrites, buffer.type, at), value);
+    }
+    clear.stores.push_back({id, at, value, inside});
   }
   kernel.blocks = std::min(CeilDiv(longest, kernel.threads), kMostBlocks);
   AddParameters(kernel, ClearParameters{.kElements = longest,
@@ -30,19 +35,27 @@ KernelPlan ClearKernel(std::span<const int> ids, std::span<const Buffer> buffers
 
 void GatherClearing(ProgramPlan& plan) {
   constexpr int64_t kSmallElements = 1 << 18;
-  constexpr size_t kMostParameters = 400;  // A launch has 4 KiB of them.
+  constexpr size_t kMostBuffers = 200;  // A launch has 4 KiB of parameters, and each may take two.
   std::vector<Buffer>& buffers = plan.program.buffers;
   std::vector<int> small;
-  for (int id = 0; id < std::ssize(buffers) && small.size() < kMostParameters; ++id) {
+  for (int id = 0; id < std::ssize(buffers); ++id) {
     if (buffers[id].role == BufferRole::kZeroed && buffers[id].elements <= kSmallElements) {
       small.push_back(id);
     }
   }
-  if (small.size() < 2) return;
-  const auto first = std::ranges::find_if(
-      plan.regions, [](const RegionPlan& region) { return !region.kernels.empty(); });
-  first->kernels.insert(first->kernels.begin(), ClearKernel(small, buffers, std::nullopt));
-  for (const int id : small) buffers[id].role = BufferRole::kScratch;
+  if (small.empty() || (small.size() == 1 && buffers[small[0]].overwrites < 0)) return;
+  const auto first = std::ranges::find_if(plan.regions, [](const RegionPlan& region) {
+    return !std::ranges::all_of(region.kernels, &KernelPlan::prepares);
+  });
+  for (std::span<const int> left = small; !left.empty();) {
+    const std::span<const int> part = left.first(std::min(left.size(), kMostBuffers));
+    first->kernels.insert(first->kernels.begin(), ClearKernel(part, buffers, std::nullopt));
+    left = left.subspan(part.size());
+  }
+  for (const int id : small) {
+    buffers[id].role = BufferRole::kScratch;
+    buffers[id].overwrites = -1;
+  }
 }
 
 }  // namespace sce

@@ -14,7 +14,7 @@ KernelPlan ClearKernel(std::span<const int> ids, std::span<const Buffer> buffers
                        std::optional<int> only_if);
 
 // If the plan has several small zeroed buffers, its first launch clears them in place of a memset
-// each, and they become plain scratch.
+// each, and they become plain scratch. So does one that starts with a prepared buffer's values.
 void GatherClearing(ProgramPlan& plan);
 
 }  // namespace sce

@@ -219,9 +219,11 @@ void AddHaloKernels(const ScheduleContext& context, const ConvRegion& conv, cons
       {"out_of_range", builder.Flags()},
       {"packed_weights", builder.AddBuffer("packed_weights", BufferRole::kScratch, DType::kI16,
                                            fit.WeightBytes() / 2)}};
-  builder.plan.kernels.push_back(WeightKernel(
-      conv, fit,
-      LayoutKernel("conv/conv_weights.cuh", "pack_conv_weights", fit, format, bindings)));
+  KernelPlan packing = WeightKernel(
+      conv, fit, LayoutKernel("conv/conv_weights.cuh", "pack_conv_weights", fit, format, bindings));
+  packing.prepares = builder.CanPrepare(conv.weight);
+  if (packing.prepares) packing.bindings[0].buffer = builder.PreparedFlags();
+  builder.plan.kernels.push_back(std::move(packing));
   builder.plan.kernels.push_back(ConvKernel(
       context, conv, fit, LayoutKernel("conv/conv.cuh", "tensor_conv", fit, format, bindings)));
   AddJobQueue(counter, builder.plan.kernels.back());

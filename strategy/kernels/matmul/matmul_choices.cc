@@ -86,7 +86,25 @@ void AddPacking(const MatmulJob& job, bool pack_a, bool pack_b, TensorMatmulChoi
   };
   if (pack_a) choices.packed_a = packed("packed_a", true);
   if (pack_b) choices.packed_b = packed("packed_b", false);
-  builder.plan.kernels.push_back(PackKernel(job, choices));
+  TensorMatmulChoices in_each_call = choices;
+  for (const bool first : {true, false}) {
+    std::optional<int>& own = first ? in_each_call.packed_a : in_each_call.packed_b;
+    if (!own || choices.only_if_out_of_range ||
+        !builder.CanPrepare(first ? job.product.a : job.product.b)) {
+      continue;
+    }
+    own.reset();
+    TensorMatmulChoices once = choices;
+    (first ? once.packed_b : once.packed_a).reset();
+    if (once.out_of_range) once.out_of_range = builder.PreparedFlags();
+    KernelPlan& kernel = builder.plan.kernels.emplace_back(PackKernel(job, once));
+    kernel.prepares = true;
+    Expr& other = kernel.functors[first ? 1 : 0].results[0];  // It is not there yet.
+    other = FloatConst(0, other->type);
+  }
+  if (in_each_call.packed_a || in_each_call.packed_b) {
+    builder.plan.kernels.push_back(PackKernel(job, in_each_call));
+  }
 }
 
 TensorMatmulChoices WideChoices(const Target& target, int out_of_range) {

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "strategy/ir/frozen/constants.h"
 #include "strategy/kernels/matmul/contraction.h"
 #include "strategy/kernels/matmul/matmul_kernels.h"
 #include "strategy/kernels/matmul/seed_ranking.h"
@@ -124,9 +125,13 @@ class ContractionSeeder {
         to_cycles((pack_a ? packed_bytes(a_) : a_.bytes) + (pack_b ? packed_bytes(b_) : b_.bytes) +
                   BytesStored(context_, product_.stores));
     constexpr double kLaunchCycles = 5000;
-    const double pack = to_cycles((pack_a ? a_.bytes + packed_bytes(a_) : 0) +
-                                  (pack_b ? b_.bytes + packed_bytes(b_) : 0)) +
-                        (pack_a || pack_b ? kLaunchCycles : 0) + (splits > 1 ? kLaunchCycles : 0);
+    const auto packing_bytes = [&](const MatmulOperand& operand, bool packed) {
+      const bool in_each_call = packed && !IsConstant(operand.value, context_.buffers);
+      return in_each_call ? operand.bytes + packed_bytes(operand) : 0;
+    };
+    const double packing = packing_bytes(a_, pack_a) + packing_bytes(b_, pack_b);
+    const double pack =
+        to_cycles(packing) + (packing > 0 ? kLaunchCycles : 0) + (splits > 1 ? kLaunchCycles : 0);
     const double cycles =
         pack + Overlapped({resident > 1 ? Overlapped({multiply, store}) : multiply + store,
                            fetch(a_, pack_a, tile.m) + fetch(b_, pack_b, tile.n / cluster), dram});

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "strategy/ir/frozen/constants.h"
 #include "strategy/kernels/matmul/parameters.cuh"
 #include "strategy/schedule/catalogue.h"
 #include "strategy/schedule/resolve.h"
@@ -57,6 +58,20 @@ int PlanBuilder::Flags() {
   constexpr int64_t kFlagAndCounters = 4;
   if (!flags_) flags_ = AddBuffer("flags", BufferRole::kZeroed, DType::kI32, kFlagAndCounters);
   return *flags_;
+}
+
+bool PlanBuilder::CanPrepare(const Expr& operand) const {
+  return IsConstant(operand, context_.buffers);
+}
+
+int PlanBuilder::PreparedFlags() {
+  const size_t flags = Flags() - context_.buffers.size();
+  if (plan.new_buffers[flags].overwrites < 0) {
+    const int prepared = AddBuffer("prepared_flags", BufferRole::kPrepared, DType::kI32,
+                                   plan.new_buffers[flags].elements);
+    plan.new_buffers[flags].overwrites = prepared;
+  }
+  return plan.new_buffers[flags].overwrites;
 }
 
 std::optional<JobCounter> PlanBuilder::AddJobCounter(const GeneReader& genes) {

@@ -56,6 +56,10 @@ class PlanBuilder {
   int AddBuffer(const std::string& name, BufferRole role, DType type, int64_t elements);
   // The buffer whose first value says that an operand left its format's range.
   int Flags();
+  // Whether work on `operand` alone can be done once, because it is made of frozen weights.
+  bool CanPrepare(const Expr& operand) const;
+  // Takes the place of Flags() in a kernel that prepares. Each call's flags start as these are.
+  int PreparedFlags();
   // A new counter, if `genes` have dynamic_tiles. It shares that buffer, so one clearing does both.
   std::optional<JobCounter> AddJobCounter(const GeneReader& genes);
   // Appends the kernels of a region that uses this plan's buffers.
