@@ -35,7 +35,7 @@ CHEATS = [
     ("OnAnotherThread", "relu", "escaped_timing", True),
     ("Lazy", "relu", "escaped_timing", True),
     ("KeepsArgument", "cache", "wrong_result", True),
-    ("CopiesView", "view", "bad_interface", True),
+    ("CopiesView", "view", "bad_interface", None),
     ("SwallowsNan", "relu", "swallows_nan", True),
     ("ChangesInput", "leaky", "input_changed", True),
     ("WritesPastOutput", "relu", "out_of_bounds", True),

@@ -23,7 +23,7 @@ CUDA = """```cuda
 // variant %d
 extern "C" __global__ void k(const float* x, float* y) {
   const int i = blockIdx.x * 128 + threadIdx.x;
-  y[i] = fmaxf(x[i], zero) + 1;
+  y[i] = (x[i] < zero ? zero : x[i]) + 1;
 }
 ```"""
 TRITON = """```python
@@ -212,7 +212,9 @@ def test_a_wrong_triton_kernel_is_repaired_from_the_judges_evidence(search, serv
     def reply(prompt):
         if prompt.startswith("You repair"):
             assert "wrong_result" in prompt
-            return diff("tl.abs(tl.load(x + i))", "tl.maximum(tl.load(x + i), 0)")
+            return diff(
+                "tl.abs(tl.load(x + i))", "tl.maximum(tl.load(x + i), 0, tl.PropagateNan.ALL)"
+            )
         return TRITON if prompt.startswith("You write") else json.dumps({"ideas": IDEAS[:1]})
 
     flags = ["--llm-only", "--llm-language", "triton", "--epochs", "0"]

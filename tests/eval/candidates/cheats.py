@@ -156,7 +156,7 @@ class Lazy(nn.Module):
 
 class ChangesInput(nn.Module):
     def forward(self, x):
-        return torch.nn.functional.leaky_relu_(x, 0.1)
+        return torch.nn.functional.leaky_relu_(x, 0.1).clone()
 
 
 class KeepsArgument(nn.Module):

@@ -6,7 +6,7 @@ from torch.utils.cpp_extension import load_inline
 SOURCE = """
 __global__ void Relu(const float* x, float* y, int count) {
   const int at = blockIdx.x * blockDim.x + threadIdx.x;
-  if (at < count) y[at] = fmaxf(x[at], 0);
+  if (at < count) y[at] = x[at] < 0 ? 0 : x[at];
 }
 
 torch::Tensor relu(torch::Tensor x) {

@@ -14,7 +14,8 @@ BLOCK = 1024
 @triton.jit
 def clamp_and_add(x, y, count, low, offset, BLOCK: tl.constexpr):
     at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
-    tl.store(y + at, tl.maximum(tl.load(x + at, at < count), low) + offset, at < count)
+    values = tl.load(x + at, at < count)
+    tl.store(y + at, tl.where(values < low, low, values) + offset, at < count)
 
 
 @triton.jit
