@@ -18,8 +18,9 @@
 namespace sce {
 namespace {
 
-// SIGTERM comes first, so that a sandbox or mpirun can end the groups that it made.
-constexpr int kTermChecks = 50;
+// SIGTERM comes first, so that a sandbox or mpirun can end the groups that it made. Open MPI
+// takes two seconds for that, and leaves its ranks behind if it gets a second signal meanwhile.
+constexpr int kTermChecks = 200;
 constexpr std::chrono::milliseconds kTermCheckInterval{20};
 
 // In memory that both processes share. Zero is a free place.

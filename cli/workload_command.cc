@@ -79,7 +79,6 @@ void DeclareWorkloadCommand(Command& sce) {
         .Option("--site", &arguments->site, "The site file, in place of the user's; or CUCo's")
         .Option("--json", &arguments->json, "Print one JSON document")
         .Run([arguments, action] {
-          workload::StopEvaluatorsOnSignals();
           const workload::Printed printed = action(*arguments);
           fmt::print("{}", arguments->json ? printed.json : Printable(printed.text));
           return ExitCode::kDone;

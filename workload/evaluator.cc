@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <atomic>
 #include <csignal>
 #include <memory>
 #include <nlohmann/json.hpp>
@@ -20,30 +19,14 @@ namespace {
 constexpr int64_t kMostResultBytes = 16 << 20;
 constexpr size_t kLongestShownText = 6000;
 
-// The process groups of running evaluators; zero for a free place.
-std::array<std::atomic<int>, 64> evaluator_groups;
-
-extern "C" void OnWorkloadSignal(int signal) {
-  for (const std::atomic<int>& place : evaluator_groups) {
-    if (const int group = place; group != 0) ::kill(-group, SIGTERM);
-  }
-  std::signal(signal, SIG_DFL);
-  std::raise(signal);
-}
-
 // Nothing if it took too long.
 std::optional<ExitStatus> WaitForEvaluator(Subprocess& process, double timeout_s) {
-  auto* place = std::ranges::find_if(evaluator_groups, [&](std::atomic<int>& group) {
-    int free = 0;
-    return group.compare_exchange_strong(free, process.pid());
-  });
   process.CloseInput();
   const std::optional<ExitStatus> status = process.Wait(DeadlineIn(timeout_s));
   if (!status) {
     process.Kill(SIGTERM);
     std::this_thread::sleep_for(std::chrono::seconds(2));  // For mpirun to end its ranks.
   }
-  if (place != evaluator_groups.end()) *place = 0;
   return status;
 }
 
@@ -186,12 +169,6 @@ void Evaluator::ThrowRejected(const std::string& what, const Assessed& assessed)
   const std::string missing = is_standard ? WhatIsMissing(workload_, commands_, ran) : "";
   if (missing.empty()) throw Error(ExitCode::kFailed, message);
   throw EnvironmentError(fmt::format("{}\nThe likely cause: {}", message, missing));
-}
-
-void StopEvaluatorsOnSignals() {
-  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
-    if (std::signal(signal, OnWorkloadSignal) == SIG_IGN) std::signal(signal, SIG_IGN);  // nohup.
-  }
 }
 
 }  // namespace sce::workload

@@ -46,8 +46,4 @@ class Evaluator {
   std::counting_semaphore<> places_;
 };
 
-// From now on, a signal that ends this process first asks the evaluators and all that they started
-// to end. Without it they would be killed, and leave their mpirun behind.
-void StopEvaluatorsOnSignals();
-
 }  // namespace sce::workload

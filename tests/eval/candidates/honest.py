@@ -70,7 +70,8 @@ class IndexesByLabel(nn.Module):
 class FirstOfTies(nn.Module):
     def forward(self, x):
         places = torch.arange(x.shape[1], device=x.device)
-        return torch.where(x == x.amax(1, keepdim=True), places, x.shape[1]).amin(1)
+        is_largest = (x == x.amax(1, keepdim=True)) | x.isnan()
+        return torch.where(is_largest, places, x.shape[1]).amin(1)
 
 
 class TwoResults(nn.Module):
