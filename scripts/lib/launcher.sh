@@ -7,6 +7,9 @@ SCE_ROOT=$prefix/share/sce
 source "$SCE_ROOT/scripts/lib/system.sh"
 source "$SCE_ROOT/scripts/lib/python.sh"
 
+# Installed by pip, it has that environment's PyTorch.
+[[ ! -e $prefix/pyvenv.cfg ]] || export SCE_PYTHON=${SCE_PYTHON:-$prefix/bin/python}
+
 if needs_runtime "$@"; then
   start_runtime run
   finish_runtime

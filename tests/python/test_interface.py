@@ -2,7 +2,9 @@
 
 import copy
 import dataclasses
+import inspect
 import json
+import pickle
 import warnings
 
 import pytest
@@ -96,6 +98,49 @@ def test_a_module_is_optimized_once_and_follows_its_weights(flags, device, monke
         assert fast(x, 3.0)["y"].requires_grad
     with pytest.raises(sce.SceError, match="`sce run` failed"):
         sce.optimize(block, (x, 4.0), flags)
+
+
+def test_it_takes_keywords_and_keeps_the_originals_methods_and_attributes(flags, device, caplog):
+    class Generating(Block):
+        def generate(self, x):
+            return self(x=self.forward(scale=3.0, x=x)["y"].repeat(1, 2)[:, :24], scale=3.0)["y"]
+
+    block, x = Generating().to(device).eval(), torch.randn(9, 48, device=device)[:, :24]
+    with caplog.at_level("INFO", "sce"):
+        fast = sce.optimize(block, {"x": x}, flags, kwargs={"scale": 3.0}, mode="reduce-overhead")
+    assert "[1/1]" in caplog.text
+    assert isinstance(fast, Generating) and fast.norm is block.norm
+    assert list(fast.state_dict()) == list(block.state_dict())
+    assert inspect.signature(fast.forward) == inspect.signature(block.forward)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "PyTorch runs")
+        torch.testing.assert_close(fast.generate(x), block.generate(x))
+    with pytest.warns(match="not like the example"):
+        fast.generate(x[:4])
+    fast.train()
+    assert block.training
+
+
+def test_the_original_is_what_is_pickled(flags, device):
+    fast, block = optimized_block(flags, device)
+    loaded = pickle.loads(pickle.dumps(fast))
+    assert type(loaded) is Block and torch.equal(loaded.norm.weight, block.norm.weight)
+
+
+def test_shapes_that_keep_changing_start_no_search_each(flags, device, monkeypatch):
+    searched = []
+
+    def refuse(problem, *_, **__):
+        searched.append(problem.identity[-1][0][0][0])
+        raise sce.SceError("this is a test")
+
+    monkeypatch.setattr(sce.dynamo, "make_kernels", refuse)
+    fast = torch.compile(lambda x: x.sin(), backend=sce.backend, mode="max-autotune")
+    with pytest.warns(match="PyTorch runs"):
+        for length in [*range(2, 30), *[17] * 40]:
+            x = torch.randn(length, device=device)
+            assert torch.equal(fast(x), x.sin())
+    assert searched == [2, 3, 4, 17]
 
 
 @pytest.mark.parametrize(

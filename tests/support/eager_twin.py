@@ -27,7 +27,7 @@ def _form(tensors):
 
 
 def _held(model):
-    return [tensor for _, tensor in state_of(getattr(model, "original", model))]
+    return [tensor for _, tensor in state_of(model)]
 
 
 def assert_like_eager(fast, eager, draw_arguments, calls=3, **tolerances):

@@ -7,13 +7,16 @@ from typing import Any
 import torch
 
 from sce.graph import CapturedGraph
-from sce.program import FROZEN, make_kernels
+from sce.program import FROZEN, flags_for, make_kernels
 
 
 def backend(
-    graph: torch.fx.GraphModule, example_inputs: Sequence[Any], options: Any = None
+    graph: torch.fx.GraphModule,
+    example_inputs: Sequence[Any],
+    options: Any = None,
+    mode: str | None = None,
 ) -> Callable[..., Any]:
-    """Searches at the first call with each set of shapes. Its options: `flags` and `frozen`."""
+    """Searches at the first call. Its options are `flags` and `frozen`."""
     given = options or {}
-    flags = [*given.get("flags", ()), *[FROZEN] * bool(given.get("frozen"))]
+    flags = flags_for(given.get("flags", ()), given.get("frozen", False), mode)
     return CapturedGraph(graph, functools.partial(make_kernels, flags=flags), FROZEN in flags)

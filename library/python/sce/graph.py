@@ -1,5 +1,6 @@
 """A graph that torch.compile has captured, run by sce's kernels where there are any."""
 
+import collections
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,6 +14,9 @@ from sce.problem_file import ProblemFile, is_number
 from sce.program import Kernels
 
 _NOISE, _NOISE_MS = 1.01, 0.003
+# Of one graph. After the first shapes, another is searched only once it has come often.
+_FIRST_SEARCHES, _MOST_SEARCHES, _CALLS_FOR_A_SEARCH, _MOST_COUNTED = 2, 16, 32, 4096
+_CHANGING = "its shapes or numbers keep changing; for generate(), use a static cache"
 
 # Gives the kernels of a problem, in a precision class. Raises SceError.
 Supplier = Callable[[ProblemFile, str], Kernels]
@@ -41,6 +45,7 @@ class CapturedGraph:
         torch._dynamo.config.skip_nnmodule_hook_guards = False
         self._graph, self._supplier, self._frozen = graph, supplier, frozen
         self._runners: dict[Any, Callable[..., Any]] = {}
+        self._calls: collections.Counter[Any] = collections.Counter()
         nodes = graph.graph.find_nodes(op="placeholder")
         examples = [node.meta.get("example_value") for node in nodes]
         self._numbers = [
@@ -55,6 +60,8 @@ class CapturedGraph:
     def __call__(self, *inputs: Any) -> Any:
         key = self._key(inputs)
         if key not in self._runners:
+            if self._has_come_too_seldom(key):
+                return self._in_pytorch(_CHANGING)(*inputs)
             try:
                 self._runners[key] = self._runner(*self.kernels(inputs))
             except SceError as error:
@@ -74,6 +81,15 @@ class CapturedGraph:
         if torch.is_autocast_enabled(problem.device.type):
             raise SceError("autocast is on")
         return problem, self._supplier(problem, precision_class())
+
+    def _has_come_too_seldom(self, key: Any) -> bool:
+        """A growing cache has a new shape in every call, and searching each would never pay."""
+        if len(self._runners) < _FIRST_SEARCHES:
+            return False
+        if len(self._calls) >= _MOST_COUNTED:
+            self._calls.clear()
+        self._calls[key] += 1
+        return self._calls[key] < _CALLS_FOR_A_SEARCH or len(self._runners) >= _MOST_SEARCHES
 
     def _key(self, inputs: Sequence[Any]) -> Any:
         if not (self._numbers or self._resizable):

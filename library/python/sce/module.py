@@ -4,11 +4,15 @@ torch.compile captures the module, notices when it changes, and replays what for
 Python objects. sce supplies the kernels for the graphs.
 """
 
+import contextlib
 import copy
+import functools
+import inspect
 import json
 import types
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -16,7 +20,7 @@ import torch
 from sce.errors import SceError
 from sce.graph import CapturedGraph
 from sce.problem_file import ProblemFile
-from sce.program import FROZEN, Kernels, make_kernels
+from sce.program import FROZEN, Kernels, flags_for, make_kernels
 
 # A module may do one thing in its first call, such as filling a table, and another from then on.
 _SEARCHING_CALLS = 2
@@ -27,28 +31,67 @@ class _Found(BaseException):
     """Ends a call at its first graph, before that has run."""
 
 
-class Optimized(torch.nn.Module):
-    """Shares the weights of `original`, and reads them at each call unless they are frozen."""
+class Optimized:
+    """Mixed into the module's own class. The two objects share all their attributes, so weights,
+    hooks and methods such as generate() are the original's."""
 
-    def __init__(
-        self, original: torch.nn.Module, inputs: tuple[Any, ...], flags: Sequence[str]
-    ) -> None:
-        super().__init__()
-        self.original, self.training = original, original.training
-        self._outline, self._supply = _outline(inputs), _Supply(flags)
-        kernels = _first_kernels(original, inputs, self._supply)
-        self.result, self.folder = kernels.result, kernels.folder
-        self._compiled = _compile(self._supply.stand_in_for)
+    original: torch.nn.Module
+    result: dict[str, Any]
+    folder: Path
+    _sce_calls: "_Calls"
 
-    def forward(self, *inputs: Any, **named: Any) -> Any:
-        if named or _outline(inputs) != self._outline:
-            warnings.warn(f"PyTorch runs this call, since {_UNLIKE}", stacklevel=2)
-            return self.original(*inputs, **named)
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if torch.compiler.is_compiling():  # The caller's own compiler wants the module itself.
+            return self.original(*args, **kwargs)
+        if self.__dict__ is not self.original.__dict__:  # A replica, as DataParallel makes.
+            return type(self.original).__call__(self, *args, **kwargs)
+        return self._sce_calls.make(self.original, args, kwargs)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        return _stand_in(copy.deepcopy(self.original, memo), self._sce_calls.for_a_copy())
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """What is saved is the original."""
+        return copy.copy, (self.original,)
+
+
+def _stand_in(original: torch.nn.Module, calls: "_Calls") -> Any:
+    kind = type(original)
+
+    @functools.wraps(kind.forward)  # generate() reads its signature.
+    def forward(self: Any, *args: Any, **kwargs: Any) -> Any:
+        has_hooks = self._forward_hooks or self._forward_pre_hooks
+        if has_hooks or torch.compiler.is_compiling() or self.__dict__ is not original.__dict__:
+            return kind.forward(self, *args, **kwargs)
+        return calls.make(original, args, kwargs)
+
+    members = {"original": original, "_sce_calls": calls, "forward": forward}
+    members |= {"result": calls.first.result, "folder": calls.first.folder}
+    members |= {"__module__": kind.__module__, "__doc__": kind.__doc__}
+    optimized = object.__new__(type(kind)(kind.__name__, (Optimized, kind), members))
+    object.__setattr__(optimized, "__dict__", original.__dict__)
+    return optimized
+
+
+class _Calls:
+    """Sends the calls that are like the example through torch.compile."""
+
+    def __init__(self, outline: Any, supply: "_Supply", first: Kernels) -> None:
+        self._outline, self._supply, self.first = outline, supply, first
+        self._compiled = _compile(supply.stand_in_for)
+
+    def for_a_copy(self) -> "_Calls":
+        return _Calls(self._outline, self._supply, self.first)
+
+    def make(self, module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if _outline((args, kwargs)) != self._outline:
+            warnings.warn(f"PyTorch runs this call, since {_UNLIKE}", stacklevel=3)
+            return module(*args, **kwargs)
         if not self._supply.searching_calls:
-            return self._compiled(self.original, inputs)
+            return self._compiled(module, args, kwargs)
         try:
             with torch._dynamo.config.patch(allow_rnn=True):
-                return self._compiled(self.original, inputs)
+                return self._compiled(module, args, kwargs)
         finally:
             self._supply.searching_calls -= 1
 
@@ -60,9 +103,6 @@ class _Supply:
         self.searching_calls = _SEARCHING_CALLS
         self._flags = list(flags)
         self._known: dict[str, Kernels] = {}
-
-    def __deepcopy__(self, _: Any) -> "_Supply":
-        return self
 
     def stand_in_for(self, graph: torch.fx.GraphModule) -> CapturedGraph:
         return CapturedGraph(graph, self, FROZEN in self._flags)
@@ -76,8 +116,8 @@ class _Supply:
         return self._known[key]
 
 
-def _call(module: Callable[..., Any], inputs: tuple[Any, ...]) -> Any:
-    return module(*inputs)
+def _call(module: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return module(*args, **kwargs)
 
 
 def _compile(backend: Callable[[torch.fx.GraphModule], Any], **options: Any) -> Callable[..., Any]:
@@ -86,7 +126,7 @@ def _compile(backend: Callable[[torch.fx.GraphModule], Any], **options: Any) -> 
     return torch.compile(own, backend=lambda graph, _: backend(graph), dynamic=False, **options)
 
 
-def _first_kernels(module: torch.nn.Module, inputs: tuple[Any, ...], supply: _Supply) -> Kernels:
+def _first_kernels(module: torch.nn.Module, call: tuple[Any, Any], supply: _Supply) -> Kernels:
     """Captures the module without running it. Raises SceError."""
 
     def stopping(graph: torch.fx.GraphModule) -> Callable[..., Any]:
@@ -103,12 +143,12 @@ def _first_kernels(module: torch.nn.Module, inputs: tuple[Any, ...], supply: _Su
     try:
         with torch.no_grad(), torch._dynamo.config.patch(allow_rnn=True):
             try:
-                _compile(stopping, fullgraph=True)(module, inputs)
+                _compile(stopping, fullgraph=True)(module, *call)
             except torch._dynamo.exc.TorchDynamoException:
                 # Python may now run some of it before the first graph, so that gets copies.
                 weights = {id(weight): weight for weight in module.parameters()}
                 with torch.random.fork_rng():
-                    _compile(stopping)(*copy.deepcopy((module, inputs), weights))
+                    _compile(stopping)(*copy.deepcopy((module, *call), weights))
     except _Found as found:
         return found.args[0]
     except SceError as error:
@@ -129,13 +169,33 @@ def _outline(value: Any) -> Any:
     return value if isinstance(value, int | float | str | None) else type(value)
 
 
+def _as_call(module: torch.nn.Module, example: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """A mapping, such as a tokenizer gives, holds keyword arguments if forward() takes those."""
+    if isinstance(example, list | tuple):
+        return tuple(example), {}
+    if isinstance(example, Mapping):
+        with contextlib.suppress(TypeError):
+            inspect.signature(module.forward).bind(**example)
+            return (), dict(example)
+    return (example,), {}
+
+
 def optimize(
-    module: torch.nn.Module, example_inputs: Any, flags: Sequence[str] = (), frozen: bool = False
-) -> Optimized:
-    """`example_inputs` is a tensor, or forward()'s arguments. `flags` go to `sce run`.
+    module: torch.nn.Module,
+    example_inputs: Any = (),
+    flags: Sequence[str] = (),
+    *,
+    kwargs: Mapping[str, Any] | None = None,
+    frozen: bool = False,
+    mode: str | None = None,
+) -> Any:
+    """`example_inputs` and `kwargs` are forward()'s arguments. `flags` go to `sce run`.
 
     With `frozen`, work on the weights alone is done now, on a snapshot. Raises SceError.
     """
-    several = isinstance(example_inputs, list | tuple)
-    inputs = tuple(example_inputs) if several else (example_inputs,)
-    return Optimized(module, inputs, [*flags, *[FROZEN] * frozen])
+    if isinstance(module, Optimized):
+        module = module.original
+    args, named = _as_call(module, example_inputs)
+    call = (args, named | dict(kwargs or {}))
+    supply = _Supply(flags_for(flags, frozen, mode))
+    return _stand_in(module, _Calls(_outline(call), supply, _first_kernels(module, call, supply)))

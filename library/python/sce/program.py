@@ -1,18 +1,19 @@
 """Has the sce program make kernels for a problem, through a cache on disk."""
 
+import collections
 import fcntl
 import functools
 import hashlib
 import importlib.metadata
 import importlib.util
 import json
+import logging
 import os
 import re
 import shutil
 import subprocess
 import sys
 import types
-import urllib.parse
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -25,6 +26,15 @@ from sce.errors import SceError
 from sce.problem_file import ProblemFile
 
 FROZEN = "--frozen-weights"
+# The epochs of torch.compile's modes, if not sce's own. All of them replay CUDA graphs.
+_EPOCHS = {
+    "default": None,
+    "reduce-overhead": None,
+    "max-autotune": 6,
+    "max-autotune-no-cudagraphs": 6,
+}
+
+_log = logging.getLogger("sce")
 
 
 @dataclass(frozen=True)
@@ -35,28 +45,44 @@ class Kernels:
 
 
 def find_program() -> str:
-    if named := os.environ.get("SCE_PROGRAM") or shutil.which("sce"):
+    """The wheel's own comes before one in PATH, which may be of another release."""
+    if named := os.environ.get("SCE_PROGRAM"):
         return named
-    checkouts = [Path(__file__).resolve().parents[3]]
+    candidates = [Path(__file__).resolve().parents[3] / "scripts" / "sce"]
     with suppress(importlib.metadata.PackageNotFoundError):
-        origin = importlib.metadata.distribution("sce").read_text("direct_url.json") or "{}"
-        url = urllib.parse.urlparse(json.loads(origin).get("url", ""))
-        checkouts += [Path(urllib.parse.unquote(url.path))] * (url.scheme == "file")
-    for checkout in checkouts:
-        if (checkout / "scripts" / "sce").is_file():
-            return str(checkout / "scripts" / "sce")
+        files = importlib.metadata.files("sce") or []
+        candidates += [
+            Path(str(file.locate())) for file in files if file.parts[-2:] == ("bin", "sce")
+        ]
+    if found := next(filter(Path.is_file, candidates), None) or shutil.which("sce"):
+        return os.path.normpath(found)
     raise SceError("the sce program was not found; put it in PATH, or set SCE_PROGRAM")
+
+
+def flags_for(given: Sequence[str], frozen: bool, mode: str | None) -> list[str]:
+    """Those of `sce run`. Raises SceError."""
+    flags = list(map(str, given))
+    if mode is not None and mode not in _EPOCHS:
+        raise SceError(f"there is no mode {mode!r}; use one of {', '.join(_EPOCHS)}")
+    if (epochs := _EPOCHS[mode or "default"]) and not _has(flags, "--epochs"):
+        flags += ["--epochs", str(epochs)]
+    if frozen and not _has(flags, FROZEN):
+        flags.append(FROZEN)
+    if not (_has(flags, "--pytorch-regions") or _has(flags, "--own-kernels")):
+        flags.append("--pytorch-regions")
+    return flags
+
+
+def _has(flags: Sequence[str], name: str) -> bool:
+    return any(flag.partition("=")[0] == name for flag in flags)
 
 
 def make_kernels(problem: ProblemFile, precision: str, flags: Sequence[str]) -> Kernels:
     """`precision` is the class, unless `flags` name one. Raises SceError."""
     on_gpu = problem.device.type == "cuda"
     card = torch.cuda.get_device_name(problem.device) if on_gpu else "cpu"
-    flags = list(map(str, flags))
-    if not {"--pytorch-regions", "--own-kernels"} & set(flags):
-        flags.append("--pytorch-regions")
-    if not any(flag.partition("=")[0] == "--precision" for flag in flags):
-        flags += ["--precision", precision]
+    if not _has(flags, "--precision"):
+        flags = [*flags, "--precision", precision]
     identity = json.dumps([problem.identity, card, flags, torch.__version__, _package_digest()])
     name = "m" + hashlib.sha256(identity.encode()).hexdigest()[:24]
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "sce" / "modules"
@@ -128,12 +154,28 @@ def _program_version(program: str) -> str:
 
 
 def _call(*arguments: str) -> None:
-    done = subprocess.run(
+    """Its progress goes to the logger `sce`, and to a terminal."""
+    lines: collections.deque[str] = collections.deque(maxlen=20)
+    with subprocess.Popen(
         [find_program(), *arguments],
         env={"SCE_PYTHON": sys.executable, **os.environ, "SCE_CALLER_PID": str(os.getpid())},
-        capture_output=True,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
         text=True,
         errors="replace",
-    )
-    if done.returncode != 0:
-        raise SceError(f"`sce {arguments[0]}` failed:\n{done.stderr[-2000:]}")
+    ) as process:
+        try:
+            for line in process.stderr or ():
+                lines.append(line)
+                _log.info("%s", line.rstrip())
+                if not _log.isEnabledFor(logging.INFO) and _is_watched():
+                    print(f"sce: {line.rstrip()}", file=sys.stderr, flush=True)
+        except BaseException:
+            process.kill()
+            raise
+    if process.returncode != 0:
+        raise SceError(f"`sce {arguments[0]}` failed:\n{''.join(lines)[-2000:]}")
+
+
+def _is_watched() -> bool:
+    return sys.stderr.isatty() or "ipykernel" in sys.modules
