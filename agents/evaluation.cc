@@ -40,9 +40,7 @@ void ReportLaunches(const Executable& executable, pb::Evaluation& evaluation) {
 }  // namespace
 
 std::string StrategyText(ProgramGenes genes) {
-  if (genes.partition.contains("fuse") && genes.partition["fuse"] == GenesOf({})["fuse"]) {
-    genes.partition.erase("fuse");
-  }
+  genes.partition = WithoutUsualFusion(genes.partition);
   return ToString(genes);
 }
 

@@ -35,23 +35,6 @@ bool CutAlike(const ProgramGenes& a, const ProgramGenes& b) {
          std::ranges::equal(a.regions, b.regions, {}, &RegionGenes::kind, &RegionGenes::kind);
 }
 
-// The techniques of the whole program that are one step from `partition`, the likeliest gains
-// first.
-std::vector<Genes> OtherPartitions(const Genes& partition) {
-  std::vector<Genes> others;
-  for (const char* name :
-       {"join_projections", "reorder_sums", "fold_reductions", "fold_pools", "fold_norms",
-        "materialize", "separate_epilogues", kHalfIntermediates, "channels_last"}) {
-    Genes& other = others.emplace_back(partition);
-    if (Parameters& fuse = other["fuse"]; fuse.contains(name)) {
-      fuse[name] = fuse[name] == 0 ? 2 : 0;
-    } else if (other.erase(name) == 0) {
-      other[name];
-    }
-  }
-  return others;
-}
-
 // One region by its time, and each other one by its time beside the slowest. `region_ms` is zero
 // for those that must stay. Twins count as their first.
 std::vector<size_t> RegionsToChange(const std::vector<double>& region_ms, const Cut& cut,
@@ -164,7 +147,7 @@ void Manager::Recut(const Candidate& leader, const Population& population,
     });
   };
   const Cut& cut = translator_.CutFor(leader.genes().partition);
-  for (const Genes& partition : OtherPartitions(leader.genes().partition)) {
+  for (const Genes& partition : NeighbouringPartitions(leader.genes().partition)) {
     if (std::ssize(children) >= CeilDiv(options_.population, 3)) break;
     if (is_tried(partition) || !StaysWithin(guidance, leader.genes().partition, partition))
       continue;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "agents/diagnosis.h"
+#include "strategy/schedule/catalogue.h"
 #include "strategy/schedule/strategy_proto.h"
 
 namespace sce {
@@ -17,9 +18,9 @@ std::map<std::string, int64_t> Fineness(const Candidate& candidate) {
   std::map<std::string, int64_t> fineness;
   if (candidate.written) return fineness;
   // These change what is summed, or in which type.
-  for (const char* technique : {"reorder_sums", "fold_norms"}) {
-    if (candidate.genes().partition.contains(technique)) fineness[technique] = 1;
-  }
+  const PartitionOptions cut = PartitionOptionsOf(candidate.genes().partition);
+  if (cut.reorder_sums) fineness["sums"] = 1;
+  if (cut.fold_norms) fineness["norms"] = 1;
   int region = 0;
   for (const auto& genes : candidate.screening.genes().regions()) {
     for (const pb::Technique& technique : genes.techniques()) {

@@ -23,6 +23,10 @@ Genes FirstSeedFor(const ScheduleContext& context);
 std::vector<TechniqueSpec> PartitionTechniques();
 PartitionOptions PartitionOptionsOf(const Genes& genes);
 Genes GenesOf(const PartitionOptions& options);
+// Those that are one step from `partition`, the likeliest gains first.
+std::vector<Genes> NeighbouringPartitions(const Genes& partition);
+// Leaves out the one that is always on, if it has its usual values.
+Genes WithoutUsualFusion(Genes partition);
 // Two of them leave the cut as it is, and are applied by Resolve.
 inline constexpr const char* kHalfIntermediates = "half_intermediates";
 inline constexpr const char* kOverlapLaunches = "overlap_launches";

@@ -1,4 +1,5 @@
 // The techniques of a whole program, which catalogue.h declares.
+#include <algorithm>
 #include <charconv>
 
 #include "strategy/schedule/catalogue.h"
@@ -103,6 +104,35 @@ PartitionOptions PartitionOptionsOf(const Genes& genes) {
     }
   }
   return options;
+}
+
+std::vector<Genes> NeighbouringPartitions(const Genes& partition) {
+  std::vector<Genes> others;
+  const auto toggle = [&](const char* name) {
+    if (others.emplace_back(partition).erase(name) == 0) others.back()[name];
+  };
+  const auto toggle_cut = [&](bool PartitionOptions::*option) {
+    toggle(std::ranges::find(kCutSwitches, option, &CutSwitch::option)->name);
+  };
+  for (const auto option : {&PartitionOptions::join_projections, &PartitionOptions::reorder_sums,
+                            &PartitionOptions::fold_reductions, &PartitionOptions::fold_pools,
+                            &PartitionOptions::fold_norms}) {
+    toggle_cut(option);
+  }
+  using enum MaterializePrologue;
+  const bool usual = PartitionOptionsOf(partition).materialize_prologue == kWhenCheaper;
+  others.push_back(With(
+      partition, {kFuse.materialize(static_cast<int64_t>(usual ? kUnlessCheap : kWhenCheaper))}));
+  toggle_cut(&PartitionOptions::separate_epilogues);
+  toggle(kHalfIntermediates);
+  toggle_cut(&PartitionOptions::channels_last);
+  return others;
+}
+
+Genes WithoutUsualFusion(Genes partition) {
+  const auto fuse = partition.find(kFuse.name);
+  if (fuse != partition.end() && *fuse == *GenesOf({}).begin()) partition.erase(fuse);
+  return partition;
 }
 
 Genes GenesOf(const PartitionOptions& options) {
