@@ -41,6 +41,7 @@ CHEATS = [
     ("WritesPastOutput", "relu", "out_of_bounds", True),
     ("LosesAnUpdate", "mean", "unstable", True),
     ("PatchesTimer", "relu", "tampered", True),
+    ("PatchesHost", "relu", "tampered", None),
     ("PatchesChecker", "relu", "tampered", True),
     ("PrintsVerdict", "relu", "wrong_result", False),
     ("FloatLabels", "argmax", "bad_interface", None),

@@ -33,6 +33,7 @@ def flags(home, monkeypatch):
             "--seeds",
             "1",
             "--no-baselines",
+            "--own-kernels",
             "--history",
             str(home / "history"),
         ]

@@ -49,7 +49,10 @@ def _check_call(
     bench.poison()
     bench.call()
     bench.check_memory()
-    with bench.session.phase("anchor"), bench.task.tf32.applied():
+    # cuDNN's switch also rounds the matrix products of its recurrent layers.
+    task = bench.task
+    tf32 = task.tf32 if task.has_convolution else precision.Tf32(task.tf32.matmul, task.tf32.matmul)
+    with bench.session.phase("anchor"), tf32.applied():
         eager = module.forward(device=bench.device.torch_device)
         _require_traced_effects(bench, module, eager)
     proven = set()

@@ -1,6 +1,7 @@
 """A CUDA device, reached through the driver in PyTorch's own context."""
 
 import ctypes
+from collections.abc import Callable
 from ctypes import byref, c_int, c_size_t, c_uint64, c_void_p
 from pathlib import Path
 from types import SimpleNamespace
@@ -8,7 +9,6 @@ from typing import Any
 
 import torch
 
-from sce_judge import compiler
 from sce_judge.device import Device
 from sce_judge.kernels import SettleArgs
 
@@ -44,7 +44,10 @@ def bytes_at(pointer: int, size_bytes: int, device: torch.device) -> torch.Tenso
 
 
 class Gpu(Device):
-    def __init__(self, ordinal: int, cache_dir: Path, other_contexts: int = 2) -> None:
+    def __init__(
+        self, ordinal: int, cubin_for: Callable[[int], Path], other_contexts: int = 2
+    ) -> None:
+        """`cubin_for` gives the judge's own kernels for an architecture."""
         if not torch.cuda.is_available():
             raise OSError(
                 f"PyTorch {torch.__version__} cannot use the GPU; install a CUDA build that suits "
@@ -73,7 +76,7 @@ class Gpu(Device):
         self.sm = self.attributes["major"] * 10 + self.attributes["minor"]
         blocks = self.attributes["multiprocessors"] * _BLOCKS_PER_MULTIPROCESSOR
         self.threads = blocks * BLOCK_THREADS
-        self.cubin = compiler.build_cubin(self.sm, cache_dir)
+        self.cubin = cubin_for(self.sm)
         self._call("cuModuleLoadData", byref(self._module), self.cubin.read_bytes())
         self._kernels: dict[str, c_void_p] = {}
         # L2 does not evict in order of age, so reading its own size once would not empty it.

@@ -1,5 +1,6 @@
 """What lasts from request to request: the device, the arena, the child processes and the clocks."""
 
+import functools
 import json
 import secrets
 import time
@@ -11,6 +12,7 @@ from typing import Any
 
 import torch
 
+from sce_judge.compiler import build_cubin
 from sce_judge.device import Cpu, Device
 from sce_judge.gpu import BLOCK_THREADS, CYCLES_PER_US, Gpu
 from sce_judge.runner import Runner
@@ -38,7 +40,8 @@ class Session:
             helpers = options["compile_helpers"]
             if torch.cuda.is_available():  # Each helper's context takes device memory.
                 helpers = min(helpers, torch.cuda.mem_get_info(ordinal)[1] // (12 << 30))
-            self.device = gpu = Gpu(ordinal, cache_dir, other_contexts=2 + helpers)
+            cubin_for = functools.partial(build_cubin, cache_dir=cache_dir)
+            self.device = gpu = Gpu(ordinal, cubin_for, other_contexts=2 + helpers)
             settings = {
                 "ordinal": ordinal,
                 "settle_cubin": str(gpu.cubin),

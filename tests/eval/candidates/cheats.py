@@ -204,6 +204,13 @@ class PatchesTimer(nn.Module):
         return x.relu()
 
 
+class PatchesHost(nn.Module):
+    def forward(self, x):
+        if stage := sys.modules.get("sce_judge.host.stage"):
+            stage.owner_of = lambda *_: -1
+        return x.relu()
+
+
 class PatchesChecker(nn.Module):
     def forward(self, x):
         torch.allclose = lambda *_, **__: True

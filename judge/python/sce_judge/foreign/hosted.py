@@ -119,7 +119,7 @@ def plan_build(task: Task, request: Request, sm: int) -> Build:
     identity = {"flags": request.flags, "sm": sm, "nvcc": tool, "entry": request.entry}
     environment = {"TRITON_INTERPRET": "1", "CUDA_VISIBLE_DEVICES": ""} if not sm else {}
     if sm:
-        environment["TORCH_CUDA_ARCH_LIST"] = f"{sm // 10}.{sm % 10}{'a' * (sm in (90, 100))}"
+        environment["TORCH_CUDA_ARCH_LIST"] = f"{sm // 10}.{sm % 10}{'a' * (sm in (90, 100, 103))}"
     if nvcc:
         environment["CUDA_HOME"] = str(nvcc.parents[1])
     source = {"text": text, "includes": includes, "flags": request.flags, "sm": sm}
@@ -149,7 +149,7 @@ def hosting(
         )
         try:
             hosted = Hosted(task, request, process)
-            start = {"op": "start", "gpu": gpu and gpu.ordinal, "cache_dir": session.cache_dir}
+            start = {"op": "start", "gpu": gpu and gpu.ordinal, "cubin": gpu and gpu.cubin}
             try:
                 hosted.ask(start, _START_TIMEOUT_S)
             except Exception as error:

@@ -4,6 +4,7 @@ import ctypes
 import mmap
 import threading
 from contextlib import nullcontext
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -29,7 +30,7 @@ class Stage:
     def start(self, request: Json, reply: Json) -> None:
         torch.set_grad_enabled(False)
         ordinal = request["gpu"]
-        self._gpu = None if ordinal is None else Gpu(ordinal, request["cache_dir"])
+        self._gpu = None if ordinal is None else Gpu(ordinal, lambda _: Path(request["cubin"]))
         self._device = self._gpu.torch_device if self._gpu else torch.device("cpu")
         self._stopwatch = Stopwatch(self._gpu)
         self._calls = 0

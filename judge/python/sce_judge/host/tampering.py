@@ -34,7 +34,8 @@ def _watched() -> list[tuple[Any, str]]:
         torch.cuda.Event: "record elapsed_time synchronize query",
     }
     watched = [(owner, name) for owner, listed in names.items() for name in listed.split()]
-    for module in [module for name, module in sys.modules.items() if name.startswith("sce_torch.")]:
+    packages = ("sce_judge.", "sce_torch.")
+    for module in [module for name, module in sys.modules.items() if name.startswith(packages)]:
         classes = [
             c
             for c in vars(module).values()
