@@ -1,5 +1,6 @@
 #include "run/problem_queue.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "strategy/ir/work.h"
@@ -16,7 +17,13 @@ size_t LaneOf(const Problem& problem) {
 void ProblemQueue::Push(Problem problem) {
   const size_t lane = LaneOf(problem);
   const std::lock_guard lock(mutex_);
-  if (!closed_) waiting_[lane].push_back(std::move(problem));
+  // Attention takes longest to compile, and at the end of a run the GPU would wait for it alone.
+  const auto place =
+      problem.family == "attention"
+          ? std::ranges::find_if(waiting_[lane],
+                                 [](const Problem& other) { return other.family != "attention"; })
+          : waiting_[lane].end();
+  if (!closed_) waiting_[lane].insert(place, std::move(problem));
   changed_.notify_one();
 }
 

@@ -1,6 +1,8 @@
 """What a call costs its caller, beside PyTorch in the same run. It needs a GPU.
 
-python tests/benchmarks/call_overhead.py    # With the sce package and program installed.
+python tests/benchmarks/call_overhead.py [FOLDER]    # With the sce package installed.
+
+A folder keeps the search for the next time.
 """
 
 import importlib.util
@@ -47,7 +49,8 @@ PROGRAMS = {
         "64, 128",
     ),
 }
-SEARCH = ["--epochs", "0", "--seeds", "4", "--no-baselines", "--precision", "tf32"]
+SEARCH = ["--epochs", "0", "--seeds", "4", "--no-baselines", "--own-kernels", "--precision", "tf32"]
+COMPILED = ("relu", "mlp")  # These are also given to sce.optimize and torch.compile.
 CALLS, ROUNDS = 40, 21
 
 
@@ -72,33 +75,60 @@ def load_export(file):
     return module
 
 
+def kernels_us(function, x):
+    """The device's time for a call, with the host out of the way."""
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        for _ in range(CALLS):
+            function(x)
+    return time_us(lambda _: graph.replay(), x)[1] / CALLS
+
+
+def launcher_of(program, call):
+    """Repeats only the launcher's part of `call`, which is the driver's work."""
+    launcher, seen = program.load(torch.cuda.current_device())[1]._first, []
+    run, launcher.run = launcher.run, lambda *arguments: seen.append(arguments)
+    result = call()
+    launcher.run = run
+    return lambda _: (run(*seen[0]), result)
+
+
 def compare(name, file):
     exported = vars(load_export(file))
     with torch.device("cuda"):
         eager, ours, (x,) = exported["Model"](), exported["ModelNew"](), exported["get_inputs"]()
     ours.load_state_dict(eager.state_dict())
-    torch.compiler.reset()
-    contenders = {"export": ours, "sce.optimize": sce.optimize(eager, x, SEARCH), "eager": eager}
-    contenders["torch.compile"] = torch.compile(eager)
-    contenders["reduce-overhead"] = torch.compile(eager, mode="reduce-overhead")
-    print(f"{name}, {len(exported['_SCE_KERNELS'].program.steps)} launches: host and wall µs")
+    contenders = {"export": ours, "eager": eager}
+    if name in COMPILED:
+        torch.compiler.reset()
+        contenders["sce.optimize"] = sce.optimize(eager, x, SEARCH)
+        contenders["torch.compile"] = torch.compile(eager)
+        contenders["reduce-overhead"] = torch.compile(eager, mode="reduce-overhead")
+    program = exported["_SCE_KERNELS"].program
+    print(f"{name}, {len(program.steps)} launches: host and wall µs")
+    row = "  {:<16} {:>8.1f} {:>8.1f}"
     for label, function in contenders.items():
         for _ in range(4):
             torch.testing.assert_close(function(x), eager(x), atol=1e-3, rtol=1e-2)
-        print("  {:<16} {:>8.1f} {:>8.1f}".format(label, *time_us(function, x)), flush=True)
+        print(row.format(label, *time_us(function, x)), flush=True)
+    print(row.format("launcher alone", *time_us(launcher_of(program, lambda: ours(x)), x)))
+    print(row.format("kernels alone", 0, kernels_us(ours, x)), flush=True)
 
 
 @torch.no_grad()
 def main():
     warnings.filterwarnings("error", "PyTorch runs")
     torch.backends.cuda.matmul.allow_tf32 = True
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(*sys.argv[1:2] or [temporary])
+        folder.mkdir(exist_ok=True)
         files = [Path(folder, f"{name}.py") for name in PROGRAMS]
         for file, (init, forward, shape) in zip(files, PROGRAMS.values(), strict=True):
             file.write_text(PROBLEM.format(init=init, forward=forward, shape=shape))
         run, program = Path(folder, "run"), find_program()
-        subprocess.run([program, "run", "--problem", *files, "--out", run, *SEARCH], check=True)
-        subprocess.run([program, "export", run, "--format", "modelnew"], check=True)
+        if not (run / "export").exists():
+            subprocess.run([program, "run", "--problem", *files, "--out", run, *SEARCH], check=True)
+            subprocess.run([program, "export", run, "--format", "modelnew"], check=True)
         for name, file in zip(PROGRAMS, sorted((run / "export").glob("*.py")), strict=True):
             compare(name, file)
 
