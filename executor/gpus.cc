@@ -22,16 +22,25 @@ constexpr int kMostIdlePercent = 10;
 constexpr int kMostIdleMib = 1024;
 constexpr double kSmiTimeoutS = 10;
 
-// nvidia-smi numbers GPUs otherwise than CUDA does, but both know this.
+using Uuid = std::array<unsigned char, 16>;
+
+std::optional<Uuid> AskUuid(const char* function, int device) {
+  const auto get_uuid = reinterpret_cast<cuda::Result (*)(unsigned char*, int)>(
+      dlsym(dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD), function));
+  Uuid bytes{};
+  if (get_uuid == nullptr || get_uuid(bytes.data(), device) != cuda::kSuccess) return std::nullopt;
+  return bytes;
+}
+
+// nvidia-smi numbers GPUs otherwise than CUDA does, but both know this. A MIG instance has a UUID
+// of its own, and gets none here: the card's figures are mostly those of its neighbours.
 std::optional<std::string> UuidOf(int ordinal) {
   if (WhyNoGpu(ordinal)) return std::nullopt;
   int device = 0;
   cuda::Driver().device_get(&device, ordinal);
-  const auto get_uuid = reinterpret_cast<cuda::Result (*)(unsigned char*, int)>(
-      dlsym(dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD), "cuDeviceGetUuid"));
-  std::array<unsigned char, 16> bytes{};
-  if (get_uuid == nullptr || get_uuid(bytes.data(), device) != cuda::kSuccess) return std::nullopt;
-  std::string uuid = fmt::format("{:02x}", fmt::join(bytes, ""));
+  const std::optional<Uuid> card = AskUuid("cuDeviceGetUuid", device);
+  if (!card || AskUuid("cuDeviceGetUuid_v2", device) != card) return std::nullopt;
+  std::string uuid = fmt::format("{:02x}", fmt::join(*card, ""));
   for (const size_t place : {20, 16, 12, 8}) uuid.insert(place, "-");
   return "GPU-" + uuid;
 }
@@ -54,7 +63,7 @@ std::string VisibleAlone(int ordinal) {
 std::optional<std::string> WhyBusy(int ordinal, double patience_s) {
   const std::optional<std::string> uuid = UuidOf(ordinal);
   if (!uuid || !FindProgram("nvidia-smi")) {
-    LogDebug("there is no nvidia-smi to say whether GPU {} is idle", ordinal);
+    LogDebug("nvidia-smi cannot say whether GPU {} is idle", ordinal);
     return std::nullopt;
   }
   const SubprocessOptions smi{.argv = {"nvidia-smi", "--id=" + *uuid,

@@ -17,6 +17,7 @@ struct IpcHandle {
   char bytes[64];
 };
 
+inline constexpr Result kDeviceUnavailable = 46;
 inline constexpr unsigned kIpcLazyEnablePeerAccess = 1;
 
 // Thread-safe. The library stays loaded until the process ends.

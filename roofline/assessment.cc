@@ -124,6 +124,13 @@ void AddCounterActions(const Observation& seen, const NcuKernel& kernel, Assessm
           {1,
            fmt::format("Use fewer barriers: warps wait at them {:.0f}% of the time.", 100 * share),
            Bound::kLatency, NamesOf({row::kWarpShuffle, tensor::kMultiStage})});
+    } else if (reason == "gmma" && share > 0.3) {
+      actions.push_back({2,
+                         fmt::format("Give the tensor cores a second warpgroup or a larger tile: "
+                                     "warps wait for wgmma {:.0f}% of the time.",
+                                     100 * share),
+                         Bound::kCompute,
+                         NamesOf({tensor::kWarpSpecialization, tensor::kBlockTile})});
     }
   }
 }

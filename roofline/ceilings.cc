@@ -31,6 +31,7 @@ constexpr auto kDatasheets = std::to_array<Datasheet>({
     {"h100", 90, 132, 3350, 67, 495, 989},
     {"h200", 90, 132, 4800, 67, 495, 989},
     {"b200", 100, 148, 7700, 75, 1100, 2250},
+    {"rtx5090", 120, 170, 1792, 104.8, 104.8, 209.5},
 });
 
 // The parts of its data sheet that an H200 sustains.

@@ -16,10 +16,22 @@ namespace {
 // Above any 64-bit counter, and finite in any unit.
 constexpr double kLargestFigure = 1e30;
 
-constexpr std::array kStallReasons = {
-    "long_scoreboard", "short_scoreboard",   "barrier", "membar",       "lg_throttle",
-    "mio_throttle",    "math_pipe_throttle", "wait",    "not_selected", "branch_resolving",
-    "no_instruction",  "sleeping",           "drain",   "tex_throttle", "dispatch_stall"};
+constexpr std::array kStallReasons = {"long_scoreboard",
+                                      "short_scoreboard",
+                                      "barrier",
+                                      "membar",
+                                      "lg_throttle",
+                                      "mio_throttle",
+                                      "math_pipe_throttle",
+                                      "wait",
+                                      "not_selected",
+                                      "branch_resolving",
+                                      "no_instruction",
+                                      "sleeping",
+                                      "drain",
+                                      "tex_throttle",
+                                      "dispatch_stall",
+                                      "gmma"};
 
 std::string StallMetric(std::string_view reason) {
   return fmt::format("smsp__average_warps_issue_stalled_{}_per_issue_active.ratio", reason);
@@ -100,7 +112,8 @@ std::vector<std::string> NcuMetricOptions() {
       "smsp__sass_average_data_bytes_per_sector_mem_global_op_st.pct,"
       "l1tex__data_bank_conflicts_pipe_lsu_mem_shared.sum,"
       "l1tex__data_pipe_lsu_wavefronts_mem_shared.sum";
-  for (const char* reason : kStallReasons) metrics += "," + StallMetric(reason);
+  // By pattern, since only Hopper has the stall gmma, and a name that a chip lacks is an error.
+  metrics += ",regex:" + StallMetric(".*");
   options.insert(options.end(), {"--metrics", metrics});
   return options;
 }

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 
+#include "base/error.h"
 #include "judge/cuda_driver.h"
 #include "judge/runner/backend.h"
 #include "runtime/launcher.h"
@@ -35,7 +36,13 @@ class GpuBackend : public Backend {
     cuda::Context context = nullptr;
     cuda::Module module = nullptr;
     Check(driver_.device_get(&device, settings.ordinal), "finding the device");
-    Check(driver_.primary_context_retain(&context, device), "creating a context");
+    const cuda::Result retained = driver_.primary_context_retain(&context, device);
+    if (retained == cuda::kDeviceUnavailable) {
+      throw EnvironmentError(
+          "the GPU admits only one process, and the judge needs several. Start NVIDIA's MPS, or "
+          "have its compute mode set to DEFAULT");
+    }
+    Check(retained, "creating a context");
     Check(driver_.context_set_current(context), "using the context");
     if (settings.settle_cubin.empty()) return;
     Check(driver_.module_load(&module, settings.settle_cubin.c_str()), "loading the L2 flush");

@@ -123,10 +123,11 @@ bool Nvrtc::Open(const std::filesystem::path& path) {
 }
 
 std::vector<std::string> Nvrtc::FlagsFor(const Target& target) const {
-  if (target.sm >= 100 && version_ < 1208) {
+  const int needed = target.sm == 100 || target.sm == 120 ? 8 : 9;
+  if (target.sm >= 100 && version_ < 1200 + needed) {
     throw EnvironmentError(
-        fmt::format("{} is version {}, and {} needs 12.8 or later; point SCE_NVRTC at a newer one",
-                    toolchain_.path.string(), toolchain_.version, target.name));
+        fmt::format("{} is version {}, and {} needs 12.{} or later; point SCE_NVRTC at a newer one",
+                    toolchain_.path.string(), toolchain_.version, target.name, needed));
   }
   std::vector<std::string> flags = {
       "--gpu-architecture=" + target.Architecture(), "--std=c++20", "--ptxas-options=-v",

@@ -35,6 +35,13 @@
 #else
 #define SCE_SM 90
 #endif
+// Where a bulk copy to this block's own memory goes. From sm_120 on the cluster's form is a call
+// into the driver, and toolkits before 12.8 have no other.
+#if SCE_SM >= 120
+#define SCE_OWN_SHARED ".shared::cta"
+#else
+#define SCE_OWN_SHARED ".shared::cluster"
+#endif
 #endif
 
 namespace sce {

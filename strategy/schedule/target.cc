@@ -22,6 +22,7 @@ std::vector<Target> KnownCards() {
       {"l4", 89, 58, 1536, 99 * kKiB, 100 * kKiB, 48 * kMiB},
       {"rtx4090", 89, 128, 1536, 99 * kKiB, 100 * kKiB, 72 * kMiB},
       {"b200", 100, 148, 2048, 227 * kKiB, 228 * kKiB, 126 * kMiB},
+      {"b300", 103, 148, 2048, 227 * kKiB, 228 * kKiB, 126 * kMiB},
       {"rtx5090", 120, 170, 1536, 99 * kKiB, 100 * kKiB, 96 * kMiB},
   };
 }
@@ -30,7 +31,7 @@ std::vector<Target> KnownCards() {
 
 Target FindTarget(std::string_view name) {
   std::string wanted = ToLower(Trim(name));
-  if (wanted == "sm_90a") wanted.pop_back();
+  if (wanted.starts_with("sm_") && wanted.ends_with('a')) wanted.pop_back();
   for (Target card : KnownCards()) {
     if (wanted != card.name && wanted != "sm_" + std::to_string(card.sm)) continue;
     card.name = wanted;

@@ -19,10 +19,13 @@ struct Target {
 
   bool HasAsyncCopy() const { return sm >= 80; }
   bool HasBulkCopy() const { return sm >= 90; }
-  bool HasClusters() const { return sm == 90 || sm == 100; }
+  // With multicast in hardware. The consumer chips from sm_120 on have it only in software.
+  bool HasClusters() const { return sm == 90 || sm == 100 || sm == 103; }
   bool HasWgmma() const { return sm == 90; }
-  // As compilers take it, such as "sm_90a".
-  std::string Architecture() const { return "sm_" + std::to_string(sm) + (HasWgmma() ? "a" : ""); }
+  // As compilers take it, such as "sm_90a". Multicast is fast only on such a target.
+  std::string Architecture() const {
+    return "sm_" + std::to_string(sm) + (HasClusters() ? "a" : "");
+  }
 };
 
 // Takes a card ("h100") or an architecture ("sm_90"), in any letter case. Throws InputError,

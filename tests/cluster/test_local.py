@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from checkout import BUILD
 
 HERE = Path(__file__).parent
 # The GPU "b" has this UUID.
@@ -64,6 +65,20 @@ def test_a_busy_gpu_is_refused_among_several_and_warned_of_alone(run, gpus):
     run.start("--device", "cuda:1", "--resume")
     assert run.result()["status"] == "verified"
     assert "cuda:1 is not idle" in (run.out / "sce.log").read_text()
+
+
+def test_a_mig_instance_is_not_busy_with_its_neighbours_work(run, gpus):
+    gpus("30000, [N/A]")
+    run.variables["IS_MIG"] = "1"
+    run.start("--device", "cuda:0,1")
+    assert run.result()["status"] == "verified"
+
+
+def test_exclusive_process_mode_is_named(driver):
+    environment = {"LD_LIBRARY_PATH": str(driver), "CUDA_VISIBLE_DEVICES": "a"}
+    command = [BUILD / "bin" / "sce-runner", "--separate", "0"]
+    done = subprocess.run(command, env=environment, input="", capture_output=True, text=True)
+    assert done.returncode == 3 and "compute mode" in done.stderr
 
 
 def test_each_worker_asks_the_model_for_its_own_direction(run, gpus):

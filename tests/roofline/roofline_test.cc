@@ -32,6 +32,7 @@ TEST(Ceilings, EveryTargetHasEstimates) {
     EXPECT_FALSE(ceilings.measured);
   }
   EXPECT_GT(Card("h200").ceilings.read_bytes_per_s, Card("h100").ceilings.read_bytes_per_s);
+  EXPECT_LT(Card("rtx5090").ceilings.read_bytes_per_s, 1792e9);
 }
 
 TEST(Roofline, PlacesProblemsAndKernels) {

@@ -54,5 +54,17 @@ TEST(TensorSchedulers, EveryTargetCompilesWithItsOwnInstructions) {
   }
 }
 
+TEST(TensorSchedulers, OnlyChipsWithClustersCopyInTheClustersForm) {
+  const Program program = MatmulProgram({4096, 4096, 4096});
+  for (const auto& [target, form] : {std::pair{"b300", "cluster"}, {"rtx5090", "cta"}}) {
+    const test::CheckOptions options = {.target = target, .precision = Precision::kTf32};
+    ProgramPlan plan = test::PlanFor(program, FirstSeed(program, options), options);
+    std::erase_if(plan.regions[0].kernels,
+                  [](const KernelPlan& kernel) { return kernel.work.tensor_flops == 0; });
+    EXPECT_THAT(test::CompileForGpu(plan).front().ptx_text,
+                ::testing::HasSubstr("cp.async.bulk.shared::" + std::string(form) + ".global"));
+  }
+}
+
 }  // namespace
 }  // namespace sce::tensor_test

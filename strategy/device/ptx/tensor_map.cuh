@@ -105,17 +105,16 @@ SCE_DEVICE void make_tensor_map(TensorMap* map, TensorMap* draft, const TensorSh
 template <int kBlocks>
 SCE_DEVICE void copy_tile(void* shared, const TensorMap* map, const TensorPlace& at,
                           Barrier* barrier) {
-#define SCE_COPY_TILE(modifier, mask)                                                        \
-  asm volatile(                                                                              \
-      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes" modifier \
-      " [%0], [%1, {%2, %3, %4}], [%5]" mask ";" ::"r"(shared_address(shared)),              \
-      "l"(map), "r"(at.value), "r"(at.line), "r"(at.batch), "r"(shared_address(barrier)),    \
-      "h"(static_cast<uint16_t>(0b11))                                                       \
-      : "memory")
+#define SCE_COPY_TILE(space, modifier, mask)                                                       \
+  asm volatile("cp.async.bulk.tensor.3d" space ".global.mbarrier::complete_tx::bytes" modifier     \
+               " [%0], [%1, {%2, %3, %4}], [%5]" mask ";" ::"r"(shared_address(shared)),           \
+               "l"(map), "r"(at.value), "r"(at.line), "r"(at.batch), "r"(shared_address(barrier)), \
+               "h"(static_cast<uint16_t>(0b11))                                                    \
+               : "memory")
   if constexpr (kBlocks == 1) {
-    SCE_COPY_TILE("", "");
+    SCE_COPY_TILE(SCE_OWN_SHARED, "", "");
   } else {
-    SCE_COPY_TILE(".multicast::cluster", ", %6");
+    SCE_COPY_TILE(".shared::cluster", ".multicast::cluster", ", %6");
   }
 #undef SCE_COPY_TILE
 }
