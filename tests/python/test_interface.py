@@ -2,8 +2,10 @@
 
 import copy
 import dataclasses
+import fcntl
 import inspect
 import json
+import os
 import pickle
 import warnings
 
@@ -119,6 +121,17 @@ def test_it_takes_keywords_and_keeps_the_originals_methods_and_attributes(flags,
         fast.generate(x[:4])
     fast.train()
     assert block.training
+
+
+def test_the_cache_keeps_what_was_used_last_or_is_in_use(tmp_path):
+    for age, name in enumerate("abcd"):
+        (tmp_path / name).mkdir()
+        (tmp_path / f"{name}.lock").touch()
+        os.utime(tmp_path / f"{name}.lock", (0, 100 - age))
+    with (tmp_path / "d.lock").open() as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        sce.program.trim(tmp_path, 2)
+    assert sorted(path.name for path in tmp_path.iterdir() if path.is_dir()) == ["a", "b", "d"]
 
 
 def test_the_original_is_what_is_pickled(flags, device):

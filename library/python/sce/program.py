@@ -25,6 +25,7 @@ import torch
 from sce.errors import SceError
 from sce.problem_file import ProblemFile
 
+_MOST_CACHED = 256
 FROZEN = "--frozen-weights"
 # The epochs of torch.compile's modes, if not sce's own. All of them replay CUDA graphs.
 _EPOCHS = {
@@ -103,7 +104,18 @@ def make_kernels(problem: ProblemFile, precision: str, flags: Sequence[str]) -> 
         assert spec is not None and spec.loader is not None
         sys.modules[exported.stem] = loaded = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(loaded)
+    trim(cache, _MOST_CACHED)
     return Kernels(loaded, result, folder)
+
+
+def trim(cache: Path, most: int) -> None:
+    """Keeps the `most` searches that were used last, and those that are under way."""
+    with suppress(FileNotFoundError):  # Another process may be trimming too.
+        locks = [path.with_suffix(".lock") for path in cache.iterdir() if path.is_dir()]
+        for path in sorted(locks, key=os.path.getmtime, reverse=True)[most:]:
+            with path.open() as lock, suppress(BlockingIOError):
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                shutil.rmtree(path.with_suffix(""))
 
 
 def _is_outdated(folder: Path, exported: Path) -> bool:
