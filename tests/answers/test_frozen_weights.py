@@ -21,6 +21,11 @@ PROGRAMS = {
         "randn(2, 40, 64)",
         "self.q, self.k, self.v = (nn.Linear(64, 48, bias=b) for b in (True, False, True))",
     ),
+    "tied": problem(
+        "return torch.cat([self.first.expand(4, -1, -1), self.table(x)], 1) @ self.table.weight.T",
+        "randint(0, 20, (4, 5))",
+        "self.table, self.first = nn.Embedding(20, 4), randn(9)[3:7].view(1, 1, 4)",
+    ),
     "weights_alone": problem(
         "self.count += 1; w = self.w.softmax(1).sort(0).values; "
         "return torch.cat([w[:1], x]) * self.count + w.sum(0), w + 1",

@@ -12,6 +12,12 @@ CACHE = "self.register_buffer('c', randn(8, 40, 16))"
 
 
 PROGRAMS = {
+    "unfolded": problem("x.unfold(1, 3, 3)[:, :, 0] *= 2; return x + 1"),
+    "self_attention": problem(
+        "return self.layer(x, x, x, need_weights=False)[0]",
+        "randn(2, 8, 16)",
+        "self.layer = nn.MultiheadAttention(16, 2, batch_first=True).eval()",
+    ),
     "default_type": problem(
         "return x + torch.ones(33, device=x.device) / 3",
         top="torch.set_default_dtype(torch.float64)",

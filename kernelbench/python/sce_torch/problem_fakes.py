@@ -16,6 +16,7 @@ from sce_torch.problem_source import Refusal
 Tensors = list[torch.Tensor]
 
 _BATCH_NORM_FORWARD = _BatchNorm.forward
+_ATTENTION_FORWARD = torch.nn.MultiheadAttention.forward
 
 
 @contextmanager
@@ -34,6 +35,7 @@ def faked(tensors: Sequence[torch.Tensor]) -> Iterator[Tensors]:
         torch.backends.mkldnn.flags(False, allow_tf32=None),
         _Traceable(),
         mock.patch.object(_BatchNorm, "forward", _cumulative_batch_norm),
+        mock.patch.object(torch.nn.MultiheadAttention, "forward", _multihead_attention),
         mock.patch.object(torch, "batch_norm", _batch_norm),
         mock.patch.object(torch, "instance_norm", _instance_norm),
     ):
@@ -63,6 +65,15 @@ def _cumulative_batch_norm(layer: _BatchNorm, x: torch.Tensor) -> torch.Tensor:
     momentum = 1 / layer.num_batches_tracked.add_(1)
     state = (layer.weight, layer.bias, layer.running_mean, layer.running_var)
     return _batch_norm(x, *state, True, momentum, layer.eps)
+
+
+def _multihead_attention(
+    layer: Any, query: Any, key: Any, value: Any, *rest: Any, **named: Any
+) -> Any:
+    """Tracing keeps the layer off its fast path, whose result is row-major and not transposed."""
+    result, weights = _ATTENTION_FORWARD(layer, query, key, value, *rest, **named)
+    is_fast = layer.batch_first and not layer.training and query is key is value
+    return result.contiguous() if is_fast else result, weights
 
 
 def _empty(
