@@ -87,9 +87,9 @@ class Baseline:
 
 
 class _Compiled(Baseline):
-    def __init__(self, bench: Bench, name: str, tf32: Tf32) -> None:
+    def __init__(self, bench: Bench, name: str, tf32: Tf32, mode: str | None = None) -> None:
         super().__init__(bench, name, tf32)
-        self._model = torch.compile(self._instance.model, dynamic=False)
+        self._model = torch.compile(self._instance.model, dynamic=False, mode=mode)
 
     def close(self) -> None:
         torch.compiler.reset()
@@ -155,6 +155,8 @@ def baselines_for(bench: Bench, only_eager: bool = False) -> Iterator[list[Basel
     baselines.append(_Compiled(bench, "compile", task.tf32))
     if task.frozen_weights:
         baselines.append(_Frozen(bench, "compile_freezing", task.tf32))
+    if mode := getattr(task.problem.module, "torch_compile_mode", None):
+        baselines.append(_Compiled(bench, "compile_tuned", task.tf32, mode))
     if only_eager:
         baselines = [baseline for baseline in baselines if baseline.name.startswith("eager")]
     with ExitStack() as stack:
