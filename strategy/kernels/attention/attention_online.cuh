@@ -159,10 +159,10 @@ class OnlineAttention {
         sums.multiply(0, a.step(step), b.step(step));
       }
       sums.commit();
-      if (round > 0) ring.release_previous();
+      ring.template release_after_round<Config::kWgmma>(round);
     }
     sums.finish();
-    ring.release_latest();
+    if constexpr (Config::kWgmma) ring.release_latest();
   }
 
   static SCE_DEVICE void consume(const Args& args, Shared& shared, int warp) {

@@ -238,12 +238,16 @@ class Conv {
           }
           sums.commit();
           if constexpr (kResident) a = a.plus(kBatchBytes);
-          if (!kResident && (stage > 0 || batch > 0)) weights.release_previous();
-          if (stage > 0 && batch == 0) inputs.release_previous();
+          if constexpr (!kResident) {
+            weights.template release_after_round<Config::kWgmma>(stage * kBatches + batch);
+          }
+          if (batch == (Config::kWgmma ? 0 : kBatches - 1)) {
+            inputs.template release_after_round<Config::kWgmma>(stage);
+          }
         }
       }
       sums.finish();
-      if (job.stages > 0) {
+      if (Config::kWgmma && job.stages > 0) {
         if constexpr (!kResident) weights.release_latest();
         inputs.release_latest();
       }

@@ -51,10 +51,10 @@ class TiledProduct {
           }
         }
         sums.commit();
-        if (round > 0) ring.release_previous();
+        ring.template release_after_round<Config::kWgmma>(round);
       }
       sums.finish();
-      if (rounds > 0) ring.release_latest();
+      if (Config::kWgmma && rounds > 0) ring.release_latest();
     }
 
     // Sets `sums` to the job's whole product.
