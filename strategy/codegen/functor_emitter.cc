@@ -7,6 +7,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <optional>
 #include <stdexcept>
 #include <tuple>
 
@@ -14,6 +15,7 @@
 #include "strategy/codegen/guards.h"
 #include "strategy/codegen/lanes.h"
 #include "strategy/codegen/spelling.h"
+#include "strategy/ir/expr_internal.h"
 
 namespace sce::codegen {
 namespace {
@@ -176,8 +178,27 @@ class FunctorWriter {
                : fmt::format("{} ? {} : {}{{}}", guard, load, AccessType(use, elements));
   }
 
+  // Where data picks a row, as in an embedding, and all lanes lie in it, they share their accesses.
+  std::optional<Value> GatherRow(const Expr& load, const Guard& guard) {
+    if (functor_.width == 1 || !guard.data.text.empty()) return std::nullopt;
+    Expr row = IndexConst(0);
+    for (const auto& [atom, factor] : expr_internal::AffineOf(load->args[0]).terms) {
+      if (atom->uses_data) row = Binary(Op::kAdd, row, Binary(Op::kMul, atom, IndexConst(factor)));
+    }
+    const BufferUse& use = uses_.at(load->id);
+    const int bytes = SizeOf(use.buffer->type);
+    if (DivisorOf(row) % std::min(functor_.width, 16 / bytes) != 0) return std::nullopt;
+    const Value start = Emit(row, guard);
+    if (start.per_lane) return std::nullopt;
+    const Expr within = Binary(Op::kSub, load->args[0], row);
+    return LoadRunsOf(load,
+                      lanes_.Group(lanes_.Expand(within), lanes_.Expand(guard.coordinates), bytes),
+                      start.text + " + ", false);
+  }
+
   Value Gather(const Expr& load, const Guard& guard) {
     const BufferUse& use = uses_.at(load->id);
+    if (const std::optional<Value> rows = GatherRow(load, guard)) return *rows;
     const Value offset = Emit(load->args[0], guard);
     const Value allowed = Both(OfCoordinates(guard.coordinates), guard.data);
     return body_.Define(TypeOf(load),
@@ -207,13 +228,19 @@ class FunctorWriter {
   }
 
   Value LoadLanes(const Expr& load, const Expr& guard) {
+    return LoadRunsOf(load, LoadRuns(load->args[0], guard, *uses_.at(load->id).buffer), "",
+                      TouchedOnce(load->args[0]));
+  }
+
+  // `start` goes before each run's offset.
+  Value LoadRunsOf(const Expr& load, const std::vector<Run>& runs, const std::string& start,
+                   bool once) {
     const BufferUse& use = uses_.at(load->id);
-    const std::vector<Run> runs = LoadRuns(load->args[0], guard, *use.buffer);
     std::vector<std::string> elements(functor_.width, Literal(IntConst(0, load->type)));
     for (const Run& run : runs) {
       const size_t count = run.lanes.size();
-      const std::string text = LoadText(use, Scalar(run.offset).text, count, Scalar(run.guard).text,
-                                        TouchedOnce(load->args[0]));
+      const std::string text =
+          LoadText(use, start + Scalar(run.offset).text, count, Scalar(run.guard).text, once);
       const std::string name = body_.Define(AccessType(use, count), text, false, use.member).text;
       if (IsWholeVector(runs, functor_.width))
         return {Widened(use, body_.Element(name).text), true};

@@ -149,10 +149,31 @@ std::optional<Region> JoinRows(Region host, const RowRegion& guest) {
   return host;
 }
 
+// A map whose result is reduced along its contiguous rows, as a residual sum is by a norm, is made
+// in the same pass.
+std::optional<Region> JoinRowsToMap(Region host, const RowRegion& guest) {
+  const Shape extents = std::get<MapRegion>(host).extents;
+  const Shape shape = Concat(guest.outer, guest.reduced);
+  if (Volume(shape) != Volume(extents) || Volume(guest.outer) == 1) return std::nullopt;
+  const Scalar place = Flatten(CoordsOf(shape), shape);
+  Recoordinate(host, Unflatten(place, extents));
+  const std::vector<Store>& stores = std::get<MapRegion>(host).stores;
+  const auto in_place = [&](const Store& store) { return Equal(store.offset, place.expr()); };
+  const auto is_stored = [&](const Expr& load) {
+    return std::ranges::count(stores, load->id, &Store::buffer) != 0;
+  };
+  if (!std::ranges::all_of(stores, in_place) ||
+      std::ranges::none_of(Collect(guest.reductions[0].value, Op::kLoad), is_stored)) {
+    return std::nullopt;
+  }
+  return JoinRows(RowRegion{guest.outer, guest.reduced, {}, {}, stores}, guest);
+}
+
 }  // namespace
 
 std::optional<Region> Join(const Region& host, const Region& guest, std::span<const Stage> stages) {
   if (const auto* row = std::get_if<RowRegion>(&guest)) {
+    if (std::holds_alternative<MapRegion>(host)) return JoinRowsToMap(host, *row);
     return std::holds_alternative<RowRegion>(host) ? JoinRows(host, *row) : std::nullopt;
   }
   const auto* map = std::get_if<MapRegion>(&guest);

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "strategy/ir/fusion/index_checks.h"
+#include "strategy/ir/fusion/positions.h"
 #include "strategy/ir/rounding.h"
 
 namespace sce::lowering {
@@ -242,7 +243,7 @@ std::vector<Placement> PlaceStages(const Pipeline& pipeline, const PartitionOpti
 
 void InlineStages(Pipeline& pipeline, const std::vector<Placement>& placements) {
   const auto resolve = [&](const Expr& expr) {
-    return ResolveReferences(expr, pipeline, placements);
+    return WithIndexArithmetic(ResolveReferences(expr, pipeline, placements));
   };
   for (size_t id = 0; id < pipeline.stages.size(); ++id) {
     if (placements[id] == Placement::kUnused) continue;
