@@ -117,6 +117,7 @@ std::vector<Group> CanonicalGroups(Pipeline& pipeline, const std::vector<Placeme
     }
   }
   if (options.fuse_attention) FuseAttention(groups, kept);
+  for (Group& group : groups) MergeBatchesIntoRows(group.region);
   return groups;
 }
 

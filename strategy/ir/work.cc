@@ -9,7 +9,9 @@
 #include <set>
 
 #include "base/text.h"
+#include "strategy/ir/attention_mask.h"
 #include "strategy/ir/frozen/constants.h"
+#include "strategy/ir/fusion/coordinates.h"
 #include "strategy/ir/lowering/stage.h"
 #include "strategy/ir/partition.h"
 #include "strategy/ir/window_coverage.h"
@@ -197,8 +199,30 @@ class ReadCounter {
       NeedWindows(conv.axes, conv.transposed, conv.input, conv.weight);
   }
 
-  // The program is cut with attention in its three parts.
-  static void Count(const AttentionRegion&) {}
+  // A key that a mask may hide from every query need not be read, and nor need its value.
+  void Count(const AttentionRegion& attention) {
+    if (NeedStores(attention.stores).empty()) return;
+    const AttentionMask mask(attention);
+    if (mask.by_data->uses_data) return;
+    const auto sees_all = [&](int64_t query) {
+      return CoverageOf(mask.by_position, attention.batch, {query, query + 1},
+                        {0, attention.keys}) == Coverage::kAll;
+    };
+    const Expr diagonal = WithVar(mask.by_position, 2, Var(1, attention.queries));
+    const bool sees_itself = attention.queries == attention.keys && Scalar(diagonal).Is(1);
+    if (!sees_itself && !sees_all(attention.queries - 1)) return;
+    NeedAll(mask.Score());
+    NeedOperand(attention.query, {attention.batch, attention.queries, attention.depth});
+    NeedOperand(attention.key, {attention.batch, attention.keys, attention.depth});
+    NeedOperand(attention.values, {attention.batch, attention.value_depth, attention.keys});
+  }
+
+  // Splitting the batch into its sequences and heads shows the strides.
+  void NeedOperand(const Expr& value, const Shape& extents) {
+    Region split = MapRegion{extents, {{0, IndexConst(0), value, nullptr}}};
+    SimplifyCoordinates(split);
+    NeedAll(std::get<MapRegion>(split).stores[0].value);
+  }
 
   void Count(const ContractRegion& product) {
     bool needed = !NeedStores(product.stores).empty();
@@ -296,7 +320,7 @@ std::optional<double> MultiplyAdds(const Graph& graph, const Operation& operatio
 
 Work CountWork(const Graph& graph) {
   Work work;
-  Program program = Partition(graph, {.fuse_attention = false});
+  Program program = Partition(graph, {});
   lowering::AssumeDrawnRanges(graph, program);
   const lowering::ReadCounter reads(program);
   work.constant_bytes = reads.ConstantBytes();
@@ -311,6 +335,14 @@ Work CountWork(const Graph& graph) {
       if (!constant[operation.results[0]]) work.contraction_flops += 2 * *count;
       work.has_contraction = true;
     }
+  }
+  for (const Region& region : program.regions) {
+    const auto* attention = std::get_if<AttentionRegion>(&region);
+    if (attention == nullptr || IsConstant(region, program.buffers)) continue;
+    work.contraction_flops -= 2 * (1 - VisibleShare(*attention)) *
+                              static_cast<double>(attention->batch * attention->queries) *
+                              static_cast<double>(attention->keys) *
+                              static_cast<double>(attention->depth + attention->value_depth);
   }
   return work;
 }

@@ -1,9 +1,10 @@
-"""The suites beside KernelBench: starter, random and bfloat16."""
+"""The suites beside KernelBench: starter, random, bfloat16 and serving."""
 
 from pathlib import Path
 
 import pytest
 import torch
+from torch.utils._pytree import tree_leaves
 
 from sce_torch import catalogue, random_suite
 
@@ -14,14 +15,14 @@ def tensors(entry, shape):
     exec(entry.source(shape), scope)
     with torch.device("meta"):
         model, inputs = scope["Model"](), scope["get_inputs"]()
-        return [*inputs, *model.parameters(), model(*inputs)]
+        return [*inputs, *model.parameters(), *tree_leaves(model(*inputs))]
 
 
 def full_sizes(entry):
     return sorted(full for full, _ in entry.sizes.values())
 
 
-@pytest.mark.parametrize("suite", ["starter", "random", "bfloat16"])
+@pytest.mark.parametrize("suite", ["starter", "random", "bfloat16", "serving"])
 def test_small_shapes_are_valid_and_small(suite):
     assert catalogue.entries(suite)
     for entry in catalogue.entries(suite).values():

@@ -58,22 +58,22 @@ SCE_DEVICE void shrink_registers() {
 #define SCE_BIND_256 SCE_BIND_192, SCE_BIND_16(96), SCE_BIND_16(112)
 #define SCE_WGMMA(n, type, flags)                                                                \
   asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." type "." type " {" SCE_SUMS_##n \
-               "}, %0, %1, 1, 1, 1, " flags ";"                                                  \
+               "}, %0, %1, " flags ";"                                                           \
                : "+l"(a), "+l"(b), SCE_BIND_##n                                                  \
-               : "n"(int{kTransposeA}), "n"(int{kTransposeB}))
+               : "n"(int{kAdds}), "n"(int{kTransposeA}), "n"(int{kTransposeB}))
 #define SCE_WGMMA_CASE(n, flags)                                   \
   if constexpr (kN == n && kBFloat16) SCE_WGMMA(n, "bf16", flags); \
   if constexpr (kN == n && !kBFloat16) SCE_WGMMA(n, "f16", flags)
 
 // Starts sum[0..kN/2) += a (64x16) times b (kNx16). A transposed operand is contiguous along m or
-// n.
-template <int kN, bool kBFloat16, bool kTransposeA, bool kTransposeB>
+// n. Without kAdds, the product replaces the sums.
+template <int kN, bool kBFloat16, bool kTransposeA, bool kTransposeB, bool kAdds = true>
 SCE_DEVICE void wgmma(float* sum, uint64_t a, uint64_t b) {
   static_assert(kN % 64 == 0 && kN <= 256);
-  SCE_WGMMA_CASE(64, "%34, %35");
-  SCE_WGMMA_CASE(128, "%66, %67");
-  SCE_WGMMA_CASE(192, "%98, %99");
-  SCE_WGMMA_CASE(256, "%130, %131");
+  SCE_WGMMA_CASE(64, "%34, 1, 1, %35, %36");
+  SCE_WGMMA_CASE(128, "%66, 1, 1, %67, %68");
+  SCE_WGMMA_CASE(192, "%98, 1, 1, %99, %100");
+  SCE_WGMMA_CASE(256, "%130, 1, 1, %131, %132");
 }
 
 }  // namespace sce::ptx

@@ -9,9 +9,10 @@ namespace sce::ptx {
 struct WgmmaQueue {
   static constexpr int kCapacity = 128;
   struct Instruction {
-    void (*run)(float*, uint64_t, uint64_t);
+    void (*run)(const Instruction&);
     float* sum;
     uint64_t a, b;
+    const uint32_t* registers;  // In place of `a`.
     int group;
   };
   Instruction pending[kCapacity];
@@ -41,13 +42,8 @@ void read_wgmma_row(uint64_t descriptor, int row, float (&values)[16]) {
   }
 }
 
-template <int kN, bool kBFloat16, bool kTransposeA, bool kTransposeB>
-void run_wgmma(float* sum, uint64_t a, uint64_t b) {
-  float rows[2][16];
-  for (int i = 0; i < 2; ++i) {
-    read_wgmma_row<kBFloat16, kTransposeA>(a, warp_index() % 4 * 16 + lane_index() / 4 + 8 * i,
-                                           rows[i]);
-  }
+template <int kN, bool kBFloat16, bool kTransposeB>
+void add_wgmma_products(float* sum, const float (&rows)[2][16], uint64_t b) {
   for (int j = 0; j < kN / 4; ++j) {
     float column[16];
     read_wgmma_row<kBFloat16, kTransposeB>(b, j / 2 * 8 + lane_index() % 4 * 2 + j % 2, column);
@@ -60,13 +56,44 @@ void run_wgmma(float* sum, uint64_t a, uint64_t b) {
   }
 }
 
-template <int kN, bool kBFloat16, bool kTransposeA, bool kTransposeB>
-void wgmma(float* sum, uint64_t a, uint64_t b) {
+inline void issue_wgmma(WgmmaQueue::Instruction instruction) {
   if (SCE_SM != 90) emulation::fail("wgmma on a target that lacks it");
   auto& queue = emulation::thread_state<WgmmaQueue>();
   if (queue.issued - queue.retired == queue.kCapacity) emulation::unmodelled("so many wgmma");
-  queue.pending[queue.issued++ % queue.kCapacity] = {
-      run_wgmma<kN, kBFloat16, kTransposeA, kTransposeB>, sum, a, b, queue.groups};
+  instruction.group = queue.groups;
+  queue.pending[queue.issued++ % queue.kCapacity] = instruction;
+}
+
+template <int kN, bool kBFloat16, bool kTransposeA, bool kTransposeB, bool kAdds = true>
+void wgmma(float* sum, uint64_t a, uint64_t b) {
+  const auto run = [](const WgmmaQueue::Instruction& self) {
+    float rows[2][16];
+    for (int i = 0; i < 2; ++i) {
+      read_wgmma_row<kBFloat16, kTransposeA>(
+          self.a, warp_index() % 4 * 16 + lane_index() / 4 + 8 * i, rows[i]);
+    }
+    for (int i = 0; i < kN / 2 && !kAdds; ++i) self.sum[i] = 0;
+    add_wgmma_products<kN, kBFloat16, kTransposeB>(self.sum, rows, self.b);
+  };
+  issue_wgmma({run, sum, a, b});
+}
+
+// The registers too are read only when the warp waits.
+template <int kN, bool kBFloat16>
+void wgmma_from_registers(float* sum, const uint32_t (&a)[4], uint64_t b) {
+  const auto run = [](const WgmmaQueue::Instruction& self) {
+    Vector<uint32_t, 4> own;
+    __builtin_memcpy(&own, self.registers, sizeof own);
+    const auto* quad = emulation::warp_exchange(own) + lane_index() / 4 * 4;
+    float rows[2][16];
+    for (int i = 0; i < 2; ++i) {
+      for (int k = 0; k < 16; ++k) {
+        rows[i][k] = operand_value<kBFloat16>(quad[k % 8 / 2][i + k / 8 * 2] >> k % 2 * 16);
+      }
+    }
+    add_wgmma_products<kN, kBFloat16, true>(self.sum, rows, self.b);
+  };
+  issue_wgmma({run, sum, 0, b, a});
 }
 
 inline void wgmma_fence() {}
@@ -78,7 +105,7 @@ void wgmma_wait() {
   for (; queue.retired < queue.issued; ++queue.retired) {
     const auto& oldest = queue.pending[queue.retired % queue.kCapacity];
     if (oldest.group >= queue.groups - kPendingGroups) break;
-    oldest.run(oldest.sum, oldest.a, oldest.b);
+    oldest.run(oldest);
   }
 }
 

@@ -1,5 +1,6 @@
 // Matrix products and attention.
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -8,6 +9,45 @@
 namespace sce::lowering {
 namespace products {
 namespace {
+
+// How many operations may lie between two steps of attention that a model spells out.
+constexpr std::ptrdiff_t kAttentionReach = 64;
+
+// The softmax or batched product that `user` takes its first operand from, by way of operations
+// that keep the number of elements. Null if there is none.
+const Operation* FeederOf(const Graph& graph, const Operation& user) {
+  std::vector<int> wanted = {OperandsOf(user).at(0)};
+  const int64_t elements = graph.tensors[wanted[0]].Elements();
+  const std::ptrdiff_t place = &user - graph.operations.data();
+  for (std::ptrdiff_t i = place - 1; i >= std::max<std::ptrdiff_t>(place - kAttentionReach, 0);
+       --i) {
+    const Operation& operation = graph.operations[i];
+    if (operation.results.empty() || std::ranges::count(wanted, operation.results[0]) == 0)
+      continue;
+    const std::string_view name = BaseNameOf(operation);
+    if (name == "bmm" || name.ends_with("_softmax")) return &operation;
+    for (const int operand : OperandsOf(operation)) {
+      if (graph.tensors[operand].Elements() == elements) wanted.push_back(operand);
+    }
+  }
+  return nullptr;
+}
+
+// Whether a batched product comes before or after a softmax that has another on its other side.
+bool IsInAttention(const Graph& graph, const Operation& product) {
+  if (BaseNameOf(product) != "bmm") return false;
+  const std::ptrdiff_t place = &product - graph.operations.data();
+  const std::ptrdiff_t end = std::min(place + 2 * kAttentionReach, std::ssize(graph.operations));
+  for (std::ptrdiff_t i = place; i < end; ++i) {
+    const Operation& second = graph.operations[i];
+    const Operation* softmax = BaseNameOf(second) == "bmm" ? FeederOf(graph, second) : nullptr;
+    if (softmax == nullptr || BaseNameOf(*softmax) == "bmm") continue;
+    const Operation* first = FeederOf(graph, *softmax);
+    if (first == nullptr || BaseNameOf(*first) != "bmm") continue;
+    if (first == &product || &second == &product) return true;
+  }
+  return false;
+}
 
 // A vector on the left is a row, and on the right a column.
 Tensor Multiply(Site& site, std::string_view left, std::string_view right) {
@@ -18,8 +58,8 @@ Tensor Multiply(Site& site, std::string_view left, std::string_view right) {
   if (b.rank() == 1) shape_b.push_back(1);
   shape_a.insert(shape_a.begin(), 3 - shape_a.size(), 1);
   shape_b.insert(shape_b.begin(), 3 - shape_b.size(), 1);
-  const Tensor product =
-      site.MatMul(site.Reshape(a, shape_a), site.Reshape(b, shape_b), site.type());
+  const Tensor product = site.MatMul(site.Reshape(a, shape_a), site.Reshape(b, shape_b),
+                                     site.type(), IsInAttention(site.graph(), site.operation()));
   return site.Reshape(product, site.shape());
 }
 
@@ -53,7 +93,7 @@ Results Attention(Site& site) {
   };
   const DType wide = ComputeType(query.type);
   const Tensor keys = site.Permute(by_head(site.TensorArg("key")), {0, 2, 1});
-  const Tensor products = site.MatMul(by_head(query), keys, wide);
+  const Tensor products = site.MatMul(by_head(query), keys, wide, true);
   const double scale = site.RealOr("scale", 1 / std::sqrt(static_cast<double>(query.shape[3])));
   const Tensor scores = site.Map(products.shape, wide, [&](const Coords& at) {
     constexpr double kMasked = -std::numeric_limits<double>::infinity();
@@ -66,7 +106,7 @@ Results Attention(Site& site) {
     return site.Flag("is_causal") ? Where(at[2] <= at[1], score, kMasked) : score;
   });
   const Tensor weights = Softmax(site, scores, 2, query.type, site.Has("attn_mask"));
-  return {site.MatMul(weights, by_head(site.TensorArg("value")), site.type())};
+  return {site.MatMul(weights, by_head(site.TensorArg("value")), site.type(), true)};
 }
 
 }  // namespace

@@ -43,6 +43,9 @@ class Site : public Builder {
   // None or an empty list means every dimension.
   Shape Dims(std::string_view name, int rank) const;
 
+  const Graph& graph() const { return *graph_; }
+  const Operation& operation() const { return *operation_; }
+
   size_t result_count() const { return operation_->results.size(); }
   const Shape& shape(size_t result = 0) const;
   DType type(size_t result = 0) const;

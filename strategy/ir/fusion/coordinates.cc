@@ -156,8 +156,17 @@ void CanonicalizeProduct(ContractRegion& product) {
   // A fold has been allowed for these rows and columns.
   if (CombiningStore(product.stores) != nullptr) return;
   if (step(1) < step(2) && step(2) > 1) TransposeProduct(product);
-  if (product.batch == 1 || UsesVar(product.b, 0)) return;
-  // Every batch shares b, so they can be rows of one product.
+}
+
+}  // namespace
+
+void MergeBatchesIntoRows(Region& region) {
+  auto* found = std::get_if<ContractRegion>(&region);
+  if (found == nullptr || found->batch == 1 || UsesVar(found->b, 0) ||
+      CombiningStore(found->stores) != nullptr) {
+    return;
+  }
+  ContractRegion& product = *found;
   ContractRegion folded = product;
   folded.batch = 1;
   folded.m *= product.batch;
@@ -170,8 +179,6 @@ void CanonicalizeProduct(ContractRegion& product) {
   }
   if (DivisionsIn(folded).size() <= DivisionsIn(product).size()) product = folded;
 }
-
-}  // namespace
 
 void Recoordinate(Region& region, const Coords& coords) {
   const std::vector<Expr> values = ExprsOf(coords);

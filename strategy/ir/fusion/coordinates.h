@@ -22,4 +22,8 @@ void SimplifyCoordinates(Region& region);
 // Brings a finished region to the form that region.h promises.
 void Canonicalize(Region& region);
 
+// Where all batches of a product share the second operand, they become rows of one. Attention must
+// be fused before, while both its products have the same batches.
+void MergeBatchesIntoRows(Region& region);
+
 }  // namespace sce::lowering

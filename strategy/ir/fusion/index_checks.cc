@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "strategy/ir/fusion/coordinates.h"
 #include "strategy/ir/fusion/cover.h"
 
 namespace sce::lowering {
@@ -18,7 +19,13 @@ bool NamesEveryElement(const Expr& reference, const Stage& stage) {
     extents[var->id] = var->integer;
   }
   // A position that another stage gives is not known yet.
-  return Collect(offset, Op::kCall).empty() && CoverOf(offset, extents, stage.Elements());
+  if (!Collect(offset, Op::kCall).empty()) return false;
+  if (CoverOf(offset, extents, stage.Elements())) return true;
+  // Quotients, as of heads that share their keys, go away when their coordinate is split.
+  Region split = MapRegion{extents, {{0, offset, offset, nullptr}}};
+  SimplifyCoordinates(split);
+  const MapRegion& map = std::get<MapRegion>(split);
+  return CoverOf(map.stores[0].offset, map.extents, stage.Elements()).has_value();
 }
 
 // Marks the stages of which `expr` evaluates every element, whatever the data.

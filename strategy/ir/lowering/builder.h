@@ -52,8 +52,9 @@ class Builder {
   // Reduces the tensor that `element` defines over `dims`, which stay with size 1.
   Tensor ReduceDims(ReduceOp op, const Shape& shape, const Shape& dims, const Element& element);
   Tensor Scan(ReduceOp op, const Shape& shape, int dim, DType type, const Element& element);
-  // (batch, m, k) times (batch, k, n).
-  Tensor MatMul(const Tensor& a, const Tensor& b, DType type);
+  // (batch, m, k) times (batch, k, n). In attention, 16-bit operands make a contraction however
+  // few their rows, so that it can be fused.
+  Tensor MatMul(const Tensor& a, const Tensor& b, DType type, bool in_attention = false);
   Tensor Anchor(Region region, const Shape& shape, DType type);
 
  private:

@@ -19,4 +19,13 @@ bool OnlineAttentionFits(const ScheduleContext& context);
 void AddOnlineAttention(const ScheduleContext& context, GeneReader& genes, PlanBuilder& builder);
 void AddTwoPassAttention(const ScheduleContext& context, GeneReader& genes, PlanBuilder& builder);
 
+// The next two forms read 16-bit operands at their source, and keep the weights in registers. This
+// says whether they take the region.
+bool HeadFitsRegisters(const ScheduleContext& context);
+// Of the queries, and of the keys and values once for each group of heads.
+double OperandBytes(const AttentionRegion& attention);
+void AddSplitAttention(const ScheduleContext& context, GeneReader& genes, PlanBuilder& builder);
+std::optional<Refusal> AddOverlappedAttention(const ScheduleContext& context, GeneReader& genes,
+                                              PlanBuilder& builder);
+
 }  // namespace sce::tensor

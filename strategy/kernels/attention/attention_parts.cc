@@ -1,4 +1,5 @@
 #include "strategy/kernels/attention/attention.h"
+#include "strategy/kernels/attention/operands.h"
 #include "strategy/kernels/attention/parameters.cuh"
 #include "strategy/kernels/matmul/index_arithmetic.h"
 
@@ -44,6 +45,21 @@ void AddSoftmax(const AttentionRegion& attention, int64_t chunk_keys, KernelPlan
                              .extents = {attention.batch, attention.queries, attention.keys},
                              .inputs = {DType::kF32},
                              .results = {attention.score}});
+}
+
+bool HeadFitsRegisters(const ScheduleContext& context) {
+  constexpr int64_t kDeepestHead = 256;
+  const auto& attention = std::get<AttentionRegion>(context.region);
+  return TensorCoresTake(context.target, attention.operand_type) &&
+         SizeOf(attention.operand_type) == 2 && attention.depth <= kDeepestHead &&
+         attention.value_depth <= kDeepestHead;
+}
+
+double OperandBytes(const AttentionRegion& attention) {
+  const int64_t groups = attention.batch / GroupSize(attention);
+  return SizeOf(attention.operand_type) *
+         static_cast<double>(attention.batch * attention.queries * attention.depth +
+                             groups * attention.keys * (attention.depth + attention.value_depth));
 }
 
 }  // namespace sce::tensor

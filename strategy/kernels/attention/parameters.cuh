@@ -45,4 +45,61 @@ SCE_PARAMETERS(OnlineAttentionParameters) {
                    false);  // Whether args.out_of_range says that nothing may be skipped.
 };
 
+SCE_PARAMETERS(RunningSoftmaxParameters) {
+  SCE_PARAMETER(int, kScoreWidth);
+  SCE_PARAMETER(bool, kChunkTables);  // Whether tables give each tile's ChunkRange.
+  SCE_PARAMETER(int, kOpenChunks);    // Without them: the first so many need no mask on position.
+  SCE_PARAMETER(bool, kBFloat16);
+};
+
+// The shares of the output that the blocks of one tile make.
+SCE_PARAMETERS(ShareParameters) {
+  SCE_PARAMETER(int64_t, kBatch);
+  SCE_PARAMETER(int, kValueDepth);
+  SCE_PARAMETER(int, kSplits);
+  SCE_PARAMETER(int, kStoreWidth);
+};
+
+SCE_PARAMETERS(SplitAttentionParameters) {
+  SCE_PARAMETER(int, kDepth);
+  SCE_PARAMETER(int, kRowWarps);
+  SCE_PARAMETER(int, kKeyWarps);
+  SCE_PARAMETER(int, kStages);
+  // Otherwise they are computed on the way.
+  SCE_PARAMETER(bool, kCopiesKeys);
+  SCE_PARAMETER(bool, kCopiesValues);
+  SCE_PARAMETER(bool, kScansMask);    // Whether a block first looks for the keys that it needs.
+  SCE_PARAMETER(int64_t, kMaskRows);  // 1 if all queries see the same keys.
+  SCE_PARAMETER(int, kSharedBytes);
+};
+
+SCE_PARAMETERS(MergeParameters) {
+  SCE_PARAMETER(int, kThreads);
+  SCE_PARAMETER(int, kMergeLanes);
+};
+
+SCE_PARAMETERS(OverlappedAttentionParameters) {
+  SCE_PARAMETER(int64_t, kBatch);
+  // The output's rows and columns.
+  SCE_PARAMETER(int64_t, kM);
+  SCE_PARAMETER(int, kN);
+  SCE_PARAMETER(int, kDepth);
+  SCE_PARAMETER(int, kValueColumns);  // kN, rounded up to what the instructions take.
+  SCE_PARAMETER(int, kStages);
+  SCE_PARAMETER(int, kQuerySlots);
+  // From one row to the next, in values.
+  SCE_PARAMETER(int64_t, kQueryStride);
+  SCE_PARAMETER(int64_t, kKeyStride);
+  SCE_PARAMETER(int64_t, kValueStride);
+  // Above every result of the functor `starts`.
+  SCE_PARAMETER(int, kQueryStarts);
+  SCE_PARAMETER(int, kKeyStarts);
+  SCE_PARAMETER(int, kValueStarts);
+  SCE_PARAMETER(int, kBandBatches);
+  SCE_PARAMETER(bool, kTakesTurns);
+  SCE_PARAMETER(int, kStoreWidth);
+  SCE_PARAMETER(int64_t, kGridBlocks);
+  SCE_PARAMETER(int, kSharedBytes);
+};
+
 }  // namespace sce::tensor

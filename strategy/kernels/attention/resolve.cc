@@ -35,8 +35,14 @@ Resolution ResolveAttention(const ScheduleContext& context, const Genes& asked) 
   const auto& attention = std::get<AttentionRegion>(context.region);
   GeneReader genes(asked, AttentionTechniques(context),
                    MakeGenes({kBlockTile.m(16), kBlockTile.n(16)}));
+  genes.KeepIf(kGroupedHeads, genes.Has(kSplitKeys), "it needs split_keys");
+  genes.KeepIf(kPingPong, genes.Has(kOverlapSoftmax), "it needs overlap_softmax");
   if (!genes.Has(kTensorCores)) {
     if (auto refusal = AddPlainAttention(attention, genes, builder)) return *refusal;
+  } else if (genes.Has(kSplitKeys)) {
+    AddSplitAttention(context, genes, builder);
+  } else if (genes.Has(kOverlapSoftmax)) {
+    if (auto refusal = AddOverlappedAttention(context, genes, builder)) return *refusal;
   } else if (genes.Has(kOnlineSoftmax)) {
     genes.Drop(kTwoPassSoftmax, "online_softmax takes its place");
     AddOnlineAttention(context, genes, builder);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "strategy/kernels/attention/attention.h"
+#include "strategy/kernels/attention/operands.h"
 
 namespace sce::tensor {
 
@@ -24,6 +25,16 @@ std::vector<TechniqueSpec> AttentionTechniques(const ScheduleContext& context) {
   specs.push_back(OfferIf(tensor && OnlineAttentionFits(context), kOnlineSoftmax,
                           {kOnlineSoftmax.slice.Among({64, 128, 192, 256})}));
   specs.push_back(OfferIf(tensor, kTwoPassSoftmax));
+  const bool direct = HeadFitsRegisters(context);
+  // Each share is written and read back.
+  constexpr int64_t kMostShareValues = int64_t{1} << 26;
+  std::vector<int64_t> ways = {1, 2, 3, 4, 6, 8, 12, 16, 24, 33, 48, 66, 99, 132, 264};
+  const int64_t outputs = attention.batch * attention.queries * attention.value_depth;
+  while (ways.size() > 1 && ways.back() * outputs > kMostShareValues) ways.pop_back();
+  specs.push_back(OfferIf(direct, kSplitKeys, {kSplitKeys.ways.Among(ways)}));
+  specs.push_back(OfferIf(direct && GroupSize(attention) > 1, kGroupedHeads));
+  specs.push_back(OfferIf(direct && context.target.HasWgmma(), kOverlapSoftmax));
+  specs.push_back(OfferIf(direct && context.target.HasWgmma(), kPingPong));
   return specs;
 }
 

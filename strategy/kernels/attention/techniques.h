@@ -30,6 +30,42 @@ inline constexpr Technique kTwoPassSoftmax = {
     .condition = "tensor cores, without online_softmax",
     .ptx_evidence = R"(ex2\.approx)"};
 
+inline constexpr struct SplitKeysTechnique : Technique {
+  TechniqueParameter ways{this, "ways", kSnapBetween};
+} kSplitKeys = {
+    {.name = "split_keys",
+     .group = GeneGroup::kAlgorithm,
+     .relieves = Bound::kLatency,
+     .summary = "Spreads the keys over `ways` blocks, which copy them from their source and keep "
+                "the weights in registers. A second kernel merges their shares.",
+     .condition = "tensor cores, and 16-bit heads of up to 256",
+     .ptx_evidence = R"(ex2\.approx)"}};
+
+inline constexpr Technique kGroupedHeads = {
+    .name = "grouped_heads",
+    .group = GeneGroup::kAlgorithm,
+    .relieves = Bound::kMemory,
+    .summary = "Makes the heads that share keys and values the rows of one tile.",
+    .condition = "split_keys, and heads that share keys and values"};
+
+inline constexpr Technique kOverlapSoftmax = {
+    .name = "overlap_softmax",
+    .group = GeneGroup::kAlgorithm,
+    .relieves = Bound::kCompute,
+    .summary =
+        "Copies operands from their source through tensor maps, keeps the weights in "
+        "registers, and takes a chunk's softmax while the chunk before meets its values.",
+    .condition = "tensor cores on sm_90, and 16-bit heads of up to 256",
+    .ptx_evidence = R"(cp\.async\.bulk\.tensor)"};
+
+inline constexpr Technique kPingPong = {
+    .name = "ping_pong",
+    .group = GeneGroup::kWorkDistribution,
+    .relieves = Bound::kCompute,
+    .summary = "Consumers start their products in turn, so one's softmax hides behind another's.",
+    .condition = "overlap_softmax",
+    .ptx_evidence = R"(bar\.arrive)"};
+
 std::vector<TechniqueSpec> AttentionTechniques(const ScheduleContext& context);
 std::vector<Genes> AttentionSeeds(const ScheduleContext& context);
 

@@ -30,11 +30,10 @@ template <Layout kLayout>
 struct Operand {
   static constexpr bool kTransposed = kLayout == Layout::kPanelsAcrossK;
 
-  // For planes, `plane_bytes` lie between the two halves of k.
-  static SCE_DEVICE Operand from(uint32_t address, uint32_t plane_bytes = 0) {
-    const uint32_t stride = kLayout == Layout::kPlanes ? plane_bytes
-                            : kTransposed              ? kPanelBytes
-                                                       : 16;
+  // `bytes` lie between the two halves of k in planes, and between panels that run across k. Only
+  // wgmma takes such panels at another distance than their size.
+  static SCE_DEVICE Operand from(uint32_t address, uint32_t bytes = kTransposed ? kPanelBytes : 0) {
+    const uint32_t stride = kLayout == Layout::kPanelsAlongK ? 16 : bytes;
     // In a cluster the address's high bits name the block.
     return {(address & 0x3ffff) >> 4 | stride >> 4 << 16};
   }
