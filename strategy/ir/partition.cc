@@ -142,6 +142,7 @@ Program Partition(const Graph& given, const PartitionOptions& options) {
     return Partition(given, program.cut);
   }
   program.cut.channels_last = options.channels_last && PutChannelsLast(pipeline, placements);
+  KeepChannelsLast(graph, pipeline, placements);
   InlineStages(pipeline, placements);
   lowering::BufferTable table(graph, pipeline);
   std::set<int> in_pytorch;

@@ -94,5 +94,21 @@ TEST(Conv, KeepsRangeAndDoesNotSpreadNaN) {
   }
 }
 
+TEST(Conv, CopiesAnInputThatHasItsChannelsLast) {
+  const std::pair<const char*, int64_t> cases[] = {{"xwy", 3}, {"x", 3}, {"xy", 1}};
+  for (const auto& [channels_last, side] : cases) {
+    const WindowAxis axis = {
+        .input = 9, .kernel = side, .stride = side / 2 + 1, .padding = side / 2};
+    const Program program =
+        ConvProgram({3, 24, 20, {{{}, axis, axis}}, false, 1, DType::kBF16, channels_last});
+    const ProgramPlan plan = PlanForTinyChip(program, FirstSeed(program, {}), {}).value();
+    const Genes& genes = plan.regions[0].realised;
+    EXPECT_TRUE(genes.contains("direct_copy"));
+    EXPECT_EQ(genes.contains("bulk_copy"), side == 1);
+    EXPECT_EQ(genes.contains("pack_a"), std::string_view(channels_last) == "x");
+    EXPECT_TRUE(test::EmulatesCorrectly(plan)) << channels_last;
+  }
+}
+
 }  // namespace
 }  // namespace sce::tensor_test

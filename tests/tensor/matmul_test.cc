@@ -59,6 +59,14 @@ TEST(Matmul, CopiesSixteenBitOperandsOfEitherLayout) {
   }
 }
 
+TEST(Matmul, PacksOnlyTheOperandThatCannotBeCopied) {
+  const Program program = MatmulProgram({72, 67, 136, 1, false, false, DType::kBF16});
+  const ProgramPlan plan = test::PlanFor(program, Tiled(128, 128, {"direct_copy", "cluster_pair"}));
+  const Genes& genes = plan.regions[0].realised;
+  EXPECT_TRUE(genes.contains("pack_b") && genes.contains("bulk_copy") && !genes.contains("pack_a"));
+  EXPECT_TRUE(test::EmulatesCorrectly(plan));
+}
+
 // The rows that pad a tile must not make one small value count as many.
 TEST(Matmul, ALoneSmallValueInTheLastRowRaisesNoFlag) {
   const Program program = MatmulProgram({65, 64, 64});

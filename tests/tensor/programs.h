@@ -56,6 +56,7 @@ struct ConvShape {
   bool transposed = false;
   int64_t groups = 1;
   DType type = DType::kF32;
+  std::string channels_last;  // The buffers that have them so, of "xwy".
 };
 
 inline Program ConvProgram(ConvShape shape) {
@@ -70,8 +71,11 @@ inline Program ConvProgram(ConvShape shape) {
     const auto& [d, h, w] = shape.axes;
     const int64_t plane = d.*extent * h.*extent * w.*extent;
     program.buffers.push_back({name, role, shape.type, outer * channels * plane});
-    return test::Offset(test::Vars({outer, channels, d.*extent, h.*extent, w.*extent}),
-                        {channels * plane, plane, h.*extent * w.*extent, w.*extent, 1});
+    const bool last = shape.channels_last.find(name) != std::string::npos;
+    const int64_t step = last ? channels : 1;
+    return test::Offset(
+        test::Vars({outer, channels, d.*extent, h.*extent, w.*extent}),
+        {channels * plane, last ? 1 : plane, h.*extent * w.*extent * step, w.*extent * step, step});
   };
   const Expr input =
       dense("x", BufferRole::kInput, shape.batch, shape.in_channels, &WindowAxis::input);

@@ -137,17 +137,6 @@ void SortByFallingStride(Region& region, size_t list, const Expr& offset) {
       });
 }
 
-void TransposeProduct(ContractRegion& product) {
-  std::swap(product.m, product.n);
-  std::swap(product.a, product.b);
-  const Coords at = CoordsOf({product.batch, product.m, product.n});
-  const std::vector<Expr> coords = ExprsOf({at[0], at[2], at[1]});
-  for (Store& store : product.stores) {
-    store.offset = SubstituteVars(store.offset, coords);
-    store.value = SubstituteVars(store.value, coords);
-  }
-}
-
 void CanonicalizeProduct(ContractRegion& product) {
   const auto step = [&](int id) {
     const std::optional<int64_t> stride = StrideAlong(product.stores[0].offset, id);
@@ -159,6 +148,18 @@ void CanonicalizeProduct(ContractRegion& product) {
 }
 
 }  // namespace
+
+void TransposeProduct(ContractRegion& product) {
+  std::swap(product.m, product.n);
+  std::swap(product.a, product.b);
+  const Coords at = CoordsOf({product.batch, product.m, product.n});
+  const std::vector<Expr> coords = ExprsOf({at[0], at[2], at[1]});
+  for (Store& store : product.stores) {
+    store.offset = SubstituteVars(store.offset, coords);
+    store.value = SubstituteVars(store.value, coords);
+    store.guard = SubstituteVars(store.guard, coords);
+  }
+}
 
 void MergeBatchesIntoRows(Region& region) {
   auto* found = std::get_if<ContractRegion>(&region);

@@ -19,6 +19,9 @@ Coords Coarsen(const Coords& fine_coords, const Shape& fine, const Shape& coarse
 // or remainder, merged where every access allows it, and with no extent of 1 unless it is alone.
 void SimplifyCoordinates(Region& region);
 
+// Exchanges the rows and the columns of the result.
+void TransposeProduct(ContractRegion& product);
+
 // Brings a finished region to the form that region.h promises.
 void Canonicalize(Region& region);
 

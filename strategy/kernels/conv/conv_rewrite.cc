@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "strategy/ir/fusion/coordinates.h"
 #include "strategy/kernels/matmul/index_arithmetic.h"
 
 namespace sce::tensor {
@@ -84,6 +85,11 @@ ConvRegion WithMergedAxes(ConvRegion conv) {
   return conv;
 }
 
+bool HasChannelsLast(const ConvRegion& conv) {
+  return SizeOf(conv.operand_type) == 2 && conv.input->op == Op::kLoad &&
+         StrideAlong(conv.input->args[0], 1) == 1;
+}
+
 ContractRegion AsContraction(const ConvRegion& conv) {
   const int64_t group_inputs = conv.in_channels / conv.groups;
   const int64_t group_outputs = conv.out_channels / conv.groups;
@@ -108,7 +114,9 @@ ContractRegion AsContraction(const ConvRegion& conv) {
   };
   const Expr group = Var(0, conv.groups);
   const Expr out_channel = group * group_outputs + Var(1, product.m);
-  const auto tap = split(Var(2, product.k), &WindowAxis::kernel);
+  const Expr step = Var(2, product.k);
+  auto tap = split(HasChannelsLast(conv) ? step / group_inputs : step, &WindowAxis::kernel);
+  if (HasChannelsLast(conv)) tap[0] = step % group_inputs;
   product.a = SubstituteVars(conv.weight, Coordinates{out_channel, tap[0], tap[1], tap[2], tap[3]});
 
   const auto position = split(Var(1, product.n), &WindowAxis::output);
@@ -136,6 +144,11 @@ ContractRegion AsContraction(const ConvRegion& conv) {
   const auto written = split(Var(2, product.n), &WindowAxis::output);
   product.stores = SubstituteVarsInStores(
       conv.stores, Coordinates{written[0], out_channel, written[1], written[2], written[3]});
+  // A result with its channels last is written along them.
+  if (HasChannelsLast(conv) && StrideAlong(conv.stores[0].offset, 1) == 1 &&
+      CombiningStore(conv.stores) == nullptr) {
+    lowering::TransposeProduct(product);
+  }
   return product;
 }
 

@@ -65,7 +65,14 @@ std::vector<Genes> ConvSeeds(const ScheduleContext& context) {
   std::vector<Genes> implicit =
       ContractionSeeds(context, AsContraction(std::get<ConvRegion>(context.region)));
   if (seeds.empty()) return implicit;
-  if (IsOn(implicit.front(), kSplitK)) seeds.push_back(implicit.front());
+  if (HasChannelsLast(conv) && IsOn(implicit.front(), kDirectCopy)) {
+    // It copies an input that has its channels last as it lies.
+    std::erase_if(implicit, [](const Genes& genes) { return !IsOn(genes, kDirectCopy); });
+    implicit.resize(std::min<size_t>(implicit.size(), 3));
+    seeds.insert(seeds.begin(), implicit.begin(), implicit.end());
+  } else if (IsOn(implicit.front(), kSplitK)) {
+    seeds.push_back(implicit.front());
+  }
   return seeds;
 }
 

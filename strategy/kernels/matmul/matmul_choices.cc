@@ -44,13 +44,8 @@ TensorMatmulChoices ResolveMatmulChoices(const ScheduleContext& context, DType o
                                          PlanBuilder& builder) {
   genes.Drop(kPaddedTiles, "panels are swizzled instead");
   genes.Add(kSwizzledPanels);
-  if (genes.Has(kDirectCopy)) {
-    for (const Technique& technique :
-         std::initializer_list<Technique>{kPackA, kPackB, kPrefetchPanels}) {
-      genes.Drop(technique, "direct_copy takes its place");
-    }
-  }
   const bool direct = genes.Has(kDirectCopy);
+  if (direct) genes.Drop(kPrefetchPanels, "direct_copy takes its place");
   const bool pack_b = genes.Has(kPackB);
   if ((genes.Has(kPackA) && pack_b) || (direct && genes.Has(kBulkCopy))) {
     genes.Set(kWarpSpecialization.producers, 1, "there is nothing to convert");

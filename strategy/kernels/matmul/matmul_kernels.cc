@@ -37,19 +37,29 @@ Functor Reader(const char* name, const MatmulOperand& operand, bool vectors) {
           .results = {operand.value}};
 }
 
-bool IsCopyable(const MatmulOperand& operand, DType stored) {
+// The condition under which `value` is `source` and not zero, as inside a convolution's padding.
+// Null if it is anything else.
+Expr ConditionOf(const Expr& value, const Expr& source) {
+  if (value == source) return IntConst(1, DType::kBool);
+  const bool padded = value->op == Op::kSelect && !value->args[0]->uses_data &&
+                      value->args[1] == source && value->args[2]->op == Op::kConst &&
+                      value->args[2]->real == 0;
+  return padded ? value->args[0] : nullptr;
+}
+
+// Whether each eight values along `var` are 16 aligned bytes of the source, or all padding.
+bool IsCopyableAlong(const MatmulOperand& operand, int var) {
   constexpr int64_t kRun = 8;
-  const int var = operand.along_k ? kDepthVar : kRowVar;
-  if (!IsFloat(stored) || SizeOf(stored) != 2 || Distance(operand.value, var) != 1 ||
-      operand.extents[var] % kRun != 0) {
-    return false;
-  }
+  constexpr int kLaneVar = 3;
+  const Expr& offset = operand.source->args[0];
+  if (!operand.inside || offset->uses_data || operand.extents[var] % kRun != 0) return false;
   std::vector<Expr> at = {Var(0, operand.extents[0]), Var(1, operand.extents[1]),
                           Var(2, operand.extents[2])};
-  at[var] = IndexConst(0);
-  const Expr& offset = operand.source->args[0];
-  return StrideAlong(offset, var) == 1 && !offset->uses_data &&
-         DivisorOf(SubstituteVars(offset, at)) % kRun == 0;
+  at[var] = Var(var, operand.extents[var] / kRun) * kRun;
+  const Expr start = SubstituteVars(offset, at);
+  at[var] = at[var] + Var(kLaneVar, kRun);
+  return DivisorOf(start) % kRun == 0 && StrideAlong(SubstituteVars(offset, at), kLaneVar) == 1 &&
+         !UsesVar(SubstituteVars(operand.inside, at), kLaneVar);
 }
 
 // Gives the loader of operand `side` its source's addresses, if it prefetches or copies. Returns
@@ -61,13 +71,20 @@ bool AddLoader(const std::string& side, const MatmulOperand& operand, bool packe
   if (!addressed) return false;
   kernel.functors.push_back(
       {.name = "offset_" + side, .extents = operand.extents, .results = {operand.source->args[0]}});
+  if (choices.direct_copy && operand.inside->op != Op::kConst) {
+    kernel.functors.push_back(
+        {.name = "inside_" + side, .extents = operand.extents, .results = {operand.inside}});
+  }
   kernel.bindings.push_back({"source_" + side, operand.source->id});
   return !choices.direct_copy;
 }
 
 void AddTensorMaps(const MatmulOperand& a, const MatmulOperand& b, int buffer, KernelPlan& kernel) {
-  const auto [a_line, a_batch] = a.MapStrides().value();
-  const auto [b_line, b_batch] = b.MapStrides().value();
+  const auto strides = [](const MatmulOperand& operand) {
+    return operand.copyable ? operand.MapStrides().value() : std::pair<int64_t, int64_t>();
+  };
+  const auto [a_line, a_batch] = strides(a);
+  const auto [b_line, b_batch] = strides(b);
   AddParameters(kernel, TensorMapParameters{.kALineBytes = a_line,
                                             .kABatchBytes = a_batch,
                                             .kBLineBytes = b_line,
@@ -150,8 +167,17 @@ MatmulOperand::MatmulOperand(const ScheduleContext& context, const ContractRegio
                                                     Collect(value, Op::kMod).size() +
                                                     Collect(value, Op::kCall).size())),
       source(SourceOf(value)),
-      copyable(source == value && context.buffers[source->id].type == product.operand_type &&
-               IsCopyable(*this, product.operand_type)) {}
+      inside(source ? ConditionOf(value, source) : nullptr) {
+  const DType type = product.operand_type;
+  if (!source || context.buffers[source->id].type != type || !IsFloat(type) || SizeOf(type) != 2) {
+    return;
+  }
+  if (IsCopyableAlong(*this, kDepthVar)) {
+    copyable = along_k = true;
+  } else {
+    copyable = !along_k && IsCopyableAlong(*this, kRowVar);
+  }
+}
 
 std::optional<std::pair<int64_t, int64_t>> MatmulOperand::MapStrides() const {
   constexpr int64_t kLargestStride = int64_t{1} << 38;
@@ -159,7 +185,8 @@ std::optional<std::pair<int64_t, int64_t>> MatmulOperand::MapStrides() const {
   const int64_t line = StrideAlong(source->args[0], line_var).value_or(0);
   const int64_t batch =
       batches > 1 ? StrideAlong(source->args[0], 0).value_or(0) : line * extents[line_var];
-  if (std::min(line, batch) <= 0 || std::max(line, batch) > kLargestStride ||
+  if (inside->op != Op::kConst || Distance(value, along_k ? kDepthVar : kRowVar) != 1 ||
+      std::min(line, batch) <= 0 || std::max(line, batch) > kLargestStride ||
       std::ranges::max(extents) > INT32_MAX) {
     return std::nullopt;
   }
@@ -276,7 +303,9 @@ KernelPlan TensorMatmulKernel(const MatmulJob& job, const TensorMatmulChoices& c
           .kPrefetchA = prefetches_a,
           .kPrefetchB = prefetches_b,
           .kPrefetchPanels = choices.prefetch_panels,
-          .kDirectCopy = choices.direct_copy});
+          .kDirectCopy = choices.direct_copy,
+          .kPaddedA = choices.direct_copy && a.copyable && a.inside->op != Op::kConst,
+          .kPaddedB = choices.direct_copy && b.copyable && b.inside->op != Op::kConst});
   AddEpilogue(job.context, job.stores, {product.batch, product.m, product.n}, kernel);
   if (const Store* fold = CombiningStore(job.stores)) AddProductReduction(*fold, kernel);
   if (!choices.only_if_out_of_range) kernel.work = TensorMatmulWork(job, a, b, choices, live_tiles);

@@ -21,9 +21,10 @@ struct MatmulOperand {
   int64_t batches;               // 1 if all batches share it.
   int64_t panels;
   double bytes;
-  double ops_per_value;  // To compute its address and value.
-  Expr source;           // Its first load that moves along both rows and k, or null.
-  bool copyable;         // Whether it is 16-bit values in memory, in aligned runs of eight.
+  double ops_per_value;   // To compute its address and value.
+  Expr source;            // Its first load that moves along both rows and k, or null.
+  Expr inside;            // Where it is its source, if elsewhere it is zero. Else null.
+  bool copyable = false;  // Whether it is 16-bit values in memory, in aligned runs of eight.
 
   // The bytes from one line of a copyable operand to the next, and from one batch to the next.
   // Empty if they vary, so that no tensor map can describe it.
@@ -50,7 +51,7 @@ struct TensorMatmulChoices {
   bool persistent = true;
   bool streaming_stores = false;
   bool skip_masked_tiles = false;
-  bool direct_copy = false;        // Both operands are copyable, and neither is packed.
+  bool direct_copy = false;  // Operands that are copyable are copied, and any other is packed.
   std::optional<int> tensor_maps;  // A buffer, for a direct copy in bulk.
   int64_t prefetch_panels = 0;
   std::optional<JobCounter> job_counter;

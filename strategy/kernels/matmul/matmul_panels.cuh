@@ -73,9 +73,29 @@ struct MatmulOperand : PackedLayout<kIsA ? Config::kABatches : Config::kBBatches
       const Index k = Index(depth_panel) * kPanelSide + (kAlongK ? thread % 8 * 8 : line);
       const bool inside = (kRows % kPanelSide == 0 || row < kRows) &&
                           (Config::kK % kPanelSide == 0 || k < Config::kK);
-      ptx::cp_async<16>(panel + swizzle(line * 128 + thread % 8 * 16),
-                        source(args, batch, inside ? row : 0, inside ? k : 0), inside ? 16 : 0);
+      uint8_t* to = panel + swizzle(line * 128 + thread % 8 * 16);
+      if constexpr (kIsA ? TiledProductParameters<Config>::kPaddedA
+                         : TiledProductParameters<Config>::kPaddedB) {
+        // The row and k stay apart, so that the work on a row is done once for all of k.
+        copy_padded(args, batch, min_of(row, kRows - (kAlongK ? 1 : 8)),
+                    min_of(k, Config::kK - (kAlongK ? 8 : 1)), inside, to);
+      } else {
+        ptx::cp_async<16>(to, source(args, batch, inside ? row : 0, inside ? k : 0),
+                          inside ? 16 : 0);
+      }
     }
+  }
+
+  // With no bytes to read, the address does not matter.
+  static SCE_DEVICE void copy_padded(const typename Config::Args& args, int batch, Index row,
+                                     Index k, bool exists, uint8_t* to) {
+    bool inside[1];
+    if constexpr (kIsA) {
+      Config::inside_a(args, batch, row, k, inside);
+    } else {
+      Config::inside_b(args, batch, row, k, inside);
+    }
+    ptx::cp_async<16>(to, source(args, batch, row, k), exists && inside[0] ? 16 : 0);
   }
 
   // The same source for the tensor memory accelerator, and where a panel lies in it.
@@ -84,8 +104,8 @@ struct MatmulOperand : PackedLayout<kIsA ? Config::kABatches : Config::kBBatches
     constexpr uint64_t kLineBytes = kIsA ? Config::kALineBytes : Config::kBLineBytes;
     constexpr uint64_t kBatchBytes = kIsA ? Config::kABatchBytes : Config::kBBatchBytes;
     return {source(args, 0, 0, 0),
-            kAlongK ? Config::kK : kRows,
-            kAlongK ? kRows : Config::kK,
+            static_cast<uint32_t>(kAlongK ? Config::kK : kRows),
+            static_cast<uint32_t>(kAlongK ? kRows : Config::kK),
             kBatches,
             kLineBytes,
             kBatchBytes};

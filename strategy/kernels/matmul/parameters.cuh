@@ -72,6 +72,9 @@ SCE_PARAMETERS(TiledProductParameters) {
   SCE_PARAMETER(bool, kPrefetchB);
   SCE_PARAMETER(int, kPrefetchPanels);
   SCE_PARAMETER(bool, kDirectCopy);
+  // Whether a copied operand is zero where the functor inside_a or inside_b does not hold.
+  SCE_PARAMETER_OR(bool, kPaddedA, false);
+  SCE_PARAMETER_OR(bool, kPaddedB, false);
 };
 
 // The strides of operands that are copied through tensor maps.

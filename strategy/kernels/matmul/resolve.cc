@@ -72,12 +72,21 @@ class ContractionResolver {
                                            genes_.Has(kPaddedTiles), std::nullopt));
   }
 
-  void PlanTensorCores() {
-    const auto has_map = [&](bool first) {
-      return context_.target.HasWgmma() && MatmulOperand(context_, product_, first).MapStrides();
-    };
-    if (genes_.Has(kDirectCopy) && !(has_map(true) && has_map(false))) {
+  void ResolveDirectCopy(const MatmulOperand& operand, const Technique& packing) {
+    if (!operand.copyable) {
+      genes_.Add(packing, "direct_copy cannot take this operand");
+      return;
+    }
+    genes_.Drop(packing, "direct_copy takes its place");
+    if (!context_.target.HasWgmma() || !operand.MapStrides()) {
       genes_.Drop(kBulkCopy, "there is no tensor map for these operands");
+    }
+  }
+
+  void PlanTensorCores() {
+    if (genes_.Has(kDirectCopy)) {
+      ResolveDirectCopy({context_, product_, true}, kPackA);
+      ResolveDirectCopy({context_, product_, false}, kPackB);
     }
     TensorMatmulChoices choices =
         ResolveMatmulChoices(context_, product_.operand_type, false, genes_, builder_);

@@ -35,6 +35,10 @@ class ContractionSeeder {
                                      {256, 64, 2},  {64, 128, 1},  {64, 64, 1}};
     for (const TileDesign& tile : kTiles) {
       if (terms_ > 1 && tile.m * tile.n > 8192 * tile.consumers) continue;
+      if (Applies(kDirectCopy)) {
+        Consider(tile, true, true, 1);
+        if (Applies(kClusterPair) && HasMaps()) Consider(tile, true, true, 2);
+      }
       for (const bool pack_a : {false, true}) {
         for (const bool pack_b : {false, true}) {
           if ((pack_a && !Applies(kPackA)) || (pack_b && !Applies(kPackB))) continue;
@@ -45,9 +49,12 @@ class ContractionSeeder {
       }
     }
     std::vector<Genes> seeds = ranking_.Best(6);
-    if (Applies(kDirectCopy) && Applies(kPackA) && Applies(kPackB)) {
+    if (Applies(kDirectCopy)) {
       const std::vector<Genes> direct = Direct();
-      seeds.insert(seeds.begin(), direct.begin(), direct.end());
+      // Packing the larger operand may cost more than converting it on the way.
+      const bool copies_most =
+          (a_.copyable && b_.copyable) || (a_.bytes > b_.bytes ? a_ : b_).copyable;
+      seeds.insert(copies_most ? seeds.begin() : seeds.end(), direct.begin(), direct.end());
     }
     // Split products can miss the strict limit on unlucky data; plain float32 cannot.
     if (terms_ > 1) seeds.back() = Scalar(128, 128);
@@ -78,6 +85,10 @@ class ContractionSeeder {
                                   int64_t{2} * context_.target.multiprocessors);
     if (splits > 1) SwitchOn(genes, {kSplitK.ways(splits)});
     return genes;
+  }
+
+  bool HasMaps() const {
+    return (!a_.copyable || a_.MapStrides()) && (!b_.copyable || b_.MapStrides());
   }
 
   // The best designs for packed operands, without the pass that packs them.
@@ -151,8 +162,11 @@ class ContractionSeeder {
     if (cluster > 1) SwitchOn(genes, {kClusterPair});
     if (splits > 1) SwitchOn(genes, {kSplitK.ways(splits)});
     if (mask) SwitchOn(genes, {kSkipMaskedTiles});
-    ranking_.Offer({pack_a, pack_b, cluster, tile.consumers, tile.m > tile.n}, cycles, genes);
-    if (!converts) packed_.Offer({cluster, tile.consumers, tile.m > tile.n}, cycles, genes);
+    if ((!pack_a || Applies(kPackA)) && (!pack_b || Applies(kPackB))) {
+      ranking_.Offer({pack_a, pack_b, cluster, tile.consumers, tile.m > tile.n}, cycles, genes);
+    }
+    if (!converts && (cluster == 1 || !Applies(kDirectCopy) || HasMaps()))
+      packed_.Offer({cluster, tile.consumers, tile.m > tile.n}, cycles, genes);
   }
 
   const ScheduleContext& context_;

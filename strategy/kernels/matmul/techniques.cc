@@ -38,6 +38,8 @@ std::vector<TechniqueSpec> ContractionTechniques(const ScheduleContext& context,
     const auto bytes = static_cast<double>(operand.panels * kPanelBytes);
     return tensor && bytes <= std::max(2 * operand.bytes, kSmallBytes);
   };
+  const bool copies_a = MatmulOperand(context, product, true).copyable;
+  const bool copies_b = MatmulOperand(context, product, false).copyable;
   // Partial sums are written and read back once for every split.
   constexpr int64_t kMaxPartialSums = int64_t{1} << 26;
   std::vector<int64_t> ways = {2, 3, 4, 6, 8, 11, 16, 22, 33, 66};
@@ -51,8 +53,8 @@ std::vector<TechniqueSpec> ContractionTechniques(const ScheduleContext& context,
       OfferIf(tensor, kSwizzledPanels),
       OfferIf(packs(true), kPackA),
       OfferIf(packs(false), kPackB),
-      OfferIf(tensor && MatmulOperand(context, product, true).copyable &&
-                  MatmulOperand(context, product, false).copyable,
+      OfferIf(tensor && (copies_a || copies_b) && (copies_a || packs(true)) &&
+                  (copies_b || packs(false)),
               kDirectCopy),
       OfferIf(tensor && product.k > kPanelSide, kPrefetchPanels,
               {kPrefetchPanels.ahead.Among({1, 2, 4})}),

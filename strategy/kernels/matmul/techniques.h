@@ -53,7 +53,7 @@ inline constexpr Technique kDirectCopy = {
     .summary =
         "Copies operands from their source straight into shared memory: with bulk_copy "
         "through tensor maps, and else with cp.async.",
-    .condition = "tensor cores, and both operands 16-bit and aligned in memory",
+    .condition = "tensor cores, and an operand 16-bit and aligned in memory; another is packed",
     .ptx_evidence = R"(cp\.async\.(cg|bulk\.tensor))"};
 
 inline constexpr struct PrefetchPanelsTechnique : Technique {

@@ -223,24 +223,31 @@ class TiledProduct {
 
   static SCE_DEVICE void copy_sources(const Args& args, const Job& job, int depth, uint8_t* slot,
                                       ptx::Barrier* full, int thread) {
-    SCE_UNROLL
-    for (int i = 0; i < kPanelsA + kPanelsB; ++i) {
-      uint8_t* panel = slot + i * kPanelBytes;
-      const int row_panel = i < kPanelsA ? job.panel_m + i : job.panel_n + i - kPanelsA;
-      if constexpr (Config::kBulkCopy) {
-        if (thread != 0) return;
-        if (i < kPanelsA) {
-          ptx::copy_tile<1>(panel, own_maps(args), A::place(job.batch, row_panel, depth), full);
-        } else if (i % kCluster == rank()) {
-          ptx::copy_tile<kCluster>(panel, own_maps(args) + 1, B::place(job.batch, row_panel, depth),
-                                   full);
+    if (Config::kBulkCopy && thread != 0) return;
+    if constexpr (!Config::kPackA) {
+      SCE_UNROLL
+      for (int i = 0; i < kPanelsA; ++i) {
+        uint8_t* panel = slot + i * kPanelBytes;
+        if constexpr (Config::kBulkCopy) {
+          ptx::copy_tile<1>(panel, own_maps(args), A::place(job.batch, job.panel_m + i, depth),
+                            full);
+        } else {
+          A::template copy<32 * kFillingWarps>(args, job.batch, A::existing(job.panel_m + i), depth,
+                                               panel, thread);
         }
-      } else if (i < kPanelsA) {
-        A::template copy<32 * kFillingWarps>(args, job.batch, A::existing(row_panel), depth, panel,
-                                             thread);
-      } else {
-        B::template copy<32 * kFillingWarps>(args, job.batch, B::existing(row_panel), depth, panel,
-                                             thread);
+      }
+    }
+    if constexpr (!Config::kPackB) {
+      SCE_UNROLL
+      for (int i = 0; i < kPanelsB; ++i) {
+        uint8_t* panel = slot + (kPanelsA + i) * kPanelBytes;
+        if constexpr (!Config::kBulkCopy) {
+          B::template copy<32 * kFillingWarps>(args, job.batch, B::existing(job.panel_n + i), depth,
+                                               panel, thread);
+        } else if (i % kCluster == rank()) {
+          ptx::copy_tile<kCluster>(panel, own_maps(args) + 1,
+                                   B::place(job.batch, job.panel_n + i, depth), full);
+        }
       }
     }
     if constexpr (!Config::kBulkCopy) ptx::hold_for_copies(full);
@@ -280,8 +287,10 @@ class TiledProduct {
     if constexpr (Config::kDirectCopy && Config::kBulkCopy) {
       // Consumers first use these bytes when the ring has been filled through the maps.
       auto* drafts = reinterpret_cast<ptx::TensorMap*>(shared.turning);
-      ptx::make_tensor_map(own_maps(args), drafts, A::shape(args));
-      ptx::make_tensor_map(own_maps(args) + 1, drafts + 1, B::shape(args));
+      if constexpr (!Config::kPackA) ptx::make_tensor_map(own_maps(args), drafts, A::shape(args));
+      if constexpr (!Config::kPackB) {
+        ptx::make_tensor_map(own_maps(args) + 1, drafts + 1, B::shape(args));
+      }
     }
     shared.queue.for_each(args, kJobs, warp == 0, [&](uint32_t number) {
       const Job job = job_at(number);
