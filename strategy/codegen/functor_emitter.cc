@@ -26,6 +26,11 @@ struct Guard {
   Value data;  // Empty for none.
 };
 
+struct RowPlace {
+  std::string start;  // Goes before each run's offset.
+  std::vector<Run> runs;
+};
+
 bool AlwaysTrue(const Expr& guard) { return guard->op == Op::kConst && guard->integer != 0; }
 
 bool AllEqual(const std::vector<Expr>& values) {
@@ -178,27 +183,27 @@ class FunctorWriter {
                : fmt::format("{} ? {} : {}{{}}", guard, load, AccessType(use, elements));
   }
 
-  // Where data picks a row, as in an embedding, and all lanes lie in it, they share their accesses.
-  std::optional<Value> GatherRow(const Expr& load, const Guard& guard) {
+  // Where data picks an aligned row and all lanes lie in it, as in an embedding, they can share
+  // their accesses.
+  std::optional<RowPlace> PlaceInRow(const Expr& offset, int buffer, const Guard& guard) {
     if (functor_.width == 1 || !guard.data.text.empty()) return std::nullopt;
     Expr row = IndexConst(0);
-    for (const auto& [atom, factor] : expr_internal::AffineOf(load->args[0]).terms) {
+    for (const auto& [atom, factor] : expr_internal::AffineOf(offset).terms) {
       if (atom->uses_data) row = Binary(Op::kAdd, row, Binary(Op::kMul, atom, IndexConst(factor)));
     }
-    const BufferUse& use = uses_.at(load->id);
-    const int bytes = SizeOf(use.buffer->type);
+    const int bytes = SizeOf(uses_.at(buffer).buffer->type);
     if (DivisorOf(row) % std::min(functor_.width, 16 / bytes) != 0) return std::nullopt;
     const Value start = Emit(row, guard);
     if (start.per_lane) return std::nullopt;
-    const Expr within = Binary(Op::kSub, load->args[0], row);
-    return LoadRunsOf(load,
-                      lanes_.Group(lanes_.Expand(within), lanes_.Expand(guard.coordinates), bytes),
-                      start.text + " + ", false);
+    return RowPlace{start.text + " + ", lanes_.Group(lanes_.Expand(Binary(Op::kSub, offset, row)),
+                                                     lanes_.Expand(guard.coordinates), bytes)};
   }
 
   Value Gather(const Expr& load, const Guard& guard) {
     const BufferUse& use = uses_.at(load->id);
-    if (const std::optional<Value> rows = GatherRow(load, guard)) return *rows;
+    if (const std::optional<RowPlace> row = PlaceInRow(load->args[0], load->id, guard)) {
+      return LoadRunsOf(load, row->runs, row->start, false);
+    }
     const Value offset = Emit(load->args[0], guard);
     const Value allowed = Both(OfCoordinates(guard.coordinates), guard.data);
     return body_.Define(TypeOf(load),
@@ -232,7 +237,6 @@ class FunctorWriter {
                       TouchedOnce(load->args[0]));
   }
 
-  // `start` goes before each run's offset.
   Value LoadRunsOf(const Expr& load, const std::vector<Run>& runs, const std::string& start,
                    bool once) {
     const BufferUse& use = uses_.at(load->id);
@@ -265,11 +269,13 @@ class FunctorWriter {
     return name;
   }
 
-  void WriteStore(const BufferUse& use, const std::string& address, const std::string& value,
+  void WriteStore(const Store& store, const std::string& address, const std::string& value,
                   const std::string& guard) {
-    body_.After(fmt::format(
-        "{}ptx::store_{}({}, {});", guard == "true" ? "" : "if (" + guard + ") ",
-        functor_.streaming && use.Independent() ? "streaming" : "global", address, value));
+    const bool streaming = functor_.streaming && uses_.at(store.buffer).Independent();
+    const char* plain = streaming ? "store_streaming" : "store_global";
+    body_.After(fmt::format("{}ptx::{}({}, {});", guard == "true" ? "" : "if (" + guard + ") ",
+                            store.combiner == Combiner::kSum ? "add_global" : plain, address,
+                            value));
   }
 
   void EmitStore(const Store& store) {
@@ -279,7 +285,11 @@ class FunctorWriter {
     std::string value = Emit(store.value, Within({}, condition, true, store.value)).text;
     if (TypeOf(store.value) != type) value = fmt::format("narrow<{}>({})", type, value);
 
-    if (store.offset->uses_data || condition->uses_data) {
+    std::optional<RowPlace> row;
+    if (store.offset->uses_data && !condition->uses_data) {
+      row = PlaceInRow(store.offset, store.buffer, {condition});
+    }
+    if (!row && (store.offset->uses_data || condition->uses_data)) {
       const Value offset = Emit(store.offset, Within({}, condition, true, store.offset));
       const std::string values = Keep(type, value, use.member);
       const std::string offsets = Keep(TypeOf(store.offset), offset.text, "offset");
@@ -287,14 +297,16 @@ class FunctorWriter {
           AlwaysTrue(condition) ? "" : Keep("bool", Emit(condition, {}).text, "guard");
       for (int lane = 0; lane < functor_.width; ++lane) {
         const std::string at = fmt::format("[{}]", lane);
-        WriteStore(use, Address(use, offsets + at, 1), values + at,
+        WriteStore(store, Address(use, offsets + at, 1), values + at,
                    guards.empty() ? "true" : guards + at);
       }
       return;
     }
 
-    const std::vector<Run> runs = lanes_.Group(lanes_.Expand(store.offset),
-                                               lanes_.Expand(condition), SizeOf(use.buffer->type));
+    const std::vector<Run> runs =
+        row ? row->runs
+            : lanes_.Group(lanes_.Expand(store.offset), lanes_.Expand(condition),
+                           SizeOf(use.buffer->type));
     const bool whole = IsWholeVector(runs, functor_.width);
     const std::string values = Keep(type, value, use.member, whole);
     for (const Run& run : runs) {
@@ -306,7 +318,8 @@ class FunctorWriter {
                                  : count == 1 ? parts[0]
                                               : fmt::format("{}{{{{{}}}}}", AccessType(use, count),
                                                             fmt::join(parts, ", "));
-      WriteStore(use, Address(use, Scalar(run.offset).text, count), stored, Scalar(run.guard).text);
+      WriteStore(store, Address(use, (row ? row->start : "") + Scalar(run.offset).text, count),
+                 stored, Scalar(run.guard).text);
     }
   }
 

@@ -28,6 +28,7 @@ struct Store {
   Expr value;
   Expr guard;
   // One store of a product or a convolution can have a combiner: a reduction in its epilogue.
+  // A map's can have kSum: a scatter that adds.
   Combiner combiner = Combiner::kNone;
   int ways = 1;  // A combiner's buffer is this many equal parts, and a value may go to any of them.
 };

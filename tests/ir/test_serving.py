@@ -33,9 +33,8 @@ def test_one_query_of_many_heads_on_one_key_head_is_fused():
 
 def test_a_thin_product_outside_attention_stays_a_row():
     inputs = "randn(3, 1, 8).half(), randn(3, 20, 8).half()"
-    assert (
-        "contract" not in lower(export_graph(problem_of("(x @ y.mT).softmax(-1)", inputs))).regions
-    )
+    problem = problem_of("(x @ y.mT).softmax(-1)", inputs)
+    assert "contract" not in lower(export_graph(problem)).regions
 
 
 def test_a_sum_that_is_returned_is_made_in_its_norm():

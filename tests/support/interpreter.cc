@@ -129,6 +129,7 @@ struct RegionInterpreter {
   }
 
   void operator()(const MapRegion& map) const {
+    BeginFold(map.stores);
     ForEachPoint({}, map.extents, [&](const Point& point) { Write(map.stores, point, {}); });
   }
 

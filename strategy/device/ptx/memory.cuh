@@ -323,6 +323,24 @@ SCE_DEVICE T atomic_compare_exchange(T* target, T expected, T value) {
 
 #endif
 
+// Adds to global memory atomically, each float by itself.
+SCE_DEVICE void add_global(float* to, float value) { atomic_add(to, value); }
+template <int kCount>
+SCE_DEVICE void add_global(Vector<float, kCount>* to, const Vector<float, kCount>& value) {
+#if SCE_SM >= 90 && defined(__CUDA_ARCH__)
+  if constexpr (kCount == 4) {
+    asm volatile("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(to), "f"(value[0]),
+                 "f"(value[1]), "f"(value[2]), "f"(value[3])
+                 : "memory");
+    return;
+  }
+#elif defined(SCE_EMULATE)
+  emulation::check_global(to, sizeof value, sizeof value, true);
+#endif
+  SCE_UNROLL
+  for (int i = 0; i < kCount; ++i) atomic_add(&to->lanes[i], value[i]);
+}
+
 template <int kBytes>
 SCE_DEVICE void cp_async(void* to, const void* from, int source_bytes = kBytes) {
   cp_async<kBytes>(shared_address(to), from, source_bytes);

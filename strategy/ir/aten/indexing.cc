@@ -87,6 +87,40 @@ Results ScatterOne(Site& site) {
   })};
 }
 
+// Adds each element of `source` to the one of self that has `index(at)` for its coordinate `dim`.
+// They meet in a zeroed float32 buffer, in any order.
+Results AddAt(Site& site, const Shape& extents, int dim, const Element& index,
+              const Element& source) {
+  const Tensor x = site.TensorArg();
+  if (ComputeType(x.type) != DType::kF32 || x.rank() == 0 || std::ssize(extents) != x.rank()) {
+    throw Unsupported();
+  }
+  if (Volume(extents) == 0) return {x};
+  Coords at = CoordsOf(extents);
+  const Scalar term = source(at);
+  Lookup lookup;
+  at[dim] = lookup.At(index(at), x.shape[dim]);
+  const Store store = {-1, Flatten(at, x.shape).expr(), lookup.Checked(term).expr(), nullptr,
+                       Combiner::kSum};
+  const Tensor sums = site.Add({.kind = StageKind::kFolded,
+                                .layout = {DType::kF32, x.shape},
+                                .anchor = MapRegion{extents, {store}}});
+  return {site.MapResult([&](const Coords& to) { return x(to) + sums(to); })};
+}
+
+Results IndexAdd(Site& site) {
+  const Tensor source = site.TensorArg("source");
+  const int dim = site.Dim("dim", source.rank());
+  return AddAt(
+      site, source.shape, dim, [&](const Coords& at) { return site.ValueAt("index", {at[dim]}); },
+      [&](const Coords& at) { return source(at) * site.ValueAs("alpha", {}, source.type); });
+}
+
+Results ScatterAdd(Site& site) {
+  const Tensor index = site.TensorArg("index");
+  return AddAt(site, index.shape, site.Dim("dim", index.rank()), index, site.TensorArg("src"));
+}
+
 // sce_torch/export_overwrites.py makes this operator, for an input that nothing else reads.
 Results Overwrite(Site& site) {
   const Tensor x = site.TensorArg();
@@ -121,6 +155,8 @@ TableRows IndexingRows() {
       // PyTorch's own decompositions use it for indices that cannot be out of range.
       {"_unsafe_index", [](Site& site) { return indexing::AdvancedIndex(site, false); }},
       {"scatter", indexing::ScatterOne},
+      {"index_add", indexing::IndexAdd},
+      {"scatter_add", indexing::ScatterAdd},
       {"sce.overwrite", indexing::Overwrite},
   };
 }

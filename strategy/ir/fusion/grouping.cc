@@ -32,7 +32,7 @@ std::vector<Region> RegionsOf(const Pipeline& pipeline, int id) {
     }
     return {call};
   }
-  if (stage.kind == StageKind::kOverwrite) {
+  if (stage.AnchorAs<MapRegion>() != nullptr) {
     MapRegion part = *stage.AnchorAs<MapRegion>();
     part.stores[0].buffer = id;
     return {part};

@@ -177,7 +177,8 @@ std::optional<Region> Join(const Region& host, const Region& guest, std::span<co
     return std::holds_alternative<RowRegion>(host) ? JoinRows(host, *row) : std::nullopt;
   }
   const auto* map = std::get_if<MapRegion>(&guest);
-  if (map == nullptr || map->stores[0].offset->uses_data) return std::nullopt;
+  if (map == nullptr || map->stores[0].offset->uses_data || CombiningStore(map->stores) != nullptr)
+    return std::nullopt;
   std::optional<Region> joined = JoinMap(host, *map, stages);
   if (!joined && std::holds_alternative<MapRegion>(host)) joined = JoinSiblingMap(host, *map);
   return joined;

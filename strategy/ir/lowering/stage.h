@@ -22,7 +22,7 @@ enum class StageKind : uint8_t {
   kFallback,   // PyTorch runs the operation. The stage itself has no elements.
   kFallbackResult,
   kOverwrite,  // Input `overwrites`, with the part that the map in `anchor` stores written anew.
-  kFolded,     // A zeroed buffer that a store folds its values into.
+  kFolded,     // A zeroed buffer that a store folds into: that of the map in `anchor`, if any.
 };
 
 // A box of a concatenation, with `value` over the box's own coordinates.
