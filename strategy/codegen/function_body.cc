@@ -80,6 +80,10 @@ std::string SpellBinary(const Expr& node, const std::string& a, const std::strin
 std::string SpellOperation(const Expr& node, std::vector<std::string> args) {
   switch (node->op) {
     case Op::kCast:
+      if (node->type == DType::kF32 &&
+          (node->args[0]->type == DType::kI8 || node->args[0]->type == DType::kU8)) {
+        return fmt::format("math::byte_to_float({})", args[0]);
+      }
       return fmt::format("static_cast<{}>({})", TypeOf(node), args[0]);
     case Op::kSelect:
       return fmt::format("{} ? {} : {}", args[0], args[1], args[2]);

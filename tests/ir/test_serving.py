@@ -1,7 +1,8 @@
 """How the layers that people serve are cut, and what their floors count."""
 
 import pytest
-from lowering_harness import check, lower, problem_of
+from lowering_harness import FUSED, check, lower, problem_of
+from test_chains import check_emulated
 
 from sce_torch.export_graph import export_graph
 from sce_torch.problem import load
@@ -15,6 +16,8 @@ POSITIONS = "(torch.arange(256)[:, None] - torch.arange(256))"
     ("number", "regions"),
     [
         *((number, "attention") for number in (4, 10, 12, 13, 14, 15)),
+        (34, "contract"),
+        (35, "contract"),
         (42, "row"),
         (43, "row"),
     ],
@@ -64,3 +67,18 @@ def test_the_floor_leaves_masked_work_out(mask, share, reads_keys):
     lowered = lower(export_graph(problem_of(f"{SDPA}(x, y, y, {mask}, enable_gqa=True)", HEADS)))
     assert lowered.flops / (4 * 8 * 256 * 256 * 8) == pytest.approx(share, abs=0.02)
     assert lowered.read_bytes == (4 * (8 + 4) * 256 * 8 if reads_keys else 0)
+
+
+@pytest.mark.parametrize(
+    ("forward", "inputs"),
+    [
+        ("x.index_add(0, y, z, alpha=2)", "randn(5, 16), randint(0, 5, (9,)), randn(9, 16)"),
+        ("x.scatter_add(1, y, z)", "randn(4, 7), randint(0, 7, (3, 9)), randn(4, 10)"),
+        ("x.index_add(1, torch.arange(8) // 2, x * 2).softmax(1)", "randn(3, 8)"),
+        ("F.embedding(y, x)", "randn(5, 16), randint(0, 5, (9,))"),
+    ],
+)
+def test_rows_that_data_picks_are_read_and_added_by_kernels(forward, inputs):
+    problem = problem_of(forward, inputs)
+    check(problem, tolerance=1e-5)
+    check_emulated(problem, FUSED, how=1)

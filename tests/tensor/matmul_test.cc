@@ -67,6 +67,37 @@ TEST(Matmul, PacksOnlyTheOperandThatCannotBeCopied) {
   EXPECT_TRUE(test::EmulatesCorrectly(plan));
 }
 
+TEST(Matmul, FewRowsMeetWeightsInRegisters) {
+  struct Case {
+    int64_t m, ways;
+    DType weights;
+    const char* target;
+  };
+  for (const Case& each : {Case{1, 1, DType::kU8, "h100"}, Case{21, 2, DType::kI8, "sm_86"},
+                           Case{40, 4, DType::kBF16, "h100"}}) {
+    constexpr int64_t kN = 70, kK = 608;
+    Program program = MatmulProgram({each.m, kN, kK, 2, false, true, DType::kBF16});
+    program.buffers[1].type = each.weights;
+    const Expr at = test::Offset(test::Vars({2, kN, kK}), {kN * kK, kK, 1});
+    // Bytes without a sign stand for two weights each.
+    const Expr place = Binary(Op::kFloorDiv, at, IndexConst(each.weights == DType::kU8 ? 2 : 1));
+    std::get<ContractRegion>(program.regions[0]).b =
+        Cast(Load(1, each.weights, place), DType::kF32);
+    Genes genes = Tiled(64, 64, {"weights_in_registers", "prefetch_panels"});
+    if (each.ways > 1) genes["split_k"]["ways"] = each.ways;
+    const test::CheckOptions options = {
+        .target = each.target, .adjust_inputs = [&](auto& memory) {
+          for (size_t i = 0; i < memory[1].size() && !IsFloat(each.weights); ++i) {
+            memory[1][i] =
+                static_cast<double>(i * 37 % 256) - (each.weights == DType::kI8 ? 128 : 0);
+          }
+        }};
+    const ProgramPlan plan = test::PlanFor(program, genes, options);
+    EXPECT_EQ(plan.regions[0].kernels[0].skeleton, "few_rows_matmul");
+    EXPECT_TRUE(test::EmulatesCorrectly(plan, options)) << each.m;
+  }
+}
+
 // The rows that pad a tile must not make one small value count as many.
 TEST(Matmul, ALoneSmallValueInTheLastRowRaisesNoFlag) {
   const Program program = MatmulProgram({65, 64, 64});

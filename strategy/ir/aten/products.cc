@@ -10,20 +10,30 @@ namespace sce::lowering {
 namespace products {
 namespace {
 
-// How many operations may lie between two steps of attention that a model spells out.
-constexpr std::ptrdiff_t kAttentionReach = 64;
+// How many operations may lie between two steps of a pattern that a model spells out.
+constexpr std::ptrdiff_t kReach = 64;
+
+// Those within reach, the nearest first.
+std::vector<const Operation*> Before(const Graph& graph, const Operation& user) {
+  std::vector<const Operation*> before;
+  for (const Operation* at = &user; at != graph.operations.data() && &user - at < kReach;) {
+    before.push_back(--at);
+  }
+  return before;
+}
+
+bool MakesOneOf(const Operation& operation, const std::vector<int>& tensors) {
+  return !operation.results.empty() && std::ranges::count(tensors, operation.results[0]) != 0;
+}
 
 // The softmax or batched product that `user` takes its first operand from, by way of operations
 // that keep the number of elements. Null if there is none.
 const Operation* FeederOf(const Graph& graph, const Operation& user) {
   std::vector<int> wanted = {OperandsOf(user).at(0)};
   const int64_t elements = graph.tensors[wanted[0]].Elements();
-  const std::ptrdiff_t place = &user - graph.operations.data();
-  for (std::ptrdiff_t i = place - 1; i >= std::max<std::ptrdiff_t>(place - kAttentionReach, 0);
-       --i) {
-    const Operation& operation = graph.operations[i];
-    if (operation.results.empty() || std::ranges::count(wanted, operation.results[0]) == 0)
-      continue;
+  for (const Operation* earlier : Before(graph, user)) {
+    const Operation& operation = *earlier;
+    if (!MakesOneOf(operation, wanted)) continue;
     const std::string_view name = BaseNameOf(operation);
     if (name == "bmm" || name.ends_with("_softmax")) return &operation;
     for (const int operand : OperandsOf(operation)) {
@@ -37,7 +47,7 @@ const Operation* FeederOf(const Graph& graph, const Operation& user) {
 bool IsInAttention(const Graph& graph, const Operation& product) {
   if (BaseNameOf(product) != "bmm") return false;
   const std::ptrdiff_t place = &product - graph.operations.data();
-  const std::ptrdiff_t end = std::min(place + 2 * kAttentionReach, std::ssize(graph.operations));
+  const std::ptrdiff_t end = std::min(place + 2 * kReach, std::ssize(graph.operations));
   for (std::ptrdiff_t i = place; i < end; ++i) {
     const Operation& second = graph.operations[i];
     const Operation* softmax = BaseNameOf(second) == "bmm" ? FeederOf(graph, second) : nullptr;
@@ -45,6 +55,24 @@ bool IsInAttention(const Graph& graph, const Operation& product) {
     const Operation* first = FeederOf(graph, *softmax);
     if (first == nullptr || BaseNameOf(*first) != "bmm") continue;
     if (first == &product || &second == &product) return true;
+  }
+  return false;
+}
+
+// Whether `weights` are unpacked from integers that hold several each.
+bool IsUnpacked(const Graph& graph, const Operation& user, int weights) {
+  constexpr int64_t kMostInAnInteger = 32;
+  const int64_t elements = graph.tensors[weights].Elements();
+  std::vector<int> wanted = {weights};
+  for (const Operation* earlier : Before(graph, user)) {
+    const Operation& operation = *earlier;
+    if (!MakesOneOf(operation, wanted)) continue;
+    for (const int operand : OperandsOf(operation)) {
+      const TensorType& tensor = graph.tensors[operand];
+      if (tensor.Elements() * kMostInAnInteger < elements) continue;
+      if (!IsFloat(tensor.type) && tensor.Elements() < elements) return true;
+      wanted.push_back(operand);
+    }
   }
   return false;
 }
@@ -58,8 +86,11 @@ Tensor Multiply(Site& site, std::string_view left, std::string_view right) {
   if (b.rank() == 1) shape_b.push_back(1);
   shape_a.insert(shape_a.begin(), 3 - shape_a.size(), 1);
   shape_b.insert(shape_b.begin(), 3 - shape_b.size(), 1);
-  const Tensor product = site.MatMul(site.Reshape(a, shape_a), site.Reshape(b, shape_b),
-                                     site.type(), IsInAttention(site.graph(), site.operation()));
+  const bool any_rows =
+      IsInAttention(site.graph(), site.operation()) ||
+      IsUnpacked(site.graph(), site.operation(), static_cast<int>(site.Get(right).integer));
+  const Tensor product =
+      site.MatMul(site.Reshape(a, shape_a), site.Reshape(b, shape_b), site.type(), any_rows);
   return site.Reshape(product, site.shape());
 }
 

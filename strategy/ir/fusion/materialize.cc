@@ -19,6 +19,7 @@ constexpr int kCostlyWhenShared = 48;
 constexpr int kMaxCost = 1000;  // Keeps expressions shallow enough to recurse over.
 constexpr int kMaxSharedReads = 3;
 constexpr int64_t kBroadcastFactor = 4;
+constexpr int64_t kFewRowsFactor = 8;
 
 bool IsCheap(const Expr& call) {
   return call->name == "abs" || call->name == "exact_multiply" || RoundingOf(call) ||
@@ -100,6 +101,7 @@ class Placer {
     int full_reads = 0;  // Buffers at least as large as the stage.
     bool reads_computed = false;
     bool reads_rows_of_its_size = false;
+    bool reads_integers = false;
   };
 
   void Keep(int id) {
@@ -145,6 +147,7 @@ class Placer {
         continue;
       }
       if (stage.Elements() >= elements) ++closure.full_reads;
+      closure.reads_integers |= !IsFloat(stage.layout.type);
       closure.reads_computed |= stage.kind != StageKind::kInput;
       closure.reads_rows_of_its_size |=
           stage.AnchorAs<RowRegion>() != nullptr && stage.Elements() == elements;
@@ -169,6 +172,14 @@ class Placer {
              (repeats >= kBroadcastFactor && closure.cost >= kCostlyWhenBroadcast);
     }
     if (options_.materialize_prologue == MaterializePrologue::kAlways) return true;
+    // Quantized weights that meet few rows are expanded where they are multiplied.
+    const auto* product = reader.AnchorAs<ContractRegion>();
+    if (product != nullptr && closure.reads_integers && !closure.reads_computed &&
+        closure.cost <= kCostlyWhenShared &&
+        stages_[operand].Elements() >= product->n * product->k &&
+        kFewRowsFactor * product->m <= product->k) {
+      return false;
+    }
     const bool costly = closure.cost >= kFunctionCost || closure.full_reads > 2;
     if (reader.AnchorAs<WindowRegion>() != nullptr) return costly && repeats > 1;
     return costly || (closure.reads_computed &&

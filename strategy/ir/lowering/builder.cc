@@ -232,7 +232,7 @@ Tensor Builder::Scan(ReduceOp op, const Shape& shape, int dim, DType type, const
   return View(shape, type, [&](const Coords& to) { return scanned(scan_order(to, 0)); });
 }
 
-Tensor Builder::MatMul(const Tensor& a, const Tensor& b, DType type, bool in_attention) {
+Tensor Builder::MatMul(const Tensor& a, const Tensor& b, DType type, bool any_rows) {
   const int64_t batch = a.shape[0];
   const int64_t m = a.shape[1];
   const int64_t k = a.shape[2];
@@ -256,7 +256,7 @@ Tensor Builder::MatMul(const Tensor& a, const Tensor& b, DType type, bool in_att
     });
   };
   if (ComputeType(a.type) != DType::kF32) return Convert(dot_products(shape, 0, 0), type);
-  if ((in_attention && SizeOf(a.type) == 2 ? n : std::min(m, n)) <= kThinExtent) {
+  if ((any_rows && SizeOf(a.type) == 2 ? n : std::min(m, n)) <= kThinExtent) {
     // One sum for each of the few rows or columns. They fuse, and share the large operand's read.
     const int thin = n <= m ? 2 : 1;
     Shape part = shape;

@@ -52,9 +52,9 @@ class Builder {
   // Reduces the tensor that `element` defines over `dims`, which stay with size 1.
   Tensor ReduceDims(ReduceOp op, const Shape& shape, const Shape& dims, const Element& element);
   Tensor Scan(ReduceOp op, const Shape& shape, int dim, DType type, const Element& element);
-  // (batch, m, k) times (batch, k, n). In attention, 16-bit operands make a contraction however
-  // few their rows, so that it can be fused.
-  Tensor MatMul(const Tensor& a, const Tensor& b, DType type, bool in_attention = false);
+  // (batch, m, k) times (batch, k, n). With `any_rows`, 16-bit operands make a contraction however
+  // few their rows are, and not a sum for each.
+  Tensor MatMul(const Tensor& a, const Tensor& b, DType type, bool any_rows = false);
   Tensor Anchor(Region region, const Shape& shape, DType type);
 
  private:

@@ -166,7 +166,7 @@ MatmulOperand::MatmulOperand(const ScheduleContext& context, const ContractRegio
       ops_per_value(1.0 + 3.0 * static_cast<double>(Collect(value, Op::kFloorDiv).size() +
                                                     Collect(value, Op::kMod).size() +
                                                     Collect(value, Op::kCall).size())),
-      source(SourceOf(value)),
+      source(extents[kRowVar] == 1 && value->op == Op::kLoad ? value : SourceOf(value)),
       inside(source ? ConditionOf(value, source) : nullptr) {
   const DType type = product.operand_type;
   if (!source || context.buffers[source->id].type != type || !IsFloat(type) || SizeOf(type) != 2) {

@@ -22,7 +22,7 @@ struct MatmulOperand {
   int64_t panels;
   double bytes;
   double ops_per_value;   // To compute its address and value.
-  Expr source;            // Its first load that moves along both rows and k, or null.
+  Expr source;            // Its first load that moves along k and any rows, or null.
   Expr inside;            // Where it is its source, if elsewhere it is zero. Else null.
   bool copyable = false;  // Whether it is 16-bit values in memory, in aligned runs of eight.
 

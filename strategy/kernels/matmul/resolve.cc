@@ -2,6 +2,7 @@
 
 #include "strategy/kernels/matmul/contraction.h"
 #include "strategy/kernels/matmul/epilogue.h"
+#include "strategy/kernels/matmul/few_rows.h"
 #include "strategy/kernels/matmul/index_arithmetic.h"
 #include "strategy/kernels/matmul/matmul_choices.h"
 
@@ -23,7 +24,9 @@ class ContractionResolver {
   Resolution Resolve() && {
     const std::optional<MapRegion> finish =
         job_.splits > 1 ? std::optional(SplitK()) : std::nullopt;
-    if (genes_.Has(kTensorCores)) {
+    if (genes_.Has(kTensorCores) && genes_.Has(kWeightsInRegisters)) {
+      kernels().push_back(FewRowsKernel(job_, genes_));
+    } else if (genes_.Has(kTensorCores)) {
       PlanTensorCores();
     } else {
       PlanScalar();

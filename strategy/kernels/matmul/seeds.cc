@@ -56,6 +56,9 @@ class ContractionSeeder {
           (a_.copyable && b_.copyable) || (a_.bytes > b_.bytes ? a_ : b_).copyable;
       seeds.insert(copies_most ? seeds.begin() : seeds.end(), direct.begin(), direct.end());
     }
+    if (Applies(kWeightsInRegisters)) {
+      seeds.insert(seeds.begin() + (b_.copyable ? 1 : 0), {FewRows(128, 2), FewRows(128, 4)});
+    }
     // Split products can miss the strict limit on unlucky data; plain float32 cannot.
     if (terms_ > 1) seeds.back() = Scalar(128, 128);
     return seeds;
@@ -83,6 +86,15 @@ class ContractionSeeder {
     Genes genes = MakeGenes({kBlockTile.m(m), kBlockTile.n(n), kPaddedTiles});
     const int64_t splits = Splits(product_.batch * CeilDiv(product_.m, m) * CeilDiv(product_.n, n),
                                   int64_t{2} * context_.target.multiprocessors);
+    if (splits > 1) SwitchOn(genes, {kSplitK.ways(splits)});
+    return genes;
+  }
+
+  Genes FewRows(int64_t n, int64_t blocks_per_sm) const {
+    Genes genes = MakeGenes({kTensorCores, kWeightsInRegisters, kBlockTile.m(64), kBlockTile.n(n),
+                             kPrefetchPanels.ahead(2)});
+    const int64_t splits = Splits(product_.batch * CeilDiv(product_.n, n),
+                                  blocks_per_sm * context_.target.multiprocessors);
     if (splits > 1) SwitchOn(genes, {kSplitK.ways(splits)});
     return genes;
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "strategy/kernels/matmul/few_rows.h"
 #include "strategy/kernels/matmul/matmul_kernels.h"
 
 namespace sce::tensor {
@@ -64,6 +65,7 @@ std::vector<TechniqueSpec> ContractionTechniques(const ScheduleContext& context,
       OfferIf(ways.back() * sums <= kMaxPartialSums && CombiningStore(product.stores) == nullptr,
               kSplitK, {kSplitK.ways.Among(ways)}),
       OfferIf(tensor && MaskedTileOrder(product, 128, 128).has_value(), kSkipMaskedTiles),
+      OfferIf(FewRowsApplies(context, product), kWeightsInRegisters),
   };
   std::ranges::move(TensorCoreTechniques(context, product.operand_type), std::back_inserter(specs));
   return specs;

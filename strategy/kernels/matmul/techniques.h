@@ -99,6 +99,16 @@ inline constexpr struct SplitKTechnique : Technique {
      .summary = "Spreads a long k over several blocks, and adds their sums in a second kernel.",
      .condition = "a small result that is not folded"}};
 
+inline constexpr Technique kWeightsInRegisters = {
+    .name = "weights_in_registers",
+    .group = GeneGroup::kAlgorithm,
+    .relieves = Bound::kMemory,
+    .summary =
+        "Each warp reads 16 rows of the second operand straight into registers, and expands "
+        "quantized ones there.",
+    .condition = "tensor cores, up to 64 rows of 16 bits, and weights that lie along k",
+    .ptx_evidence = R"(mma\.sync)"};
+
 inline constexpr Technique kSkipMaskedTiles = {
     .name = "skip_masked_tiles",
     .group = GeneGroup::kAlgorithm,
