@@ -198,11 +198,7 @@ class OverlappedAttention {
       float factors[2];
       softmax.weigh(args, scores, factors);
       pin(scores);
-      if constexpr (kFollows) {
-        // The assembler would move the wait above the softmax, but not across this loop.
-        value_ring.await_latest();
-        finish_output();
-      }
+      if constexpr (kFollows) finish_output();
       Softmax::narrow(scores, weights);
       if constexpr (kFollows) {
         if (opens_job) {

@@ -23,7 +23,8 @@ struct SplitChoices {
   int64_t KeyWarps() const { return std::max<int64_t>(4 / RowWarps(), 1); }
   int64_t SharedBytes(const AttentionRegion& attention) const {
     const int64_t columns = RoundUp(attention.value_depth, 16);
-    const int64_t slot = chunk_keys * (2 * (RoundUp(attention.depth, 16) + columns) + 32);
+    const int64_t slot =
+        2 * chunk_keys * (RoundUp(attention.depth, kPanelSide) + RoundUp(columns, kPanelSide));
     return std::max(stages * slot, RowWarps() * KeyWarps() * 16 * 4 * (columns + 10));
   }
   int64_t Registers(const AttentionRegion& attention) const {

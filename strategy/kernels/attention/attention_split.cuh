@@ -91,7 +91,7 @@ class SplitAttention {
       for (int column = 0; column < Keys::kColumns; column += 16) {
         SCE_UNROLL
         for (int key = 0; key < kWarpKeys; key += 16) {
-          multiply<false>(&scores[key / 2], queries[column / 16], keys + Keys::offset(key, column));
+          multiply<false>(&scores[key / 2], queries[column / 16], Keys::moved(keys, key, column));
         }
       }
       Softmax::score(args, scores, batch, top, Index(chunk) * Config::kChunkKeys + first, open);
@@ -106,8 +106,7 @@ class SplitAttention {
       for (int key = 0; key < kWarpKeys; key += 16) {
         SCE_UNROLL
         for (int column = 0; column < kColumns; column += 16) {
-          multiply<true>(&sums[column / 2], weights[key / 16],
-                         values + Values::offset(key, column));
+          multiply<true>(&sums[column / 2], weights[key / 16], Values::moved(values, key, column));
         }
       }
     }

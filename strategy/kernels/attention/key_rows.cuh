@@ -1,13 +1,14 @@
-// A chunk of keys or of values in shared memory, one row for each key.
+// A chunk of keys or of values in shared memory, in swizzled panels with a line for each key.
 #pragma once
 
 #include "strategy/kernels/attention/parameters.cuh"
+#include "strategy/kernels/matmul/accumulator.cuh"
 #include "strategy/kernels/matmul/operand_format.cuh"
 
 namespace sce::tensor {
 
 template <class Config, bool kIsKeys>
-class alignas(16) KeyRows {
+class alignas(128) KeyRows {
   using Args = typename Config::Args;
   using Index = typename Config::Index;
   static constexpr int kDepth = kIsKeys ? Config::kDepth : Config::kValueDepth;
@@ -15,9 +16,13 @@ class alignas(16) KeyRows {
  public:
   static constexpr int kColumns = round_up(kDepth, 16);
 
-  static SCE_DEVICE uint32_t offset(int row, int column) { return row * kRowBytes + 2 * column; }
+  // `column` is below 64.
   SCE_DEVICE uint32_t address(int row, int column) const {
-    return ptx::shared_address(bytes_) + offset(row, column);
+    return ptx::shared_address(bytes_) + swizzle(row * 128 + 2 * column);
+  }
+  // The same place, multiples of 16 further on. Its column must be below 16, or move by panels.
+  static SCE_DEVICE uint32_t moved(uint32_t address, int rows, int columns) {
+    return (address ^ columns % kPanelSide * 2) + rows * 128 + columns / kPanelSide * kBytes;
   }
 
   // The whole block starts to fetch the keys from `first` on. What lies past either end is zero.
@@ -28,13 +33,13 @@ class alignas(16) KeyRows {
     for (int i = 0; i < Config::kChunkKeys; i += kRowsAtOnce) {
       const int row = i + thread_index() / 8;
       const bool has_key = Config::kKeys % Config::kChunkKeys == 0 || first + row < Config::kKeys;
-      fetch_row(args, batch, has_key ? first + row : first, has_key, address(row, 0));
+      fetch_row(args, batch, has_key ? first + row : first, has_key,
+                address(row, thread_index() % 8 * 8));
     }
   }
 
  private:
-  // The padding puts neighbouring rows in different banks.
-  static constexpr int kRowBytes = 2 * kColumns + 16;
+  static constexpr int kBytes = Config::kChunkKeys * 128;  // Of one panel.
 
   // Eight neighbouring threads share a row.
   static SCE_DEVICE void fetch_row(const Args& args, int batch, Index key, bool has_key,
@@ -48,11 +53,11 @@ class alignas(16) KeyRows {
       if (first + 64 > kColumns && column >= kColumns) continue;
       if constexpr (kCopies) {
         const bool inside = first + 64 <= kDepth || column < kDepth;
-        ptx::cp_async<16>(to + 2 * column, from + (inside ? column : 0),
+        ptx::cp_async<16>(moved(to, 0, first), from + (inside ? column : 0),
                           has_key && inside ? 16 : 0);
       } else {
         const Packed<8> packed = compute(args, batch, key, column);
-        ptx::store_shared(to + 2 * column, has_key ? packed : Packed<8>{});
+        ptx::store_shared(moved(to, 0, first), has_key ? packed : Packed<8>{});
       }
     }
   }
@@ -86,7 +91,7 @@ class alignas(16) KeyRows {
     return pack<Config::kBFloat16, false>(values);
   }
 
-  uint8_t bytes_[Config::kChunkKeys * kRowBytes];
+  uint8_t bytes_[ceil_div(kColumns, kPanelSide) * kBytes];
 };
 
 }  // namespace sce::tensor

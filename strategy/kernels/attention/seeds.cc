@@ -67,9 +67,17 @@ std::vector<Genes> OverlappedSeeds(const ScheduleContext& context) {
                                  kBlockTile.n(n), kMultiStage.stages(2)}),
                       more));
   };
-  const int64_t rows = attention.value_depth <= 64 ? 192 : 128;
-  return {seed(rows, 128, {kPingPong}), seed(128, 128, {kPingPong, kDynamicTiles}),
-          seed(128, 128, {}), seed(192, 64, {kPingPong})};
+  // Three consumers with short chunks are slower for each score, but may pad less.
+  const auto padded = [&](int64_t m, int64_t n) {
+    return static_cast<double>(RoundUp(attention.queries, m) * RoundUp(attention.keys, n));
+  };
+  std::vector<Genes> seeds = {seed(128, 128, {kDynamicTiles}), seed(128, 128, {}),
+                              seed(128, 128, {kPingPong, kDynamicTiles})};
+  if (attention.value_depth <= 128 && attention.depth <= 128) {
+    const bool first = 1.15 * padded(192, 64) < padded(128, 128);
+    seeds.insert(first ? seeds.begin() : seeds.end(), seed(192, 64, {kPingPong}));
+  }
+  return seeds;
 }
 
 }  // namespace

@@ -73,13 +73,6 @@ struct RingReader : RingCursor<kSlots> {
     return acquired;
   }
 
-  // Waits for the latest slot again, which ends at once.
-  SCE_DEVICE void await_latest() {
-    const bool wrapped = this->slot == 0;
-    ptx::wait_for_phase(&this->barriers->full[(wrapped ? kSlots : this->slot) - 1],
-                        this->lap ^ (wrapped ? 1 : 0));
-  }
-
   // Frees the slot that was acquired before the latest, or the latest itself.
   SCE_DEVICE void release_previous() { release(this->slot - 2); }
   SCE_DEVICE void release_latest() { release(this->slot - 1); }
