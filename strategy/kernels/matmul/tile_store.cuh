@@ -19,6 +19,12 @@ SCE_DEVICE void store_tile(const typename Config::Args& args, const float* sums,
   constexpr int kLanesPerRow = TurningTile::kColumns / kWidth;
   const int lane = lane_index();
   const int column = lane % kLanesPerRow * kWidth;
+  // Rows past the end repeat the last. With no branch between them, the rows' loads overlap.
+  int last_row = TurningTile::kRows - 1;
+  if constexpr (Config::kM % kTileRows != 0) {
+    if (at.top >= Config::kM) return;
+    last_row = static_cast<int>(min_of(Config::kM - 1 - at.top, last_row));
+  }
   SCE_UNROLL
   for (int first = 0; first < kColumns; first += TurningTile::kColumns) {
     tile.fill(sums + first / 2);
@@ -26,11 +32,9 @@ SCE_DEVICE void store_tile(const typename Config::Args& args, const float* sums,
     if (Config::kN % kColumns != 0 && left >= Config::kN) continue;
     SCE_UNROLL
     for (int i = 0; i < TurningTile::kRows; i += kWidth) {
-      const int row = i + lane / kLanesPerRow;
+      const int row = min_of(i + lane / kLanesPerRow, last_row);
       const auto values = ptx::load_shared(ptx::as_vector<kWidth>(&tile.values[row][column]));
-      if (Config::kM % kTileRows == 0 || at.top + row < Config::kM) {
-        Config::write(args, at.batch, at.top + row, left, at.split, values.lanes);
-      }
+      Config::write(args, at.batch, at.top + row, left, at.split, values.lanes);
     }
   }
 }
