@@ -42,7 +42,7 @@ bool AllEqual(const std::vector<Expr>& values) {
 bool IsWholeVector(const std::vector<Run>& runs, int width) {
   if (width == 1 || runs.size() != 1 || std::ssize(runs[0].lanes) != width) return false;
   for (int lane = 0; lane < width; ++lane) {
-    if (runs[0].lanes[lane][0] != lane) return false;
+    if (runs[0].lanes[lane].empty() || runs[0].lanes[lane][0] != lane) return false;
   }
   return true;
 }
@@ -54,6 +54,21 @@ std::string Widened(const BufferUse& use, const std::string& element) {
 std::string AccessType(const BufferUse& use, size_t elements) {
   const std::string_view type = TypeName(use.buffer->type);
   return elements == 1 ? std::string(type) : fmt::format("Vector<{}, {}>", type, elements);
+}
+
+// The value of one access.
+std::string Gathered(const BufferUse& use, const std::vector<std::string>& parts) {
+  if (parts.size() == 1) return parts[0];
+  return fmt::format("{}{{{{{}}}}}", AccessType(use, parts.size()), fmt::join(parts, ", "));
+}
+
+// Whether the second store's elements follow the first's, as when two tensors are stacked in pairs.
+bool AreInterleaved(const Store& even, const Store& odd) {
+  const auto is_plain = [](const Store& store) {
+    return !store.guard && !store.offset->uses_data && store.combiner == Combiner::kNone;
+  };
+  return even.buffer == odd.buffer && is_plain(even) && is_plain(odd) &&
+         Equal(odd.offset, Binary(Op::kAdd, even.offset, IndexConst(1)));
 }
 
 std::string Address(const BufferUse& use, const std::string& offset, size_t elements) {
@@ -79,7 +94,15 @@ class FunctorWriter {
       const bool copy = result->op == Op::kInput && functor_.results.size() > 1;
       results.push_back(copy ? body_.Define(TypeOf(result), value.text, value.per_lane) : value);
     }
-    for (const Store& store : functor_.stores) EmitStore(store);
+    for (size_t i = 0; i < functor_.stores.size(); ++i) {
+      if (i + 1 < functor_.stores.size() &&
+          AreInterleaved(functor_.stores[i], functor_.stores[i + 1])) {
+        EmitInterleaved(functor_.stores[i], functor_.stores[i + 1]);
+        ++i;
+      } else {
+        EmitStore(functor_.stores[i]);
+      }
+    }
     for (size_t i = 0; i < results.size(); ++i) {
       body_.InLoop(
           fmt::format("{} = {};", body_.Element(fmt::format("result{}", i)).text, results[i].text));
@@ -215,6 +238,10 @@ class FunctorWriter {
     const std::vector<Expr> offsets = lanes_.Expand(offset);
     std::vector<Expr> guards = lanes_.Expand(guard);
     std::vector<Run> runs = lanes_.Group(offsets, guards, SizeOf(buffer.type));
+    if (SizeOf(buffer.type) <= 2 && runs.size() > 1) {
+      std::vector<Run> alternate = lanes_.GroupAlternate(offsets, guards, buffer);
+      if (!alternate.empty() && alternate.size() < runs.size()) return alternate;
+    }
     if (AllEqual(guards) || !InRange(offset, buffer)) return runs;
     // A mask that cuts through the vector: load it whole if any lane wants it.
     Expr any = guards[0];
@@ -278,12 +305,39 @@ class FunctorWriter {
                             value));
   }
 
+  std::string StoredValue(const Store& store, const Guard& guard) {
+    const std::string_view type = TypeName(uses_.at(store.buffer).buffer->type);
+    const std::string value = Emit(store.value, guard).text;
+    return TypeOf(store.value) == type ? value : fmt::format("narrow<{}>({})", type, value);
+  }
+
+  // Their lanes share vectors.
+  void EmitInterleaved(const Store& even, const Store& odd) {
+    const BufferUse& use = uses_.at(even.buffer);
+    std::vector<Expr> offsets;
+    std::vector<std::string> values;
+    for (const Store* store : {&even, &odd}) {
+      const std::string kept =
+          Keep(TypeName(use.buffer->type), StoredValue(*store, {}), use.member);
+      for (const Expr& offset : lanes_.Expand(store->offset)) {
+        values.push_back(fmt::format("{}[{}]", kept, offsets.size() % functor_.width));
+        offsets.push_back(offset);
+      }
+    }
+    const std::vector<Expr> always(offsets.size(), IntConst(1, DType::kBool));
+    for (const Run& run : lanes_.Group(offsets, always, SizeOf(use.buffer->type))) {
+      std::vector<std::string> parts;
+      for (const std::vector<int>& lanes : run.lanes) parts.push_back(values[lanes.back()]);
+      WriteStore(even, Address(use, Scalar(run.offset).text, parts.size()), Gathered(use, parts),
+                 "true");
+    }
+  }
+
   void EmitStore(const Store& store) {
     const BufferUse& use = uses_.at(store.buffer);
     const std::string_view type = TypeName(use.buffer->type);
     const Expr condition = store.guard ? store.guard : IntConst(1, DType::kBool);
-    std::string value = Emit(store.value, Within({}, condition, true, store.value)).text;
-    if (TypeOf(store.value) != type) value = fmt::format("narrow<{}>({})", type, value);
+    const std::string value = StoredValue(store, Within({}, condition, true, store.value));
 
     std::optional<RowPlace> row;
     if (store.offset->uses_data && !condition->uses_data) {
@@ -314,10 +368,7 @@ class FunctorWriter {
       std::vector<std::string> parts;
       for (const std::vector<int>& lanes : run.lanes)
         parts.push_back(fmt::format("{}[{}]", values, lanes.back()));
-      const std::string stored = whole        ? values
-                                 : count == 1 ? parts[0]
-                                              : fmt::format("{}{{{{{}}}}}", AccessType(use, count),
-                                                            fmt::join(parts, ", "));
+      const std::string stored = whole ? values : Gathered(use, parts);
       WriteStore(store, Address(use, (row ? row->start : "") + Scalar(run.offset).text, count),
                  stored, Scalar(run.guard).text);
     }

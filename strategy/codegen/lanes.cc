@@ -92,4 +92,27 @@ std::vector<Run> Lanes::Group(const std::vector<Expr>& offsets, const std::vecto
   return runs;
 }
 
+std::vector<Run> Lanes::GroupAlternate(const std::vector<Expr>& offsets,
+                                       const std::vector<Expr>& guards,
+                                       const Buffer& buffer) const {
+  const int elements = std::min(2 * width_, kWidestAccessBytes / SizeOf(buffer.type));
+  if (buffer.elements % elements != 0) return {};
+  std::vector<Run> runs;
+  for (const Neighbours& set : FindNeighbours(offsets, guards)) {
+    if (DivisorOf(set.base) % elements != 0) return {};
+    for (auto next = set.lanes_at.begin(); next != set.lanes_at.end();) {
+      const int64_t first = next->first - expr_internal::FloorRemainder(next->first, elements);
+      Run run{Binary(Op::kAdd, set.base, IndexConst(first)), set.guard};
+      run.lanes.resize(elements);
+      int wanted = 0;
+      for (; next != set.lanes_at.end() && next->first < first + elements; ++next, ++wanted) {
+        run.lanes[next->first - first] = next->second;
+      }
+      if (2 * wanted < elements) return {};
+      runs.push_back(std::move(run));
+    }
+  }
+  return runs;
+}
+
 }  // namespace sce::codegen

@@ -30,6 +30,11 @@ class Lanes {
   std::vector<Run> Group(const std::vector<Expr>& offsets, const std::vector<Expr>& guards,
                          int element_bytes) const;
 
+  // Like Group, for loads of every other element: they take the elements between them along.
+  // Empty if some lane's is not of that kind.
+  std::vector<Run> GroupAlternate(const std::vector<Expr>& offsets, const std::vector<Expr>& guards,
+                                  const Buffer& buffer) const;
+
  private:
   bool Aligned(const Expr& offset, int elements) const;
 

@@ -61,6 +61,29 @@ TEST(Map, FirstSeedUsesWholeVectorsOnEveryTarget) {
   }
 }
 
+// y[i] = (x[2i + 1], x[2i]), as two stores.
+TEST(Map, InterleavedAccessesShareVectors) {
+  const auto at = [](int64_t first) { return Offset(Vars({260}), {2}, first); };
+  Program program = Relu(520, DType::kBF16);
+  program.regions = {MapRegion{
+      {260}, {{1, at(0), Load(0, DType::kBF16, at(1))}, {1, at(1), Load(0, DType::kBF16, at(0))}}}};
+  EXPECT_TRUE(EmulatesCorrectly(program, Vectorized(4)));
+  EXPECT_THAT(CompileForGpu(program, Vectorized(4))[0].ptx_text,
+              ::testing::Not(ContainsRegex("(ld|st)\\.global(\\.nc)?\\..16")));
+}
+
+// y[rows[i]] = x[rows[i]].
+TEST(Map, RowsThatDataPicksMoveAsVectors) {
+  Program program = Relu(int64_t{4} * 24, DType::kBF16);
+  program.buffers.push_back({"rows", BufferRole::kInput, DType::kI32, 3});
+  const Expr row = Cast(Load(2, DType::kI32, Var(0, 3)), DType::kIndex);
+  const Expr at = Offset({row, Var(1, 24)}, {24, 1});
+  program.regions = {MapRegion{{3, 24}, {{1, at, Load(0, DType::kBF16, at)}}}};
+  EXPECT_TRUE(EmulatesCorrectly(program, Vectorized(8)));
+  EXPECT_THAT(CompileForGpu(program, Vectorized(8))[0].ptx_text,
+              ::testing::Not(ContainsRegex("(ld|st)\\.global(\\.nc)?\\..16")));
+}
+
 TEST(Map, LimitsOccupancyThroughSharedMemory) {
   const ProgramPlan plan =
       PlanFor(Relu(5000), {{"tile", {{"threads", 128}}}, {"limit_occupancy", {{"percent", 75}}}});

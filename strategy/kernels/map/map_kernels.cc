@@ -35,6 +35,21 @@ std::vector<Expr> UnconditionalLoads(const ScheduleContext& context,
   return loads;
 }
 
+// Whether `load` picks the row of another access, and is the same along it. Left in its functor, it
+// lets that access be a vector.
+bool PicksARow(const MapRegion& region, const Expr& load) {
+  if (UsesVar(load, static_cast<int>(region.extents.size()) - 1)) return false;
+  const auto picks = [&](const Expr& offset) {
+    return std::ranges::any_of(Collect(offset, Op::kLoad),
+                               [&](const Expr& inner) { return Equal(inner, load); });
+  };
+  return std::ranges::any_of(region.stores, [&](const Store& store) {
+    return picks(store.offset) ||
+           std::ranges::any_of(Collect(store.value, Op::kLoad),
+                               [&](const Expr& outer) { return picks(outer->args[0]); });
+  });
+}
+
 // Sets the coordinates `vars`, of which the last moves fastest, from one flat coordinate.
 void Unflatten(const Expr& flat, const MapRegion& region, const std::vector<int>& vars,
                std::vector<Expr>& coordinates) {
@@ -193,6 +208,7 @@ KernelPlan FlatKernel(const ScheduleContext& context, const Choice& choice) {
   Unflatten(Var(0, points), region, vars, coordinates);
 
   std::vector<Expr> operands = UnconditionalLoads(context, region.stores);
+  std::erase_if(operands, [&](const Expr& load) { return PicksARow(region, load); });
   std::stable_sort(operands.begin(), operands.end(), [&](const Expr& a, const Expr& b) {
     return context.buffers[a->id].elements > context.buffers[b->id].elements;
   });

@@ -26,6 +26,8 @@ std::vector<TechniqueSpec> Techniques(const ScheduleContext& context) {
 }
 
 int64_t NaturalWidth(const ScheduleContext& context) {
+  // One atomic addition takes four floats.
+  if (CombiningStore(std::get<MapRegion>(context.region).stores) != nullptr) return 4;
   std::vector<int> ids = BuffersRead(context.region);
   for (const int id : BuffersWritten(context.region)) ids.push_back(id);
   const auto bytes = [&](int id) {
