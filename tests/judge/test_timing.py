@@ -92,6 +92,16 @@ def test_best_pytorch_is_the_fastest_in_the_class(court, clock, precision, best,
     assert flags["compile"] == (tf32, tf32, False)
 
 
+def test_the_serving_suite_adds_max_autotune(court, clock, monkeypatch):
+    modes = []
+    monkeypatch.setattr(torch, "compile", lambda model, mode, **_: modes.append(mode) or model)
+    clock[0].update(eager=3, compile=2, compile_tuned=1)
+    task = court.task_of({"suite": "serving", "id": 46, "shape": "small"})
+    honest = taking(0.5, court.candidate(task, lambda _, *tensors: task.template.call(tensors)))
+    assert measure(court.bench(task, honest), honest)["best_torch"] == "compile_tuned"
+    assert modes == [None, "max-autotune-no-cudagraphs"]
+
+
 def test_a_baseline_that_fails_is_recorded(court, clock):
     clock[0].update(eager=3, eager_tf32=3, decomposed=2)  # The clock of `compile` raises.
     inputs = "rand(1, 2, 8, 4), rand(1, 2, 8, 4), rand(1, 2, 8, 4)"
