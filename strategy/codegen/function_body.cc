@@ -77,13 +77,22 @@ std::string SpellBinary(const Expr& node, const std::string& a, const std::strin
   }
 }
 
+bool WidensAByte(const Expr& node) {
+  return node->op == Op::kCast && node->type == DType::kF32 &&
+         (node->args[0]->type == DType::kI8 || node->args[0]->type == DType::kU8);
+}
+
+// As of a quantized weight. It costs nothing beside the conversion.
+bool SubtractsAZeroPoint(const Expr& node) {
+  if (node->op != Op::kSub || !WidensAByte(node->args[0])) return false;
+  const Node& zero = *node->args[1];
+  return zero.op == Op::kConst && std::abs(zero.real) <= 256 && zero.real == std::trunc(zero.real);
+}
+
 std::string SpellOperation(const Expr& node, std::vector<std::string> args) {
   switch (node->op) {
     case Op::kCast:
-      if (node->type == DType::kF32 &&
-          (node->args[0]->type == DType::kI8 || node->args[0]->type == DType::kU8)) {
-        return fmt::format("math::byte_to_float({})", args[0]);
-      }
+      if (WidensAByte(node)) return fmt::format("math::byte_to_float({})", args[0]);
       return fmt::format("static_cast<{}>({})", TypeOf(node), args[0]);
     case Op::kSelect:
       return fmt::format("{} ? {} : {}", args[0], args[1], args[2]);
@@ -169,6 +178,12 @@ Value FunctionBody::Print(const Expr& node, const OperandPrinter& operand) {
                   false);
   }
   if (IsSum(node)) return PrintSum(node, operand);
+  if (SubtractsAZeroPoint(node)) {
+    const Value byte = operand(node->args[0]->args[0]);
+    return Define(TypeOf(node),
+                  fmt::format("math::byte_to_float({}, {})", byte.text, Literal(node->args[1])),
+                  byte.per_lane);
+  }
 
   std::vector<std::string> args;
   bool per_lane = false;

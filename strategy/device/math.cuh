@@ -145,10 +145,12 @@ SCE_DEVICE double exact_sqrt(double x) { return __dsqrt_rn(x); }
 #endif
 
 // Puts the byte into the last places of a float, since the conversion unit is too slow for weights
-// that arrive at the memory's rate.
-SCE_DEVICE float byte_to_float(uint8_t x) { return bit_cast<float>(0x4b000000u | x) - 0x1p23f; }
-SCE_DEVICE float byte_to_float(int8_t x) {
-  return bit_cast<float>(0x4b000080u ^ static_cast<uint8_t>(x)) - (0x1p23f + 128);
+// that arrive at the memory's rate. `zero`, a small whole number, is subtracted.
+SCE_DEVICE float byte_to_float(uint8_t x, float zero = 0) {
+  return bit_cast<float>(0x4b400000u | x) - (0x1.8p23f + zero);
+}
+SCE_DEVICE float byte_to_float(int8_t x, float zero = 0) {
+  return byte_to_float(static_cast<uint8_t>(x ^ 0x80), zero + 128);
 }
 
 // An index out of range ends the launch with an error, as PyTorch's device-side assertion does.

@@ -217,7 +217,7 @@ class ReadCounter {
     NeedOperand(attention.values, {attention.batch, attention.value_depth, attention.keys});
   }
 
-  // Splitting the batch into its sequences and heads shows the strides.
+  // Splitting coordinates, as the batch into its sequences and heads, shows the strides.
   void NeedOperand(const Expr& value, const Shape& extents) {
     Region split = MapRegion{extents, {{0, IndexConst(0), value, nullptr}}};
     SimplifyCoordinates(split);
@@ -234,8 +234,8 @@ class ReadCounter {
       needed |= !diagonal.inputs.empty();
     }
     if (!needed) return;
-    NeedAll(product.a);
-    NeedAll(product.b);
+    NeedOperand(product.a, {product.batch, product.m, product.k});
+    NeedOperand(product.b, {product.batch, product.n, product.k});
   }
 
   void Count(const FallbackRegion& /*unknown*/) {}

@@ -16,6 +16,7 @@ POSITIONS = "(torch.arange(256)[:, None] - torch.arange(256))"
     ("number", "regions"),
     [
         *((number, "attention") for number in (4, 10, 12, 13, 14, 15)),
+        (32, "contract"),
         (34, "contract"),
         (35, "contract"),
         (42, "row"),

@@ -83,7 +83,7 @@ TEST(Matmul, FewRowsMeetWeightsInRegisters) {
     const Expr place = Binary(Op::kFloorDiv, at, IndexConst(each.weights == DType::kU8 ? 2 : 1));
     std::get<ContractRegion>(program.regions[0]).b =
         Cast(Load(1, each.weights, place), DType::kF32);
-    Genes genes = Tiled(64, 64, {"weights_in_registers", "prefetch_panels"});
+    Genes genes = Tiled(64, 64, {"weights_in_registers"});
     if (each.ways > 1) genes["split_k"]["ways"] = each.ways;
     const test::CheckOptions options = {
         .target = each.target, .adjust_inputs = [&](auto& memory) {

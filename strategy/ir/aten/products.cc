@@ -59,18 +59,18 @@ bool IsInAttention(const Graph& graph, const Operation& product) {
   return false;
 }
 
-// Whether `weights` are unpacked from integers that hold several each.
-bool IsUnpacked(const Graph& graph, const Operation& user, int weights) {
-  constexpr int64_t kMostInAnInteger = 32;
-  const int64_t elements = graph.tensors[weights].Elements();
+// Whether `weights` lie along k and are made from narrow or packed integers.
+bool IsQuantized(const Graph& graph, const Operation& user, int weights) {
+  constexpr int64_t kMostInAnInteger = 8;
+  const TensorType& made = graph.tensors[weights];
+  if (made.shape.size() != 2 || made.strides[0] != 1 || made.shape[0] % 16 != 0) return false;
   std::vector<int> wanted = {weights};
   for (const Operation* earlier : Before(graph, user)) {
-    const Operation& operation = *earlier;
-    if (!MakesOneOf(operation, wanted)) continue;
-    for (const int operand : OperandsOf(operation)) {
+    if (!MakesOneOf(*earlier, wanted)) continue;
+    for (const int operand : OperandsOf(*earlier)) {
       const TensorType& tensor = graph.tensors[operand];
-      if (tensor.Elements() * kMostInAnInteger < elements) continue;
-      if (!IsFloat(tensor.type) && tensor.Elements() < elements) return true;
+      if (tensor.Elements() * kMostInAnInteger < made.Elements()) continue;
+      if (!IsFloat(tensor.type)) return true;
       wanted.push_back(operand);
     }
   }
@@ -88,7 +88,7 @@ Tensor Multiply(Site& site, std::string_view left, std::string_view right) {
   shape_b.insert(shape_b.begin(), 3 - shape_b.size(), 1);
   const bool any_rows =
       IsInAttention(site.graph(), site.operation()) ||
-      IsUnpacked(site.graph(), site.operation(), static_cast<int>(site.Get(right).integer));
+      IsQuantized(site.graph(), site.operation(), static_cast<int>(site.Get(right).integer));
   const Tensor product =
       site.MatMul(site.Reshape(a, shape_a), site.Reshape(b, shape_b), site.type(), any_rows);
   return site.Reshape(product, site.shape());

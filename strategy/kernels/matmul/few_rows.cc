@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "base/arithmetic.h"
+#include "strategy/codegen/spelling.h"
 #include "strategy/kernels/matmul/index_arithmetic.h"
 #include "strategy/kernels/matmul/parameters.cuh"
 
@@ -13,20 +14,50 @@ namespace {
 constexpr int64_t kChunk = 256;
 constexpr int64_t kStages = 3;
 
-// How many neighbouring weights 16 bytes of their source hold: from 8 of 16 bits to 32 of 4. Zero
-// if they do not lie along k.
-int64_t RunOf(const ScheduleContext& context, const MatmulOperand& weights) {
-  if (!weights.source || weights.source->args[0]->uses_data) return 0;
-  const int64_t k = weights.extents[2];
+// Neighbouring weights, and how many elements of their source hold them.
+struct Run {
+  int64_t weights;
+  int64_t stored;
+};
+
+// The longest run along k that is one aligned load, and that fills its elements in order.
+std::optional<Run> RunOf(const ScheduleContext& context, const MatmulOperand& operand) {
+  if (!operand.source || operand.source->args[0]->uses_data) return std::nullopt;
+  // The source is read everywhere, so no condition may be keeping it in range.
+  const Buffer& buffer = context.buffers[operand.source->id];
+  const Interval range = BoundsOf(operand.source->args[0]);
+  if (range.min < 0 || range.max >= buffer.elements || SizeOf(buffer.type) > 4) return std::nullopt;
+  const int64_t k = operand.extents[2];
   for (const int64_t run : {32, 16, 8}) {
     if (k % run != 0) continue;
-    const Expr at[] = {Var(0, weights.extents[0]), Var(1, weights.extents[1]),
-                       Var(2, k / run) * run};
-    const int64_t bytes = StrideAlong(SubstituteVars(weights.source->args[0], at), 2).value_or(0) *
-                          SizeOf(context.buffers[weights.source->id].type);
-    if (bytes > 0 && bytes <= 16) return run;
+    const auto offset = [&](int64_t lane) {
+      const Expr at[] = {Var(0, operand.extents[0]), Var(1, operand.extents[1]),
+                         Var(2, k / run) * run + lane};
+      return SubstituteVars(operand.source->args[0], at);
+    };
+    const Expr start = offset(0);
+    const int64_t stored = BoundsOf(offset(run - 1) - start).max + 1;
+    const int64_t bytes = stored * SizeOf(buffer.type);
+    bool fits = bytes >= 4 && bytes <= 16 && run % stored == 0 && DivisorOf(start) % stored == 0;
+    for (int64_t lane = 1; fits && lane < run; ++lane) {
+      fits = Equal(offset(lane), start + lane * stored / run);
+    }
+    if (fits) return Run{run, stored};
   }
-  return 0;
+  return std::nullopt;
+}
+
+// The functor `expand_b`, which makes a run of weights from their source's elements.
+Functor Expansion(const MatmulOperand& operand, DType stored, const Run& run) {
+  const auto given = [&](const Expr& node) {
+    return Equal(node, operand.source) ? Input(0, stored) : nullptr;
+  };
+  return {.name = "expand_b",
+          .extents = operand.extents,
+          .vector_var = 2,
+          .width = static_cast<int>(run.weights),
+          .inputs = {stored},
+          .results = {Rewrite(operand.value, given)}};
 }
 
 }  // namespace
@@ -39,14 +70,14 @@ bool FewRowsApplies(const ScheduleContext& context, const ContractRegion& produc
   }
   const MatmulOperand rows(context, product, true);
   return rows.copyable && rows.along_k && rows.inside->op == Op::kConst &&
-         RunOf(context, {context, product, false}) > 0;
+         RunOf(context, {context, product, false}).has_value();
 }
 
 KernelPlan FewRowsKernel(const MatmulJob& job, GeneReader& genes) {
   const ContractRegion& product = job.product;
-  genes.DropAllBut({kBlockTile, kTensorCores, kWeightsInRegisters, kAsyncCopy, kPrefetchPanels,
-                    kSplitK, kStreamingStores},
-                   "weights_in_registers has no use for it");
+  genes.DropAllBut(
+      {kBlockTile, kTensorCores, kWeightsInRegisters, kAsyncCopy, kSplitK, kStreamingStores},
+      "weights_in_registers has no use for it");
   genes.Add(kAsyncCopy);
   const int64_t tile_n = std::max(std::bit_floor<unsigned>(genes.Get(kBlockTile.n)), 32U);
   genes.Set(kBlockTile.n, tile_n, "a block has from 2 to 16 warps");
@@ -54,34 +85,34 @@ KernelPlan FewRowsKernel(const MatmulJob& job, GeneReader& genes) {
 
   const MatmulOperand a(job.context, product, true);
   const MatmulOperand b(job.context, product, false);
-  const int64_t run = RunOf(job.context, b);
+  const Run run = RunOf(job.context, b).value();
+  const DType stored = job.context.buffers[b.source->id].type;
   const int64_t rows = RoundUp(product.m, 8);
   const int64_t stages = rows > 32 ? 2 : kStages;
   KernelPlan kernel{
       .header = "matmul/few_rows.cuh",
       .skeleton = "few_rows_matmul",
+      .types = {{"Stored", std::string(codegen::TypeName(stored))}},
       .functors = {{.name = "offset_a", .extents = a.extents, .results = {a.source->args[0]}},
                    {.name = "offset_b", .extents = b.extents, .results = {b.source->args[0]}},
-                   {.name = "read_b",
-                    .extents = b.extents,
-                    .vector_var = 2,
-                    .width = static_cast<int>(run),
-                    .results = {b.value}},
+                   Expansion(b, stored, run),
                    Writer(job, 1, genes.Has(kStreamingStores))},
       .bindings = {{"source_a", a.source->id}, {"source_b", b.source->id}},
       .blocks = product.batch * CeilDiv(product.n, tile_n) * job.splits,
       .threads = static_cast<int>(2 * tile_n),
       .min_blocks_per_sm = static_cast<int>(std::min<int64_t>(256 / tile_n, 4)),
-      .shared_bytes = stages * rows * (2 * kChunk + 64)};
+      .shared_bytes = stages * rows * 2 * kChunk};
   AddParameters(kernel, FewRowsParameters{.kM = product.m,
                                           .kN = product.n,
                                           .kK = product.k,
                                           .kTileN = tile_n,
                                           .kSplits = job.splits,
-                                          .kRun = run,
+                                          .kRun = run.weights,
+                                          .kStoredInRun = run.stored,
+                                          .kExpands = !b.copyable || b.value != b.source,
                                           .kChunk = kChunk,
                                           .kStages = stages,
-                                          .kChunksAhead = genes.Get(kPrefetchPanels.ahead, 0),
+
                                           .kBFloat16 = product.operand_type == DType::kBF16,
                                           .kSharedBytes = kernel.shared_bytes});
   const double weights = static_cast<double>(product.batch * RoundUp(product.n, tile_n)) *

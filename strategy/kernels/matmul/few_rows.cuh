@@ -32,21 +32,21 @@ class FewRows {
     };
     SCE_UNROLL
     for (int i = 0; i < kStages - 1; ++i) fetch(first + i, i);
+    Source runs[kSteps][2];
     SCE_UNROLL
-    for (int i = 0; i < Config::kChunksAhead; ++i) {
-      if (first + i < end) request_weights(args, batch, top, first + i);
-    }
+    for (int step = 0; step < kSteps; ++step) load(args, batch, top, k_of(first, step), runs[step]);
     Sums sums = {};
     int slot = 0;
     SCE_NO_UNROLL
     for (int chunk = first; chunk < end; ++chunk) {
-      if (Config::kChunksAhead > 0 && chunk + Config::kChunksAhead < end) {
-        request_weights(args, batch, top, chunk + Config::kChunksAhead);
-      }
       ptx::cp_async_wait<kStages - 2>();
       sync_block();
       fetch(chunk + kStages - 1, (slot == 0 ? kStages : slot) - 1);
-      multiply(args, batch, top, chunk, slots[slot], sums);
+      SCE_UNROLL
+      for (int step = 0; step < kSteps; ++step) {
+        multiply(args, batch, top, k_of(chunk, step), runs[step], slots[slot], step, sums);
+        if (chunk + 1 < end) load(args, batch, top, k_of(chunk + 1, step), runs[step]);
+      }
       if (++slot == kStages) slot = 0;
     }
     store(args, batch, split, top, sums);
@@ -61,17 +61,30 @@ class FewRows {
   static constexpr int kOctets = ceil_div(Config::kM, 8);
   static constexpr int kTiles = ceil_div(Config::kN, Config::kTileN);
   static constexpr int kChunks = ceil_div(Config::kK, kChunk);
+  static constexpr int kSteps = kChunk / (4 * kRun);
   using Sums = float[kOctets][4];
+  using Stored = typename Config::Stored;
+  // In words, or the compiler would give each byte a register.
+  static constexpr int kPerWord = 4 / sizeof(Stored);
+  using Source = Vector<uint32_t, Config::kStoredInRun / kPerWord>;
 
-  // The padding puts the two rows that a quarter of a warp reads in different banks.
   struct Slot {
-    Packed<8> rows[8 * kOctets][kChunk / 8 + 4];
+    Packed<8> rows[8 * kOctets][kChunk / 8];
   };
   static_assert(kStages * sizeof(Slot) <= Config::kSharedBytes);
 
-  // Four lanes' runs are interleaved, eight values at a time.
-  static SCE_DEVICE int place_of(int step, int lane, int piece) {
-    return step * (kRun / 2) + 4 * piece + lane;
+  // A quarter of a warp reads a piece of each of four runs in two rows. This puts those in
+  // different banks, and moves no piece out of its 128 bytes.
+  static SCE_DEVICE int place_of(int row, int piece) {
+    return piece ^ (row % 2 * (kRun == 8 ? 4 : 1)) ^ (kRun == 32 ? piece / 8 % 2 * 2 : 0);
+  }
+
+  static SCE_DEVICE Index k_of(int chunk, int step) {
+    return Index(chunk) * kChunk + (4 * step + lane_index() % 4) * kRun;
+  }
+  static SCE_DEVICE bool exists(Index k) { return Config::kK % kChunk == 0 || k < Config::kK; }
+  static SCE_DEVICE Index row_of(Index top, int half) {
+    return min_of(top + lane_index() / 4 + 8 * half, Config::kN - 1);
   }
 
   static SCE_DEVICE void copy_rows(const Args& args, int batch, int chunk, Slot& slot) {
@@ -82,54 +95,63 @@ class FewRows {
       const int column = (first + thread_index()) % kPieces * 8;
       if (row >= 8 * kOctets) continue;
       const Index k = Index(chunk) * kChunk + column;
-      const bool inside = row < Config::kM && (Config::kK % kChunk == 0 || k < Config::kK);
+      const bool inside = row < Config::kM && exists(k);
       Index offset[1];
       Config::offset_a(args, batch, min_of(row, Config::kM - 1), inside ? k : 0, offset);
-      ptx::cp_async<16>(
-          &slot.rows[row][place_of(column / (4 * kRun), column / kRun % 4, column % kRun / 8)],
-          args.source_a + offset[0], inside ? 16 : 0);
+      ptx::cp_async<16>(&slot.rows[row][place_of(row, column / 8)], args.source_a + offset[0],
+                        inside ? 16 : 0);
     }
   }
 
-  // Asks L2 for each 64 bytes of the warp's weights.
-  static SCE_DEVICE void request_weights(const Args& args, int batch, Index top, int chunk) {
+  // Almost a chunk before they are needed.
+  static SCE_DEVICE void load(const Args& args, int batch, Index top, Index k, Source (&runs)[2]) {
     SCE_UNROLL
-    for (int first = 0; first < kChunk; first += 8 * kRun) {
-      const Index k = Index(chunk) * kChunk + first + lane_index() % 2 * 4 * kRun;
+    for (int half = 0; half < 2; ++half) {
       Index offset[1];
-      Config::offset_b(args, batch, min_of(top + lane_index() / 2, Config::kN - 1),
-                       min_of(k, Config::kK - 1), offset);
-      ptx::prefetch_l2(args.source_b + offset[0]);
+      Config::offset_b(args, batch, row_of(top, half), exists(k) ? k : 0, offset);
+      runs[half] = ptx::load_global(reinterpret_cast<const Source*>(args.source_b + offset[0]));
     }
   }
 
-  static SCE_DEVICE void multiply(const Args& args, int batch, Index top, int chunk,
-                                  const Slot& slot, Sums& sums) {
-    SCE_UNROLL
-    for (int step = 0; step < kChunk / (4 * kRun); ++step) {
-      const Index k = Index(chunk) * kChunk + (4 * step + lane_index() % 4) * kRun;
-      const bool inside = Config::kK % kChunk == 0 || k < Config::kK;
-      float weights[2][kRun];
+  static SCE_DEVICE void expand(const Args& args, int batch, Index row, Index k, const Source& run,
+                                uint32_t (&pairs)[kRun / 2]) {
+    if constexpr (Config::kExpands) {
+      Stored stored[kRun];
       SCE_UNROLL
-      for (int i = 0; i < 2; ++i) {
-        Config::read_b(args, batch, min_of(top + lane_index() / 4 + 8 * i, Config::kN - 1),
-                       inside ? k : 0, weights[i]);
+      for (int i = 0; i < kRun; ++i) {
+        const int at = i * Config::kStoredInRun / kRun;
+        const uint32_t bits = run[at / kPerWord] >> at % kPerWord * (32 / kPerWord);
+        stored[i] = bit_cast<Stored>(static_cast<ptx::Bits<Stored>>(bits));
       }
+      float weights[kRun];
+      Config::expand_b(args, batch, row, exists(k) ? k : 0, stored, weights);
       SCE_UNROLL
-      for (int piece = 0; piece < kRun / 8; ++piece) {
-        uint32_t fragments[2][4];
+      for (int i = 0; i < kRun / 2; ++i) {
+        const float pair[2] = {weights[2 * i], weights[2 * i + 1]};
+        pairs[i] = exists(k) ? pack<Config::kBFloat16, false>(pair)[0] : 0;
+      }
+    } else {
+      SCE_UNROLL
+      for (int i = 0; i < kRun / 2; ++i) pairs[i] = exists(k) ? run[i] : 0;
+    }
+  }
+
+  static SCE_DEVICE void multiply(const Args& args, int batch, Index top, Index k,
+                                  const Source (&runs)[2], const Slot& slot, int step, Sums& sums) {
+    uint32_t upper[kRun / 2], lower[kRun / 2];
+    expand(args, batch, row_of(top, 0), k, runs[0], upper);
+    expand(args, batch, row_of(top, 1), k, runs[1], lower);
+    SCE_UNROLL
+    for (int piece = 0; piece < kRun / 8; ++piece) {
+      const int at = place_of(lane_index() / 4, (4 * step + lane_index() % 4) * (kRun / 8) + piece);
+      SCE_UNROLL
+      for (int octet = 0; octet < kOctets; ++octet) {
+        const Packed<8> row = ptx::load_shared(&slot.rows[8 * octet + lane_index() / 4][at]);
         SCE_UNROLL
-        for (int i = 0; i < 8; ++i) {
-          const int at = 8 * piece + i / 2 * 2;
-          const float pair[2] = {weights[i % 2][at], weights[i % 2][at + 1]};
-          fragments[i / 4][i % 4] = inside ? pack<Config::kBFloat16, false>(pair)[0] : 0;
-        }
-        SCE_UNROLL
-        for (int octet = 0; octet < kOctets; ++octet) {
-          const Packed<8> row = ptx::load_shared(
-              &slot.rows[8 * octet + lane_index() / 4][place_of(step, lane_index() % 4, piece)]);
-          ptx::mma<Config::kBFloat16>(sums[octet], fragments[0], row[0], row[1]);
-          ptx::mma<Config::kBFloat16>(sums[octet], fragments[1], row[2], row[3]);
+        for (int i = 0; i < 4; i += 2) {
+          const int j = 4 * piece + i;
+          ptx::mma<Config::kBFloat16>(sums[octet], {upper[j], lower[j], upper[j + 1], lower[j + 1]},
+                                      row[i], row[i + 1]);
         }
       }
     }

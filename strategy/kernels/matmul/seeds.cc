@@ -57,7 +57,9 @@ class ContractionSeeder {
       seeds.insert(copies_most ? seeds.begin() : seeds.end(), direct.begin(), direct.end());
     }
     if (Applies(kWeightsInRegisters)) {
-      seeds.insert(seeds.begin() + (b_.copyable ? 1 : 0), {FewRows(128, 2), FewRows(128, 4)});
+      const bool first = !b_.copyable || (product_.m <= 32 && product_.k >= 1024);
+      seeds.insert(seeds.begin() + (first ? 0 : 2),
+                   {FewRows(64, b_.copyable ? 4 : 8), FewRows(128, 2)});
     }
     // Split products can miss the strict limit on unlucky data; plain float32 cannot.
     if (terms_ > 1) seeds.back() = Scalar(128, 128);
@@ -91,8 +93,7 @@ class ContractionSeeder {
   }
 
   Genes FewRows(int64_t n, int64_t blocks_per_sm) const {
-    Genes genes = MakeGenes({kTensorCores, kWeightsInRegisters, kBlockTile.m(64), kBlockTile.n(n),
-                             kPrefetchPanels.ahead(2)});
+    Genes genes = MakeGenes({kTensorCores, kWeightsInRegisters, kBlockTile.m(64), kBlockTile.n(n)});
     const int64_t splits = Splits(product_.batch * CeilDiv(product_.n, n),
                                   blocks_per_sm * context_.target.multiprocessors);
     if (splits > 1) SwitchOn(genes, {kSplitK.ways(splits)});
