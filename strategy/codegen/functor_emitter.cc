@@ -7,6 +7,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <optional>
 #include <stdexcept>
 #include <tuple>
 
@@ -14,6 +15,7 @@
 #include "strategy/codegen/guards.h"
 #include "strategy/codegen/lanes.h"
 #include "strategy/codegen/spelling.h"
+#include "strategy/ir/expr_internal.h"
 
 namespace sce::codegen {
 namespace {
@@ -22,6 +24,11 @@ namespace {
 struct Guard {
   Expr coordinates = IntConst(1, DType::kBool);
   Value data;  // Empty for none.
+};
+
+struct RowPlace {
+  std::string start;  // Goes before each run's offset.
+  std::vector<Run> runs;
 };
 
 bool AlwaysTrue(const Expr& guard) { return guard->op == Op::kConst && guard->integer != 0; }
@@ -35,7 +42,7 @@ bool AllEqual(const std::vector<Expr>& values) {
 bool IsWholeVector(const std::vector<Run>& runs, int width) {
   if (width == 1 || runs.size() != 1 || std::ssize(runs[0].lanes) != width) return false;
   for (int lane = 0; lane < width; ++lane) {
-    if (runs[0].lanes[lane][0] != lane) return false;
+    if (runs[0].lanes[lane].empty() || runs[0].lanes[lane][0] != lane) return false;
   }
   return true;
 }
@@ -47,6 +54,21 @@ std::string Widened(const BufferUse& use, const std::string& element) {
 std::string AccessType(const BufferUse& use, size_t elements) {
   const std::string_view type = TypeName(use.buffer->type);
   return elements == 1 ? std::string(type) : fmt::format("Vector<{}, {}>", type, elements);
+}
+
+// The value of one access.
+std::string Gathered(const BufferUse& use, const std::vector<std::string>& parts) {
+  if (parts.size() == 1) return parts[0];
+  return fmt::format("{}{{{{{}}}}}", AccessType(use, parts.size()), fmt::join(parts, ", "));
+}
+
+// Whether the second store's elements follow the first's, as when two tensors are stacked in pairs.
+bool AreInterleaved(const Store& even, const Store& odd) {
+  const auto is_plain = [](const Store& store) {
+    return !store.guard && !store.offset->uses_data && store.combiner == Combiner::kNone;
+  };
+  return even.buffer == odd.buffer && is_plain(even) && is_plain(odd) &&
+         Equal(odd.offset, Binary(Op::kAdd, even.offset, IndexConst(1)));
 }
 
 std::string Address(const BufferUse& use, const std::string& offset, size_t elements) {
@@ -72,7 +94,15 @@ class FunctorWriter {
       const bool copy = result->op == Op::kInput && functor_.results.size() > 1;
       results.push_back(copy ? body_.Define(TypeOf(result), value.text, value.per_lane) : value);
     }
-    for (const Store& store : functor_.stores) EmitStore(store);
+    for (size_t i = 0; i < functor_.stores.size(); ++i) {
+      if (i + 1 < functor_.stores.size() &&
+          AreInterleaved(functor_.stores[i], functor_.stores[i + 1])) {
+        EmitInterleaved(functor_.stores[i], functor_.stores[i + 1]);
+        ++i;
+      } else {
+        EmitStore(functor_.stores[i]);
+      }
+    }
     for (size_t i = 0; i < results.size(); ++i) {
       body_.InLoop(
           fmt::format("{} = {};", body_.Element(fmt::format("result{}", i)).text, results[i].text));
@@ -176,8 +206,27 @@ class FunctorWriter {
                : fmt::format("{} ? {} : {}{{}}", guard, load, AccessType(use, elements));
   }
 
+  // Where data picks an aligned row and all lanes lie in it, as in an embedding, they can share
+  // their accesses.
+  std::optional<RowPlace> PlaceInRow(const Expr& offset, int buffer, const Guard& guard) {
+    if (functor_.width == 1 || !guard.data.text.empty()) return std::nullopt;
+    Expr row = IndexConst(0);
+    for (const auto& [atom, factor] : expr_internal::AffineOf(offset).terms) {
+      if (atom->uses_data) row = Binary(Op::kAdd, row, Binary(Op::kMul, atom, IndexConst(factor)));
+    }
+    const int bytes = SizeOf(uses_.at(buffer).buffer->type);
+    if (DivisorOf(row) % std::min(functor_.width, 16 / bytes) != 0) return std::nullopt;
+    const Value start = Emit(row, guard);
+    if (start.per_lane) return std::nullopt;
+    return RowPlace{start.text + " + ", lanes_.Group(lanes_.Expand(Binary(Op::kSub, offset, row)),
+                                                     lanes_.Expand(guard.coordinates), bytes)};
+  }
+
   Value Gather(const Expr& load, const Guard& guard) {
     const BufferUse& use = uses_.at(load->id);
+    if (const std::optional<RowPlace> row = PlaceInRow(load->args[0], load->id, guard)) {
+      return LoadRunsOf(load, row->runs, row->start, false);
+    }
     const Value offset = Emit(load->args[0], guard);
     const Value allowed = Both(OfCoordinates(guard.coordinates), guard.data);
     return body_.Define(TypeOf(load),
@@ -189,6 +238,10 @@ class FunctorWriter {
     const std::vector<Expr> offsets = lanes_.Expand(offset);
     std::vector<Expr> guards = lanes_.Expand(guard);
     std::vector<Run> runs = lanes_.Group(offsets, guards, SizeOf(buffer.type));
+    if (SizeOf(buffer.type) <= 2 && runs.size() > 1) {
+      std::vector<Run> alternate = lanes_.GroupAlternate(offsets, guards, buffer);
+      if (!alternate.empty() && alternate.size() < runs.size()) return alternate;
+    }
     if (AllEqual(guards) || !InRange(offset, buffer)) return runs;
     // A mask that cuts through the vector: load it whole if any lane wants it.
     Expr any = guards[0];
@@ -207,13 +260,18 @@ class FunctorWriter {
   }
 
   Value LoadLanes(const Expr& load, const Expr& guard) {
+    return LoadRunsOf(load, LoadRuns(load->args[0], guard, *uses_.at(load->id).buffer), "",
+                      TouchedOnce(load->args[0]));
+  }
+
+  Value LoadRunsOf(const Expr& load, const std::vector<Run>& runs, const std::string& start,
+                   bool once) {
     const BufferUse& use = uses_.at(load->id);
-    const std::vector<Run> runs = LoadRuns(load->args[0], guard, *use.buffer);
     std::vector<std::string> elements(functor_.width, Literal(IntConst(0, load->type)));
     for (const Run& run : runs) {
       const size_t count = run.lanes.size();
-      const std::string text = LoadText(use, Scalar(run.offset).text, count, Scalar(run.guard).text,
-                                        TouchedOnce(load->args[0]));
+      const std::string text =
+          LoadText(use, start + Scalar(run.offset).text, count, Scalar(run.guard).text, once);
       const std::string name = body_.Define(AccessType(use, count), text, false, use.member).text;
       if (IsWholeVector(runs, functor_.width))
         return {Widened(use, body_.Element(name).text), true};
@@ -238,21 +296,54 @@ class FunctorWriter {
     return name;
   }
 
-  void WriteStore(const BufferUse& use, const std::string& address, const std::string& value,
+  void WriteStore(const Store& store, const std::string& address, const std::string& value,
                   const std::string& guard) {
-    body_.After(fmt::format(
-        "{}ptx::store_{}({}, {});", guard == "true" ? "" : "if (" + guard + ") ",
-        functor_.streaming && use.Independent() ? "streaming" : "global", address, value));
+    const bool streaming = functor_.streaming && uses_.at(store.buffer).Independent();
+    const char* plain = streaming ? "store_streaming" : "store_global";
+    body_.After(fmt::format("{}ptx::{}({}, {});", guard == "true" ? "" : "if (" + guard + ") ",
+                            store.combiner == Combiner::kSum ? "add_global" : plain, address,
+                            value));
+  }
+
+  std::string StoredValue(const Store& store, const Guard& guard) {
+    const std::string_view type = TypeName(uses_.at(store.buffer).buffer->type);
+    const std::string value = Emit(store.value, guard).text;
+    return TypeOf(store.value) == type ? value : fmt::format("narrow<{}>({})", type, value);
+  }
+
+  // Their lanes share vectors.
+  void EmitInterleaved(const Store& even, const Store& odd) {
+    const BufferUse& use = uses_.at(even.buffer);
+    std::vector<Expr> offsets;
+    std::vector<std::string> values;
+    for (const Store* store : {&even, &odd}) {
+      const std::string kept =
+          Keep(TypeName(use.buffer->type), StoredValue(*store, {}), use.member);
+      for (const Expr& offset : lanes_.Expand(store->offset)) {
+        values.push_back(fmt::format("{}[{}]", kept, offsets.size() % functor_.width));
+        offsets.push_back(offset);
+      }
+    }
+    const std::vector<Expr> always(offsets.size(), IntConst(1, DType::kBool));
+    for (const Run& run : lanes_.Group(offsets, always, SizeOf(use.buffer->type))) {
+      std::vector<std::string> parts;
+      for (const std::vector<int>& lanes : run.lanes) parts.push_back(values[lanes.back()]);
+      WriteStore(even, Address(use, Scalar(run.offset).text, parts.size()), Gathered(use, parts),
+                 "true");
+    }
   }
 
   void EmitStore(const Store& store) {
     const BufferUse& use = uses_.at(store.buffer);
     const std::string_view type = TypeName(use.buffer->type);
     const Expr condition = store.guard ? store.guard : IntConst(1, DType::kBool);
-    std::string value = Emit(store.value, Within({}, condition, true, store.value)).text;
-    if (TypeOf(store.value) != type) value = fmt::format("narrow<{}>({})", type, value);
+    const std::string value = StoredValue(store, Within({}, condition, true, store.value));
 
-    if (store.offset->uses_data || condition->uses_data) {
+    std::optional<RowPlace> row;
+    if (store.offset->uses_data && !condition->uses_data) {
+      row = PlaceInRow(store.offset, store.buffer, {condition});
+    }
+    if (!row && (store.offset->uses_data || condition->uses_data)) {
       const Value offset = Emit(store.offset, Within({}, condition, true, store.offset));
       const std::string values = Keep(type, value, use.member);
       const std::string offsets = Keep(TypeOf(store.offset), offset.text, "offset");
@@ -260,14 +351,16 @@ class FunctorWriter {
           AlwaysTrue(condition) ? "" : Keep("bool", Emit(condition, {}).text, "guard");
       for (int lane = 0; lane < functor_.width; ++lane) {
         const std::string at = fmt::format("[{}]", lane);
-        WriteStore(use, Address(use, offsets + at, 1), values + at,
+        WriteStore(store, Address(use, offsets + at, 1), values + at,
                    guards.empty() ? "true" : guards + at);
       }
       return;
     }
 
-    const std::vector<Run> runs = lanes_.Group(lanes_.Expand(store.offset),
-                                               lanes_.Expand(condition), SizeOf(use.buffer->type));
+    const std::vector<Run> runs =
+        row ? row->runs
+            : lanes_.Group(lanes_.Expand(store.offset), lanes_.Expand(condition),
+                           SizeOf(use.buffer->type));
     const bool whole = IsWholeVector(runs, functor_.width);
     const std::string values = Keep(type, value, use.member, whole);
     for (const Run& run : runs) {
@@ -275,11 +368,9 @@ class FunctorWriter {
       std::vector<std::string> parts;
       for (const std::vector<int>& lanes : run.lanes)
         parts.push_back(fmt::format("{}[{}]", values, lanes.back()));
-      const std::string stored = whole        ? values
-                                 : count == 1 ? parts[0]
-                                              : fmt::format("{}{{{{{}}}}}", AccessType(use, count),
-                                                            fmt::join(parts, ", "));
-      WriteStore(use, Address(use, Scalar(run.offset).text, count), stored, Scalar(run.guard).text);
+      const std::string stored = whole ? values : Gathered(use, parts);
+      WriteStore(store, Address(use, (row ? row->start : "") + Scalar(run.offset).text, count),
+                 stored, Scalar(run.guard).text);
     }
   }
 

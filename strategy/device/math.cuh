@@ -144,6 +144,15 @@ SCE_DEVICE float exact_sqrt(float x) { return __fsqrt_rn(x); }
 SCE_DEVICE double exact_sqrt(double x) { return __dsqrt_rn(x); }
 #endif
 
+// Puts the byte into the last places of a float, since the conversion unit is too slow for weights
+// that arrive at the memory's rate. `zero`, a small whole number, is subtracted.
+SCE_DEVICE float byte_to_float(uint8_t x, float zero = 0) {
+  return bit_cast<float>(0x4b400000u | x) - (0x1.8p23f + zero);
+}
+SCE_DEVICE float byte_to_float(int8_t x, float zero = 0) {
+  return byte_to_float(static_cast<uint8_t>(x ^ 0x80), zero + 128);
+}
+
 // An index out of range ends the launch with an error, as PyTorch's device-side assertion does.
 template <class T>
 SCE_DEVICE T check_index(bool in_range, T value) {

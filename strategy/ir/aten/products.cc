@@ -1,5 +1,6 @@
 // Matrix products and attention.
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -8,6 +9,73 @@
 namespace sce::lowering {
 namespace products {
 namespace {
+
+// How many operations may lie between two steps of a pattern that a model spells out.
+constexpr std::ptrdiff_t kReach = 64;
+
+// Those within reach, the nearest first.
+std::vector<const Operation*> Before(const Graph& graph, const Operation& user) {
+  std::vector<const Operation*> before;
+  for (const Operation* at = &user; at != graph.operations.data() && &user - at < kReach;) {
+    before.push_back(--at);
+  }
+  return before;
+}
+
+bool MakesOneOf(const Operation& operation, const std::vector<int>& tensors) {
+  return !operation.results.empty() && std::ranges::count(tensors, operation.results[0]) != 0;
+}
+
+// The softmax or batched product that `user` takes its first operand from, by way of operations
+// that keep the number of elements. Null if there is none.
+const Operation* FeederOf(const Graph& graph, const Operation& user) {
+  std::vector<int> wanted = {OperandsOf(user).at(0)};
+  const int64_t elements = graph.tensors[wanted[0]].Elements();
+  for (const Operation* earlier : Before(graph, user)) {
+    const Operation& operation = *earlier;
+    if (!MakesOneOf(operation, wanted)) continue;
+    const std::string_view name = BaseNameOf(operation);
+    if (name == "bmm" || name.ends_with("_softmax")) return &operation;
+    for (const int operand : OperandsOf(operation)) {
+      if (graph.tensors[operand].Elements() == elements) wanted.push_back(operand);
+    }
+  }
+  return nullptr;
+}
+
+// Whether a batched product comes before or after a softmax that has another on its other side.
+bool IsInAttention(const Graph& graph, const Operation& product) {
+  if (BaseNameOf(product) != "bmm") return false;
+  const std::ptrdiff_t place = &product - graph.operations.data();
+  const std::ptrdiff_t end = std::min(place + 2 * kReach, std::ssize(graph.operations));
+  for (std::ptrdiff_t i = place; i < end; ++i) {
+    const Operation& second = graph.operations[i];
+    const Operation* softmax = BaseNameOf(second) == "bmm" ? FeederOf(graph, second) : nullptr;
+    if (softmax == nullptr || BaseNameOf(*softmax) == "bmm") continue;
+    const Operation* first = FeederOf(graph, *softmax);
+    if (first == nullptr || BaseNameOf(*first) != "bmm") continue;
+    if (first == &product || &second == &product) return true;
+  }
+  return false;
+}
+
+// Whether `weights` lie along k and are made from narrow or packed integers.
+bool IsQuantized(const Graph& graph, const Operation& user, int weights) {
+  constexpr int64_t kMostInAnInteger = 8;
+  const TensorType& made = graph.tensors[weights];
+  if (made.shape.size() != 2 || made.strides[0] != 1 || made.shape[0] % 16 != 0) return false;
+  std::vector<int> wanted = {weights};
+  for (const Operation* earlier : Before(graph, user)) {
+    if (!MakesOneOf(*earlier, wanted)) continue;
+    for (const int operand : OperandsOf(*earlier)) {
+      const TensorType& tensor = graph.tensors[operand];
+      if (tensor.Elements() * kMostInAnInteger < made.Elements()) continue;
+      if (!IsFloat(tensor.type)) return true;
+      wanted.push_back(operand);
+    }
+  }
+  return false;
+}
 
 // A vector on the left is a row, and on the right a column.
 Tensor Multiply(Site& site, std::string_view left, std::string_view right) {
@@ -18,8 +86,11 @@ Tensor Multiply(Site& site, std::string_view left, std::string_view right) {
   if (b.rank() == 1) shape_b.push_back(1);
   shape_a.insert(shape_a.begin(), 3 - shape_a.size(), 1);
   shape_b.insert(shape_b.begin(), 3 - shape_b.size(), 1);
+  const bool any_rows =
+      IsInAttention(site.graph(), site.operation()) ||
+      IsQuantized(site.graph(), site.operation(), static_cast<int>(site.Get(right).integer));
   const Tensor product =
-      site.MatMul(site.Reshape(a, shape_a), site.Reshape(b, shape_b), site.type());
+      site.MatMul(site.Reshape(a, shape_a), site.Reshape(b, shape_b), site.type(), any_rows);
   return site.Reshape(product, site.shape());
 }
 
@@ -53,7 +124,7 @@ Results Attention(Site& site) {
   };
   const DType wide = ComputeType(query.type);
   const Tensor keys = site.Permute(by_head(site.TensorArg("key")), {0, 2, 1});
-  const Tensor products = site.MatMul(by_head(query), keys, wide);
+  const Tensor products = site.MatMul(by_head(query), keys, wide, true);
   const double scale = site.RealOr("scale", 1 / std::sqrt(static_cast<double>(query.shape[3])));
   const Tensor scores = site.Map(products.shape, wide, [&](const Coords& at) {
     constexpr double kMasked = -std::numeric_limits<double>::infinity();
@@ -66,7 +137,7 @@ Results Attention(Site& site) {
     return site.Flag("is_causal") ? Where(at[2] <= at[1], score, kMasked) : score;
   });
   const Tensor weights = Softmax(site, scores, 2, query.type, site.Has("attn_mask"));
-  return {site.MatMul(weights, by_head(site.TensorArg("value")), site.type())};
+  return {site.MatMul(weights, by_head(site.TensorArg("value")), site.type(), true)};
 }
 
 }  // namespace

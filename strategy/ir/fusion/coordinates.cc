@@ -137,17 +137,6 @@ void SortByFallingStride(Region& region, size_t list, const Expr& offset) {
       });
 }
 
-void TransposeProduct(ContractRegion& product) {
-  std::swap(product.m, product.n);
-  std::swap(product.a, product.b);
-  const Coords at = CoordsOf({product.batch, product.m, product.n});
-  const std::vector<Expr> coords = ExprsOf({at[0], at[2], at[1]});
-  for (Store& store : product.stores) {
-    store.offset = SubstituteVars(store.offset, coords);
-    store.value = SubstituteVars(store.value, coords);
-  }
-}
-
 void CanonicalizeProduct(ContractRegion& product) {
   const auto step = [&](int id) {
     const std::optional<int64_t> stride = StrideAlong(product.stores[0].offset, id);
@@ -156,8 +145,29 @@ void CanonicalizeProduct(ContractRegion& product) {
   // A fold has been allowed for these rows and columns.
   if (CombiningStore(product.stores) != nullptr) return;
   if (step(1) < step(2) && step(2) > 1) TransposeProduct(product);
-  if (product.batch == 1 || UsesVar(product.b, 0)) return;
-  // Every batch shares b, so they can be rows of one product.
+}
+
+}  // namespace
+
+void TransposeProduct(ContractRegion& product) {
+  std::swap(product.m, product.n);
+  std::swap(product.a, product.b);
+  const Coords at = CoordsOf({product.batch, product.m, product.n});
+  const std::vector<Expr> coords = ExprsOf({at[0], at[2], at[1]});
+  for (Store& store : product.stores) {
+    store.offset = SubstituteVars(store.offset, coords);
+    store.value = SubstituteVars(store.value, coords);
+    store.guard = SubstituteVars(store.guard, coords);
+  }
+}
+
+void MergeBatchesIntoRows(Region& region) {
+  auto* found = std::get_if<ContractRegion>(&region);
+  if (found == nullptr || found->batch == 1 || UsesVar(found->b, 0) ||
+      CombiningStore(found->stores) != nullptr) {
+    return;
+  }
+  ContractRegion& product = *found;
   ContractRegion folded = product;
   folded.batch = 1;
   folded.m *= product.batch;
@@ -170,8 +180,6 @@ void CanonicalizeProduct(ContractRegion& product) {
   }
   if (DivisionsIn(folded).size() <= DivisionsIn(product).size()) product = folded;
 }
-
-}  // namespace
 
 void Recoordinate(Region& region, const Coords& coords) {
   const std::vector<Expr> values = ExprsOf(coords);

@@ -19,7 +19,14 @@ Coords Coarsen(const Coords& fine_coords, const Shape& fine, const Shape& coarse
 // or remainder, merged where every access allows it, and with no extent of 1 unless it is alone.
 void SimplifyCoordinates(Region& region);
 
+// Exchanges the rows and the columns of the result.
+void TransposeProduct(ContractRegion& product);
+
 // Brings a finished region to the form that region.h promises.
 void Canonicalize(Region& region);
+
+// Where all batches of a product share the second operand, they become rows of one. Attention must
+// be fused before, while both its products have the same batches.
+void MergeBatchesIntoRows(Region& region);
 
 }  // namespace sce::lowering

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "strategy/ir/fusion/index_checks.h"
+#include "strategy/ir/fusion/positions.h"
 #include "strategy/ir/rounding.h"
 
 namespace sce::lowering {
@@ -18,6 +19,7 @@ constexpr int kCostlyWhenShared = 48;
 constexpr int kMaxCost = 1000;  // Keeps expressions shallow enough to recurse over.
 constexpr int kMaxSharedReads = 3;
 constexpr int64_t kBroadcastFactor = 4;
+constexpr int64_t kFewRowsFactor = 8;
 
 bool IsCheap(const Expr& call) {
   return call->name == "abs" || call->name == "exact_multiply" || RoundingOf(call) ||
@@ -99,6 +101,7 @@ class Placer {
     int full_reads = 0;  // Buffers at least as large as the stage.
     bool reads_computed = false;
     bool reads_rows_of_its_size = false;
+    bool reads_integers = false;
   };
 
   void Keep(int id) {
@@ -144,6 +147,7 @@ class Placer {
         continue;
       }
       if (stage.Elements() >= elements) ++closure.full_reads;
+      closure.reads_integers |= !IsFloat(stage.layout.type);
       closure.reads_computed |= stage.kind != StageKind::kInput;
       closure.reads_rows_of_its_size |=
           stage.AnchorAs<RowRegion>() != nullptr && stage.Elements() == elements;
@@ -157,6 +161,7 @@ class Placer {
     }
     const int64_t repeats =
         EvaluationsOf(reader) / std::max<int64_t>(stages_[operand].Elements(), 1);
+    if (reader.kind == StageKind::kFolded) return false;
     if (reader.CanInline()) {
       return repeats >= kBroadcastFactor && ClosureOf(operand).cost >= kCostlyWhenBroadcast;
     }
@@ -167,6 +172,14 @@ class Placer {
              (repeats >= kBroadcastFactor && closure.cost >= kCostlyWhenBroadcast);
     }
     if (options_.materialize_prologue == MaterializePrologue::kAlways) return true;
+    // Quantized weights that meet few rows are expanded where they are multiplied.
+    const auto* product = reader.AnchorAs<ContractRegion>();
+    if (product != nullptr && closure.reads_integers && !closure.reads_computed &&
+        closure.cost <= kCostlyWhenShared &&
+        stages_[operand].Elements() >= product->n * product->k &&
+        kFewRowsFactor * product->m <= product->k) {
+      return false;
+    }
     const bool costly = closure.cost >= kFunctionCost || closure.full_reads > 2;
     if (reader.AnchorAs<WindowRegion>() != nullptr) return costly && repeats > 1;
     return costly || (closure.reads_computed &&
@@ -242,7 +255,7 @@ std::vector<Placement> PlaceStages(const Pipeline& pipeline, const PartitionOpti
 
 void InlineStages(Pipeline& pipeline, const std::vector<Placement>& placements) {
   const auto resolve = [&](const Expr& expr) {
-    return ResolveReferences(expr, pipeline, placements);
+    return WithIndexArithmetic(ResolveReferences(expr, pipeline, placements));
   };
   for (size_t id = 0; id < pipeline.stages.size(); ++id) {
     if (placements[id] == Placement::kUnused) continue;

@@ -72,6 +72,9 @@ SCE_PARAMETERS(TiledProductParameters) {
   SCE_PARAMETER(bool, kPrefetchB);
   SCE_PARAMETER(int, kPrefetchPanels);
   SCE_PARAMETER(bool, kDirectCopy);
+  // Whether a copied operand is zero where the functor inside_a or inside_b does not hold.
+  SCE_PARAMETER_OR(bool, kPaddedA, false);
+  SCE_PARAMETER_OR(bool, kPaddedB, false);
 };
 
 // The strides of operands that are copied through tensor maps.
@@ -80,6 +83,21 @@ SCE_PARAMETERS(TensorMapParameters) {
   SCE_PARAMETER(int64_t, kABatchBytes);
   SCE_PARAMETER(int64_t, kBLineBytes);
   SCE_PARAMETER(int64_t, kBBatchBytes);
+};
+
+SCE_PARAMETERS(FewRowsParameters) {
+  SCE_PARAMETER(int, kM);
+  SCE_PARAMETER(int64_t, kN);
+  SCE_PARAMETER(int64_t, kK);
+  SCE_PARAMETER(int, kTileN);
+  SCE_PARAMETER(int, kSplits);
+  SCE_PARAMETER(int, kRun);          // The weights that a lane reads at once.
+  SCE_PARAMETER(int, kStoredInRun);  // The elements of their source that hold them.
+  SCE_PARAMETER(bool, kExpands);     // Otherwise those elements are the weights.
+  SCE_PARAMETER(int, kChunk);        // The steps of k in a stage of the ring.
+  SCE_PARAMETER(int, kStages);
+  SCE_PARAMETER(bool, kBFloat16);
+  SCE_PARAMETER(int, kSharedBytes);
 };
 
 SCE_PARAMETERS(ScalarProductParameters) {

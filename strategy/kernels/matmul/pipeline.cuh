@@ -77,6 +77,16 @@ struct RingReader : RingCursor<kSlots> {
   SCE_DEVICE void release_previous() { release(this->slot - 2); }
   SCE_DEVICE void release_latest() { release(this->slot - 1); }
 
+  // mma.sync has read a round's slot when the round ends, and wgmma when the next one does.
+  template <bool kWgmma>
+  SCE_DEVICE void release_after_round(int round) {
+    if constexpr (!kWgmma) {
+      release_latest();
+    } else if (round > 0) {
+      release_previous();
+    }
+  }
+
  private:
   SCE_DEVICE void release(int slot) {
     ptx::Barrier* empty = &this->barriers->empty[slot < 0 ? slot + kSlots : slot];

@@ -2,6 +2,7 @@
 
 #include "strategy/kernels/matmul/contraction.h"
 #include "strategy/kernels/matmul/epilogue.h"
+#include "strategy/kernels/matmul/few_rows.h"
 #include "strategy/kernels/matmul/index_arithmetic.h"
 #include "strategy/kernels/matmul/matmul_choices.h"
 
@@ -23,7 +24,9 @@ class ContractionResolver {
   Resolution Resolve() && {
     const std::optional<MapRegion> finish =
         job_.splits > 1 ? std::optional(SplitK()) : std::nullopt;
-    if (genes_.Has(kTensorCores)) {
+    if (genes_.Has(kTensorCores) && genes_.Has(kWeightsInRegisters)) {
+      kernels().push_back(FewRowsKernel(job_, genes_));
+    } else if (genes_.Has(kTensorCores)) {
       PlanTensorCores();
     } else {
       PlanScalar();
@@ -72,12 +75,21 @@ class ContractionResolver {
                                            genes_.Has(kPaddedTiles), std::nullopt));
   }
 
-  void PlanTensorCores() {
-    const auto has_map = [&](bool first) {
-      return context_.target.HasWgmma() && MatmulOperand(context_, product_, first).MapStrides();
-    };
-    if (genes_.Has(kDirectCopy) && !(has_map(true) && has_map(false))) {
+  void ResolveDirectCopy(const MatmulOperand& operand, const Technique& packing) {
+    if (!operand.copyable) {
+      genes_.Add(packing, "direct_copy cannot take this operand");
+      return;
+    }
+    genes_.Drop(packing, "direct_copy takes its place");
+    if (!context_.target.HasWgmma() || !operand.MapStrides()) {
       genes_.Drop(kBulkCopy, "there is no tensor map for these operands");
+    }
+  }
+
+  void PlanTensorCores() {
+    if (genes_.Has(kDirectCopy)) {
+      ResolveDirectCopy({context_, product_, true}, kPackA);
+      ResolveDirectCopy({context_, product_, false}, kPackB);
     }
     TensorMatmulChoices choices =
         ResolveMatmulChoices(context_, product_.operand_type, false, genes_, builder_);

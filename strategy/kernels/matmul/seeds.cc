@@ -35,6 +35,10 @@ class ContractionSeeder {
                                      {256, 64, 2},  {64, 128, 1},  {64, 64, 1}};
     for (const TileDesign& tile : kTiles) {
       if (terms_ > 1 && tile.m * tile.n > 8192 * tile.consumers) continue;
+      if (Applies(kDirectCopy)) {
+        Consider(tile, true, true, 1);
+        if (Applies(kClusterPair) && HasMaps()) Consider(tile, true, true, 2);
+      }
       for (const bool pack_a : {false, true}) {
         for (const bool pack_b : {false, true}) {
           if ((pack_a && !Applies(kPackA)) || (pack_b && !Applies(kPackB))) continue;
@@ -45,9 +49,17 @@ class ContractionSeeder {
       }
     }
     std::vector<Genes> seeds = ranking_.Best(6);
-    if (Applies(kDirectCopy) && Applies(kPackA) && Applies(kPackB)) {
+    if (Applies(kDirectCopy)) {
       const std::vector<Genes> direct = Direct();
-      seeds.insert(seeds.begin(), direct.begin(), direct.end());
+      // Packing the larger operand may cost more than converting it on the way.
+      const bool copies_most =
+          (a_.copyable && b_.copyable) || (a_.bytes > b_.bytes ? a_ : b_).copyable;
+      seeds.insert(copies_most ? seeds.begin() : seeds.end(), direct.begin(), direct.end());
+    }
+    if (Applies(kWeightsInRegisters)) {
+      const bool first = !b_.copyable || (product_.m <= 32 && product_.k >= 1024);
+      seeds.insert(seeds.begin() + (first ? 0 : 2),
+                   {FewRows(64, b_.copyable ? 4 : 8), FewRows(128, 2)});
     }
     // Split products can miss the strict limit on unlucky data; plain float32 cannot.
     if (terms_ > 1) seeds.back() = Scalar(128, 128);
@@ -78,6 +90,18 @@ class ContractionSeeder {
                                   int64_t{2} * context_.target.multiprocessors);
     if (splits > 1) SwitchOn(genes, {kSplitK.ways(splits)});
     return genes;
+  }
+
+  Genes FewRows(int64_t n, int64_t blocks_per_sm) const {
+    Genes genes = MakeGenes({kTensorCores, kWeightsInRegisters, kBlockTile.m(64), kBlockTile.n(n)});
+    const int64_t splits = Splits(product_.batch * CeilDiv(product_.n, n),
+                                  blocks_per_sm * context_.target.multiprocessors);
+    if (splits > 1) SwitchOn(genes, {kSplitK.ways(splits)});
+    return genes;
+  }
+
+  bool HasMaps() const {
+    return (!a_.copyable || a_.MapStrides()) && (!b_.copyable || b_.MapStrides());
   }
 
   // The best designs for packed operands, without the pass that packs them.
@@ -151,8 +175,11 @@ class ContractionSeeder {
     if (cluster > 1) SwitchOn(genes, {kClusterPair});
     if (splits > 1) SwitchOn(genes, {kSplitK.ways(splits)});
     if (mask) SwitchOn(genes, {kSkipMaskedTiles});
-    ranking_.Offer({pack_a, pack_b, cluster, tile.consumers, tile.m > tile.n}, cycles, genes);
-    if (!converts) packed_.Offer({cluster, tile.consumers, tile.m > tile.n}, cycles, genes);
+    if ((!pack_a || Applies(kPackA)) && (!pack_b || Applies(kPackB))) {
+      ranking_.Offer({pack_a, pack_b, cluster, tile.consumers, tile.m > tile.n}, cycles, genes);
+    }
+    if (!converts && (cluster == 1 || !Applies(kDirectCopy) || HasMaps()))
+      packed_.Offer({cluster, tile.consumers, tile.m > tile.n}, cycles, genes);
   }
 
   const ScheduleContext& context_;

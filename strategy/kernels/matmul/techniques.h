@@ -53,7 +53,7 @@ inline constexpr Technique kDirectCopy = {
     .summary =
         "Copies operands from their source straight into shared memory: with bulk_copy "
         "through tensor maps, and else with cp.async.",
-    .condition = "tensor cores, and both operands 16-bit and aligned in memory",
+    .condition = "tensor cores, and an operand 16-bit and aligned in memory; another is packed",
     .ptx_evidence = R"(cp\.async\.(cg|bulk\.tensor))"};
 
 inline constexpr struct PrefetchPanelsTechnique : Technique {
@@ -98,6 +98,16 @@ inline constexpr struct SplitKTechnique : Technique {
      .relieves = Bound::kLatency,
      .summary = "Spreads a long k over several blocks, and adds their sums in a second kernel.",
      .condition = "a small result that is not folded"}};
+
+inline constexpr Technique kWeightsInRegisters = {
+    .name = "weights_in_registers",
+    .group = GeneGroup::kAlgorithm,
+    .relieves = Bound::kMemory,
+    .summary =
+        "Each warp reads 16 rows of the second operand straight into registers, and expands "
+        "quantized ones there.",
+    .condition = "tensor cores, up to 64 rows of 16 bits, and weights that lie along k",
+    .ptx_evidence = R"(mma\.sync)"};
 
 inline constexpr Technique kSkipMaskedTiles = {
     .name = "skip_masked_tiles",
