@@ -46,8 +46,8 @@ bool IsSixteenBit(const Graph& graph) {
   return widest == 2;
 }
 
-Placement Task::Place(double latency_ms) const {
-  return sce::Place(work, hardware.ceilings,
+Placement Task::Place(const Work& part, double latency_ms) const {
+  return sce::Place(part, hardware.ceilings,
                     IsSixteenBit(*problem.graph) ? Precision::kTf32 : precision, latency_ms);
 }
 

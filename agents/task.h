@@ -25,7 +25,8 @@ struct Task {
   // Whether there is a GPU. Without one every time is the cost model's estimate.
   bool measured() const { return hardware.ceilings.measured; }
   // `latency_ms` is zero where there is no kernel.
-  Placement Place(double latency_ms) const;
+  Placement Place(double latency_ms) const { return Place(work, latency_ms); }
+  Placement Place(const Work& part, double latency_ms) const;
 };
 
 // `problem` must have a graph. `precision_class` is torch, strict or tf32.

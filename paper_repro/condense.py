@@ -14,7 +14,7 @@ ROW_FIELDS = """
     id name family status reason detail measured precision strategy_text fallback_ops notes flags
     latency_ms eager_ms best_torch best_torch_ms floor_ms speedup_over_eager speedup_over_best_torch
     faster_than_best_torch flops_per_byte ridge_flops_per_byte bound relative_error limit
-    unconfirmed_techniques fallback_share written_in llm
+    wall_ms best_torch_wall_ms unconfirmed_techniques fallback_share written_in llm
 """.split()  # noqa: SIM905
 SEARCH_FIELDS = ["screened", "stopped_by", "best_ms_by_epoch", "compile_s"]
 ANCESTOR_FIELDS = [

@@ -32,7 +32,8 @@ const char* ReferenceType(const pb::Evaluation& verification) {
   return "float64";
 }
 
-RunJson RegionsJson(const Candidate& winner) {
+RunJson RegionsJson(const ProblemResult& result) {
+  const Candidate& winner = result.lineage.back();
   if (winner.written) return RunJson::array({{{"kind", "program"}, {"implementation", "model"}}});
   const Program& program = winner.plan->program;
   RunJson regions = RunJson::array();
@@ -40,10 +41,16 @@ RunJson RegionsJson(const Candidate& winner) {
     const auto* fallback = std::get_if<FallbackRegion>(&region);
     RunJson entry = {{"kind", fallback != nullptr ? fallback->op : KindOf(region)},
                      {"implementation", fallback != nullptr ? "pytorch" : "native"}};
+    const size_t number = regions.size();
+    if (program.lines.at(number) > 0) entry["line"] = program.lines[number];
     if (IsConstant(region, program.buffers)) {
       entry["runs_once"] = true;
-    } else if (!winner.screening.region_ms().empty()) {
-      entry["screened_ms"] = winner.screening.region_ms(static_cast<int>(regions.size()));
+    } else {
+      const pb::Evaluation& timed = winner.screening;
+      const double time_ms = timed.region_ms().empty() ? timed.latency_ms()
+                                                       : timed.region_ms(static_cast<int>(number));
+      if (time_ms > 0) entry["screened_ms"] = time_ms;
+      if (result.region_floor_ms.at(number) > 0) entry["floor_ms"] = result.region_floor_ms[number];
     }
     regions.push_back(std::move(entry));
   }
@@ -55,7 +62,7 @@ void AddWinner(const ProblemResult& result, RunJson& row) {
   row["strategy"] = RunJson::parse(StrategyToJson(winner.genes()));
   row["strategy_text"] = winner.screening.strategy();
   row["unconfirmed_techniques"] = ListOf(winner.screening.unconfirmed());
-  row["regions"] = RegionsJson(winner);
+  row["regions"] = RegionsJson(result);
   if (winner.written) {
     row["written_in"] = winner.written->language();
   } else {

@@ -30,9 +30,10 @@ struct ProblemResult {
   std::string precision;  // The class that it was judged in.
   std::optional<Placement> placement;
 
-  std::vector<Candidate> lineage;  // The winner's ancestors, then the winner. Empty if none.
-  std::string kernel;              // Relative to the run directory.
-  double latency_ms = 0;           // Zero if there is no time to report.
+  std::vector<Candidate> lineage;       // The winner's ancestors, then the winner. Empty if none.
+  std::vector<double> region_floor_ms;  // Of the winner's; zero where it is not known.
+  std::string kernel;                   // Relative to the run directory.
+  double latency_ms = 0;                // Zero if there is no time to report.
   std::optional<Measurement> measurement;
   std::optional<std::vector<InjectedFault>> injected_faults;
   std::vector<std::string> notes;

@@ -228,6 +228,10 @@ ProblemResult Solve(const Task& task, const RunContext& run, SearchHooks hooks) 
   if (winner != nullptr) {
     if (!task.measured() && std::isfinite(winner->time_ms())) result.latency_ms = winner->time_ms();
     for (const Candidate* each : population.Lineage(*winner)) result.lineage.push_back(*each);
+    for (size_t region = 0; region < winner->plan->program.regions.size(); ++region) {
+      const std::optional<Work> work = CountWork(winner->plan->program, region);
+      result.region_floor_ms.push_back(work ? task.Place(*work, 0).floor_ms : 0);
+    }
     for (const std::string& note : winner->latest().notes()) {
       if (std::ranges::count(result.notes, note) == 0) result.notes.push_back(note);
     }

@@ -43,6 +43,7 @@ struct Operation {
   // Every argument of the operator's schema, in order and by name, with defaults filled in.
   std::vector<std::pair<std::string, Argument>> arguments;
   std::vector<int> results;  // Indices in Graph::tensors; -1 for a result that is no tensor.
+  int line = 0;              // In the problem's file; zero if that is not known.
 };
 
 enum class InputKind : uint8_t { kUser, kParameter, kBuffer, kConstant };

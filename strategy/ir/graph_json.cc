@@ -94,7 +94,7 @@ class Reader {
   }
 
   Operation ReadOperation(const json& fields) {
-    Operation operation{.op = fields.at("op").get<std::string>()};
+    Operation operation{.op = fields.at("op").get<std::string>(), .line = fields.value("line", 0)};
     for (const json& pair : fields.at("arguments")) {
       operation.arguments.emplace_back(pair.at(0).get<std::string>(), ReadArgument(pair.at(1)));
     }

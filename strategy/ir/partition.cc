@@ -148,6 +148,7 @@ Program Partition(const Graph& given, const PartitionOptions& options) {
   std::set<int> in_pytorch;
   for (lowering::Group& group : lowering::CanonicalGroups(pipeline, placements, program.cut)) {
     const lowering::Stage& first = pipeline.stages[group.stage];
+    program.lines.push_back(first.operation < 0 ? 0 : graph.operations[first.operation].line);
     const int anchor = program.anchors.emplace_back(lowering::AnchorOf(graph, first));
     if (std::holds_alternative<FallbackRegion>(group.region)) {
       if (first.delegated) in_pytorch.insert(anchor);

@@ -39,6 +39,7 @@ struct Program {
   // For each region, the operation that its anchor comes from, as the index of that one's first
   // result in Graph::tensors; -1 for a map, and for a region that runs only once.
   std::vector<int> anchors;
+  std::vector<int> lines;  // For each region, that of the operation which it begins with.
   // How it was cut, less the options that are off by default and changed nothing.
   PartitionOptions cut;
 };

@@ -6,6 +6,7 @@
 #include <charconv>
 #include <cstdlib>
 #include <map>
+#include <numeric>
 #include <set>
 
 #include "base/text.h"
@@ -315,6 +316,23 @@ std::optional<double> MultiplyAdds(const Graph& graph, const Operation& operatio
   return std::nullopt;
 }
 
+double MultiplyAdds(const Region& region) {
+  Shape factors = {0};
+  if (const auto* product = std::get_if<ContractRegion>(&region)) {
+    factors = {product->batch, product->m, product->n, product->k};
+  } else if (const auto* attention = std::get_if<AttentionRegion>(&region)) {
+    factors = {attention->batch, attention->queries, attention->keys,
+               attention->depth + attention->value_depth};
+  } else if (const auto* conv = std::get_if<ConvRegion>(&region)) {
+    factors = {conv->batch, conv->in_channels / conv->groups, conv->out_channels};
+    for (const WindowAxis& axis : conv->axes) {
+      factors.push_back(axis.kernel * (conv->transposed ? axis.input : axis.output));
+    }
+  }
+  return std::accumulate(factors.begin(), factors.end(), 1.0,
+                         [](double all, int64_t one) { return all * static_cast<double>(one); });
+}
+
 }  // namespace
 }  // namespace lowering
 
@@ -339,11 +357,33 @@ Work CountWork(const Graph& graph) {
   for (const Region& region : program.regions) {
     const auto* attention = std::get_if<AttentionRegion>(&region);
     if (attention == nullptr || IsConstant(region, program.buffers)) continue;
-    work.contraction_flops -= 2 * (1 - VisibleShare(*attention)) *
-                              static_cast<double>(attention->batch * attention->queries) *
-                              static_cast<double>(attention->keys) *
-                              static_cast<double>(attention->depth + attention->value_depth);
+    work.contraction_flops -= 2 * (1 - VisibleShare(*attention)) * lowering::MultiplyAdds(region);
   }
+  return work;
+}
+
+std::optional<Work> CountWork(const Program& program, size_t region) {
+  const Region& own = program.regions.at(region);
+  if (std::holds_alternative<FallbackRegion>(own)) return std::nullopt;
+  Program alone{.buffers = program.buffers, .regions = {own}};
+  Work work;
+  for (Buffer& buffer : alone.buffers) buffer.role = BufferRole::kInput;
+  for (const int id : BuffersWritten(own)) {
+    Buffer& buffer = alone.buffers[id];
+    buffer.role = BufferRole::kOutput;
+    const auto writes = [&](const Region& each) {
+      return std::ranges::count(BuffersWritten(each), id) > 0;
+    };
+    const bool whole = buffer.overwrites < 0 && std::ranges::count_if(program.regions, writes) == 1;
+    if (whole) work.written_bytes += buffer.elements * SizeOf(buffer.type);
+  }
+  const lowering::ReadCounter reads(alone);
+  work.constant_bytes = reads.ConstantBytes();
+  work.read_bytes = reads.InputBytes() + work.constant_bytes;
+  const auto* attention = std::get_if<AttentionRegion>(&own);
+  work.contraction_flops =
+      2 * lowering::MultiplyAdds(own) * (attention != nullptr ? VisibleShare(*attention) : 1);
+  work.has_contraction = work.contraction_flops > 0;
   return work;
 }
 

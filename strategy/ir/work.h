@@ -2,8 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "strategy/ir/graph.h"
+#include "strategy/ir/program.h"
 
 namespace sce {
 
@@ -24,5 +26,8 @@ struct Work {
 
 // Pure and thread-safe.
 Work CountWork(const Graph& graph);
+// Of one region, as if all that it reads and writes were in the device's memory. Nothing for a
+// region that PyTorch runs.
+std::optional<Work> CountWork(const Program& program, size_t region);
 
 }  // namespace sce

@@ -44,5 +44,11 @@ def test_a_transformer_is_verified(flags, device, dtype):
     model = nn.TransformerEncoder(layer, 2, enable_nested_tensor=False).to(device, dtype).eval()
     fast = sce.optimize(model, draw(), flags)
     assert fast.result["status"] in ("verified", "emulated") and not fast.result["fallback_ops"]
+    rows = {row.split()[0]: row for row in sce.report(fast).splitlines()[1:]}
+    assert all(rows[f"layers.{n}.linear1"].endswith("native contract") for n in range(2))
+    (product,) = next(
+        e for e in fast._sce_calls.first.layers if e.name == "layers.0.linear1"
+    ).regions
+    assert 0 < product["floor_ms"] < fast.result["floor_ms"]
     tolerance = 1e-4 if dtype == torch.float32 else 5e-2
     assert_like_eager(fast, copy.deepcopy(model), draw, atol=tolerance, rtol=tolerance)

@@ -9,6 +9,7 @@ from torch.utils import _pytree as pytree
 
 from sce_torch.export_decompositions import decompositions
 from sce_torch.export_distribution import DistributionRecorder
+from sce_torch.export_lines import NotingLines
 from sce_torch.export_overwrites import mark_overwrites, overwrite
 from sce_torch.export_values import encode, torch_name
 from sce_torch.problem import Instance, Problem, ProblemError
@@ -71,7 +72,8 @@ def export_graph(problem: Problem, training: bool | None = None) -> dict[str, An
 
 def _trace(instance: Instance) -> torch.fx.GraphModule:
     def pure(*tensors: torch.Tensor) -> list[torch.Tensor]:
-        return instance.call(tensors)
+        with NotingLines(instance.problem.source.origin):
+            return instance.call(tensors)
 
     with faked(instance.tensors) as fakes:
         tracer = make_fx(torch.func.functionalize(pure), decompositions())
@@ -132,6 +134,8 @@ class _Writer:
         arguments = [[name, encode(value, self._index)] for name, value in named.items()]
         self._results[node] = [self._add_tensor(leaf) for leaf in pytree.tree_leaves(results)]
         self.operations.append({"op": op, "arguments": arguments, "results": self._results[node]})
+        if line := node.meta.get("line"):
+            self.operations[-1]["line"] = line
 
     def _add_constant(self, node: torch.fx.Node, value: torch.Tensor) -> None:
         if value.numel() > MAX_CONSTANT_ELEMENTS or value.is_meta:

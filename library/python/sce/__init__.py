@@ -2,6 +2,6 @@
 
 from sce.dynamo import backend
 from sce.errors import SceError
-from sce.module import optimize
+from sce.module import optimize, report
 
-__all__ = ["SceError", "backend", "optimize"]
+__all__ = ["SceError", "backend", "optimize", "report"]

@@ -19,6 +19,7 @@ import torch
 
 from sce.errors import SceError
 from sce.graph import CapturedGraph
+from sce.layers import table_of
 from sce.problem_file import ProblemFile
 from sce.program import FROZEN, Kernels, flags_for, make_kernels
 
@@ -199,3 +200,8 @@ def optimize(
     call = (args, named | dict(kwargs or {}))
     supply = _Supply(flags_for(flags, frozen, mode))
     return _stand_in(module, _Calls(_outline(call), supply, _first_kernels(module, call, supply)))
+
+
+def report(optimized: Optimized) -> str:
+    """A table of the layers of its first graph: time, distance from the floor, implementation."""
+    return table_of(optimized._sce_calls.first.layers)

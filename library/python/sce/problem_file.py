@@ -87,9 +87,20 @@ class ProblemFile:
 
     def users_line(self, statement: str) -> str:
         """Where the user wrote what this line of the file does; empty if that is not known."""
-        names = re.findall(r"(\w+) = ", statement)
-        nodes = {node.name: node for node in self._graph.nodes}
-        return next((_place(nodes[name]) for name in names if name in nodes), "")
+        node = self._node_of(statement)
+        return _place(node) if node else ""
+
+    def users_layer(self, statement: str) -> str:
+        """The path of the innermost module that does it, or else the user's line."""
+        node = self._node_of(statement)
+        modules = list(node.meta.get("nn_module_stack", {}).values()) if node else []
+        path = re.sub(r"^\w+\['\w+'\]|\._modules", "", modules[-1][0]) if modules else ""
+        name = re.sub(r"\['?(\w+)'?\]", r".\1", path).strip(".")
+        return name or Path(self.users_line(statement).removesuffix(": ")).name
+
+    def _node_of(self, statement: str) -> fx.Node | None:
+        names = set(re.findall(r"(\w+) = ", statement.partition(";")[0]))
+        return next((node for node in self._graph.nodes if node.name in names), None)
 
     def _bake(self, node: fx.Node, value: Any) -> str:
         if isinstance(value, torch.Tensor):

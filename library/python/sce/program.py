@@ -23,6 +23,7 @@ from typing import Any
 import torch
 
 from sce.errors import SceError
+from sce.layers import Layer, layers_of
 from sce.problem_file import ProblemFile
 
 _MOST_CACHED = 256
@@ -43,6 +44,7 @@ class Kernels:
     exported: types.ModuleType  # The file that `sce export` wrote.
     result: dict[str, Any]  # The problem's row of results.json.
     folder: Path  # The run directory.
+    layers: list[Layer]
 
 
 def find_program() -> str:
@@ -104,8 +106,9 @@ def make_kernels(problem: ProblemFile, precision: str, flags: Sequence[str]) -> 
         assert spec is not None and spec.loader is not None
         sys.modules[exported.stem] = loaded = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(loaded)
+        layers = layers_of(result, problem, (folder / f"{name}.py").read_text("utf-8"))
     trim(cache, _MOST_CACHED)
-    return Kernels(loaded, result, folder)
+    return Kernels(loaded, result, folder, layers)
 
 
 def trim(cache: Path, most: int) -> None:

@@ -16,6 +16,7 @@ struct Projection {
   int weights;
   int bias;
   int result;
+  int line;
 };
 
 std::optional<Projection> AsProjection(const Graph& graph, const Operation& operation,
@@ -24,7 +25,7 @@ std::optional<Projection> AsProjection(const Graph& graph, const Operation& oper
   if ((!adds && operation.op != "aten.mm.default") || !IsUnscaled(operation)) return std::nullopt;
   const Projection found{TensorNamed(operation, adds ? "mat1" : "self"),
                          TensorNamed(operation, "mat2"), adds ? TensorNamed(operation, "self") : -1,
-                         operation.results[0]};
+                         operation.results[0], operation.line};
   const std::vector<int64_t> columns = {graph.tensors[found.result].shape[1]};
   if (constant[found.rows] || !constant[found.weights] ||
       (adds && (!constant[found.bias] || graph.tensors[found.bias].shape != columns))) {
@@ -92,6 +93,7 @@ void AppendJoined(const std::vector<Projection>& siblings, Graph& graph) {
   TensorType part = Dense(rows.type, {rows.shape[0], columns});
   const int product =
       Append(graph, adds ? "aten.addmm.default" : "aten.mm.default", arguments, part);
+  graph.operations.back().line = siblings[0].line;
   for (const Projection& each : siblings) {
     part.shape[1] = columns_of(each);
     const int slice = Append(graph, "aten.slice.Tensor",
