@@ -144,6 +144,9 @@ struct AttentionRegion {
   std::vector<Store> stores;
 };
 
+// The deepest queries and values of which a warp can hold 16 rows.
+inline constexpr int64_t kDeepestHeadInRegisters = 256;
+
 // An operator with no lowering. PyTorch runs it, and the result names it.
 struct FallbackRegion {
   std::string op;

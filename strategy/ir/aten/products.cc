@@ -43,7 +43,8 @@ const Operation* FeederOf(const Graph& graph, const Operation& user) {
   return nullptr;
 }
 
-// Whether a batched product comes before or after a softmax that has another on its other side.
+// Whether a batched product comes before or after a softmax that has another on its other side,
+// with heads that kernels for few queries take.
 bool IsInAttention(const Graph& graph, const Operation& product) {
   if (BaseNameOf(product) != "bmm") return false;
   const std::ptrdiff_t place = &product - graph.operations.data();
@@ -54,7 +55,9 @@ bool IsInAttention(const Graph& graph, const Operation& product) {
     if (softmax == nullptr || BaseNameOf(*softmax) == "bmm") continue;
     const Operation* first = FeederOf(graph, *softmax);
     if (first == nullptr || BaseNameOf(*first) != "bmm") continue;
-    if (first == &product || &second == &product) return true;
+    if (first != &product && &second != &product) continue;
+    return std::max(graph.tensors[OperandsOf(*first).at(0)].shape.back(),
+                    graph.tensors[second.results.at(0)].shape.back()) <= kDeepestHeadInRegisters;
   }
   return false;
 }
@@ -123,8 +126,9 @@ Results Attention(Site& site) {
     });
   };
   const DType wide = ComputeType(query.type);
+  const bool any_rows = std::max(query.shape[3], site.shape()[3]) <= kDeepestHeadInRegisters;
   const Tensor keys = site.Permute(by_head(site.TensorArg("key")), {0, 2, 1});
-  const Tensor products = site.MatMul(by_head(query), keys, wide, true);
+  const Tensor products = site.MatMul(by_head(query), keys, wide, any_rows);
   const double scale = site.RealOr("scale", 1 / std::sqrt(static_cast<double>(query.shape[3])));
   const Tensor scores = site.Map(products.shape, wide, [&](const Coords& at) {
     constexpr double kMasked = -std::numeric_limits<double>::infinity();
@@ -137,7 +141,7 @@ Results Attention(Site& site) {
     return site.Flag("is_causal") ? Where(at[2] <= at[1], score, kMasked) : score;
   });
   const Tensor weights = Softmax(site, scores, 2, query.type, site.Has("attn_mask"));
-  return {site.MatMul(weights, by_head(site.TensorArg("value")), site.type(), true)};
+  return {site.MatMul(weights, by_head(site.TensorArg("value")), site.type(), any_rows)};
 }
 
 }  // namespace

@@ -48,11 +48,10 @@ void AddSoftmax(const AttentionRegion& attention, int64_t chunk_keys, KernelPlan
 }
 
 bool HeadFitsRegisters(const ScheduleContext& context) {
-  constexpr int64_t kDeepestHead = 256;
   const auto& attention = std::get<AttentionRegion>(context.region);
   return TensorCoresTake(context.target, attention.operand_type) &&
-         SizeOf(attention.operand_type) == 2 && attention.depth <= kDeepestHead &&
-         attention.value_depth <= kDeepestHead;
+         SizeOf(attention.operand_type) == 2 && attention.depth <= kDeepestHeadInRegisters &&
+         attention.value_depth <= kDeepestHeadInRegisters;
 }
 
 double OperandBytes(const AttentionRegion& attention) {

@@ -14,6 +14,10 @@ Genes Realised(const ScheduleContext& context, const Genes& genes) {
   return std::get<RegionPlan>(AttentionScheduler().resolve(context, genes)).realised;
 }
 
+int64_t TileOfRows(int64_t rows) {
+  return std::clamp<int64_t>(static_cast<int64_t>(std::bit_ceil<uint64_t>(rows)), 16, 128);
+}
+
 // The forms that pack their operands, and so take any type.
 std::vector<Genes> PackingSeeds(const ScheduleContext& context) {
   const auto& attention = std::get<AttentionRegion>(context.region);
@@ -44,7 +48,7 @@ std::vector<Genes> PackingSeeds(const ScheduleContext& context) {
 std::vector<Genes> SplitSeeds(const ScheduleContext& context, int64_t rows, int64_t batches) {
   constexpr int64_t kChunkKeys = 64;
   const auto& attention = std::get<AttentionRegion>(context.region);
-  const auto tile = std::clamp<int64_t>(std::bit_ceil<uint64_t>(rows), 16, 128);
+  const auto tile = TileOfRows(rows);
   const int64_t tiles = batches * CeilDiv(rows, tile);
   const auto seed = [&](int64_t blocks_per_sm, int stages) {
     const int64_t ways = std::min(blocks_per_sm * context.target.multiprocessors / tiles,
@@ -84,7 +88,8 @@ std::vector<Genes> OverlappedSeeds(const ScheduleContext& context) {
 
 std::vector<Genes> AttentionSeeds(const ScheduleContext& context) {
   const auto& attention = std::get<AttentionRegion>(context.region);
-  const Genes plain = MakeGenes({kBlockTile.m(128), kBlockTile.n(128), kPaddedTiles});
+  const Genes plain =
+      MakeGenes({kBlockTile.m(TileOfRows(attention.queries)), kBlockTile.n(128), kPaddedTiles});
   if (!TensorCoresTake(context.target, attention.operand_type)) return {plain};
   std::vector<Genes> seeds = PackingSeeds(context);
   // Split products can miss the strict limit on unlucky data; plain float32 cannot.
