@@ -81,7 +81,8 @@ struct Timing {
 };
 
 struct Baseline {
-  // eager, eager_tf32, eager_strict, cudnn_benchmark, compile, compile_freezing or decomposed.
+  // eager, eager_tf32, eager_strict, cudnn_benchmark, compile, compile_freezing, compile_tuned or
+  // decomposed.
   std::string name;
   Timing timing;        // No calls if it failed.
   std::string failure;  // Empty if it ran.
