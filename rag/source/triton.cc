@@ -1,5 +1,6 @@
 #include "rag/source/triton.h"
 
+#include <limits>
 #include <map>
 #include <set>
 
@@ -239,17 +240,18 @@ class TritonWalker {
 
 std::vector<TritonFunction> TritonFunctions(std::string_view text) {
   std::vector<TritonFunction> functions;
-  std::optional<size_t> inside;  // The indent of the head of the function that is being read.
+  constexpr size_t kOutside = std::numeric_limits<size_t>::max();
+  size_t head_indent = kOutside;  // Of the function that is being read.
   bool decorated = false;
   for (TritonLine& line : PythonLines(text)) {
     const Tokens tokens = line.tokens;
-    if (inside && line.indent > *inside) {
+    if (line.indent > head_indent) {
       functions.back().body.push_back(std::move(line));
       continue;
     }
-    inside.reset();
+    head_indent = kOutside;
     if (decorated && tokens.size() > 2 && tokens[0] == "def") {
-      inside = line.indent;
+      head_indent = line.indent;
       TritonFunction& function = functions.emplace_back(TritonFunction{tokens[1]});
       for (const Tokens parameter : SplitOutsideBrackets(Inside(tokens, 2), ",")) {
         if (!parameter.empty()) function.parameters.push_back(parameter[0]);

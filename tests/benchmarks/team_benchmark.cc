@@ -23,7 +23,7 @@ nlohmann::json MeasureBySleeping(int /*job*/, const nlohmann::json& request) {
     std::this_thread::sleep_for(kStandInScreening);
     double time_ms = 0;
     for (const nlohmann::json& step : executable["steps"]) {
-      time_ms += FakeJudge().step_ms(step["entry"]);
+      time_ms += FakeJudge().step_ms(step["launch"]["entry"]);
     }
     reply["screenings"].push_back({{"verdict", accepted},
                                    {"latency_ms", time_ms},

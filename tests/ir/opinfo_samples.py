@@ -116,6 +116,11 @@ def check_sample(info, sample):
             whole = not any(t.is_floating_point() for t in tensors)
             wide = [t.double() if whole or t.is_floating_point() else t.clone() for t in tensors]
             wrong &= _wrong(actual, problem.module.call(*wide)[i], wanted.dtype)
+        if not wanted.is_floating_point() and any(
+            t["dtype"] == "float32" for t in graph["tensors"]
+        ):
+            # The interpreter does not round what a transcendental function gives.
+            wrong &= actual.float() != wanted.flatten().float()
         assert not wrong.any(), (
             f"output {i} has {actual[wrong][:4].tolist()} for "
             f"{wanted.flatten()[wrong][:4].tolist()}\n{json.dumps(graph['operations'])[:1500]}"

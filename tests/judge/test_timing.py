@@ -114,6 +114,7 @@ def test_a_baseline_that_fails_is_recorded(court, clock):
     assert result["baselines"][-1] == {
         "name": "compile",
         "timing": {},
+        "wall_ms": 0.0,
         "failure": "KeyError: 'compile'",
     }
 

@@ -124,7 +124,7 @@ std::optional<Graph> WithProjectionsJoined(const Graph& graph) {
   Graph joined = graph;
   std::vector<Operation> operations = std::exchange(joined.operations, {});
   // The first of a family needs the weights of the last.
-  std::ranges::stable_partition(operations, [&](const Operation& operation) {
+  std::stable_partition(operations.begin(), operations.end(), [&](const Operation& operation) {
     return std::ranges::all_of(OperandsOf(operation), [&](int tensor) { return constant[tensor]; });
   });
   for (Operation& operation : operations) {
