@@ -52,11 +52,11 @@ def condensed_search(search: Json) -> Json:
 def main(source: Path, target: Path) -> None:
     document = json.loads(source.read_text())
     if "searches" in document:
-        key, rows = "searches", map(condensed_search, document["searches"])
+        key, rows = "searches", [condensed_search(search) for search in document["searches"]]
     else:
         # `sce paper` reads the searches of level 1 alone.
         with_search = target.resolve().parent.name in ("paper_repro", "cold")
-        key, rows = "problems", (condensed_problem(r, with_search) for r in document["problems"])
+        key, rows = "problems", [condensed_problem(r, with_search) for r in document["problems"]]
     lines = ",\n".join(json.dumps(row, separators=(",", ":")) for row in rows)
     head = [f'"{name}": {json.dumps(value)}' for name, value in document.items() if name != key]
     target.write_text("{" + ",\n".join([*head, f'"{key}": [\n{lines}\n]']) + "}\n")

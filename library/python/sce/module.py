@@ -69,7 +69,7 @@ def _stand_in(original: torch.nn.Module, calls: "_Calls") -> Any:
     members = {"original": original, "_sce_calls": calls, "forward": forward}
     members |= {"result": calls.first.result, "folder": calls.first.folder}
     members |= {"__module__": kind.__module__, "__doc__": kind.__doc__}
-    optimized = object.__new__(type(kind)(kind.__name__, (Optimized, kind), members))
+    optimized: Any = object.__new__(type(kind.__name__, (Optimized, kind), members))
     object.__setattr__(optimized, "__dict__", original.__dict__)
     return optimized
 

@@ -9,9 +9,9 @@ import torch
 class SceGpu:
     """The attributes are PyTorch's own entry points, since a wrapper would cost a microsecond."""
 
-    current_device = staticmethod(getattr(torch._C, "_cuda_getDevice", None))
-    current_stream = staticmethod(getattr(torch._C, "_cuda_getCurrentRawStream", None))
-    is_capturing = staticmethod(getattr(torch._C, "_cuda_isCurrentStreamCapturing", None))
+    current_device = staticmethod(vars(torch._C).get("_cuda_getDevice"))
+    current_stream = staticmethod(vars(torch._C).get("_cuda_getCurrentRawStream"))
+    is_capturing = staticmethod(vars(torch._C).get("_cuda_isCurrentStreamCapturing"))
     empty_strided = staticmethod(torch._C._dynamo.guards._empty_strided_cuda)
 
     def synchronize(self) -> None:

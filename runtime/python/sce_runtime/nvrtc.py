@@ -11,9 +11,8 @@ def sce_load_nvrtc(*other_paths: str) -> ctypes.CDLL:
     """PyTorch's own copy comes first, as it suits the driver wherever PyTorch runs."""
     soname = f"libnvrtc.so.{(torch.version.cuda or '13').partition('.')[0]}"
     wheels = sorted(pathlib.Path(torch.__file__).parent.parent.glob(f"nvidia/*/lib/{soname}"))
-    for path in map(
-        pathlib.Path, [*wheels, soname, *other_paths, f"/usr/local/cuda/lib64/{soname}"]
-    ):
+    others = [soname, *other_paths, f"/usr/local/cuda/lib64/{soname}"]
+    for path in [*wheels, *map(pathlib.Path, others)]:
         try:
             if path.is_absolute():  # NVRTC does not look beside itself for this one.
                 for builtins in path.parent.glob("libnvrtc-builtins.so.*.*"):
