@@ -52,3 +52,29 @@ def test_a_transformer_is_verified(flags, device, dtype):
     assert 0 < product["floor_ms"] < fast.result["floor_ms"]
     tolerance = 1e-4 if dtype == torch.float32 else 5e-2
     assert_like_eager(fast, copy.deepcopy(model), draw, atol=tolerance, rtol=tolerance)
+
+
+class Mixed(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.project, self.norm = nn.Linear(16, 16), nn.LayerNorm(16)
+
+    def forward(self, x):
+        y = self.project(self.norm(x))
+        with torch.autocast(x.device.type, enabled=False):
+            exact = x @ x.mT * torch.tensor([1.0, 2.0], device=x.device)[:, None, None]
+        heads = y.unsqueeze(1)
+        return nn.functional.scaled_dot_product_attention(heads, heads, heads), y + x, exact
+
+
+def test_autocast_gives_pytorchs_types(flags, device):
+    def draw():
+        return [torch.randn(2, 8, 16, device=device)]
+
+    model = Mixed().to(device)
+    fast = torch.compile(model, backend=sce.backend, options={"flags": flags})
+    with torch.autocast(device.type, torch.bfloat16):
+        assert_like_eager(fast, model, draw, atol=3e-2, rtol=3e-2)
+        (x,) = draw()
+        torch.testing.assert_close(fast(x)[2], model(x)[2], atol=1e-4, rtol=1e-4)
+    assert_like_eager(fast, model, draw, calls=1, atol=1e-3, rtol=1e-3)

@@ -9,6 +9,7 @@ import torch
 from torch import fx
 from torch.utils import _pytree as pytree
 
+from sce.autocast import uses_autocast, with_casts_written_out
 from sce.errors import SceError
 from sce.problem_file import ProblemFile, is_number
 from sce.program import Kernels
@@ -77,9 +78,11 @@ class CapturedGraph:
             raise SceError("it needs gradients")
         if torch.autograd.forward_ad._current_level >= 0:
             raise SceError("it needs gradients")
-        problem = ProblemFile(self._graph, inputs, self._frozen)
-        if torch.is_autocast_enabled(problem.device.type):
-            raise SceError("autocast is on")
+        graph = self._graph
+        if uses_autocast(graph):
+            ProblemFile(graph, inputs, self._frozen)  # Its refusals name the user's own calls.
+            graph = with_casts_written_out(graph, inputs)
+        problem = ProblemFile(graph, inputs, self._frozen)
         return problem, self._supplier(problem, precision_class())
 
     def _has_come_too_seldom(self, key: Any) -> bool:
@@ -118,6 +121,8 @@ class CapturedGraph:
                 results[number] = results[number].permute(permutation)
             return results
 
+        if torch._C._is_any_autocast_enabled():  # The steps that PyTorch runs have their casts.
+            run_kernels = torch.autocast(problem.device.type, enabled=False)(run_kernels)
         return torch.no_grad()(run) if torch.is_grad_enabled() else run
 
     def _in_pytorch(self, reason: str) -> Callable[..., Any]:

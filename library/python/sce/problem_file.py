@@ -12,13 +12,12 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch.amp.autocast_mode import _enter_autocast
 from torch.utils import _pytree as pytree
 
 from sce.draws import draw_like
 from sce.errors import SceError
 
-# These change no value. Their results, if any, go only to each other.
+# These change no value once autocast's casts are written out. Their results go only to each other.
 _WITHOUT_EFFECT = {
     *("_set_grad_enabled", "_log_api_usage_once", "_enter_autocast", "_exit_autocast"),
     *("_enter_inference_mode", "_exit_inference_mode", "_sdpa_kernel", "_backend_from_string"),
@@ -29,7 +28,7 @@ _KINDS = ("input", "parameter", "buffer")
 
 def is_number(node: fx.Node, value: Any) -> bool:
     """A float that changes from call to call comes as a tensor, of which only item() is taken."""
-    if not isinstance(value, torch.Tensor):
+    if not isinstance(value, torch.Tensor) or node.meta.get("is_baked"):
         return True
     return value.is_cpu and bool(node.users) and all(user.target == "item" for user in node.users)
 
@@ -129,8 +128,6 @@ class ProblemFile:
             raise SceError("it switches gradients on or off for good")
         for node in reversed(self._graph.nodes):
             node.type = None
-            if node.target is _enter_autocast and node.args[2:3] != (False,):
-                raise SceError(f"{_place(node)}it switches autocast on")
             if getattr(node.target, "__name__", "") in _WITHOUT_EFFECT:
                 self._graph.erase_node(node)
             elif node.op not in ("placeholder", "output") and not _can_be_written(node):
