@@ -122,6 +122,9 @@ std::vector<Draft> Manager::Breed(const Population& population, const pb::Guidan
   }
   // A third go to the GPU whatever the model says, so that it can be shown wrong.
   const size_t count = CompileBudget(options_.population);
+  if (children.empty() && !guidance.direction().empty()) {
+    StepInDirection(*parents.front(), population, guidance, children);
+  }
   Shortlist(task_.measured() ? std::max(count / 3, cuts) : 0, count, random, children);
   return children;
 }
@@ -159,6 +162,24 @@ void Manager::Recut(const Candidate& leader, const Population& population,
     if (children.size() > before && is_tried(children.back().genes().partition))
       children.pop_back();
   }
+}
+
+void Manager::StepInDirection(const Candidate& leader, const Population& population,
+                              const pb::Guidance& guidance, std::vector<Draft>& children) {
+  ProgramGenes genes = leader.genes();
+  const auto step_in = [&](Genes& part, std::span<const TechniqueSpec> catalogue) {
+    const std::vector<TechniqueSpec> allowed = Within(guidance, catalogue);
+    for (Neighbour& step : NeighboursOf(part, allowed)) {
+      if (!children.empty()) return;
+      part.swap(step.genes);
+      Admit({genes, "mutation", {leader.id}}, population, children);
+      part.swap(step.genes);
+    }
+  };
+  step_in(genes.partition, PartitionTechniques());
+  const Cut& cut = translator_.CutFor(genes.partition);
+  for (size_t i = 0; i < genes.regions.size(); ++i)
+    step_in(genes.regions[i].genes, cut.catalogues[i]);
 }
 
 std::vector<Manager::Idea> Manager::StartingIdeas() {

@@ -46,6 +46,9 @@ class Manager {
   // Adds cuts that are one step from the leader's and have not been tried.
   void Recut(const Candidate& leader, const Population& population, const pb::Guidance& guidance,
              std::vector<Draft>& children);
+  // Adds the leader's first untried neighbour in a team's direction, which mutation may miss.
+  void StepInDirection(const Candidate& leader, const Population& population,
+                       const pb::Guidance& guidance, std::vector<Draft>& children);
   std::vector<Idea> StartingIdeas();
   // The guidance's leads, and one step from `leader` for each technique that it calls for.
   std::vector<Idea> AdvisedIdeas(const Candidate& leader, const pb::Guidance& guidance);
