@@ -38,11 +38,15 @@ std::string_view NameOf(Zone zone) {
 Placement Place(const Work& work, const Ceilings& ceilings, Precision precision,
                 double latency_ms) {
   const double flops_per_s = FastestFlopsPerS(ceilings, precision);
+  // Tensor cores multiply 8-bit operands twice as fast as 16-bit ones.
+  const double narrow_s = QuotientOrZero(work.sixteen_bit_flops + work.eight_bit_flops / 2,
+                                         FastestFlopsPerS(ceilings, Precision::kTf32));
+  const double wide_flops = work.contraction_flops - work.sixteen_bit_flops - work.eight_bit_flops;
   Placement placement;
   placement.memory_ms =
       1e3 * (QuotientOrZero(static_cast<double>(work.read_bytes), ceilings.read_bytes_per_s) +
              QuotientOrZero(static_cast<double>(work.written_bytes), ceilings.write_bytes_per_s));
-  placement.compute_ms = 1e3 * QuotientOrZero(work.contraction_flops, flops_per_s);
+  placement.compute_ms = 1e3 * (narrow_s + QuotientOrZero(wide_flops, flops_per_s));
   placement.floor_ms = std::max(placement.memory_ms, placement.compute_ms);
   placement.flops_per_byte =
       QuotientOrZero(work.contraction_flops, static_cast<double>(work.LeastBytes()));

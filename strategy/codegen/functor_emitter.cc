@@ -299,15 +299,18 @@ class FunctorWriter {
   void WriteStore(const Store& store, const std::string& address, const std::string& value,
                   const std::string& guard) {
     const bool streaming = functor_.streaming && uses_.at(store.buffer).Independent();
-    const char* plain = streaming ? "store_streaming" : "store_global";
+    const char* function = streaming ? "store_streaming" : "store_global";
+    if (store.combiner == Combiner::kSum) function = "add_global";
+    if (store.combiner == Combiner::kMax) function = "max_global";
     body_.After(fmt::format("{}ptx::{}({}, {});", guard == "true" ? "" : "if (" + guard + ") ",
-                            store.combiner == Combiner::kSum ? "add_global" : plain, address,
-                            value));
+                            function, address, value));
   }
 
   std::string StoredValue(const Store& store, const Guard& guard) {
     const std::string_view type = TypeName(uses_.at(store.buffer).buffer->type);
     const std::string value = Emit(store.value, guard).text;
+    if (store.combiner == Combiner::kMax)
+      return fmt::format("int(math::to_ordered_bits({}))", value);
     return TypeOf(store.value) == type ? value : fmt::format("narrow<{}>({})", type, value);
   }
 

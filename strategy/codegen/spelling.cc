@@ -24,9 +24,9 @@ std::string FloatLiteral(double value, DType type) {
 }  // namespace
 
 std::string_view TypeName(DType type) {
-  constexpr std::array<std::string_view, 11> kNames = {"bool",  "uint8_t", "int8_t", "int16_t",
-                                                       "int",   "int64_t", "Half",   "BFloat16",
-                                                       "float", "double",  "Index"};
+  constexpr std::array<std::string_view, 13> kNames = {
+      "bool",     "uint8_t", "int8_t", "int16_t", "int",        "int64_t",   "Half",
+      "BFloat16", "float",   "double", "Index",   "Float8E4M3", "Float8E5M2"};
   return kNames.at(static_cast<size_t>(type));
 }
 
@@ -62,6 +62,7 @@ std::string Identifier(std::string name) {
       "static_cast struct switch template this thread_local throw true try typedef typeid typename "
       "typeof union unsigned using virtual void volatile wchar_t while xor xor_eq "
       "thread thread_index Args BFloat16 Config Half Index int8_t int16_t int64_t uint8_t "
+      "Float8E4M3 Float8E5M2 "
       "EOF INFINITY NAN NULL errno linux stderr stdin stdout unix ";
   if (kReserved.find(" " + name + " ") != std::string_view::npos) name += '_';
   return name;

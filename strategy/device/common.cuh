@@ -111,12 +111,18 @@ struct alignas(sizeof(T) * kCount) Vector {
   SCE_DEVICE const T& operator[](int lane) const { return lanes[lane]; }
 };
 
-// The 16-bit floats exist only in memory: widen() them to compute, and narrow() to store.
+// The 8-bit and 16-bit floats exist only in memory: widen() them to compute, and narrow() to store.
 struct Half {
   uint16_t bits;
 };
 struct BFloat16 {
   uint16_t bits;
+};
+struct Float8E4M3 {
+  uint8_t bits;
+};
+struct Float8E5M2 {
+  uint8_t bits;
 };
 
 template <class T>
@@ -134,11 +140,54 @@ SCE_DEVICE float widen(Half value) {
 #endif
 }
 
+SCE_DEVICE float widen(Float8E5M2 value) {
+  return widen(Half{static_cast<uint16_t>(value.bits << 8)});
+}
+SCE_DEVICE float widen(Float8E4M3 value) {
+#if SCE_SM >= 89 && defined(__CUDA_ARCH__)
+  uint32_t pair;
+  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"(uint16_t{value.bits}));
+  return widen(Half{static_cast<uint16_t>(pair)});
+#else
+  const int magnitude = value.bits & 0x7f;
+  const int bits = magnitude == 0x7f ? 0x7fff : (value.bits & 0x80) << 8 | magnitude << 7;
+  return widen(Half{static_cast<uint16_t>(bits)}) * 256;
+#endif
+}
+
+// E4M3 has no infinity, and saturates.
+template <bool kE4M3>
+SCE_DEVICE uint8_t float8_bits(float value) {
+#if SCE_SM >= 89 && defined(__CUDA_ARCH__)
+  if constexpr (kE4M3) {
+    uint16_t pair;
+    asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %1;" : "=h"(pair) : "f"(value));
+    return static_cast<uint8_t>(pair);
+  }
+#endif
+  constexpr int kDropped = kE4M3 ? 20 : 21;
+  constexpr uint32_t kLeastNormal = kE4M3 ? 121 : 113;  // As an exponent of float32.
+  const uint32_t magnitude = bit_cast<uint32_t>(value) & 0x7fffffff;
+  uint32_t code = 0x7f;
+  if (magnitude < kLeastNormal << 23) {
+    // Beside this number, float32 has the steps of the subnormals.
+    constexpr uint32_t kBase = (kLeastNormal + kDropped) << 23;
+    code = bit_cast<uint32_t>(bit_cast<float>(magnitude) + bit_cast<float>(kBase)) - kBase;
+  } else if (magnitude <= 0x7f800000) {
+    const uint32_t half_step = (1 << (kDropped - 1)) - 1 + (magnitude >> kDropped & 1);
+    code = min_of((magnitude + half_step - ((kLeastNormal - 1) << 23)) >> kDropped,
+                  kE4M3 ? 0x7eu : 0x7cu);
+  }
+  return static_cast<uint8_t>(code | (bit_cast<uint32_t>(value) >> 24 & 0x80));
+}
+
 // Rounds to nearest, ties to even.
 template <class To, class From>
 SCE_DEVICE To narrow(From value) {
   if constexpr (kSameType<To, From>) {
     return value;
+  } else if constexpr (kSameType<To, Float8E4M3> || kSameType<To, Float8E5M2>) {
+    return {float8_bits<kSameType<To, Float8E4M3>>(static_cast<float>(value))};
   } else if constexpr (kSameType<To, Half>) {
 #ifdef SCE_EMULATE
     return {emulation::float_to_half(static_cast<float>(value))};

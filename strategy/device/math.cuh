@@ -126,6 +126,8 @@ template <class T> SCE_DEVICE T shift_right(T a, T b) { return b < 0 || b >= 8 *
 template <class T> SCE_DEVICE float round_to_float32(T x) { return static_cast<float>(x); }
 template <class T> SCE_DEVICE T round_to_float16(T x) { return widen(narrow<Half>(x)); }
 template <class T> SCE_DEVICE T round_to_bfloat16(T x) { return widen(narrow<BFloat16>(x)); }
+template <class T> SCE_DEVICE T round_to_float8_e4m3fn(T x) { return widen(narrow<Float8E4M3>(x)); }
+template <class T> SCE_DEVICE T round_to_float8_e5m2(T x) { return widen(narrow<Float8E5M2>(x)); }
 // clang-format on
 
 // Correctly rounded, and never fused with another operation, whatever the compiler's flags.
@@ -174,6 +176,12 @@ SCE_DEVICE uint32_t to_ordered_bits(float x) {
 }
 SCE_DEVICE float from_ordered_bits(int32_t key) {
   return key == 0 ? -infinity() : bit_cast<float>(key ^ (~key >> 31 | 0x80000000u));
+}
+
+// Keys in the order of a sort: the zeros are equal, and NaN is last. None is the lowest int32_t.
+SCE_DEVICE int32_t sort_key(float x) {
+  const int32_t bits = bit_cast<int32_t>(x);
+  return x != x ? 0x7fffffff : bits < 0 ? -(bits & 0x7fffffff) : bits;
 }
 
 // Integer division by zero gives zero: both sides of a selection are evaluated, and must not trap.

@@ -32,15 +32,15 @@ constexpr bool kHasParameters = ((sizeof(Groups<Config>) > 0) && ...);
   struct Group
 #define SCE_PARAMETER(Type, name) \
   static_assert(kHolds<Type, Config::name>, #name " is out of the range of " #Type)
-#define SCE_PARAMETER_OR(Type, name, otherwise)         \
-  template <class Given, class = void>                  \
-  struct name##Of {                                     \
-    static constexpr Type kValue = otherwise;           \
-  };                                                    \
-  template <class Given>                                \
-  struct name##Of<Given, decltype(void(Given::name))> { \
-    static constexpr Type kValue = Given::name;         \
-  };                                                    \
+#define SCE_PARAMETER_OR(Type, name, otherwise)                    \
+  template <class Given, class = void>                             \
+  struct name##Of {                                                \
+    static constexpr Type kValue = otherwise;                      \
+  };                                                               \
+  template <class Given>                                           \
+  struct name##Of<Given, decltype(void(Given::name))> {            \
+    static constexpr Type kValue = static_cast<Type>(Given::name); \
+  };                                                               \
   static constexpr Type name = name##Of<Config>::kValue
 #else
 // In angle brackets, so that DeviceHeaders does not inline it.

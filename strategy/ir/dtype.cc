@@ -11,7 +11,7 @@ struct DTypeRow {
 };
 
 // In the order of the enumerators.
-constexpr std::array<DTypeRow, 11> kDTypeRows = {{{"bool", 1},
+constexpr std::array<DTypeRow, 13> kDTypeRows = {{{"bool", 1},
                                                   {"uint8", 1},
                                                   {"int8", 1},
                                                   {"int16", 2},
@@ -21,18 +21,20 @@ constexpr std::array<DTypeRow, 11> kDTypeRows = {{{"bool", 1},
                                                   {"bfloat16", 2},
                                                   {"float32", 4},
                                                   {"float64", 8},
-                                                  {"index", 8}}};
+                                                  {"index", 8},
+                                                  {"float8_e4m3fn", 1},
+                                                  {"float8_e5m2", 1}}};
 
 }  // namespace
 
 int SizeOf(DType type) { return kDTypeRows.at(static_cast<size_t>(type)).bytes; }
 
-bool IsFloat(DType type) {
-  return type == DType::kF16 || type == DType::kBF16 || type == DType::kF32 || type == DType::kF64;
-}
+bool IsFloat(DType type) { return ComputeType(type) == DType::kF32 || type == DType::kF64; }
+
+bool IsFloat8(DType type) { return type == DType::kE4M3 || type == DType::kE5M2; }
 
 DType ComputeType(DType type) {
-  return type == DType::kF16 || type == DType::kBF16 ? DType::kF32 : type;
+  return type == DType::kF16 || type == DType::kBF16 || IsFloat8(type) ? DType::kF32 : type;
 }
 
 std::string_view NameOf(DType type) { return kDTypeRows.at(static_cast<size_t>(type)).name; }

@@ -49,7 +49,7 @@ inline constexpr int64_t kUnbounded = int64_t{1} << 62;
 struct Node;
 using Expr = std::shared_ptr<const Node>;
 
-// `type` is never a 16-bit float: those exist only in memory.
+// `type` is never an 8-bit or 16-bit float: those exist only in memory.
 struct Node {
   Op op;
   DType type;
@@ -71,7 +71,7 @@ Expr FloatConst(double value, DType type = DType::kF32);
 Expr Var(int id, int64_t extent);
 Expr Input(int id, DType type);
 Expr Load(int buffer, DType stored, Expr offset);
-// To a 16-bit float, it rounds to that type and stays float32.
+// To a narrower float than float32, it rounds to that type and stays float32.
 Expr Cast(Expr value, DType type);
 Expr Select(Expr condition, Expr if_true, Expr if_false);
 Expr Call(std::string name, DType type, std::vector<Expr> args);

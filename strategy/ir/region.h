@@ -28,7 +28,7 @@ struct Store {
   Expr value;
   Expr guard;
   // One store of a product or a convolution can have a combiner: a reduction in its epilogue.
-  // A map's can have kSum: a scatter that adds.
+  // A map's can have kSum or kMax: a scatter.
   Combiner combiner = Combiner::kNone;
   int ways = 1;  // A combiner's buffer is this many equal parts, and a value may go to any of them.
 };
@@ -103,7 +103,7 @@ struct ContractRegion {
   int64_t m;
   int64_t n;
   int64_t k;
-  DType operand_type;  // The operator's own type: a 16-bit one says that operands fit it exactly.
+  DType operand_type;  // The operator's own type. Operands fit a narrow one exactly.
   Expr a;
   Expr b;
   std::vector<Store> stores;

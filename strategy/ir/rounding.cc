@@ -12,15 +12,28 @@ namespace {
 
 constexpr std::string_view kPrefix = "round_to_";
 
+struct Format {
+  int fraction_bits;
+  int least_exponent;
+  double largest;
+};
+
+Format FormatOf(DType type) {
+  if (type == DType::kE4M3) return {3, -6, kLargestE4M3};
+  if (type == DType::kE5M2) return {2, -14, 57344};
+  return type == DType::kF16 ? Format{10, -14, 65504} : Format{7, -126, 0x1.fep127};
+}
+
 // Through float32, as PyTorch converts.
 double Nearest(double value, DType type) {
   value = static_cast<float>(value);
+  if (type == DType::kE4M3) value = std::clamp(value, -kLargestE4M3, kLargestE4M3);
   if (type == DType::kF32 || value == 0 || !std::isfinite(value)) return value;
-  const bool half = type == DType::kF16;
-  const int exponent = std::max(std::ilogb(value), half ? -14 : -126);
-  const double step = std::ldexp(1.0, exponent - (half ? 10 : 7));
+  const Format format = FormatOf(type);
+  const int exponent = std::max(std::ilogb(value), format.least_exponent);
+  const double step = std::ldexp(1.0, exponent - format.fraction_bits);
   value = std::nearbyint(value / step) * step;
-  return std::abs(value) < (half ? 0x1p16 : 0x1p128) ? value : std::copysign(HUGE_VAL, value);
+  return std::abs(value) <= format.largest ? value : std::copysign(HUGE_VAL, value);
 }
 
 // Whether `type` holds every value of `expr`. Looks a few nodes deep.
@@ -31,9 +44,9 @@ bool Fits(const Expr& expr, DType type, const std::function<DType(int)>& type_of
     case Op::kConst:
       return Nearest(expr->real, type) == expr->real;
     case Op::kLoad:
-      return type_of(expr->id) == type;
+      return type_of(expr->id) == type || (IsFloat8(type_of(expr->id)) && !IsFloat8(type));
     case Op::kCast:
-      return SizeOf(expr->args[0]->type) == 1;
+      return SizeOf(expr->args[0]->type) == 1 && !IsFloat8(type);
     case Op::kSelect:
       return fits(1) && fits(2);
     case Op::kMin:

@@ -9,6 +9,9 @@
 
 namespace sce {
 
+// float8_e4m3fn has no infinity, and a cast to it saturates at this.
+inline constexpr double kLargestE4M3 = 448;
+
 // The value that a tensor of `type` would hold, in ComputeType(type).
 Expr RoundToType(const Expr& value, DType type);
 

@@ -296,7 +296,8 @@ std::optional<double> MultiplyAdds(const Graph& graph, const Operation& operatio
   const auto per_element = [&](int tensor, int64_t count) {
     return size(tensor) * static_cast<double>(count);
   };
-  if (name == "mm" || name == "bmm" || name == "mv" || name == "dot" || name == "vdot") {
+  if (name == "mm" || name == "_scaled_mm" || name == "_int_mm" || name == "bmm" || name == "mv" ||
+      name == "dot" || name == "vdot") {
     return per_element(operation.results.at(0), shape(0).back());
   }
   if (name == "addmm" || name == "addmv" || name == "baddbmm") {
@@ -315,6 +316,13 @@ std::optional<double> MultiplyAdds(const Graph& graph, const Operation& operatio
   }
   return std::nullopt;
 }
+
+struct OperandType {
+  DType operator()(const auto& region) const {
+    if constexpr (requires { region.operand_type; }) return region.operand_type;
+    return DType::kF32;
+  }
+};
 
 double MultiplyAdds(const Region& region) {
   Shape factors = {0};
@@ -350,14 +358,16 @@ Work CountWork(const Graph& graph) {
   }
   for (const Operation& operation : graph.operations) {
     if (const std::optional<double> count = lowering::MultiplyAdds(graph, operation)) {
-      if (!constant[operation.results[0]]) work.contraction_flops += 2 * *count;
+      const DType type = graph.tensors[OperandsOf(operation).at(0)].type;
+      if (!constant[operation.results[0]]) work.AddFlops(2 * *count, type);
       work.has_contraction = true;
     }
   }
   for (const Region& region : program.regions) {
     const auto* attention = std::get_if<AttentionRegion>(&region);
     if (attention == nullptr || IsConstant(region, program.buffers)) continue;
-    work.contraction_flops -= 2 * (1 - VisibleShare(*attention)) * lowering::MultiplyAdds(region);
+    work.AddFlops(2 * (VisibleShare(*attention) - 1) * lowering::MultiplyAdds(region),
+                  attention->operand_type);
   }
   return work;
 }
@@ -381,8 +391,9 @@ std::optional<Work> CountWork(const Program& program, size_t region) {
   work.constant_bytes = reads.ConstantBytes();
   work.read_bytes = reads.InputBytes() + work.constant_bytes;
   const auto* attention = std::get_if<AttentionRegion>(&own);
-  work.contraction_flops =
-      2 * lowering::MultiplyAdds(own) * (attention != nullptr ? VisibleShare(*attention) : 1);
+  work.AddFlops(
+      2 * lowering::MultiplyAdds(own) * (attention != nullptr ? VisibleShare(*attention) : 1),
+      std::visit(lowering::OperandType(), own));
   work.has_contraction = work.contraction_flops > 0;
   return work;
 }

@@ -21,6 +21,15 @@ struct Work {
   // The part of read_bytes that is made from frozen weights. A rewrite may make it far smaller.
   int64_t constant_bytes = 0;
 
+  // The parts of contraction_flops whose operands have 16 bits, and 8.
+  double sixteen_bit_flops = 0;
+  double eight_bit_flops = 0;
+
+  void AddFlops(double flops, DType operand_type) {
+    contraction_flops += flops;
+    if (SizeOf(operand_type) == 2) sixteen_bit_flops += flops;
+    if (SizeOf(operand_type) == 1) eight_bit_flops += flops;
+  }
   int64_t LeastBytes() const { return read_bytes + written_bytes; }
 };
 

@@ -27,7 +27,7 @@ PROGRAMS = {
         "self.table, self.first = nn.Embedding(20, 4), randn(9)[3:7].view(1, 1, 4)",
     ),
     "weights_alone": problem(
-        "self.count += 1; w = self.w.softmax(1).sort(0).values; "
+        "self.count += 1; w = self.w.softmax(1).logcumsumexp(0); "
         "return torch.cat([w[:1], x]) * self.count + w.sum(0), w + 1",
         init="self.w = nn.Parameter(randn(5, 33)); self.register_buffer('count', torch.ones(()))",
     ),
@@ -94,7 +94,7 @@ def test_projections_of_one_input_are_one_product(run):
 
 def test_pytorchs_work_on_weights_runs_once_too(run):
     program = run[1]("weights_alone")._SCE_KERNELS.program
-    assert "aten.sort.default" in entries(program.preparation)
+    assert "aten.logcumsumexp.default" in entries(program.preparation)
     assert all("launch" in step for step in program.steps)
 
 

@@ -33,7 +33,7 @@ PROGRAMS = {
         CACHE,
     ),
     "chain": problem(
-        "for _ in range(4): x = (x.softmax(0) * 3).softmax(1) * 3; return x.topk(2).values + 1"
+        "for _ in range(4): x = (x.softmax(0) * 3).softmax(1) * 3; return x.kthvalue(2).values + 1"
     ),
     "average": problem("self.h.data.mul_(0.9).add_(0.1 * x.mean(0)); return x + 1", init=STATE),
     "stream": problem("self.h = self.h + x[0]; return self.h, self.h * 2", init=STATE),

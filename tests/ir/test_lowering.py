@@ -220,7 +220,7 @@ def test_the_work_in_a_chain_of_softmaxes_grows_with_its_length():
 
 
 def test_pytorch_runs_an_operator_with_no_lowering():
-    lowered = lower(export_graph(problem_of("(x * 2).sort(1, True)[0] + x.T", "randn(4, 4)")))
+    lowered = lower(export_graph(problem_of("(x * 2).logcumsumexp(1) + x.T", "randn(4, 4)")))
     assert lowered.regions == "map fallback map"
     buffers = [torch.randn(16) for _ in range(4)]
 
@@ -229,7 +229,7 @@ def test_pytorch_runs_an_operator_with_no_lowering():
 
     for view, result in SceFallback(lowered.calls[0]).compute(tensor_of, torch.device("cpu")):
         tensor_of(view).copy_(result)
-    assert torch.equal(buffers[3].view(4, 4), buffers[2].view(4, 4).sort(1, True).values)
+    assert torch.equal(buffers[3].view(4, 4), buffers[2].view(4, 4).logcumsumexp(1))
 
 
 @pytest.mark.parametrize(

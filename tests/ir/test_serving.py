@@ -1,6 +1,7 @@
 """How the layers that people serve are cut, and what their floors count."""
 
 import pytest
+import torch
 from lowering_harness import FUSED, check, lower, problem_of
 from test_chains import check_emulated
 
@@ -83,3 +84,78 @@ def test_rows_that_data_picks_are_read_and_added_by_kernels(forward, inputs):
     problem = problem_of(forward, inputs)
     check(problem, tolerance=1e-5)
     check_emulated(problem, FUSED, how=1)
+
+
+TIES = "randint(-2, 3, (5, 12)) / randint(0, 2, (5, 12))"  # With infinities, NaN and both zeros.
+INDICES = "randint(-5, 5, (7,))"
+
+
+@pytest.mark.parametrize(
+    ("forward", "inputs"),
+    [
+        ("x.topk(3)", "randn(5, 40)"),
+        ("x.topk(10, 0, largest=False)", "randn(14, 3)"),
+        ("x.topk(20)", "randn(2, 33)"),
+        ("x.topk(11).values, x.topk(11, largest=False).values", TIES),
+        ("x.sort(stable=True), x.sort(dim=0, descending=True, stable=True)", TIES),
+        ("x.argsort(stable=True), x.int().topk(2).values", "randint(-4, 4, (50,))"),
+        ("x.scatter(1, y, z)", "randn(4, 7), randint(0, 7, (4, 3)), randn(4, 3)"),
+        ("x.scatter(0, y, z)", "randn(4, 7), randint(0, 4, (9, 5)), randn(9, 6)"),
+        ("x.index_copy(1, y, z)", "randn(3, 6, 8), torch.randperm(6)[:4], randn(3, 4, 8)"),
+        ("x.index_put((y,), z)", f"randn(5, 8), {INDICES}, randn(7, 8)"),
+        ("x.index_put((y, y[:, None]), z, True)", f"randn(5, 6, 4), {INDICES}, randn(4)"),
+        ("x.index_put((x[:, 0] > 0,), y)", "randn(9, 4), randn(())"),
+    ],
+)
+def test_sorts_and_scatters_need_no_fallback(forward, inputs):
+    problem = problem_of(forward, inputs)
+    check(problem, tolerance=1e-5)
+    check_emulated(problem, FUSED, how=1)
+
+
+@pytest.mark.parametrize("kind", [torch.float8_e4m3fn, torch.float8_e5m2])
+def test_a_kernel_rounds_to_fp8_as_pytorch_does(kind):
+    values = torch.arange(256, dtype=torch.uint8).view(kind).float()
+    between = (values[1:] + values[:-1]) / 2
+    x = torch.cat([values, between, between * 1.0001, between * 0.9999, values * 1.2, values * 9])
+    graph = export_graph(problem_of(f"x.to({kind}), x.to({kind}).float() * 2", f"randn({len(x)})"))
+    for how in (0, 1):
+        stored, doubled = lower(graph, tensors=[x], how=how).outputs
+        for actual in (stored, doubled / 2):
+            torch.testing.assert_close(actual, x.to(kind).double(), atol=0, rtol=0, equal_nan=True)
+
+
+def test_a_cast_to_e4m3_overflows_to_nan_where_pytorchs_does():
+    graph = export_graph(problem_of("x.to(torch.float8_e4m3fn)", "randn(3)"))
+    graph["operations"][0]["arguments"][-1] = ["overflow_is_nan", True]
+    (actual,) = lower(graph, tensors=[torch.tensor([464.0, 465.0, -1e9])]).outputs
+    assert actual[0] == 448 and actual[1:].isnan().all()
+
+
+@pytest.mark.parametrize("how", range(1, 5))
+def test_int8_products_are_exact_under_any_strategy(how):
+    x, y = (torch.randint(-128, 128, (rows, 272), dtype=torch.int8) for rows in (70, 72))
+    inputs = "*(randint(9, (n, 272), dtype=torch.int8) for n in (70, 72))"
+    graph = export_graph(problem_of("torch._int_mm(x, y.T)", inputs))
+    (actual,) = lower(graph, tensors=[x, y], how=how).outputs
+    assert torch.equal(actual, (x.double() @ y.double().T).flatten())
+
+
+@pytest.mark.parametrize("how", range(1, 5))
+@pytest.mark.parametrize(
+    ("forward", "left"),
+    [
+        ("torch._scaled_mm(x, y.T, z, z, out_dtype=torch.float32)", torch.float8_e5m2),
+        ("F.linear(x[:3], y.bfloat16()).float()", torch.bfloat16),
+    ],
+)
+def test_fp8_operands_are_multiplied_under_any_strategy(forward, left, how):
+    x, y = torch.randn(80, 272).to(left), torch.randn(80, 272).to(torch.float8_e4m3fn)
+    inputs = f"randn(80, 272).to({left}), randn(80, 272).to({y.dtype}), randn(())"
+    lowered = lower(
+        export_graph(problem_of(forward, inputs)), tensors=[x, y, torch.ones(())], how=how
+    )
+    assert lowered.regions == "contract"
+    (actual,) = lowered.outputs
+    wanted = (x.double() @ y.double().T).flatten()[: len(actual)]
+    torch.testing.assert_close(actual, wanted, atol=0.1, rtol=1e-2)

@@ -50,7 +50,7 @@ class JudgeTest : public ::testing::Test {
   static void SetUpTestSuite() {
     shared_ = std::make_unique<Shared>();
     ProblemSelection selection;
-    for (const char* forward : {"x.abs() + 1", "x.abs() + 2", "torch.sort(x * 2)[0] + 1"}) {
+    for (const char* forward : {"x.abs() + 1", "x.abs() + 2", "(x * 2).logcumsumexp(-1) + 1"}) {
       selection.files.push_back(shared_->folder.path() /
                                 fmt::format("p{}.py", selection.files.size()));
       WriteFileAtomically(selection.files.back(), fmt::format(kProblem, forward));

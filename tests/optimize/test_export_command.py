@@ -33,7 +33,7 @@ import torch
 
 class Model(torch.nn.Module):
     def forward(self, x):
-        return torch.sort(x + 1).values.max(1)
+        return torch.sort(x.double() + 1).values.float().max(1)
 
 def get_inputs():
     return [torch.randn(8, 33)]

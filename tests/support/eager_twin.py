@@ -26,6 +26,10 @@ def _form(tensors):
     ]
 
 
+def _is_fp8(tensor):
+    return tensor.is_floating_point() and tensor.element_size() == 1
+
+
 def _held(model):
     return [tensor for _, tensor in state_of(model)]
 
@@ -44,4 +48,6 @@ def assert_like_eager(fast, eager, draw_arguments, calls=3, **tolerances):
             sides.append((str(pytree.tree_structure(result)), _form(tensors), tensors))
         (*got_form, got), (*wanted_form, wanted) = sides
         assert got_form == wanted_form, f"in call {call}"
+        assert [t.dtype for t in got] == [t.dtype for t in wanted]
+        got, wanted = ([t.float() if _is_fp8(t) else t for t in side] for side in (got, wanted))
         torch.testing.assert_close(got, wanted, equal_nan=True, **tolerances)

@@ -1,4 +1,5 @@
 // Functions are written from their definitions here, and share nothing with math.cuh.
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <map>
@@ -22,6 +23,10 @@ int64_t Whole(double x) { return std::abs(x) < 0x1p63 ? static_cast<int64_t>(x) 
 double FromOrderedBits(double stored) {
   const auto key = static_cast<uint32_t>(Whole(stored));
   return key == 0 ? -INFINITY : std::bit_cast<float>(key >> 31 != 0 ? key ^ 1U << 31 : ~key);
+}
+
+double SortKey(float x) {
+  return std::isnan(x) ? INT32_MAX : std::copysign(std::bit_cast<int32_t>(std::abs(x)), x);
 }
 
 double CheckedValue(double in_range, double value) {
@@ -76,6 +81,9 @@ double CallFunction(const std::string& name, Arguments arguments) {
       FUNCTION("round_to_float32", RoundTo(DType::kF32, a[0])),
       FUNCTION("round_to_float16", RoundTo(DType::kF16, RoundTo(DType::kF32, a[0]))),
       FUNCTION("round_to_bfloat16", RoundTo(DType::kBF16, RoundTo(DType::kF32, a[0]))),
+      FUNCTION("round_to_float8_e4m3fn", RoundTo(DType::kE4M3, RoundTo(DType::kF32, a[0]))),
+      FUNCTION("round_to_float8_e5m2", RoundTo(DType::kE5M2, RoundTo(DType::kF32, a[0]))),
+      FUNCTION("sort_key", SortKey(static_cast<float>(a[0]))),
       FUNCTION("exact_multiply", a[0] * a[1]),
       FUNCTION("exact_divide", a[0] / a[1]),
       FUNCTION("exact_sqrt", std::sqrt(a[0])),
@@ -197,6 +205,10 @@ double RoundTo(DType type, double value) {
       return static_cast<int16_t>(Whole(value));
     case DType::kI32:
       return static_cast<int32_t>(Whole(value));
+    case DType::kE4M3:
+      return RoundToFormat(std::clamp(value, -448.0, 448.0), 4, -6, 448);
+    case DType::kE5M2:
+      return RoundToFormat(value, 3, -14, 57344);
     case DType::kF16:
       return RoundToFormat(value, 11, -14, 65504);
     case DType::kBF16:

@@ -1,5 +1,6 @@
 // Building expressions, and moving values between the interpreter and buffers.
 #include <bit>
+#include <cmath>
 #include <cstring>
 
 #include "strategy/device/emulation_abi.cuh"
@@ -8,8 +9,21 @@
 namespace sce::test {
 namespace {
 
+double Float8Value(DType type, uint64_t bits) {
+  if (type == DType::kE5M2) return emulation::half_to_float(bits << 8);
+  const int exponent = static_cast<int>(bits >> 3 & 15);
+  const double significand = static_cast<double>(bits & 7) + (exponent > 0 ? 8 : 0);
+  const double magnitude = std::ldexp(significand, std::max(exponent, 1) - 10);
+  return magnitude > 448 ? NAN : bits >> 7 != 0 ? -magnitude : magnitude;
+}
+
 uint64_t BitsOf(DType type, double value) {
   value = RoundTo(type, value);
+  if (IsFloat8(type)) {
+    uint64_t bits = 0;
+    while (bits < 0xff && Float8Value(type, bits) != value) ++bits;
+    return bits;
+  }
   if (type == DType::kF64) return std::bit_cast<uint64_t>(value);
   if (type == DType::kF32) return std::bit_cast<uint32_t>(static_cast<float>(value));
   if (type == DType::kBF16) return std::bit_cast<uint32_t>(static_cast<float>(value)) >> 16;
@@ -18,6 +32,7 @@ uint64_t BitsOf(DType type, double value) {
 }
 
 double ValueOf(DType type, uint64_t bits) {
+  if (IsFloat8(type)) return Float8Value(type, bits);
   if (type == DType::kF64) return std::bit_cast<double>(bits);
   if (type == DType::kF32) return std::bit_cast<float>(static_cast<uint32_t>(bits));
   if (type == DType::kBF16) return std::bit_cast<float>(static_cast<uint32_t>(bits) << 16);

@@ -54,6 +54,27 @@ TEST(TensorSchedulers, EveryTargetCompilesWithItsOwnInstructions) {
   }
 }
 
+TEST(TensorSchedulers, ChipsThatCanMultiplyEightBitOperandsAsTheyAre) {
+  const std::tuple<DType, const char*, const char*> cases[] = {
+      {DType::kE4M3, "sm_90", "n128k32.f32.e4m3.e4m3"}, {DType::kI8, "sm_90", "k32.s32.s8.s8"},
+      {DType::kE5M2, "sm_89", "k32.row.col.f32.e5m2"},  {DType::kI8, "sm_80", "k32.row.col.s32.s8"},
+      {DType::kE4M3, "sm_80", "k16.row.col.f32.f16"},   {DType::kI8, "sm_75", "mad.lo.s32"}};
+  for (const auto& [type, target, instruction] : cases) {
+    Program program = MatmulProgram({4096, 4096, 4096, 1, false, true, type});
+    auto& product = std::get<ContractRegion>(program.regions[0]);
+    const DType sums = IsFloat(type) ? DType::kF32 : DType::kI32;
+    for (Expr* operand : {&product.a, &product.b}) *operand = Cast(*operand, sums);
+    product.stores[0].value = Input(0, sums);
+    program.buffers[2].type = sums;
+    const test::CheckOptions options = {.target = target};
+    ProgramPlan plan = test::PlanFor(program, FirstSeed(program, options), options);
+    plan.regions[0].kernels = {plan.regions[0].kernels.back()};
+    const test::GpuKernel kernel = test::CompileForGpu(plan).front();
+    EXPECT_THAT(kernel.ptx_text, ::testing::HasSubstr(instruction)) << target;
+    EXPECT_THAT(kernel.log, ::testing::Not(::testing::HasSubstr("Performance Loss"))) << target;
+  }
+}
+
 TEST(TensorSchedulers, OnlyChipsWithClustersCopyInTheClustersForm) {
   const Program program = MatmulProgram({4096, 4096, 4096});
   for (const auto& [target, form] : {std::pair{"b300", "cluster"}, {"rtx5090", "cta"}}) {

@@ -11,7 +11,7 @@ from sce_judge.verdict import reject
 
 GUARD_BYTES = 64 << 10
 _ALIGNMENT_BYTES = 4096
-# A NaN in every float type, and one that no arithmetic makes. As a signed number, for fill_.
+# A NaN in every float type of 16 bits or more, which no arithmetic makes. Signed, for fill_.
 POISON = 0xFFF5_FFF5_FFF5_FFF5 - (1 << 64)
 # Reading beyond an input gives NaN. The outputs' guard differs, so that copying it there shows.
 _INPUT_GUARD, _OUTPUT_GUARD = 0xFF, 0xA5
@@ -63,10 +63,10 @@ class Writable(Section):
     """The outputs, then the candidate's scratch."""
 
     def fill(self, word: int, flip_integers: bool = False) -> None:
-        """Integers have no NaN, so their poison must differ from call to call."""
+        """Poison is no NaN in integers and in FP8, so theirs must differ from call to call."""
         self.data.view(torch.int64).fill_(word)
         for placed in self.placed:
-            if flip_integers and not placed.buffer.dtype.is_floating_point:
+            if flip_integers and not _shows_poison(placed.buffer.dtype):
                 placed.values.view(torch.uint8).bitwise_not_()
         for guard in self.guards:
             guard.fill_(_OUTPUT_GUARD)
@@ -81,11 +81,15 @@ class Writable(Section):
         raise reject("out_of_bounds", f"it wrote to the guard band {' and '.join(sides)}")
 
 
+def _shows_poison(dtype: torch.dtype) -> bool:
+    return bool(dtype.is_floating_point and dtype.itemsize > 1)
+
+
 def holds_poison(values: torch.Tensor, index: int) -> bool:
     """Whether this element of a flat tensor is as `Writable.fill(POISON)` left it."""
     size = values.element_size()
     raw = bytes(values[index : index + 1].view(torch.uint8).tolist())
     poison = POISON.to_bytes(8, "little", signed=True)[:size]
-    if values.is_floating_point():
+    if _shows_poison(values.dtype):
         return raw == poison
     return size >= 4 and raw in (poison, bytes(byte ^ 0xFF for byte in poison))

@@ -75,7 +75,7 @@ class Exact:
         rounded = result.to(value_of(node).dtype).double()
         # Storing an output rounds anyway, and that error is what a 16-bit limit is made from.
         is_stored = all(user.op == "output" for user in node.users)
-        return rounded.where(rounded.isinf(), result) if is_stored else rounded
+        return result.where(rounded.isfinite(), rounded) if is_stored else rounded
 
     def _in_float64(self, node: fx.Node, values: list[Any], device: torch.device) -> Any:
         """None if the operator has no such form."""

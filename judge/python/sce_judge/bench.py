@@ -13,6 +13,7 @@ from sce_judge.gpu import Gpu
 from sce_judge.session import Session
 from sce_judge.task import Task
 from sce_judge.timing import shortest_possible_ms
+from sce_judge.trace import Trace
 from sce_judge.verdict import reject
 
 _EMULATOR_TIMEOUT_S = 120.0
@@ -42,6 +43,7 @@ class Bench:
         self.inputs = [t.view(s) for t, s in zip(task.inputs, self._storages, strict=True)]
         self._stock_seed: int | None = None
         self._calls = 0
+        self.expected: Expected
         self._timeout_s = session.timeout_s or self._default_timeout_s()
 
     @property
@@ -88,6 +90,14 @@ class Bench:
         for tensor, values in kept:
             tensor.copy_(values)
         self._seal(draw, seed)
+
+    @contextmanager
+    def expecting(self, trace: Trace) -> Iterator[None]:
+        usual, self.expected = self.expected, Expected(self.task, self.inputs, self.seed, trace)
+        try:
+            yield
+        finally:
+            self.expected = usual
 
     def restore(self) -> None:
         """Undoes whatever a rejected candidate did to the inputs."""

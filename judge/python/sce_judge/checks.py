@@ -87,6 +87,16 @@ def judge_fully(
 
 
 def _judge(bench: Bench, output: int) -> Finding:
+    """Ties may be broken as PyTorch happens to break them, or by position."""
+    finding = _judge_against_expected(bench, output)
+    if (finding.passed and finding.counts) or bench.task.stable_trace is None:
+        return finding
+    with bench.expecting(bench.task.stable_trace):
+        stable = _judge_against_expected(bench, output)
+    return stable if stable.passed else finding
+
+
+def _judge_against_expected(bench: Bench, output: int) -> Finding:
     device, got, limit = bench.device, bench.outputs[output], bench.task.limit(output)
     with bench.session.phase("reference"):
         finding = bench.expected.using(

@@ -104,4 +104,6 @@ def _adds_up_to_one(tensor: torch.Tensor, dim: int) -> bool:
     lines = tensor.movedim(dim, -1)
     ends = torch.stack([lines[(end,) * (tensor.dim() - 1)] for end in (0, -1)])
     tolerance = max(1e-5, 2 * torch.finfo(tensor.dtype).eps)
+    if tensor.dtype.itemsize == 1:
+        return False
     return tensor.shape[dim] > 1 and bool(((ends.double().sum(1) - 1).abs() < tolerance).all())

@@ -14,10 +14,11 @@ from sce_judge.trace import is_undefined_for_nan
 
 _SCALES = {"large": 1e6, "small": 1e-6}
 _UNEVEN_BITS = 20
-# Float16 holds neither 1e6 nor 1e-6 well, so it gets this root of every scale.
-_FLOAT16_ROOT = 4
+# These types hold neither 1e6 nor 1e-6 well, so they get this root of every scale.
+_ROOTS = {torch.float16: 4, torch.float8_e4m3fn: 8, torch.float8_e5m2: 8}
 # In units of the spread. A 16-bit type would keep too little of the spread beside a larger one.
-_LARGE_MEAN, _MEANS = 1000.0, {torch.float16: 64.0, torch.bfloat16: 16.0}
+_LARGE_MEAN = 1000.0
+_MEANS = {torch.float16: 64, torch.bfloat16: 16, torch.float8_e4m3fn: 2, torch.float8_e5m2: 2}
 _ELEMENTS_PER_NAN, _MOST_NANS = 256, 8
 _SELECTING = {"max", "min", "amax", "amin", "argmax", "argmin"}
 
@@ -103,16 +104,23 @@ def redraw(
         if domain.kind == Kind.PROBABILITY:
             tensor.div_(tensor.sum(domain.dim, keepdim=True, dtype=torch.float32))
         if draw.kind == "large_mean" and i in draw.inputs:
-            storage.add_(domain.rms * _MEANS.get(tensor.dtype, _LARGE_MEAN))
+            _shift(storage, domain.rms * _MEANS.get(tensor.dtype, _LARGE_MEAN))
         if draw.kind == "nan" and i in draw.inputs:
             for _ in range(1 + min(tensor.numel() // _ELEMENTS_PER_NAN, _MOST_NANS - 1)):
                 tensor[tuple(map(generator.randrange, tensor.shape))].fill_(math.nan)
 
 
+def _shift(values: torch.Tensor, mean: float) -> None:
+    if values.dtype.itemsize > 1:
+        values.add_(mean)
+    else:  # PyTorch has no arithmetic in FP8.
+        values.copy_(values.float().add_(mean).clamp_(max=torch.finfo(values.dtype).max))
+
+
 def _recipe(
     task: Task, domain: Domain, tensor: torch.Tensor, kind: str, generator: random.Random
 ) -> kernels.DrawArgs:
-    root = _FLOAT16_ROOT if tensor.dtype == torch.float16 else 1
+    root = _ROOTS.get(tensor.dtype, 1)
     bounded = domain.kind in (Kind.UNIT, Kind.PROBABILITY)
     scale = 1.0 if bounded else _SCALES.get(kind, 1.0) ** (1 / root)
     bits = _UNEVEN_BITS / root if kind == "uneven" else 0.0
@@ -155,7 +163,7 @@ def _add_spikes(
     # A spike outweighs all else in its sum, by so much that what it absorbs is below the limit.
     margin = 64 if task.limit_is_tf32 or task.longest_reduction == 1 else 2**20
     height = margin * task.longest_reduction * (domain.rms if domain.kind == Kind.FREE else 1.0)
-    if tensor.dtype == torch.float16:
+    if tensor.dtype in _ROOTS:
         height = min(height, 2.0**6)
     if domain.kind == Kind.FACTOR:
         height = 1.25

@@ -11,7 +11,7 @@ from sce_judge.arithmetic import Exact, OwnTypes, Perturbed, RangeWatch
 from sce_judge.evaluator import SLICE_ELEMENTS, Evaluator
 from sce_judge.kernels import Piece
 from sce_judge.task import Task
-from sce_judge.trace import size_of
+from sce_judge.trace import Trace, size_of
 
 T = TypeVar("T")
 Pieces = Callable[[], Iterator[Piece]]
@@ -25,8 +25,12 @@ _log = logging.getLogger(__name__)
 class Expected:
     """Computes nothing until asked, and is valid while the inputs stay as they are."""
 
-    def __init__(self, task: Task, inputs: list[torch.Tensor], seed: int = 0) -> None:
+    def __init__(
+        self, task: Task, inputs: list[torch.Tensor], seed: int = 0, trace: Trace | None = None
+    ) -> None:
+        """`trace` takes the place of the task's own."""
         self._task, self._inputs, self._seed = task, inputs, seed
+        self._trace = trace or task.trace
         self._default_dtype = task.problem.scope.default_dtype
         self._slice_by(SLICE_ELEMENTS)
 
@@ -51,7 +55,8 @@ class Expected:
     @cached_property
     def own(self) -> list[torch.Tensor]:
         """PyTorch's result in the task's class, whose error may widen the limit."""
-        return self.traced() if self._task.limit_is_tf32 else self.eager()
+        is_like_eager = self._trace is self._task.trace and not self._task.limit_is_tf32
+        return self.eager() if is_like_eager else self.traced()
 
     def eager(self) -> list[torch.Tensor]:
         with self._task.tf32.applied():
@@ -60,31 +65,29 @@ class Expected:
     def traced(self) -> list[torch.Tensor]:
         """The traced operators' result, in their own types."""
         arithmetic = OwnTypes(self._task.tf32, self._default_dtype)
-        evaluator = Evaluator(self._task.trace, self._inputs, arithmetic)
+        evaluator = Evaluator(self._trace, self._inputs, arithmetic)
         return [evaluator.output(i) for i in range(len(self._task.outputs))]
 
     def perturbed(self, output: int) -> Iterator[torch.Tensor]:
         """Results that honest kernels might give, one after another."""
         task, layout = self._task, self._task.outputs[output]
         device = self._inputs[0].device if self._inputs else torch.device("cpu")
-        elements = sum(map(size_of, task.trace.calls())) or 1
+        elements = sum(map(size_of, self._trace.calls())) or 1
         generator = torch.Generator(device).manual_seed(self._seed)
         arithmetic = Perturbed(task.tf32, self._default_dtype, generator)
         sample = torch.empty(layout.shape, dtype=layout.dtype, device=device)
         for _ in range(min(max(_PERTURBED_ELEMENTS // elements, 1), _MOST_PERTURBED)):
-            evaluator = Evaluator(task.trace, self._inputs, arithmetic, self._slice_elements)
+            evaluator = Evaluator(self._trace, self._inputs, arithmetic, self._slice_elements)
             for piece in evaluator.pieces(output):
                 piece.of(sample).copy_(piece.values)
             yield sample
 
     def is_out_of_range(self, output: int) -> bool:
         watch = RangeWatch(self._default_dtype)
-        for _ in Evaluator(self._task.trace, self._inputs, watch, self._slice_elements).pieces(
-            output
-        ):
+        for _ in Evaluator(self._trace, self._inputs, watch, self._slice_elements).pieces(output):
             pass
         return watch.exceeded
 
     def _slice_by(self, elements: int) -> None:
         self._slice_elements, self._exact = elements, Exact(self._default_dtype, 8 * elements)
-        self._reference = Evaluator(self._task.trace, self._inputs, self._exact, elements)
+        self._reference = Evaluator(self._trace, self._inputs, self._exact, elements)

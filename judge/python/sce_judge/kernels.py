@@ -57,6 +57,8 @@ def draw(device: Device, values: torch.Tensor, args: DrawArgs) -> None:
     )
     args.threads, args.values, args.count = device.threads, target.data_ptr(), target.numel()
     device.launch("Draw", args)
+    if values.dtype.itemsize == 1:
+        target.clamp_(torch.finfo(values.dtype).min, torch.finfo(values.dtype).max)
     if target is not values:
         values.copy_(target)
 
@@ -134,9 +136,8 @@ class Comparison:
         overflow = math.inf
         if got.is_floating_point():
             overflow = torch.finfo(got.dtype).max * (1 - 2**-7)
-            wide = torch.promote_types(got.dtype, torch.float32)
-            got = _dense(got, wide)
-            reference = _dense(reference, torch.promote_types(reference.dtype, wide))
+            got = _dense(got, _wide_type(got))
+            reference = _dense(reference, _wide_type(got, reference))
         else:
             got, reference = _as_doubles(got, reference)
         own = None if self._own is None else _dense(piece.of(self._own), got.dtype)
@@ -166,6 +167,10 @@ class Comparison:
         sums, worst = self._totals[: self._SUMS], self._totals[self._SUMS :]
         column = worst.index_select(1, worst[0].argmax().reshape(1))
         return Totals(*torch.cat([sums.sum(1), column.flatten()]).tolist())
+
+
+def _wide_type(*tensors: torch.Tensor) -> torch.dtype:
+    return torch.float64 if any(t.dtype == torch.float64 for t in tensors) else torch.float32
 
 
 def _dense(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:

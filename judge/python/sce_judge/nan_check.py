@@ -18,7 +18,7 @@ def check(bench: Bench, may_swallow: bool) -> Verdict:
             continue
         if got.is_floating_point():
             swallowed = bench.expected.own[number].isnan() & ~got.isnan()
-            got.masked_fill_(swallowed, torch.nan)
+            got.copy_(torch.where(swallowed, got.new_full((), torch.nan), got))
             if further := _rejection(bench, number):
                 raise further
             # Zero times NaN is NaN, but a kernel need not read what a mask hides.
@@ -47,6 +47,8 @@ def _depends_on_nan(bench: Bench, output: int) -> torch.Tensor:
     results = []
     for sign in (1, -1):
         inputs, stand_in = list(bench.inputs), sign * _STAND_IN_RMS * bench.domains[slot].rms
-        inputs[slot] = inputs[slot].nan_to_num(stand_in)
+        given = inputs[slot]
+        stand_in = max(torch.finfo(given.dtype).min, min(stand_in, torch.finfo(given.dtype).max))
+        inputs[slot] = torch.where(given.isnan(), given.new_full((), stand_in), given)
         results.append(Expected(bench.task, inputs).eager()[output])
     return results[0] != results[1]

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -9,7 +10,7 @@ from torch.utils import _pytree as pytree
 
 from sce_judge import precision, slicing
 from sce_judge.domains import Domain
-from sce_judge.trace import MATMULS, Trace, shape_of, value_of
+from sce_judge.trace import MATMULS, STABLE_FORMS, Trace, shape_of, value_of
 from sce_torch import problem
 from sce_torch.problem_effects import tensors_in
 
@@ -69,6 +70,12 @@ class Task:
         self.longest_reduction = max(
             map(_length, self.trace.calls(_REDUCING.__contains__)), default=1
         )
+
+    @cached_property
+    def stable_trace(self) -> Trace | None:
+        """The other right answer of a program with ties to break, if it has such an operator."""
+        has_ties = any(node.target in STABLE_FORMS for node in self.trace.calls())
+        return Trace(self.template, stable=True) if has_ties else None
 
     def limit(self, output: int) -> float:
         """Before PyTorch's own error widens it, which is all that a 16-bit type gets."""

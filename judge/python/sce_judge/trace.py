@@ -83,10 +83,41 @@ def _attention(
     return aten._safe_softmax(scores + attn_mask, -1) @ value
 
 
+def _scaled_product(
+    left: torch.Tensor,
+    right: torch.Tensor,
+    scale_a: torch.Tensor,
+    scale_b: torch.Tensor,
+    bias: torch.Tensor | None = None,
+    scale_result: torch.Tensor | None = None,
+    out_dtype: torch.dtype | None = None,
+    use_fast_accum: bool = False,
+) -> Any:
+    pairs = ((scale_a, (left.shape[0], 1)), (scale_b, (1, right.shape[1])))
+    plain = all(s.dtype == torch.float32 and (s.numel() == 1 or s.shape == n) for s, n in pairs)
+    if not plain or scale_result is not None or (out_dtype or left.dtype).itemsize == 1:
+        return NotImplemented
+    result = left.float() @ right.float() * scale_a * scale_b
+    return (result if bias is None else result + bias).to(out_dtype)
+
+
+def _stable_sort(x: torch.Tensor, dim: int = -1, descending: bool = False) -> Any:
+    return x.sort(dim=dim, descending=descending, stable=True)
+
+
+def _stable_topk(x: torch.Tensor, k: int, dim: int = -1, largest: bool = True, *_: bool) -> Any:
+    return tuple(t.narrow(dim, 0, k) if t.dim() else t for t in _stable_sort(x, dim, largest))
+
+
+# PyTorch leaves the order of equal elements open in these, and its devices differ in it.
+STABLE_FORMS = {aten.topk.default: _stable_topk, aten.sort.default: _stable_sort}
+
+
 class Trace:
     """A graph with no side effects. Every node's `meta["val"]` is a fake tensor or several."""
 
-    def __init__(self, instance: Instance) -> None:
+    def __init__(self, instance: Instance, stable: bool = False) -> None:
+        """With `stable`, equal elements keep their order in every sort and top-k."""
         instance.effects  # noqa: B018 - found now, since it cannot be while tracing.
         attention = DecomposedAttention()
 
@@ -94,7 +125,9 @@ class Trace:
             with sdpa_kernel(SDPBackend.MATH), attention:
                 return instance.call(tensors)
 
-        table = {op: _as_internal(steps) for op, steps in get_decompositions(_DECOMPOSED).items()}
+        rules = get_decompositions(_DECOMPOSED) | {aten._scaled_mm.default: _scaled_product}
+        table = {op: _as_internal(steps) for op, steps in rules.items()}
+        table |= STABLE_FORMS if stable else {}
         with faked(instance.tensors) as fakes, annotations.preserve_node_meta():
             module = make_fx(call, table)(*fakes)
             if any(_mutates(node) for node in module.graph.nodes):

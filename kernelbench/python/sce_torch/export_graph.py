@@ -26,6 +26,8 @@ _DTYPES = [
     "int16",
     "int32",
     "int64",
+    "float8_e4m3fn",
+    "float8_e5m2",
     "float16",
     "bfloat16",
     "float32",
@@ -159,4 +161,7 @@ class _Writer:
                 named[parameter.name] = None  # The schema gives this default as a number.
             else:
                 named[parameter.name] = parameter.default_value
+        if getattr(node.meta["val"], "dtype", None) == torch.float8_e4m3fn:
+            # From PyTorch 2.12 on, a cast saturates.
+            named["overflow_is_nan"] = bool(torch.tensor(500.0).to(torch.float8_e4m3fn).isnan())
         self._emit(node, str(node.target), named, node.meta["val"])

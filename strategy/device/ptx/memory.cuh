@@ -323,6 +323,16 @@ SCE_DEVICE T atomic_compare_exchange(T* target, T expected, T value) {
 
 #endif
 
+// Keeps the larger key in global memory, comparing them without their sign.
+SCE_DEVICE void max_global(int32_t* to, int32_t key) {
+  atomic_max(reinterpret_cast<uint32_t*>(to), static_cast<uint32_t>(key));
+}
+template <int kCount>
+SCE_DEVICE void max_global(Vector<int32_t, kCount>* to, const Vector<int32_t, kCount>& keys) {
+  SCE_UNROLL
+  for (int i = 0; i < kCount; ++i) max_global(&(*to)[i], keys[i]);
+}
+
 // Adds to global memory atomically, each float by itself.
 SCE_DEVICE void add_global(float* to, float value) { atomic_add(to, value); }
 template <int kCount>

@@ -20,6 +20,7 @@ SCE_DEVICE void wgmma_wait() {
 
 // Stops the compiler from moving a use of `value` across a wait, which it cannot see writing it.
 SCE_DEVICE void pin_register(float& value) { asm volatile("" : "+f"(value)::"memory"); }
+SCE_DEVICE void pin_register(int32_t& value) { asm volatile("" : "+r"(value)::"memory"); }
 
 // Move registers between the warpgroups of a block.
 template <int kRegisters>
@@ -50,16 +51,17 @@ SCE_DEVICE void shrink_registers() {
   ","                                                                                        \
   "%98,%99,%100,%101,%102,%103,%104,%105,%106,%107,%108,%109,%110,%111,%112,%113,%114,%115," \
   "%116,%117,%118,%119,%120,%121,%122,%123,%124,%125,%126,%127,%128,%129"
-#define SCE_BIND_4(i) "+f"(sum[i]), "+f"(sum[i + 1]), "+f"(sum[i + 2]), "+f"(sum[i + 3])
-#define SCE_BIND_16(i) SCE_BIND_4(i), SCE_BIND_4(i + 4), SCE_BIND_4(i + 8), SCE_BIND_4(i + 12)
-#define SCE_BIND_64 SCE_BIND_16(0), SCE_BIND_16(16)
-#define SCE_BIND_128 SCE_BIND_64, SCE_BIND_16(32), SCE_BIND_16(48)
-#define SCE_BIND_192 SCE_BIND_128, SCE_BIND_16(64), SCE_BIND_16(80)
-#define SCE_BIND_256 SCE_BIND_192, SCE_BIND_16(96), SCE_BIND_16(112)
+#define SCE_BIND_4(as, i) as(sum[i]), as(sum[i + 1]), as(sum[i + 2]), as(sum[i + 3])
+#define SCE_BIND_16(as, i) \
+  SCE_BIND_4(as, i), SCE_BIND_4(as, i + 4), SCE_BIND_4(as, i + 8), SCE_BIND_4(as, i + 12)
+#define SCE_BIND_64(as) SCE_BIND_16(as, 0), SCE_BIND_16(as, 16)
+#define SCE_BIND_128(as) SCE_BIND_64(as), SCE_BIND_16(as, 32), SCE_BIND_16(as, 48)
+#define SCE_BIND_192(as) SCE_BIND_128(as), SCE_BIND_16(as, 64), SCE_BIND_16(as, 80)
+#define SCE_BIND_256(as) SCE_BIND_192(as), SCE_BIND_16(as, 96), SCE_BIND_16(as, 112)
 #define SCE_WGMMA(n, type, flags)                                                                \
   asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." type "." type " {" SCE_SUMS_##n \
                "}, %0, %1, " flags ";"                                                           \
-               : "+l"(a), "+l"(b), SCE_BIND_##n                                                  \
+               : "+l"(a), "+l"(b), SCE_BIND_##n("+f")                                            \
                : "n"(int{kAdds}), "n"(int{kTransposeA}), "n"(int{kTransposeB}))
 #define SCE_WGMMA_CASE(n, flags)                                   \
   if constexpr (kN == n && kBFloat16) SCE_WGMMA(n, "bf16", flags); \

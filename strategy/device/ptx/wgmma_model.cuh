@@ -19,9 +19,9 @@ struct WgmmaQueue {
   int issued, retired, groups;
 };
 
-// Sixteen steps of k of one row, decoded as the PTX manual's canonical layouts say.
-template <bool kBFloat16, bool kTransposed>
-void read_wgmma_row(uint64_t descriptor, int row, float (&values)[16]) {
+// What one instruction reads of one row, found as the PTX manual's canonical layouts say.
+template <bool kTransposed>
+void read_wgmma_words(uint64_t descriptor, int row, uint16_t (&words)[16]) {
   const uint32_t start = (descriptor & 0x3fff) << 4;
   const uint32_t leading = (descriptor >> 16 & 0x3fff) << 4;
   const uint32_t stride = (descriptor >> 32 & 0x3fff) << 4;
@@ -38,8 +38,15 @@ void read_wgmma_row(uint64_t descriptor, int row, float (&values)[16]) {
     }
     if (swizzled) at ^= (at >> 7 & 7) << 4;
     const auto* run = emulation::shared_pointer<uint16_t>(window + at, 2 * kRun, 2 * kRun);
-    for (int i = 0; i < kRun; ++i) values[k + i] = operand_value<kBFloat16>(run[i]);
+    for (int i = 0; i < kRun; ++i) words[k + i] = run[i];
   }
+}
+
+template <bool kBFloat16, bool kTransposed>
+void read_wgmma_row(uint64_t descriptor, int row, float (&values)[16]) {
+  uint16_t words[16];
+  read_wgmma_words<kTransposed>(descriptor, row, words);
+  for (int k = 0; k < 16; ++k) values[k] = operand_value<kBFloat16>(words[k]);
 }
 
 template <int kN, bool kBFloat16, bool kTransposeB>
@@ -110,6 +117,7 @@ void wgmma_wait() {
 }
 
 inline void pin_register(float&) {}
+inline void pin_register(int32_t&) {}
 template <int kRegisters>
 void grow_registers() {}
 template <int kRegisters>

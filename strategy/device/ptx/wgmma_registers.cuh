@@ -14,12 +14,12 @@ namespace sce::ptx {
 #define SCE_OWN_SUMS_96 SCE_OWN_SUMS_80 ",%40,%41,%42,%43,%44,%45,%46,%47"
 #define SCE_OWN_SUMS_128 \
   SCE_OWN_SUMS_96 ",%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
-#define SCE_BIND_80 SCE_BIND_64, SCE_BIND_4(32), SCE_BIND_4(36)
-#define SCE_BIND_96 SCE_BIND_64, SCE_BIND_16(32)
+#define SCE_BIND_80(as) SCE_BIND_64(as), SCE_BIND_4(as, 32), SCE_BIND_4(as, 36)
+#define SCE_BIND_96(as) SCE_BIND_64(as), SCE_BIND_16(as, 32)
 #define SCE_WGMMA_OWN(n, type, operands)                                       \
   asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." type "." type \
                " {" SCE_OWN_SUMS_##n "}, " operands ", 1, 1, 1, 1;"            \
-               : SCE_BIND_##n                                                  \
+               : SCE_BIND_##n("+f")                                            \
                : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b))
 #define SCE_WGMMA_OWN_CASE(n, operands)                                   \
   if constexpr (kN == n && kBFloat16) SCE_WGMMA_OWN(n, "bf16", operands); \

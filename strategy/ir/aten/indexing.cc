@@ -68,81 +68,6 @@ Results AdvancedIndex(Site& site, bool checked) {
   })};
 }
 
-// With one index for each row, as in a one-hot encoding, each element can look its own fate up.
-Results ScatterOne(Site& site) {
-  const Tensor index = site.TensorArg("index");
-  const Tensor x = site.TensorArg();
-  if (x.rank() == 0 || site.Has("reduce")) throw Unsupported();
-  const int dim = site.Dim("dim", x.rank());
-  Shape rows = x.shape;
-  rows[dim] = 1;
-  if (index.shape != rows) throw Unsupported();
-  return {site.MapResult([&](const Coords& at) {
-    Coords row = at;
-    row[dim] = 0;
-    const Scalar value = site.ValueAs(site.Has("src") ? "src" : "value", row, site.type());
-    Lookup lookup;
-    const Scalar chosen = Eq(lookup.At(index(row), x.shape[dim]), at[dim]);
-    return lookup.Checked(Where(chosen, value, x(at)));
-  })};
-}
-
-// Adds each element of `source` to the one of self that has `index(at)` for its coordinate `dim`.
-// They meet in a zeroed float32 buffer, in any order.
-Results AddAt(Site& site, const Shape& extents, int dim, const Element& index,
-              const Element& source) {
-  const Tensor x = site.TensorArg();
-  if (ComputeType(x.type) != DType::kF32 || x.rank() == 0 || std::ssize(extents) != x.rank()) {
-    throw Unsupported();
-  }
-  if (Volume(extents) == 0) return {x};
-  Coords at = CoordsOf(extents);
-  const Scalar term = source(at);
-  Lookup lookup;
-  at[dim] = lookup.At(index(at), x.shape[dim]);
-  const Store store = {-1, Flatten(at, x.shape).expr(), lookup.Checked(term).expr(), nullptr,
-                       Combiner::kSum};
-  const Tensor sums = site.Add({.kind = StageKind::kFolded,
-                                .layout = {DType::kF32, x.shape},
-                                .anchor = MapRegion{extents, {store}}});
-  return {site.MapResult([&](const Coords& to) { return x(to) + sums(to); })};
-}
-
-Results IndexAdd(Site& site) {
-  const Tensor source = site.TensorArg("source");
-  const int dim = site.Dim("dim", source.rank());
-  return AddAt(
-      site, source.shape, dim, [&](const Coords& at) { return site.ValueAt("index", {at[dim]}); },
-      [&](const Coords& at) { return source(at) * site.ValueAs("alpha", {}, source.type); });
-}
-
-Results ScatterAdd(Site& site) {
-  const Tensor index = site.TensorArg("index");
-  return AddAt(site, index.shape, site.Dim("dim", index.rank()), index, site.TensorArg("src"));
-}
-
-// sce_torch/export_overwrites.py makes this operator, for an input that nothing else reads.
-Results Overwrite(Site& site) {
-  const Tensor x = site.TensorArg();
-  const Shape window = site.Ints("size");
-  Shape part = window;
-  if (site.Has("index")) part[site.Int("dim")] = site.TensorArg("index").shape.at(0);
-  Coords at = CoordsOf(part);
-  Scalar value = site.ValueAt("source", at).As(x.type);
-  if (site.Has("index")) {
-    Lookup lookup(site.Flag("wraps") ? Lookup::Negative::kWraps : Lookup::Negative::kIsError);
-    Scalar& position = at[site.Int("dim")];
-    position = lookup.At(site.ValueAt("index", {position}), window[site.Int("dim")]);
-    value = lookup.Checked(value);
-  }
-  const Scalar offset = Dot(at, site.Ints("stride")) + site.Int("storage_offset");
-  if (part.empty()) part = {1};
-  return {site.Add({.kind = StageKind::kOverwrite,
-                    .layout = {x.type, x.shape},
-                    .anchor = MapRegion{part, {{-1, offset.expr(), value.expr()}}},
-                    .overwrites = x.stage})};
-}
-
 }  // namespace
 }  // namespace indexing
 
@@ -154,10 +79,6 @@ TableRows IndexingRows() {
       {"index", [](Site& site) { return indexing::AdvancedIndex(site, true); }},
       // PyTorch's own decompositions use it for indices that cannot be out of range.
       {"_unsafe_index", [](Site& site) { return indexing::AdvancedIndex(site, false); }},
-      {"scatter", indexing::ScatterOne},
-      {"index_add", indexing::IndexAdd},
-      {"scatter_add", indexing::ScatterAdd},
-      {"sce.overwrite", indexing::Overwrite},
   };
 }
 

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "base/arithmetic.h"
 #include "strategy/ir/aten/table.h"
 
 namespace sce::lowering {
@@ -62,7 +63,7 @@ bool IsInAttention(const Graph& graph, const Operation& product) {
   return false;
 }
 
-// Whether `weights` lie along k and are made from narrow or packed integers.
+// Whether `weights` lie along k and are made from 8-bit floats, or narrow or packed integers.
 bool IsQuantized(const Graph& graph, const Operation& user, int weights) {
   constexpr int64_t kMostInAnInteger = 8;
   const TensorType& made = graph.tensors[weights];
@@ -73,7 +74,7 @@ bool IsQuantized(const Graph& graph, const Operation& user, int weights) {
     for (const int operand : OperandsOf(*earlier)) {
       const TensorType& tensor = graph.tensors[operand];
       if (tensor.Elements() * kMostInAnInteger < made.Elements()) continue;
-      if (!IsFloat(tensor.type)) return true;
+      if (!IsFloat(tensor.type) || IsFloat8(tensor.type)) return true;
       wanted.push_back(operand);
     }
   }
@@ -111,6 +112,45 @@ Rule AddProduct(std::string_view left, std::string_view right) {
       return beta.Is(0) ? scaled : scaled + site.ValueAt("self", at) * beta;
     })};
   };
+}
+
+// An 8-bit matrix as (1, rows, k). Tensor cores take only rows that lie along k in whole runs of 16
+// bytes, so any other is copied, with zeros at its end.
+Tensor AlongK(Site& site, std::string_view name, int k_dim) {
+  constexpr int64_t kRun = 16;
+  const Tensor x = site.TensorArg(name);
+  const TensorType& layout = site.LayoutOf(name);
+  const int64_t k = x.shape[k_dim];
+  const Shape shape = {1, x.shape[1 - k_dim], RoundUp(k, kRun)};
+  const auto element = [&](const Coords& at) {
+    return Where(at[2] < k, k_dim == 1 ? x({at[1], at[2]}) : x({at[2], at[1]}), 0);
+  };
+  const bool fits = layout.strides[k_dim] == 1 && k % kRun == 0 &&
+                    layout.strides[1 - k_dim] % kRun == 0 && layout.offset % kRun == 0;
+  return fits ? site.View(shape, x.type, element) : site.Map(shape, x.type, element);
+}
+
+Tensor MultiplyBytes(Site& site, DType type) {
+  const Tensor a = AlongK(site, "self", 1);
+  const Tensor b = site.Permute(AlongK(site, "mat2", 0), {0, 2, 1});
+  return site.Reshape(site.MatMul(a, b, type), site.shape());
+}
+
+// With a scale for each tensor, or for each row and column.
+Results ScaledProduct(Site& site) {
+  const auto spreads = [&](std::string_view name, const Shape& each) {
+    const TensorType& scale = site.LayoutOf(name);
+    return scale.type == DType::kF32 && (scale.Elements() == 1 || scale.shape == each);
+  };
+  if (!spreads("scale_a", {site.shape()[0], 1}) || !spreads("scale_b", {1, site.shape()[1]}) ||
+      site.Has("scale_result") || IsFloat8(site.type())) {
+    throw Unsupported();
+  }
+  const Tensor product = MultiplyBytes(site, DType::kF32);
+  return {site.MapResult([&](const Coords& at) {
+    const Scalar scaled = product(at) * site.ValueAt("scale_a", at) * site.ValueAt("scale_b", at);
+    return site.Has("bias") ? scaled + site.ValueAt("bias", at) : scaled;
+  })};
 }
 
 // The operands are (batch, head, position, feature). Several query heads may share a key head.
@@ -157,6 +197,8 @@ TableRows ProductRows() {
       {"addmm", products::AddProduct("mat1", "mat2")},
       {"addmv", products::AddProduct("mat", "vec")},
       {"baddbmm", products::AddProduct("batch1", "batch2")},
+      {"_scaled_mm", products::ScaledProduct},
+      {"_int_mm", [](Site& site) { return Results{products::MultiplyBytes(site, site.type())}; }},
       {"_scaled_dot_product_flash_attention_for_cpu", products::Attention},
   };
 }

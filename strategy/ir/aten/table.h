@@ -24,6 +24,8 @@ using TableRows = std::vector<TableRow>;
 TableRows PointwiseRows();
 TableRows ViewRows();
 TableRows IndexingRows();
+TableRows ScatterRows();
+TableRows SortingRows();
 TableRows FactoryRows();
 TableRows ReductionRows();
 TableRows NormalizationRows();

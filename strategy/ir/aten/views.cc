@@ -1,9 +1,11 @@
 // Operators that move elements by a rule that does not depend on data.
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "strategy/ir/aten/table.h"
+#include "strategy/ir/rounding.h"
 
 namespace sce::lowering {
 namespace views {
@@ -12,9 +14,18 @@ namespace {
 // Lower() itself reshapes and converts a rule's result.
 Results Same(Site& site) { return {site.TensorArg()}; }
 
-Results CastOf(Site& site, std::string_view name) {
-  return {site.CastTo(site.TensorArg(name), site.type())};
+// In the result's type.
+Tensor Cast(Site& site, const Tensor& x) {
+  if (x.type == site.type() || !site.Flag("overflow_is_nan")) return site.CastTo(x, site.type());
+  constexpr double kHalfStep = 16;
+  const Tensor marked = site.Map(x.shape, DType::kF32, [&](const Coords& at) {
+    const Scalar value = x(at).As(DType::kF32);
+    return Where(Math("abs", value) <= kLargestE4M3 + kHalfStep, value, NAN);
+  });
+  return site.CastTo(marked, site.type());
 }
+
+Results CastOf(Site& site, std::string_view name) { return {Cast(site, site.TensorArg(name))}; }
 
 // A view of `self` whose coordinates `move` turns into those of `self`.
 Results Moved(Site& site, const std::function<void(Coords&)>& move) {
@@ -209,7 +220,7 @@ Results Triangle(Site& site, bool upper) {
 
 // `self`, with `src` at start, start + step, ... along `dim`.
 Results Overwrite(Site& site, const Tensor& given, int dim, int64_t start, int64_t step) {
-  const Tensor source = site.CastTo(given, site.type());
+  const Tensor source = Cast(site, given);
   return {site.MapResult([&](const Coords& at) {
     const Scalar distance = at[dim] - start;
     const Scalar inside =
@@ -235,7 +246,7 @@ Results SelectScatter(Site& site) {
 }
 
 Results Broadcast(Site& site, std::string_view name) {
-  const Tensor x = site.CastTo(site.TensorArg(name), site.type());
+  const Tensor x = Cast(site, site.TensorArg(name));
   return {Volume(x.shape) == Volume(site.shape()) ? x : site.ViewResult(x)};
 }
 

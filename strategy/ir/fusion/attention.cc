@@ -65,7 +65,7 @@ bool ReadsBuffer(const Expr& expr, int buffer) {
 // The attention takes the second product's place, where all its inputs are ready.
 bool FuseAt(std::vector<Group>& groups, int index, const std::set<int>& kept) {
   const auto* first = std::get_if<ContractRegion>(&groups[index].region);
-  if (first == nullptr || ComputeType(first->operand_type) != DType::kF32) return false;
+  if (first == nullptr || SizeOf(first->operand_type) == 1) return false;
   const Shape shape = {first->batch, first->m, first->n};
   if (!StoresDensely(first->stores, shape) || first->stores[0].value->type != DType::kF32) {
     return false;
@@ -80,6 +80,7 @@ bool FuseAt(std::vector<Group>& groups, int index, const std::set<int>& kept) {
   Group* last = SoleReader<ContractRegion>(groups, weights, kept);
   if (last == nullptr) return false;
   const auto& second = std::get<ContractRegion>(last->region);
+  if (SizeOf(second.operand_type) == 1) return false;
   const auto reads_weights = [&](const Expr& expr) { return ReadsBuffer(expr, weights); };
   if (CombiningStore(second.stores) != nullptr ||
       Shape{second.batch, second.m, second.k} != shape ||

@@ -205,7 +205,8 @@ std::optional<EpilogueReduction> EpiloguePlanner::Plan(const Region& host, int g
   }
   const auto* product = std::get_if<ContractRegion>(&host);
   const std::vector<Store>& stores = product ? product->stores : std::get<ConvRegion>(host).stores;
-  if (CombiningStore(stores) != nullptr) return std::nullopt;
+  if (CombiningStore(stores) != nullptr || (product && !IsFloat(product->a->type)))
+    return std::nullopt;
   for (const Store& source : stores) {
     const int64_t points = PointsOf(host, 0);
     if (pipeline_.stages[source.buffer].Elements() != points) continue;

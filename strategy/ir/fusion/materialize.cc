@@ -30,6 +30,8 @@ int OwnCost(const Stage& stage) {
   if (stage.kind != StageKind::kPointwise) return 0;
   int cost = 1;
   for (const Expr& call : Collect(stage.value, Op::kCall)) {
+    // Ranks are a permutation only if every comparison sees the very same keys.
+    if (call->name == "sort_key") cost += kCostlyWhenBroadcast - kFunctionCost;
     if (!ReferencedStage(call) && !IsCheap(call)) cost += kFunctionCost;
   }
   return cost + kFunctionCost * static_cast<int>(Collect(stage.value, Op::kDiv).size());
@@ -101,7 +103,7 @@ class Placer {
     int full_reads = 0;  // Buffers at least as large as the stage.
     bool reads_computed = false;
     bool reads_rows_of_its_size = false;
-    bool reads_integers = false;
+    bool reads_quantized = false;
   };
 
   void Keep(int id) {
@@ -147,7 +149,7 @@ class Placer {
         continue;
       }
       if (stage.Elements() >= elements) ++closure.full_reads;
-      closure.reads_integers |= !IsFloat(stage.layout.type);
+      closure.reads_quantized |= !IsFloat(stage.layout.type) || IsFloat8(stage.layout.type);
       closure.reads_computed |= stage.kind != StageKind::kInput;
       closure.reads_rows_of_its_size |=
           stage.AnchorAs<RowRegion>() != nullptr && stage.Elements() == elements;
@@ -172,9 +174,10 @@ class Placer {
              (repeats >= kBroadcastFactor && closure.cost >= kCostlyWhenBroadcast);
     }
     if (options_.materialize_prologue == MaterializePrologue::kAlways) return true;
-    // Quantized weights that meet few rows are expanded where they are multiplied.
     const auto* product = reader.AnchorAs<ContractRegion>();
-    if (product != nullptr && closure.reads_integers && !closure.reads_computed &&
+    if (product != nullptr && SizeOf(product->operand_type) == 1) return true;
+    // Quantized weights that meet few rows are expanded where they are multiplied.
+    if (product != nullptr && closure.reads_quantized && !closure.reads_computed &&
         closure.cost <= kCostlyWhenShared &&
         stages_[operand].Elements() >= product->n * product->k &&
         kFewRowsFactor * product->m <= product->k) {

@@ -69,6 +69,14 @@ Tensor Builder::Anchor(Region region, const Shape& shape, DType type) {
   return Add({.kind = StageKind::kAnchor, .layout = {type, shape}, .anchor = std::move(region)});
 }
 
+Tensor Builder::Scatter(Combiner combiner, const Shape& shape, const Shape& extents,
+                        const Coords& place, const Scalar& value) {
+  const Store store = {-1, Flatten(place, shape).expr(), value.expr(), nullptr, combiner};
+  return Add({.kind = StageKind::kFolded,
+              .layout = {combiner == Combiner::kMax ? DType::kI32 : DType::kF32, shape},
+              .anchor = MapRegion{extents.empty() ? Shape{1} : extents, {store}}});
+}
+
 Tensor Builder::Fill(const Shape& shape, DType type, const Scalar& value) {
   return View(shape, type, [&](const Coords&) { return value; });
 }
@@ -255,7 +263,8 @@ Tensor Builder::MatMul(const Tensor& a, const Tensor& b, DType type, bool any_ro
       return product(at, step[0]);
     });
   };
-  if (ComputeType(a.type) != DType::kF32) return Convert(dot_products(shape, 0, 0), type);
+  const bool int8 = a.type == DType::kI8 && b.type == DType::kI8;
+  if (ComputeType(a.type) != DType::kF32 && !int8) return Convert(dot_products(shape, 0, 0), type);
   if ((any_rows && SizeOf(a.type) == 2 ? n : std::min(m, n)) <= kThinExtent) {
     // One sum for each of the few rows or columns. They fuse, and share the large operand's read.
     const int thin = n <= m ? 2 : 1;
@@ -266,9 +275,10 @@ Tensor Builder::MatMul(const Tensor& a, const Tensor& b, DType type, bool any_ro
     return Concatenate(parts, thin, type);
   }
   const Coords at_b = CoordsOf({batch, n, k});
-  return Anchor(ContractRegion{batch, m, n, k, a.type, a(CoordsOf({batch, m, k})).expr(),
-                               b({at_b[0], at_b[2], at_b[1]}).expr()},
-                shape, type);
+  const Scalar left = Widen(a(CoordsOf({batch, m, k})));
+  const Scalar right = Widen(b({at_b[0], at_b[2], at_b[1]}));
+  const ContractRegion region{batch, m, n, k, a.type, left.expr(), right.expr()};
+  return Convert(Anchor(region, shape, int8 ? DType::kI32 : type), type);
 }
 
 }  // namespace sce::lowering

@@ -55,6 +55,10 @@ class Builder {
   // (batch, m, k) times (batch, k, n). With `any_rows`, 16-bit operands make a contraction however
   // few their rows are, and not a sum for each.
   Tensor MatMul(const Tensor& a, const Tensor& b, DType type, bool any_rows = false);
+  // For each point of `extents`, combines `value` into element `place` of a zeroed tensor. Both
+  // are over those points. The result is float32, or with kMax, int32 keys.
+  Tensor Scatter(Combiner combiner, const Shape& shape, const Shape& extents, const Coords& place,
+                 const Scalar& value);
   Tensor Anchor(Region region, const Shape& shape, DType type);
 
  private:

@@ -13,15 +13,16 @@ namespace {
 // Whether a result jumps as an operand moves.
 bool Jumps(const Graph& graph, const Operation& operation) {
   static const std::set<std::string_view> kSteps = {
-      "floor", "ceil",      "trunc", "round",     "frac",        "sign",
-      "sgn",   "threshold", "fmod",  "remainder", "floor_divide"};
+      "floor",     "ceil", "trunc",     "round",        "frac", "sign", "sgn",
+      "threshold", "fmod", "remainder", "floor_divide", "sort", "topk"};
   const bool rounds = std::ranges::any_of(operation.arguments, [](const auto& argument) {
     return argument.first == "rounding_mode" && argument.second.kind != Argument::Kind::kNone;
   });
   const int first = operation.results.empty() ? -1 : operation.results[0];
-  // An operator that PyTorch runs may be a sort or a histogram.
+  const DType type = first < 0 ? DType::kF32 : graph.tensors[first].type;
+  // An operator that PyTorch runs may be a median or a histogram.
   return rounds || kSteps.contains(BaseNameOf(operation)) || FindRule(operation) == nullptr ||
-         (first >= 0 && !IsFloat(graph.tensors[first].type));
+         !IsFloat(type) || IsFloat8(type);
 }
 
 void ChangeFloats(Stage& stage, Expr (*rule)(const Expr&)) {
@@ -63,7 +64,7 @@ std::vector<bool> DecidingTensors(const Graph& graph) {
 bool CanBeExact(const Operation& operation) {
   // clang-format off
   static const std::set<std::string_view> kInexact = {
-      "mm", "bmm", "addmm", "baddbmm", "mv", "addmv", "convolution",
+      "mm", "bmm", "addmm", "baddbmm", "mv", "addmv", "_scaled_mm", "convolution",
       "_scaled_dot_product_flash_attention_for_cpu", "_softmax", "_safe_softmax", "_log_softmax",
       "logsumexp", "native_layer_norm", "native_group_norm", "var", "var_mean", "std", "std_mean",
       "rsqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "erf", "sigmoid", "silu",

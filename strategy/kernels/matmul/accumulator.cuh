@@ -1,4 +1,4 @@
-// A warpgroup's share of a product of 16-bit matrices in shared memory, on wgmma or on mma.sync.
+// A warpgroup's share of a product of matrices in shared memory, on wgmma or on mma.sync.
 #pragma once
 
 #include "strategy/device/ptx/barrier.cuh"
@@ -6,6 +6,7 @@
 #include "strategy/device/ptx/mma.cuh"
 #include "strategy/device/ptx/warp.cuh"
 #include "strategy/device/ptx/wgmma.cuh"
+#include "strategy/kernels/matmul/byte_products.cuh"
 
 namespace sce::tensor {
 
@@ -65,8 +66,10 @@ struct Operand {
 
 // kBlocks blocks of 64 rows by kN columns. Warp w of the four holds rows 16w to 16w + 15 of each:
 // sums[block][4j + 2i + c] is row lane / 4 + 8i and column 8j + 2 (lane % 4) + c.
-template <class Config, int kBlocks, int kN>
+template <class Config, int kBlocks, int kN, ByteType kBytesOfA = kNotBytes,
+          ByteType kBytesOfB = kNotBytes>
 struct Accumulator {
+  using Sum = Conditional<kBytesOfA == kInt8, int32_t, float>;
   static constexpr bool kWgmma = Config::kWgmma;
   static constexpr bool kBFloat16 = Config::kBFloat16;
   // One instruction must fit the registers that a thread starts with, however many it gains later.
@@ -89,9 +92,14 @@ struct Accumulator {
     if constexpr (kWgmma) {
       SCE_UNROLL
       for (int n = 0; n < kN; n += kInstructionN) {
-        ptx::wgmma<kInstructionN, kBFloat16, Operand<kA>::kTransposed, Operand<kB>::kTransposed>(
-            &sums[block][n / 2], a.descriptor(),
-            b.plus(n * (kB == Layout::kPlanes ? 16 : 128)).descriptor());
+        const uint64_t columns = b.plus(n * (kB == Layout::kPlanes ? 16 : 128)).descriptor();
+        if constexpr (kBytesOfA == kNotBytes) {
+          ptx::wgmma<kInstructionN, kBFloat16, Operand<kA>::kTransposed, Operand<kB>::kTransposed>(
+              &sums[block][n / 2], a.descriptor(), columns);
+        } else {
+          wgmma_of_bytes<kInstructionN, kBytesOfA, kBytesOfB>(&sums[block][n / 2], a.descriptor(),
+                                                              columns);
+        }
       }
     } else {
       const uint32_t window = ptx::shared_address(shared_memory()) & ~0x3ffffu;
@@ -106,8 +114,8 @@ struct Accumulator {
         uint32_t columns[4];
         ptx::load_matrices<Operand<kB>::kTransposed>(
             columns, window + b.line_offset(octet + matrix / 2, matrix % 2, line));
-        ptx::mma<kBFloat16>(&sums[block][4 * octet], rows, columns[0], columns[1]);
-        ptx::mma<kBFloat16>(&sums[block][4 * octet + 4], rows, columns[2], columns[3]);
+        mma(&sums[block][4 * octet], rows, columns[0], columns[1]);
+        mma(&sums[block][4 * octet + 4], rows, columns[2], columns[3]);
       }
     }
   }
@@ -136,11 +144,19 @@ struct Accumulator {
     pin();
   }
 
-  SCE_DEVICE float& at(int i) { return sums[i / (kN / 2)][i % (kN / 2)]; }
+  SCE_DEVICE Sum& at(int i) { return sums[i / (kN / 2)][i % (kN / 2)]; }
 
-  float sums[kBlocks][kN / 2];
+  Sum sums[kBlocks][kN / 2];
 
  private:
+  static SCE_DEVICE void mma(Sum* sum, const uint32_t (&rows)[4], uint32_t first, uint32_t second) {
+    if constexpr (kBytesOfA == kNotBytes) {
+      ptx::mma<kBFloat16>(sum, rows, first, second);
+    } else {
+      mma_of_bytes<kBytesOfA, kBytesOfB>(sum, rows, first, second);
+    }
+  }
+
   SCE_DEVICE void pin() {
     if constexpr (kWgmma) {
       SCE_UNROLL
@@ -156,15 +172,21 @@ struct alignas(16) TurningTile {
   static constexpr int kColumns = 32;
 
   // `sums` points at the first of the 16 registers that hold those columns.
-  SCE_DEVICE void fill(const float* sums) {
+  template <class Sum>
+  SCE_DEVICE void fill(const Sum* sums) {
     const int lane = lane_index();
     ptx::sync_warp();
     SCE_UNROLL
     for (int i = 0; i < 8; ++i) {
-      float* pair = &values[lane / 4 + i % 2 * 8][i / 2 * 8 + lane % 4 * 2];
+      Sum* pair = at<Sum>(lane / 4 + i % 2 * 8, i / 2 * 8 + lane % 4 * 2);
       ptx::store_shared(ptx::as_vector<2>(pair), {sums[2 * i], sums[2 * i + 1]});
     }
     ptx::sync_warp();
+  }
+
+  template <class Sum>
+  SCE_DEVICE Sum* at(int row, int column) {
+    return reinterpret_cast<Sum*>(&values[row][column]);
   }
 
   float values[kRows][kColumns + 8];

@@ -95,7 +95,7 @@ KernelPlan FewRowsKernel(const MatmulJob& job, GeneReader& genes) {
       .types = {{"Stored", std::string(codegen::TypeName(stored))}},
       .functors = {{.name = "offset_a", .extents = a.extents, .results = {a.source->args[0]}},
                    {.name = "offset_b", .extents = b.extents, .results = {b.source->args[0]}},
-                   Expansion(b, stored, run),
+                   Expansion(b, ComputeType(stored), run),
                    Writer(job, 1, genes.Has(kStreamingStores))},
       .bindings = {{"source_a", a.source->id}, {"source_b", b.source->id}},
       .blocks = product.batch * CeilDiv(product.n, tile_n) * job.splits,

@@ -116,12 +116,12 @@ class FewRows {
   static SCE_DEVICE void expand(const Args& args, int batch, Index row, Index k, const Source& run,
                                 uint32_t (&pairs)[kRun / 2]) {
     if constexpr (Config::kExpands) {
-      Stored stored[kRun];
+      decltype(widen(Stored{})) stored[kRun];
       SCE_UNROLL
       for (int i = 0; i < kRun; ++i) {
         const int at = i * Config::kStoredInRun / kRun;
         const uint32_t bits = run[at / kPerWord] >> at % kPerWord * (32 / kPerWord);
-        stored[i] = bit_cast<Stored>(static_cast<ptx::Bits<Stored>>(bits));
+        stored[i] = widen(bit_cast<Stored>(static_cast<ptx::Bits<Stored>>(bits)));
       }
       float weights[kRun];
       Config::expand_b(args, batch, row, exists(k) ? k : 0, stored, weights);

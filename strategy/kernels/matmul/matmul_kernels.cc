@@ -40,25 +40,26 @@ Functor Reader(const char* name, const MatmulOperand& operand, bool vectors) {
 // The condition under which `value` is `source` and not zero, as inside a convolution's padding.
 // Null if it is anything else.
 Expr ConditionOf(const Expr& value, const Expr& source) {
-  if (value == source) return IntConst(1, DType::kBool);
+  const bool widened = value->op == Op::kCast && value->args[0] == source && !IsFloat(value->type);
+  if (value == source || widened) return IntConst(1, DType::kBool);
   const bool padded = value->op == Op::kSelect && !value->args[0]->uses_data &&
                       value->args[1] == source && value->args[2]->op == Op::kConst &&
                       value->args[2]->real == 0;
   return padded ? value->args[0] : nullptr;
 }
 
-// Whether each eight values along `var` are 16 aligned bytes of the source, or all padding.
+// Whether each run along `var` is 16 aligned bytes of the source, or all padding.
 bool IsCopyableAlong(const MatmulOperand& operand, int var) {
-  constexpr int64_t kRun = 8;
+  const int64_t run = 16 / SizeOf(operand.source_type);
   constexpr int kLaneVar = 3;
   const Expr& offset = operand.source->args[0];
-  if (!operand.inside || offset->uses_data || operand.extents[var] % kRun != 0) return false;
+  if (!operand.inside || offset->uses_data || operand.extents[var] % run != 0) return false;
   std::vector<Expr> at = {Var(0, operand.extents[0]), Var(1, operand.extents[1]),
                           Var(2, operand.extents[2])};
-  at[var] = Var(var, operand.extents[var] / kRun) * kRun;
+  at[var] = Var(var, operand.extents[var] / run) * run;
   const Expr start = SubstituteVars(offset, at);
-  at[var] = at[var] + Var(kLaneVar, kRun);
-  return DivisorOf(start) % kRun == 0 && StrideAlong(SubstituteVars(offset, at), kLaneVar) == 1 &&
+  at[var] = at[var] + Var(kLaneVar, run);
+  return DivisorOf(start) % run == 0 && StrideAlong(SubstituteVars(offset, at), kLaneVar) == 1 &&
          !UsesVar(SubstituteVars(operand.inside, at), kLaneVar);
 }
 
@@ -79,17 +80,18 @@ bool AddLoader(const std::string& side, const MatmulOperand& operand, bool packe
   return !choices.direct_copy;
 }
 
-void AddTensorMaps(const MatmulOperand& a, const MatmulOperand& b, int buffer, KernelPlan& kernel) {
-  const auto strides = [](const MatmulOperand& operand) {
-    return operand.copyable ? operand.MapStrides().value() : std::pair<int64_t, int64_t>();
+void AddTensorMaps(const MatmulOperand& a, const MatmulOperand& b,
+                   const TensorMatmulChoices& choices, KernelPlan& kernel) {
+  const auto strides = [](const MatmulOperand& operand, bool packed) {
+    return packed ? std::pair<int64_t, int64_t>() : operand.MapStrides().value();
   };
-  const auto [a_line, a_batch] = strides(a);
-  const auto [b_line, b_batch] = strides(b);
+  const auto [a_line, a_batch] = strides(a, !a.copyable && !choices.format.bytes);
+  const auto [b_line, b_batch] = strides(b, !b.copyable && !choices.format.bytes);
   AddParameters(kernel, TensorMapParameters{.kALineBytes = a_line,
                                             .kABatchBytes = a_batch,
                                             .kBLineBytes = b_line,
                                             .kBBatchBytes = b_batch});
-  kernel.bindings.push_back({"tensor_maps", buffer});
+  kernel.bindings.push_back({"tensor_maps", choices.tensor_maps.value()});
 }
 
 // What every kernel here knows about the operands.
@@ -110,6 +112,12 @@ KernelPlan OperandKernel(const char* header, const char* skeleton, const MatmulO
 KernelPlan PanelKernel(const char* header, const char* skeleton, const MatmulOperand& a,
                        const MatmulOperand& b, const TensorMatmulChoices& choices) {
   KernelPlan kernel = OperandKernel(header, skeleton, a, b, true);
+  const auto bytes_of = [&](const MatmulOperand& operand) {
+    if (!choices.format.bytes) return kNotBytes;
+    return operand.source_type == DType::kI8     ? kInt8
+           : operand.source_type == DType::kE4M3 ? kE4M3
+                                                 : kE5M2;
+  };
   AddParameters(kernel, PanelParameters{.kAWidth = kernel.functors[0].width,
                                         .kBWidth = kernel.functors[1].width,
                                         .kABatches = a.batches,
@@ -118,7 +126,9 @@ KernelPlan PanelKernel(const char* header, const char* skeleton, const MatmulOpe
                                         .kPackB = choices.packed_b.has_value(),
                                         .kBFloat16 = choices.format.bfloat16,
                                         .kTerms = choices.format.terms,
-                                        .kCheckRange = choices.format.check_range});
+                                        .kCheckRange = choices.format.check_range,
+                                        .kBytesOfA = bytes_of(a),
+                                        .kBytesOfB = bytes_of(b)});
   if (choices.packed_a) kernel.bindings.push_back({"packed_a", *choices.packed_a});
   if (choices.packed_b) kernel.bindings.push_back({"packed_b", *choices.packed_b});
   if (choices.out_of_range) kernel.bindings.push_back({"out_of_range", *choices.out_of_range});
@@ -147,6 +157,7 @@ WorkEstimate TensorMatmulWork(const MatmulJob& job, const MatmulOperand& a, cons
   };
   count(a, choices.packed_a.has_value(), choices.tile_m);
   count(b, choices.packed_b.has_value(), choices.tile_n / choices.cluster_blocks);
+  if (choices.format.bytes) work.tensor_flops /= 2;
   // mma.sync takes its operands through registers, and reaches about half of wgmma's rate here.
   if (!choices.roles.wgmma && job.context.target.HasWgmma()) work.tensor_flops *= 2;
   return work;
@@ -169,9 +180,12 @@ MatmulOperand::MatmulOperand(const ScheduleContext& context, const ContractRegio
       source(extents[kRowVar] == 1 && value->op == Op::kLoad ? value : SourceOf(value)),
       inside(source ? ConditionOf(value, source) : nullptr) {
   const DType type = product.operand_type;
-  if (!source || context.buffers[source->id].type != type || !IsFloat(type) || SizeOf(type) != 2) {
-    return;
+  if (!source) return;
+  source_type = context.buffers[source->id].type;
+  if (IsFloat8(type) ? IsFloat8(source_type) : type == DType::kI8 && source_type == type) {
+    in_bytes = along_k && IsCopyableAlong(*this, kDepthVar) && inside->op == Op::kConst;
   }
+  if (source_type != type || !IsFloat(type) || SizeOf(type) != 2) return;
   if (IsCopyableAlong(*this, kDepthVar)) {
     copyable = along_k = true;
   } else {
@@ -190,7 +204,14 @@ std::optional<std::pair<int64_t, int64_t>> MatmulOperand::MapStrides() const {
       std::ranges::max(extents) > INT32_MAX) {
     return std::nullopt;
   }
-  return std::pair(2 * line, 2 * batch);
+  return std::pair(SizeOf(source_type) * line, SizeOf(source_type) * batch);
+}
+
+bool TakesBytes(const ScheduleContext& context, const ContractRegion& product) {
+  return SizeOf(product.operand_type) == 1 &&
+         context.target.sm >= (IsFloat8(product.operand_type) ? 89 : 80) &&
+         MatmulOperand(context, product, true).in_bytes &&
+         MatmulOperand(context, product, false).in_bytes;
 }
 
 int64_t PackedPanelBytes(const OperandFormat& format) {
@@ -251,7 +272,7 @@ KernelPlan TensorMatmulKernel(const MatmulJob& job, const TensorMatmulChoices& c
   AddJobQueue(choices.job_counter, kernel);
   const bool prefetches_a = AddLoader("a", a, choices.packed_a.has_value(), choices, kernel);
   const bool prefetches_b = AddLoader("b", b, choices.packed_b.has_value(), choices, kernel);
-  if (choices.tensor_maps) AddTensorMaps(a, b, *choices.tensor_maps, kernel);
+  if (choices.tensor_maps) AddTensorMaps(a, b, choices, kernel);
   const bool converts_a = !choices.packed_a && !choices.direct_copy;
   const bool converts_b = !choices.packed_b && !choices.direct_copy;
   kernel.functors.push_back(Writer(job, VectorWidth(product.n), choices.streaming_stores));
@@ -283,29 +304,29 @@ KernelPlan TensorMatmulKernel(const MatmulJob& job, const TensorMatmulChoices& c
   const int64_t most = std::max(1, (roles.ValuesInFlight() + 16) * roles.producers / 32);
   const int64_t in_flight = converted == 0 ? 1 : CeilDiv(converted, CeilDiv(converted, most));
   constexpr int kPanelsPerFlush = 4;
-  AddParameters(
-      kernel,
-      TiledProductParameters{
-          .kTileM = choices.tile_m,
-          .kTileN = choices.tile_n,
-          .kStages = choices.stages,
-          .kSplits = job.splits,
-          .kClusterBlocks = choices.cluster_blocks,
-          .kBandTiles = choices.band_tiles,
-          .kLiveTiles = live_tiles,
-          .kPanelsInFlight = in_flight,
-          .kRoundsPerFlush =
-              choices.format.terms > 1 && !choices.only_if_out_of_range ? 3 * kPanelsPerFlush : 0,
-          .kStoreWidth = kernel.functors.back().width,
-          .kOnlyIfOutOfRange = choices.only_if_out_of_range,
-          .kGridBlocks = kernel.blocks,
-          .kSharedBytes = kernel.shared_bytes,
-          .kPrefetchA = prefetches_a,
-          .kPrefetchB = prefetches_b,
-          .kPrefetchPanels = choices.prefetch_panels,
-          .kDirectCopy = choices.direct_copy,
-          .kPaddedA = choices.direct_copy && a.copyable && a.inside->op != Op::kConst,
-          .kPaddedB = choices.direct_copy && b.copyable && b.inside->op != Op::kConst});
+  AddParameters(kernel,
+                TiledProductParameters{
+                    .kTileM = choices.tile_m,
+                    .kTileN = choices.tile_n,
+                    .kStages = choices.stages,
+                    .kSplits = job.splits,
+                    .kClusterBlocks = choices.cluster_blocks,
+                    .kBandTiles = choices.band_tiles,
+                    .kLiveTiles = live_tiles,
+                    .kPanelsInFlight = in_flight,
+                    .kRoundsPerFlush = choices.format.terms > 1 && !choices.only_if_out_of_range
+                                           ? 3 * kPanelsPerFlush
+                                           : choices.promoted_rounds,
+                    .kStoreWidth = kernel.functors.back().width,
+                    .kOnlyIfOutOfRange = choices.only_if_out_of_range,
+                    .kGridBlocks = kernel.blocks,
+                    .kSharedBytes = kernel.shared_bytes,
+                    .kPrefetchA = prefetches_a,
+                    .kPrefetchB = prefetches_b,
+                    .kPrefetchPanels = choices.prefetch_panels,
+                    .kDirectCopy = choices.direct_copy,
+                    .kPaddedA = choices.direct_copy && a.copyable && a.inside->op != Op::kConst,
+                    .kPaddedB = choices.direct_copy && b.copyable && b.inside->op != Op::kConst});
   AddEpilogue(job.context, job.stores, {product.batch, product.m, product.n}, kernel);
   if (const Store* fold = CombiningStore(job.stores)) AddProductReduction(*fold, kernel);
   if (!choices.only_if_out_of_range) kernel.work = TensorMatmulWork(job, a, b, choices, live_tiles);

@@ -25,11 +25,16 @@ struct MatmulOperand {
   Expr source;            // Its first load that moves along k and any rows, or null.
   Expr inside;            // Where it is its source, if elsewhere it is zero. Else null.
   bool copyable = false;  // Whether it is 16-bit values in memory, in aligned runs of eight.
+  DType source_type = DType::kF32;
+  bool in_bytes = false;  // Whether it is 8-bit values in memory, in aligned runs of 16 along k.
 
   // The bytes from one line of a copyable operand to the next, and from one batch to the next.
   // Empty if they vary, so that no tensor map can describe it.
   std::optional<std::pair<int64_t, int64_t>> MapStrides() const;
 };
+
+// Whether the target's tensor cores can multiply the operands as 8-bit values.
+bool TakesBytes(const ScheduleContext& context, const ContractRegion& product);
 
 // A product, and where its sums go: `stores` have the split of k as a fourth coordinate.
 struct MatmulJob {
@@ -54,6 +59,7 @@ struct TensorMatmulChoices {
   bool direct_copy = false;  // Operands that are copyable are copied, and any other is packed.
   std::optional<int> tensor_maps;  // A buffer, for a direct copy in bulk.
   int64_t prefetch_panels = 0;
+  int64_t promoted_rounds = 0;  // After so many, sums of FP8 products move to float32.
   std::optional<JobCounter> job_counter;
   std::optional<int> packed_a;  // Buffers.
   std::optional<int> packed_b;

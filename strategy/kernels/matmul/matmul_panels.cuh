@@ -27,12 +27,18 @@ struct PackedLayout {
   }
 };
 
+// The values in 16 bits of a panel. Depths here count such words.
+template <class Config>
+constexpr int kValuesInWord = PanelParameters<Config>::kBytesOfA == kNotBytes ? 1 : 2;
+
 // The first (kIsA) or second operand. A panel's lines follow its contiguous dimension, so nothing
 // is transposed here: the matrix instructions take either layout.
 template <class Config, bool kIsA>
-struct MatmulOperand : PackedLayout<kIsA ? Config::kABatches : Config::kBBatches,
-                                    kIsA ? Config::kM : Config::kN, Config::kK, Config::kTerms> {
+struct MatmulOperand
+    : PackedLayout<kIsA ? Config::kABatches : Config::kBBatches, kIsA ? Config::kM : Config::kN,
+                   Config::kK / kValuesInWord<Config>, Config::kTerms> {
   using Index = typename Config::Index;
+  static constexpr Index kDepth = Config::kK / kValuesInWord<Config>;
   static constexpr bool kAlongK = kIsA ? Config::kAAlongK : Config::kBAlongK;
   static constexpr Layout kLayout = kAlongK ? Layout::kPanelsAlongK : Layout::kPanelsAcrossK;
   static constexpr int kWidth = kIsA ? Config::kAWidth : Config::kBWidth;
@@ -62,7 +68,7 @@ struct MatmulOperand : PackedLayout<kIsA ? Config::kABatches : Config::kBBatches
     }
   }
 
-  // Starts this thread's share of copying a panel whose source has 16-bit values already.
+  // Starts this thread's share of copying a panel whose source has its type already.
   template <int kThreads>
   static SCE_DEVICE void copy(const typename Config::Args& args, int batch, int row_panel,
                               int depth_panel, uint8_t* panel, int thread) {
@@ -71,8 +77,8 @@ struct MatmulOperand : PackedLayout<kIsA ? Config::kABatches : Config::kBBatches
       const int line = first + thread / 8;
       const Index row = Index(row_panel) * kPanelSide + (kAlongK ? line : thread % 8 * 8);
       const Index k = Index(depth_panel) * kPanelSide + (kAlongK ? thread % 8 * 8 : line);
-      const bool inside = (kRows % kPanelSide == 0 || row < kRows) &&
-                          (Config::kK % kPanelSide == 0 || k < Config::kK);
+      const bool inside =
+          (kRows % kPanelSide == 0 || row < kRows) && (kDepth % kPanelSide == 0 || k < kDepth);
       uint8_t* to = panel + swizzle(line * 128 + thread % 8 * 16);
       if constexpr (kIsA ? TiledProductParameters<Config>::kPaddedA
                          : TiledProductParameters<Config>::kPaddedB) {
@@ -104,8 +110,8 @@ struct MatmulOperand : PackedLayout<kIsA ? Config::kABatches : Config::kBBatches
     constexpr uint64_t kLineBytes = kIsA ? Config::kALineBytes : Config::kBLineBytes;
     constexpr uint64_t kBatchBytes = kIsA ? Config::kABatchBytes : Config::kBBatchBytes;
     return {source(args, 0, 0, 0),
-            static_cast<uint32_t>(kAlongK ? Config::kK : kRows),
-            static_cast<uint32_t>(kAlongK ? kRows : Config::kK),
+            static_cast<uint32_t>(kAlongK ? kDepth : kRows),
+            static_cast<uint32_t>(kAlongK ? kRows : kDepth),
             kBatches,
             kLineBytes,
             kBatchBytes};
@@ -130,10 +136,10 @@ struct MatmulOperand : PackedLayout<kIsA ? Config::kABatches : Config::kBBatches
                                        Index k) {
     Index offset[1];
     if constexpr (kIsA) {
-      Config::offset_a(args, batch, row, k, offset);
+      Config::offset_a(args, batch, row, k * kValuesInWord<Config>, offset);
       return args.source_a + offset[0];
     } else {
-      Config::offset_b(args, batch, row, k, offset);
+      Config::offset_b(args, batch, row, k * kValuesInWord<Config>, offset);
       return args.source_b + offset[0];
     }
   }

@@ -15,6 +15,9 @@ SCE_PARAMETERS(ProductParameters) {
   SCE_PARAMETER(bool, kBAlongK);
 };
 
+// Of operands that tensor cores take as they are, two values in the place of a 16-bit one.
+enum ByteType : int { kNotBytes, kE4M3, kE5M2, kInt8 };
+
 // How operands become 16-bit panels.
 SCE_PARAMETERS(PanelParameters) {
   SCE_PARAMETER(int, kAWidth);
@@ -27,6 +30,8 @@ SCE_PARAMETERS(PanelParameters) {
   SCE_PARAMETER(bool, kBFloat16);
   SCE_PARAMETER(int, kTerms);  // Products of parts that stand for one product.
   SCE_PARAMETER(bool, kCheckRange);
+  SCE_PARAMETER_OR(ByteType, kBytesOfA, kNotBytes);
+  SCE_PARAMETER_OR(ByteType, kBytesOfB, kNotBytes);
 };
 
 SCE_PARAMETERS(PackParameters) {

@@ -75,8 +75,20 @@ class ContractionResolver {
                                            genes_.Has(kPaddedTiles), std::nullopt));
   }
 
+  // Whether the operands stay in 8 bits.
+  bool ResolveBytes() {
+    if (product_.operand_type == DType::kI8)
+      genes_.Set(kByteOperands.promote, 0, "integer sums are exact");
+    if (genes_.Has(kByteOperands)) {
+      genes_.Add(kDirectCopy, "byte_operands needs it");
+    } else if (SizeOf(product_.operand_type) == 1) {
+      genes_.Drop(kDirectCopy, "it needs byte_operands");
+    }
+    return genes_.Has(kByteOperands);
+  }
+
   void ResolveDirectCopy(const MatmulOperand& operand, const Technique& packing) {
-    if (!operand.copyable) {
+    if (!operand.copyable && !genes_.Has(kByteOperands)) {
       genes_.Add(packing, "direct_copy cannot take this operand");
       return;
     }
@@ -87,12 +99,16 @@ class ContractionResolver {
   }
 
   void PlanTensorCores() {
+    const bool bytes = ResolveBytes();
+    const int64_t promoted_rounds = genes_.Get(kByteOperands.promote, 0);
     if (genes_.Has(kDirectCopy)) {
       ResolveDirectCopy({context_, product_, true}, kPackA);
       ResolveDirectCopy({context_, product_, false}, kPackB);
     }
-    TensorMatmulChoices choices =
-        ResolveMatmulChoices(context_, product_.operand_type, false, genes_, builder_);
+    TensorMatmulChoices choices = ResolveMatmulChoices(context_, product_.operand_type,
+                                                       promoted_rounds > 0, genes_, builder_);
+    choices.format.bytes = bytes;
+    choices.promoted_rounds = promoted_rounds;
     const bool pack_a = genes_.Has(kPackA);
     const bool pack_b = genes_.Has(kPackB);
     if (!pack_a && !pack_b && choices.cluster_blocks == 1 && !choices.direct_copy) {

@@ -49,7 +49,11 @@ class ContractionSeeder {
       }
     }
     std::vector<Genes> seeds = ranking_.Best(6);
-    if (Applies(kDirectCopy)) {
+    if (Applies(kByteOperands)) {
+      seeds.resize(std::min<size_t>(seeds.size(), 3));
+      const std::vector<Genes> bytes = InBytes();
+      seeds.insert(seeds.begin(), bytes.begin(), bytes.end());
+    } else if (Applies(kDirectCopy)) {
       const std::vector<Genes> direct = Direct();
       // Packing the larger operand may cost more than converting it on the way.
       const bool copies_most =
@@ -101,7 +105,10 @@ class ContractionSeeder {
   }
 
   bool HasMaps() const {
-    return (!a_.copyable || a_.MapStrides()) && (!b_.copyable || b_.MapStrides());
+    const auto has_map = [](const MatmulOperand& operand) {
+      return !(operand.copyable || operand.in_bytes) || operand.MapStrides();
+    };
+    return has_map(a_) && has_map(b_);
   }
 
   // The best designs for packed operands, without the pass that packs them.
@@ -114,6 +121,21 @@ class ContractionSeeder {
     Genes& by_threads = seeds.emplace_back(seeds.front());
     SwitchOff(by_threads, {kBulkCopy, kClusterPair});
     SwitchOn(by_threads, {kWarpSpecialization.producers(2)});
+    return seeds;
+  }
+
+  // With FP8, the first ones promote their sums, which takes half the registers.
+  std::vector<Genes> InBytes() const {
+    std::vector<Genes> seeds = Direct();
+    for (Genes& genes : seeds) SwitchOn(genes, {kByteOperands.promote(0)});
+    if (IsFloat8(product_.operand_type)) {
+      Genes promoting = seeds[0];
+      SwitchOn(promoting, {kBlockTile.m(product_.m > 64 ? 128 : 64), kBlockTile.n(128),
+                           kWarpSpecialization.consumers(2)});
+      for (const int64_t rounds : {1, 4}) {
+        SwitchOn(*seeds.insert(seeds.begin(), promoting), {kByteOperands.promote(rounds)});
+      }
+    }
     return seeds;
   }
 

@@ -31,13 +31,15 @@ std::vector<TechniqueSpec> TensorCoreTechniques(const ScheduleContext& context,
 
 std::vector<TechniqueSpec> ContractionTechniques(const ScheduleContext& context,
                                                  const ContractRegion& product) {
-  const bool tensor = TensorCoresTake(context.target, product.operand_type);
+  const bool bytes = TakesBytes(context, product);
+  const bool widens = TensorCoresTake(context.target, product.operand_type);
+  const bool tensor = widens || bytes;
   // Packing an operand that repeats its source, as a convolution's windows do, could fill the card.
   const auto packs = [&](bool first) {
     constexpr double kSmallBytes = 1 << 28;
     const MatmulOperand operand(context, product, first);
-    const auto bytes = static_cast<double>(operand.panels * kPanelBytes);
-    return tensor && bytes <= std::max(2 * operand.bytes, kSmallBytes);
+    const auto packed_bytes = static_cast<double>(operand.panels * kPanelBytes);
+    return widens && packed_bytes <= std::max(2 * operand.bytes, kSmallBytes);
   };
   const bool copies_a = MatmulOperand(context, product, true).copyable;
   const bool copies_b = MatmulOperand(context, product, false).copyable;
@@ -54,8 +56,8 @@ std::vector<TechniqueSpec> ContractionTechniques(const ScheduleContext& context,
       OfferIf(tensor, kSwizzledPanels),
       OfferIf(packs(true), kPackA),
       OfferIf(packs(false), kPackB),
-      OfferIf(tensor && (copies_a || copies_b) && (copies_a || packs(true)) &&
-                  (copies_b || packs(false)),
+      OfferIf(bytes || (tensor && (copies_a || copies_b) && (copies_a || packs(true)) &&
+                        (copies_b || packs(false))),
               kDirectCopy),
       OfferIf(tensor && product.k > kPanelSide, kPrefetchPanels,
               {kPrefetchPanels.ahead.Among({1, 2, 4})}),
@@ -66,8 +68,10 @@ std::vector<TechniqueSpec> ContractionTechniques(const ScheduleContext& context,
               kSplitK, {kSplitK.ways.Among(ways)}),
       OfferIf(tensor && MaskedTileOrder(product, 128, 128).has_value(), kSkipMaskedTiles),
       OfferIf(FewRowsApplies(context, product), kWeightsInRegisters),
+      OfferIf(bytes, kByteOperands, {kByteOperands.promote.Among({0, 1, 2, 4, 8})}),
   };
-  std::ranges::move(TensorCoreTechniques(context, product.operand_type), std::back_inserter(specs));
+  std::ranges::move(TensorCoreTechniques(context, bytes ? DType::kF16 : product.operand_type),
+                    std::back_inserter(specs));
   return specs;
 }
 

@@ -142,6 +142,17 @@ inline constexpr Technique kHalfOperands = {
     .condition = "float32 on tensor cores in the tf32 class",
     .ptx_evidence = R"(cvt\.rn\.f16x2)"};
 
+inline constexpr struct ByteOperandsTechnique : Technique {
+  TechniqueParameter promote{this, "promote"};
+} kByteOperands = {
+    {.name = "byte_operands",
+     .group = GeneGroup::kMathUnit,
+     .relieves = Bound::kCompute,
+     .summary = "Multiplies FP8 or int8 operands as they are, at twice the rate. Sums of FP8 "
+                "products move to float32 every so many times 128 steps of k, or with 0 never.",
+     .condition = "8-bit operands that lie along k in aligned runs of 16; FP8 from sm_89 on",
+     .ptx_evidence = R"(k32\.)"}};
+
 inline constexpr struct SplitProductsTechnique : Technique {
   TechniqueParameter terms{this, "terms"};
 } kSplitProducts = {

@@ -12,8 +12,8 @@ struct TilePlace {
 };
 
 // `sums` are the registers of one block of an Accumulator. Tiles start at multiples of kTileRows.
-template <class Config, int kTileRows, int kColumns>
-SCE_DEVICE void store_tile(const typename Config::Args& args, const float* sums, TurningTile& tile,
+template <class Config, int kTileRows, int kColumns, class Sum>
+SCE_DEVICE void store_tile(const typename Config::Args& args, const Sum* sums, TurningTile& tile,
                            const TilePlace<Config>& at) {
   constexpr int kWidth = Config::kStoreWidth;
   constexpr int kLanesPerRow = TurningTile::kColumns / kWidth;
@@ -33,7 +33,7 @@ SCE_DEVICE void store_tile(const typename Config::Args& args, const float* sums,
     SCE_UNROLL
     for (int i = 0; i < TurningTile::kRows; i += kWidth) {
       const int row = min_of(i + lane / kLanesPerRow, last_row);
-      const auto values = ptx::load_shared(ptx::as_vector<kWidth>(&tile.values[row][column]));
+      const auto values = ptx::load_shared(ptx::as_vector<kWidth>(tile.at<Sum>(row, column)));
       Config::write(args, at.batch, at.top + row, left, at.split, values.lanes);
     }
   }

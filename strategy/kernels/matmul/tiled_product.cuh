@@ -24,7 +24,8 @@ class TiledProduct {
   using Args = typename Config::Args;
   using Index = typename Config::Index;
   static constexpr int kBlocks = Config::kTileM / kPanelSide / Config::kConsumerGroups;
-  using Sums = Accumulator<Config, kBlocks, Config::kTileN>;
+  using Sums = Accumulator<Config, kBlocks, Config::kTileN, PanelParameters<Config>::kBytesOfA,
+                           PanelParameters<Config>::kBytesOfB>;
 
   // One tile's share of k. A round is one term of one depth panel.
   struct Job {
@@ -65,7 +66,8 @@ class TiledProduct {
         multiply(sums, rounds);
       } else {
         // Tensor cores round their running sum towards zero, which over a long k adds up to more
-        // than the strict class allows. Short sums are therefore added up in ordinary arithmetic.
+        // than the strict class allows, and with FP8 operands they keep few of its bits. Short sums
+        // are therefore added up in ordinary arithmetic.
         SCE_NO_UNROLL
         for (int left = rounds; left > 0; left -= Config::kRoundsPerFlush) {
           Sums recent;

@@ -1,0 +1,54 @@
+"""8-bit products, routing and scatters, from the search to the export's answer."""
+
+import pytest
+import torch
+from eager_twin import assert_like_eager
+from small_programs import problem, twins
+
+E4, E5 = "torch.float8_e4m3fn", "torch.float8_e5m2"
+WIDE = "out_dtype=torch.bfloat16"
+PROGRAMS = {
+    "quantize": problem(f"return (x * 40).to({E4}), (x / 900).to({E5}).float()"),
+    "row_scales": problem(
+        "scale = x.abs().amax(-1, keepdim=True).float().clamp(min=1e-12) / 448; "
+        f"return torch._scaled_mm((x / scale).to({E4}), y.T, scale, self.scale, {WIDE})",
+        f"randn(16, 160).bfloat16(), randn(32, 160).to({E4})",
+        "self.register_buffer('scale', rand(1, 32))",
+    ),
+    "tensor_scales": problem(
+        f"return torch._scaled_mm(x, y.T, self.scale, self.scale, {WIDE})",
+        f"randn(16, 48).to({E5}), randn(16, 48).to({E4})",
+        "self.register_buffer('scale', rand(()))",
+    ),
+    "int8": problem(
+        "return torch._int_mm(x, y)",
+        "*(randint(-128, 128, n, dtype=torch.int8) for n in [(24, 40), (40, 16)])",
+    ),
+    "route": problem(
+        "weights, experts = x.softmax(-1).topk(3); "
+        "return torch.zeros_like(x).scatter(1, experts, weights / weights.sum(-1, True)), experts"
+    ),
+    "dispatch": problem(
+        "order = y.flatten().argsort(stable=True); return x[order // 2], order",
+        "randn(9, 8), randint(0, 4, (9, 2))",
+    ),
+    "place": problem(
+        "z = x * 2; z[y] = x[:3] + 1; return z.softmax(0)", "randn(8, 33), torch.randperm(8)[:3]"
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def run(search):
+    return search(PROGRAMS, "--seeds", "1", "--no-rag")
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+@torch.no_grad()
+def test_kernels_give_pytorchs_answer(run, device, name):
+    row = run[0][name]
+    assert row["status"] in ("verified", "emulated"), row["detail"]
+    assert not row["fallback_ops"]
+    assert ("byte_operands" in str(row["strategy"])) == (name.endswith("scales") or name == "int8")
+    tolerance = {"atol": 0.1, "rtol": 2e-2} if name.endswith("scales") else {}
+    assert_like_eager(*twins(run[1](name), device), **tolerance)
