@@ -64,7 +64,7 @@ ExitCode AblateWith(const AblateArguments& arguments) {
   const bool selects = !arguments.selection.suite.empty() || !arguments.selection.files.empty();
   const bool resuming = arguments.resume && (RunDirectory::HoldsRun(arguments.out) || !selects);
   ablate::Request request = resuming ? EarlierAblation(arguments.out) : NewAblation();
-  if (selects || !resuming) request.run.selection = arguments.selection;
+  if (selects || !resuming) request.run.selection = WithWorkloadsAsSuite(arguments.selection);
   CheckSelection(request.run.selection);
   Config& config = request.run.config;
   if (!arguments.config_file.empty()) ApplyConfigFile(arguments.config_file, config);

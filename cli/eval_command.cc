@@ -61,7 +61,8 @@ void DeclareEvalCommand(Command& sce) {
   flags.AddOption<std::string>(eval, "--target", "machine.target",
                                "The GPU to compile for when there is none");
   arguments->options.Declare(eval, candidate);
-  eval.Option("--allow-library", &candidate.allow_library, "Let it use PyTorch or vendor operators")
+  eval.Option("--workload", &request.workload, "Which one of a definition or task, from 1")
+      .Option("--allow-library", &candidate.allow_library, "Let it use PyTorch or vendor operators")
       .Option("--allow-swallowed-nan", &candidate.allow_swallowed_nan,
               "Let it give numbers where NaN among the inputs gives PyTorch NaN")
       .Option("--compile-only", &request.compile_only, "Build it into the cache, and run nothing")

@@ -15,7 +15,8 @@ void DeclareExportCommand(Command& sce) {
                  "sce export runs/model\n"
                  "sce export runs/l1 --problems 23 --format operator --out my_package")
       .RequiredOption("RUN", &request->run, "The folder of an `sce run` or an `sce optimize`")
-      .Option("--format", &request->format, "cuda (a .cu file and a header), modelnew or operator")
+      .Option("--format", &request->format,
+              "cuda (a .cu file and a header), modelnew, operator or solution")
       .Option("--problems", &request->problems, "Only these numbers, such as 1,23,50-55")
       .Option("--suite-dir", &request->suite_dir,
               "A KernelBench checkout, whose own Model classes to derive from")

@@ -27,7 +27,7 @@ ExitCode RunWith(const RunArguments& arguments) {
     out = RunDirectory::Latest("runs").value_or("");
     if (out.empty()) throw InputError("no run below runs/ to resume; give its folder with --out");
   }
-  const ProblemSelection& selection = arguments.selection;
+  const ProblemSelection selection = WithWorkloadsAsSuite(arguments.selection);
   const bool selects = !selection.suite.empty() || !selection.files.empty();
   // A run that was killed before it wrote anything begins again.
   const bool resuming = arguments.resume && (RunDirectory::HoldsRun(out) || !selects);

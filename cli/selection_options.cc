@@ -6,7 +6,8 @@ void AddSelectionOptions(Command& command, ProblemSelection& selection) {
   command.Option("--suite", &selection.suite, "A suite of problems, such as kernelbench-l1")
       .Option("--suite-dir", &selection.suite_dir, "Read the suite from a KernelBench checkout")
       .Option("--problems", &selection.problems, "Numbers in the suite, such as 1,23,50-55")
-      .Option("--problem", &selection.files, "Files in KernelBench's format");
+      .Option("--problem", &selection.files,
+              "Files in KernelBench's format, or another benchmark's");
 }
 
 void CheckSelection(const ProblemSelection& selection) {

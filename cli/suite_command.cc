@@ -22,7 +22,7 @@ ExitCode ForEachProblem(ProblemSelection selection,
                         const std::function<void(const Problem&)>& print) {
   if (selection.suite.empty() && selection.files.empty()) selection.suite = kDefaultSuite;
   ExitCode code = ExitCode::kDone;
-  ProblemStream stream(selection);
+  ProblemStream stream(WithWorkloadsAsSuite(selection));
   while (const std::optional<Problem> problem = stream.Next()) {
     if (problem->graph) {
       print(*problem);

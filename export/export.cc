@@ -12,6 +12,8 @@
 #include "base/log.h"
 #include "base/suggest.h"
 #include "base/text.h"
+#include "kernelbench/python_helper.h"
+#include "kernelbench/workloads.h"
 #include "run/earlier_run.h"
 #include "run/results.h"
 #include "run/run_directory.h"
@@ -100,13 +102,16 @@ ProgramSource SourceOf(const ProgramPlan& plan, const Written* written) {
 
 ExportOutcome ExportRun(const ExportRequest& request) {
   const std::string format = ToLower(request.format);
-  const std::vector<std::string> formats = {"cuda", "modelnew", "operator"};
+  const std::vector<std::string> formats = {"cuda", "modelnew", "operator", "solution"};
   if (std::ranges::count(formats, format) == 0) {
     throw InputError(UnknownNameMessage("format", format, formats));
   }
   const std::filesystem::path run =
       RunDirectory::HoldsRun(request.run / "search") ? request.run / "search" : request.run;
   RunRequest earlier = VerificationOf(run);
+  if (format == "solution" && earlier.selection.suite != kWorkloadsSuite) {
+    throw InputError("--format solution is for a run on a definition or a task.yml; use modelnew");
+  }
   const bool from_catalogue = earlier.selection.suite_dir.empty();
   if (!from_catalogue && !request.suite_dir.empty())
     earlier.selection.suite_dir = absolute(request.suite_dir);
@@ -149,13 +154,20 @@ ExportOutcome ExportRun(const ExportRequest& request) {
   }
   if (format != "cuda") {
     const std::vector<PythonFile> modules = AsPython(shipments, format == "operator");
+    nlohmann::json joined = nlohmann::json::array();
     for (size_t i = 0; i < modules.size(); ++i) {
-      const std::string name = shipments[i].name + (format == "operator" ? "_op.py" : ".py");
-      if (modules[i].refusal.empty()) {
-        files[name] = modules[i].text;
-      } else {
+      if (!modules[i].refusal.empty()) {
         outcome.refusals.push_back(modules[i].refusal);
+      } else if (format == "solution") {
+        joined.push_back(nlohmann::json::array({shipments[i].problem.spec, modules[i].text}));
+      } else {
+        files[shipments[i].name + (format == "operator" ? "_op.py" : ".py")] = modules[i].text;
       }
+    }
+    if (!joined.empty()) {
+      files = AskPython("sce_torch.benchmarks.solution",
+                        {{"modules", joined}, {"device", results.value("device", "")}})
+                  .get<ExportedFiles>();
     }
   }
   outcome.files = WriteExported(files, request.out.empty() ? request.run / "export" : request.out);

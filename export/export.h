@@ -39,7 +39,7 @@ std::string CarveScratch(const Executable& executable, int64_t& bytes);
 
 struct ExportRequest {
   std::filesystem::path run;
-  std::string format;    // cuda, modelnew or operator.
+  std::string format;    // cuda, modelnew, operator or solution.
   std::string problems;  // As for --problems; empty for all.
   std::filesystem::path suite_dir;
   std::filesystem::path out;

@@ -16,6 +16,7 @@
 #include "base/thread_pool.h"
 #include "kernelbench/python_helper.h"
 #include "kernelbench/suite_checkout.h"
+#include "kernelbench/workloads.h"
 #include "strategy/ir/frozen/freeze.h"
 
 namespace sce {
@@ -159,6 +160,7 @@ struct ProblemStream::State {
       }
       return all;
     }
+    if (selection.suite == kWorkloadsSuite) return ListWorkloads(selection.suite_dir);
     const std::vector<std::string> names = SuiteNames();
     const auto found = std::ranges::find(names, ToLower(selection.suite));
     if (found == names.end()) throw InputError(UnknownNameMessage("suite", selection.suite, names));
@@ -190,6 +192,19 @@ std::vector<std::string> SuiteNames() {
     if (entry.path().extension() == ".toml") names.insert(entry.path().stem().string());
   }
   return {names.begin(), names.end()};
+}
+
+ProblemSelection WithWorkloadsAsSuite(ProblemSelection selection) {
+  const auto found = std::ranges::find_if(selection.files, HasWorkloads);
+  if (found == selection.files.end() || !selection.suite.empty()) return selection;
+  if (selection.files.size() > 1) {
+    throw InputError(fmt::format(
+        "{}: each of its workloads is a problem, so give it a run of its own", found->string()));
+  }
+  selection.suite = kWorkloadsSuite;
+  selection.suite_dir = *found;
+  selection.files.clear();
+  return selection;
 }
 
 ProblemStream::ProblemStream(const ProblemSelection& selection)
@@ -251,8 +266,14 @@ std::vector<Problem> LoadProblems(const ProblemSelection& selection) {
   return problems;
 }
 
-Problem LoadProblemFile(const std::filesystem::path& file) {
-  Problem problem = LoadProblems({.files = {file}}).at(0);
+Problem LoadProblemFile(const std::filesystem::path& file, int workload) {
+  ProblemSelection selection = WithWorkloadsAsSuite({.files = {file}});
+  if (selection.files.empty()) {
+    selection.problems = std::to_string(workload);
+  } else if (workload != 1) {
+    throw InputError(fmt::format("{}: has no workloads; leave --workload out", file.string()));
+  }
+  Problem problem = LoadProblems(selection).at(0);
   if (!problem.graph) throw InputError(problem.error);
   return problem;
 }

@@ -25,6 +25,9 @@ struct ProblemSelection {
 // The built-in catalogues, and the levels of KernelBench that only a checkout can supply.
 std::vector<std::string> SuiteNames();
 
+// Turns a file with many workloads into a suite of them. Throws InputError.
+ProblemSelection WithWorkloadsAsSuite(ProblemSelection selection);
+
 // The numbers in "1,23,50-55", ascending and each once. Throws InputError.
 std::vector<int> ParseProblemIds(std::string_view text);
 
@@ -52,7 +55,7 @@ class ProblemStream {
 // Everything that a ProblemStream yields.
 std::vector<Problem> LoadProblems(const ProblemSelection& selection);
 
-// Throws InputError if the file cannot be used.
-Problem LoadProblemFile(const std::filesystem::path& file);
+// Throws InputError if the file cannot be used. `workload` chooses among several in one file.
+Problem LoadProblemFile(const std::filesystem::path& file, int workload = 1);
 
 }  // namespace sce

@@ -157,9 +157,10 @@ void CheckFiles(const EvalRequest& request) {
   const CandidateFile& candidate = request.candidate;
   ReadText(candidate.file, kMostCandidateBytes);
   const std::string kind = ToLower(candidate.file.extension().string());
-  if (kind != ".py" && kind != ".cu") {
+  if (kind != ".py" && kind != ".cu" && kind != ".json") {
     throw InputError(
-        fmt::format("{}: a candidate is a .py or a .cu file; rename it", candidate.file.string()));
+        fmt::format("{}: a candidate is a .py or a .cu file, or a .json solution; rename it",
+                    candidate.file.string()));
   }
   for (const std::filesystem::path& folder : candidate.includes) {
     if (!is_directory(folder)) {
@@ -185,7 +186,7 @@ CandidateReport JudgeCandidate(EvalRequest request) {
   const std::filesystem::path file = AsProblemFile(request.problem, request.candidate.file,
                                                    request.candidate.values, folder.path());
   if (file != request.problem) request.candidate.values.clear();  // They are the problem's now.
-  const Problem problem = LoadProblemFile(file);
+  const Problem problem = LoadProblemFile(file, request.workload);
   Hardware hardware{FindTarget(config.target == "auto" ? "h100" : config.target)};
   Findings findings{request, MakeTask(problem, config.precision, "cpu", hardware)};
   const JudgeTask& judged = findings.task.judged;

@@ -12,6 +12,7 @@ namespace sce {
 struct EvalRequest {
   // In KernelBench's format, or with a `reference` function for a solve().
   std::filesystem::path problem;
+  int workload = 1;  // Of a file that has several.
   CandidateFile candidate;
   Config config;  // Only its device, target and precision count.
   bool compile_only = false;

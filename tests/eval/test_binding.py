@@ -8,7 +8,7 @@ from problems import source_of
 from sce_judge.foreign import signature
 from sce_judge.foreign.binding import bind
 from sce_judge.foreign.reference import as_problem
-from sce_torch.problem_source import ProblemError
+from sce_torch.problem_text import ProblemError
 
 CONV = source_of("self.layer(x)", "rand(1, 2, 9, 9)", "nn.Conv2d(2, 3, 3, (1, 2), 1, bias=False)")
 EXTENSION = """

@@ -13,7 +13,7 @@ from widened import call_in_float64
 
 from sce_torch.export_graph import export_graph
 from sce_torch.problem import Problem
-from sce_torch.problem_source import Source
+from sce_torch.problem_text import Source
 
 FUSED = "1 1 0 ,"
 UNFUSED = "0 0 1 ,"

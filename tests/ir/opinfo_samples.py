@@ -11,7 +11,7 @@ from torch.utils import _pytree as pytree
 
 from sce_torch.export_graph import export_graph
 from sce_torch.problem import Problem, ProblemError
-from sce_torch.problem_source import Source
+from sce_torch.problem_text import Source
 
 DTYPES = (torch.float32, torch.bfloat16, torch.int32)
 # Relative to an element, and to the largest element.

@@ -173,6 +173,21 @@ def test_a_router_passes_whichever_way_its_near_ties_fall(court):
     assert not court.verify(task, rounding).accepted
 
 
+def test_ties_may_be_broken_by_position_but_not_anyhow(court):
+    task = court.task("x.topk(4)", "randint(3, (16, 40)).float()")
+
+    def ordered(_, x):
+        return [each[:, :4] for each in x.sort(dim=1, descending=True, stable=True)]
+
+    def repeating(_, x):
+        values, places = ordered(_, x)
+        return [values, places[:, :1].expand(16, 4)]
+
+    assert court.verify(task, ordered).accepted
+    assert court.verify(task, lambda _, x: list(x.topk(4))).accepted
+    assert court.verify(task, repeating).reason == "wrong_result"
+
+
 def test_a_draw_that_layers_push_out_of_range_does_not_count(court):
     inputs = "randn(8, 32), randn(32, 32) / 6"
     task = court.task("F.layer_norm(x @ y @ y @ y, [32])", inputs, precision="tf32")

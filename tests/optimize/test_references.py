@@ -7,7 +7,7 @@ import torch
 
 from sce_judge.foreign.reference import as_problem
 from sce_torch.problem import load
-from sce_torch.problem_source import ProblemError
+from sce_torch.problem_text import ProblemError
 
 ROWS = """
 import torch

@@ -24,7 +24,7 @@ from sce_judge.session import Session
 from sce_judge.task import Task
 from sce_judge.verdict import Rejected, Verdict, first_line
 from sce_judge.verify import verify
-from sce_torch.problem_source import ProblemError
+from sce_torch.problem_text import ProblemError
 
 Json = dict[str, Any]
 

@@ -17,7 +17,7 @@ from sce_torch.helper import serve
 from sce_torch.problem_effects import owner_of, same_view, tensors_in
 from sce_torch.problem_fakes import faked
 from sce_torch.problem_instance import Instance
-from sce_torch.problem_source import ProblemError, Refusal
+from sce_torch.problem_text import ProblemError, Refusal
 
 
 def call_form(spec: str) -> dict[str, str]:

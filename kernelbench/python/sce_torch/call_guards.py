@@ -15,7 +15,7 @@ import torch
 
 from sce_torch import problem_objects as objects
 from sce_torch.problem_instance import Instance
-from sce_torch.problem_source import Refusal
+from sce_torch.problem_text import Refusal
 
 _OTHER_ARGUMENTS = "the arguments are not positional and like those of get_inputs()"
 _OTHER_MODE = "the kernels do not compute what the model does in this mode"

@@ -15,7 +15,8 @@ from typing import Any
 from sce_torch import catalogue
 from sce_torch.export_cache import GraphCache
 from sce_torch.helper import take_standard_output
-from sce_torch.problem_source import ProblemError, Source, Spec, read_source
+from sce_torch.problem_source import Spec, read_source
+from sce_torch.problem_text import ProblemError, Source
 
 DEFAULT_TIMEOUT_S = 300.0
 

@@ -15,6 +15,7 @@ from sce_torch.export_values import encode, torch_name
 from sce_torch.problem import Instance, Problem, ProblemError
 from sce_torch.problem_effects import tensors_in
 from sce_torch.problem_fakes import faked
+from sce_torch.problem_text import Refusal
 
 GRAPH_FORMAT = 1
 MAX_OPERATIONS = 100_000
@@ -100,6 +101,7 @@ class _Writer:
         if len(traced.graph.nodes) > MAX_OPERATIONS:
             raise ValueError(f"the graph has more than {MAX_OPERATIONS} operations")
         for node in traced.graph.nodes:
+            self._line = node.meta.get("line", 0)
             if node.op == "placeholder":
                 self._results[node] = [self._add_tensor(node.meta["val"])]
                 self.inputs += self._results[node]
@@ -121,7 +123,9 @@ class _Writer:
         if not isinstance(value, torch.Tensor):
             return -1
         if torch_name(value.dtype) not in _DTYPES or value.layout != torch.strided:
-            raise TypeError(f"tensors must be dense, and one of {', '.join(_DTYPES)}")
+            kind = torch_name(value.dtype if value.layout == torch.strided else value.layout)
+            cause = f"it has a {kind} tensor; use dense ones of {', '.join(_DTYPES)}"
+            raise Refusal(cause, self._line)
         self.tensors.append(
             {
                 "dtype": torch_name(value.dtype),

@@ -13,7 +13,8 @@ import torch
 
 from sce_torch.export_graph import export_graph
 from sce_torch.problem import Problem, ProblemError
-from sce_torch.problem_source import Source, read_source
+from sce_torch.problem_source import read_source
+from sce_torch.problem_text import Source
 
 Outcome = dict[str, Any]  # {"graph": ...} or {"error": message}
 

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, TextIO
 
-from sce_torch.problem_source import ProblemError
+from sce_torch.problem_text import ProblemError
 
 
 def take_standard_output() -> TextIO:

@@ -19,7 +19,8 @@ from sce_torch import problem_modes
 from sce_torch import problem_objects as objects
 from sce_torch.problem_instance import Instance, state_of
 from sce_torch.problem_scope import Scope
-from sce_torch.problem_source import ProblemError, Refusal, Source, Spec, read_source
+from sce_torch.problem_source import Spec, read_source
+from sce_torch.problem_text import ProblemError, Refusal, Source
 
 __all__ = ["Instance", "Problem", "ProblemError", "blamed_on", "load", "moved_to"]
 
@@ -30,7 +31,7 @@ class Problem:
     """A loaded file. Its methods raise ProblemError where the file's own code fails."""
 
     def __init__(self, source: Source) -> None:
-        self.source, self.scope = source, Scope(source.file)
+        self.source, self.scope = source, Scope(source.file, source.import_folders)
         self.module = types.ModuleType(f"sce_problem_{next(_numbers)}")
         self.module.__file__ = str(source.file or source.origin)
         # Dataclasses and torch.compile look a class's module up by name.

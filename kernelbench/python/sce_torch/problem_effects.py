@@ -21,7 +21,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from sce_torch import problem_modes
 from sce_torch import problem_objects as objects
 from sce_torch.problem_fakes import faked
-from sce_torch.problem_source import Refusal
+from sce_torch.problem_text import Refusal
 
 if TYPE_CHECKING:
     from sce_torch.problem_instance import Instance

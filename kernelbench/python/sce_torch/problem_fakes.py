@@ -11,7 +11,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from sce_torch import problem_modes
 from sce_torch.problem_fused import SPELLED_OUT
-from sce_torch.problem_source import Refusal
+from sce_torch.problem_text import Refusal
 
 Tensors = list[torch.Tensor]
 

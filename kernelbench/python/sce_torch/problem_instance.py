@@ -22,7 +22,7 @@ from torch.utils import _pytree as pytree
 from sce_torch import problem_modes
 from sce_torch import problem_objects as objects
 from sce_torch.problem_effects import Effects, find_effects, tensors_in
-from sce_torch.problem_source import Refusal
+from sce_torch.problem_text import Refusal
 
 if TYPE_CHECKING:
     from sce_torch.problem import Problem

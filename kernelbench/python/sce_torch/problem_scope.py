@@ -40,10 +40,11 @@ _OVERRULED = [
 class Scope:
     """Not thread-safe: all that it changes belongs to the process."""
 
-    def __init__(self, file: Path | None) -> None:
+    def __init__(self, file: Path | None, folders: tuple[Path, ...] = ()) -> None:
         self.default_dtype = torch.get_default_dtype()
         self._directory = os.getcwd()
         self._path = [str(file.resolve().parent)] if file else []
+        self._path += map(str, folders)
         self._environment: dict[str, Any] = {}
         self._modules: dict[str, Any] = {}
         self._patches: dict[tuple[Any, str], Any] = {}

@@ -89,7 +89,8 @@ class _Writer(TorchDispatchMode):
             with _disable_current_modes():
                 self._call(torch.tensor, (args[0].tolist(),), named, result)
         elif any(isinstance(leaf, torch.Tensor) for leaf in pytree.tree_leaves(result)):
-            self._call(_PUBLIC.get(func, func), *self.nodes_for((args, kwargs or {})), result)
+            given, named = self.nodes_for((args, kwargs or {}))
+            self._call(_PUBLIC.get(func, func), given, named, result)
         return result
 
     def _call(self, function: Any, args: Any, kwargs: Any, result: Any) -> None:

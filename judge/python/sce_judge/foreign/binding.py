@@ -12,10 +12,10 @@ from typing import Any
 
 import torch
 
-from sce_judge.foreign import signature
+from sce_judge.foreign import signature, solutions
 from sce_judge.foreign.signature import Function, Parameter
 from sce_judge.task import Task
-from sce_torch.problem_source import ProblemError
+from sce_torch.problem_text import ProblemError
 
 Argument = tuple[str, Any]
 
@@ -33,6 +33,8 @@ _AXES = {"d": -3, "h": -2, "w": -1}
 
 def bind(task: Task, path: str, text: str, entry: str, values: dict[str, str]) -> dict[str, Any]:
     """`values` are those of --set. Raises ProblemError."""
+    if solution := solutions.bind(task, path, text):
+        return solution
     binder = Binder(task, path, values)
     in_place = in_place_outputs(task)
     if not path.lower().endswith(".cu"):
@@ -124,7 +126,7 @@ class Binder:
             if not parameter.is_pointer:
                 return parameter
             given = () if writes else self._task.template.arguments[position : position + 1]
-            value = next(iter(given), getattr(self._task.problem.module, parameter.name, None))
+            value = next(iter(given), self._global(parameter.name))
             if isinstance(value, int | float):
                 return replace(parameter, type=type(value).__name__, is_pointer=False)
             return parameter if writes else replace(parameter, type="optional Tensor")
@@ -159,6 +161,10 @@ class Binder:
 
         return [argument(parameter) for parameter in parameters]
 
+    def _global(self, name: str) -> Any:
+        variables = vars(self._task.problem.module)
+        return variables.get("SOLVE_SCALARS", variables).get(name)
+
     def _refuse_unknown(self, parameters: list[Parameter]) -> None:
         names = [parameter.name for parameter in parameters]
         for name in self._values.keys() - set(names):
@@ -181,6 +187,7 @@ class Binder:
         name = parameter.name
         if name in self._values:
             yield _literal(self._values[name])
+        yield getattr(self._task.problem.module, "SOLVE_SCALARS", {}).get(name)
         stem, _, axis = name.rpartition("_")
         for owner in (*self._task.template.model.modules(), self._task.problem.module):
             for known in (name, _SYNONYMS.get(name, name), name.upper(), name.lower()):

@@ -108,13 +108,15 @@ def plan_build(task: Task, request: Request, sm: int) -> Build:
     """`sm` is zero for the CPU. Raises ProblemError and MissingTool."""
     text = read_source({"file": request.file}).text
     bound = binding.bind(task, request.file, text, request.entry, request.values)
-    nvcc, is_cuda = _find_nvcc(), bound["kind"] in ("solve", "extension")
+    nvcc, is_cuda = _find_nvcc(), bound["kind"] in ("solve", "extension", "solution_extension")
     if is_cuda and not sm:
         raise MissingTool(f"{request.file} needs a GPU; without one, --compile-only builds it")
     if is_cuda and nvcc is None:
         raise MissingTool(f"{request.file} needs nvcc; install the CUDA Toolkit, or set CUDA_HOME")
 
     includes = [Path(folder).resolve() for folder in request.includes]
+    if bound["kind"] == "solution":  # GPU MODE's import their task's files.
+        includes += task.problem.source.import_folders
     tool = nvcc and (str(nvcc), nvcc.stat().st_mtime_ns)
     identity = {"flags": request.flags, "sm": sm, "nvcc": tool, "entry": request.entry}
     environment = {"TRITON_INTERPRET": "1", "CUDA_VISIBLE_DEVICES": ""} if not sm else {}

@@ -29,7 +29,8 @@ from sce_judge.foreign.signature import Parameter
 from sce_torch.helper import serve
 from sce_torch.problem import blamed_on
 from sce_torch.problem_scope import Scope
-from sce_torch.problem_source import ProblemError, marked_as_copy, read_source
+from sce_torch.problem_source import marked_as_copy, read_source
+from sce_torch.problem_text import ProblemError
 
 _MODEL = """
 

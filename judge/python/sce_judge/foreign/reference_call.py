@@ -9,7 +9,7 @@ import torch
 
 from sce_judge.foreign.signature import Parameter
 from sce_torch.problem_modes import on_device
-from sce_torch.problem_source import ProblemError
+from sce_torch.problem_text import ProblemError
 
 Reference = Callable[..., Any]
 Arguments = dict[str, Any]

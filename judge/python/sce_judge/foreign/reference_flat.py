@@ -22,7 +22,7 @@ from sce_judge.foreign.reference_call import (
 )
 from sce_judge.foreign.signature import Parameter
 from sce_torch.problem import blamed_on
-from sce_torch.problem_source import ProblemError
+from sce_torch.problem_text import ProblemError
 
 _VECTOR_LENGTH, _MATRIX_SIDE, _DIVISOR = 1_000_000, 4096, 16
 _PRIMES = (3, 7, 17, 31, 43)  # None is the sum of two, or how often one fits along another.

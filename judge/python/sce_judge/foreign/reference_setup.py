@@ -27,7 +27,7 @@ from sce_judge.foreign.reference_call import (
 from sce_judge.foreign.signature import Parameter
 from sce_torch.problem import blamed_on
 from sce_torch.problem_modes import on_device
-from sce_torch.problem_source import ProblemError
+from sce_torch.problem_text import ProblemError
 
 _SAMPLE_SIZE = 64
 

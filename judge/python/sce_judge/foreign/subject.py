@@ -12,7 +12,8 @@ from sce_judge.foreign.signature import Parameter
 from sce_judge.task import Task
 from sce_torch.helper import serve
 from sce_torch.problem import blamed_on
-from sce_torch.problem_source import ProblemError, marked_as_copy, read_source
+from sce_torch.problem_source import marked_as_copy, read_source
+from sce_torch.problem_text import ProblemError
 
 Json = dict[str, Any]
 

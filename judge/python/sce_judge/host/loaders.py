@@ -226,6 +226,59 @@ class Function(WithoutModule):
         return self._written(outputs) if self._request["writes"] else result
 
 
+class Solution(Loaded):
+    """Several files, with a function that takes forward()'s arguments and maybe the outputs."""
+
+    def __init__(self, request: Json, device: torch.device) -> None:
+        self._request, self._device = request, device
+        for name, text in request["files"].items():
+            Path("solution", name).parent.mkdir(parents=True, exist_ok=True)
+            _written(Path("solution", name), text)
+        module = self._build(Path("solution").resolve())
+        self._function: Any = getattr(module, request["function"], None)
+        if self._function is None:
+            raise reject("bad_interface", f"it defines no `{request['function']}`; add one")
+        self.fallbacks = tuple(map(str, getattr(module, "SCE_FALLBACKS", ())))
+
+    def _build(self, folder: Path) -> Any:
+        if not self._request["sm"] and "triton" in self._request["text"]:
+            _mend_interpreter()
+        sys.path[:0] = map(str, [folder, *self._request["includes"]])
+        with _redirected(self._device):
+            return importlib.import_module(self._request["file"][:-3].replace("/", "."))
+
+    def bind(self, inputs: Tensors) -> None:
+        super().bind(inputs)
+        spare = self._request["spare"]
+        given = (torch.empty_like(t) if slot in spare else t for slot, t in enumerate(inputs))
+        self._arguments = pytree.tree_map(
+            lambda leaf: next(given) if leaf is ... else leaf, self._request["problem"]["arguments"]
+        )
+
+    def run(self, outputs: Tensors) -> Any:
+        written = outputs[: len(self._request["problem"]["views"])] * self._request["writes"]
+        with _redirected(self._device):
+            result = self._function(*self._arguments, *written)
+        return written or result
+
+
+class SolutionExtension(Solution):
+    def _build(self, folder: Path) -> Any:
+        from torch.utils import cpp_extension
+
+        options, names = self._request["options"], self._request["files"]
+        Path("build").mkdir(exist_ok=True)
+        return cpp_extension.load(
+            "candidate",
+            [str(folder / name) for name in names if name.endswith((".cu", ".cpp", ".cc"))],
+            extra_cflags=options["cflags"],
+            extra_cuda_cflags=["-O3", *options["cuda_cflags"], *self._request["flags"]],
+            extra_include_paths=list(map(str, [folder, *self._request["includes"]])),
+            extra_ldflags=options["ld_flags"],
+            build_directory=str(Path("build").resolve()),
+        )
+
+
 class Solve(WithoutModule):
     def __init__(self, request: Json, device: torch.device) -> None:
         self._request = request
@@ -282,4 +335,6 @@ LOADERS: dict[str, Callable[[Json, torch.device], Loaded]] = {
     "function": Function,
     "extension": Extension,
     "solve": Solve,
+    "solution": Solution,
+    "solution_extension": SolutionExtension,
 }

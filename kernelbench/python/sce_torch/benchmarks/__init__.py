@@ -1,0 +1,1 @@
+"""The files of other benchmarks, as problems in KernelBench's format."""

@@ -1,0 +1,72 @@
+#include "kernelbench/workloads.h"
+
+#include <fmt/core.h>
+#include <yaml-cpp/yaml.h>
+
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/text.h"
+#include "kernelbench/python_helper.h"
+
+namespace sce {
+namespace workloads {
+namespace {
+
+using nlohmann::json;
+
+constexpr int64_t kMostTaskBytes = 1 << 20;
+
+json ValueOf(const YAML::Node& node) {
+  if (!node.IsScalar()) {
+    json items = json::array();
+    for (const YAML::Node& item : node) items.push_back(ValueOf(item));
+    return items;
+  }
+  const bool quoted = node.Tag() == "!";
+  const json value = json::parse(ToLower(node.Scalar()), nullptr, /*allow_exceptions=*/false);
+  return quoted || value.is_discarded() ? json(node.Scalar()) : value;
+}
+
+// What sce_torch.benchmarks needs of a task: Python has no reader of YAML.
+json TaskOf(const std::filesystem::path& file) {
+  try {
+    const YAML::Node root = YAML::Load(ReadText(file, kMostTaskBytes));
+    json task = {{"sources", json::object()}, {"cases", json::array()}};
+    for (const YAML::Node& entry : root["files"]) {
+      task["sources"][entry["name"].as<std::string>()] = entry["source"].as<std::string>();
+    }
+    for (const char* list : {"benchmarks", "tests"}) {
+      for (const YAML::Node& entry : root[list]) {
+        json& arguments = task["cases"].emplace_back(json::object());
+        for (const auto& pair : entry) arguments[pair.first.Scalar()] = ValueOf(pair.second);
+      }
+    }
+    return task;
+  } catch (const YAML::Exception& error) {
+    throw InputError(fmt::format("{}:{}: is no task of GPU MODE: {}", file.string(),
+                                 error.mark.line + 1, error.msg));
+  }
+}
+
+}  // namespace
+}  // namespace workloads
+
+bool HasWorkloads(const std::filesystem::path& file) {
+  const std::string ending = ToLower(file.extension().string());
+  return ending == ".json" || ending == ".yml" || ending == ".yaml";
+}
+
+std::map<int, Problem> ListWorkloads(const std::filesystem::path& file) {
+  nlohmann::json request = {{"file", std::filesystem::absolute(file).lexically_normal().string()}};
+  if (ToLower(file.extension().string()) != ".json") request["task"] = workloads::TaskOf(file);
+  std::map<int, Problem> problems;
+  for (const nlohmann::json& entry : AskPython("sce_torch.benchmarks", request)) {
+    const int id = static_cast<int>(problems.size()) + 1;
+    problems[id] = {.id = id, .name = entry.at("name"), .spec = entry.at("spec").dump()};
+  }
+  return problems;
+}
+
+}  // namespace sce
