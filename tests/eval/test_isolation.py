@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from sce_judge.foreign.scratch import build_key
+from sce_judge.foreign.scratch import build_key, scratch_folder
 from sce_judge.host.feedback import compiler_errors
 
 MODEL = """
@@ -76,26 +76,21 @@ def test_it_gets_no_key_no_network_and_only_its_own_folder(judge_after, tmp_path
 def test_a_timeout_ends_all_its_processes_and_leaves_no_lock(judge_after, eval_session):
     marker = f"600.{os.getpid()}"
     code = f"""
-        import os, subprocess, time
-        from torch.utils.file_baton import FileBaton
-        baton = FileBaton("lock")
-        if not baton.try_acquire():
-            baton.wait()
-        if not os.path.exists("tried"):
-            open("tried", "w").close()
-            subprocess.Popen(["sleep", "{marker}"], start_new_session=True)
-            time.sleep(600)
-        baton.release()
+        import subprocess, time
+        open("lock", "w").close()  # As PyTorch does while it builds an extension.
+        subprocess.Popen(["sleep", "{marker}"], start_new_session=True)
+        time.sleep(600)
     """
     for timeout_s in (3, 10, 40):  # A busy machine may not get as far as its code.
         assert judge_after(code, build_timeout_s=timeout_s)["verdict"].reason == "timeout"
-        if any(eval_session.cache_dir.rglob("tried")):
+        if locks := list(eval_session.cache_dir.rglob("lock")):
             break
     deadline_s = time.monotonic() + 10
     while running_with(marker) and time.monotonic() < deadline_s:
         time.sleep(0.05)
     assert not running_with(marker)
-    assert judge_after(code, build_timeout_s=60)["verdict"].accepted
+    with scratch_folder(locks[0].parent.parent, locks[0].parent.name):
+        assert not locks[0].exists()
 
 
 @pytest.mark.parametrize(

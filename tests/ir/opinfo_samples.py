@@ -6,7 +6,6 @@ import math
 
 import torch
 from lowering_harness import lower
-from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils import _pytree as pytree
 
 from sce_torch.export_graph import export_graph
@@ -41,6 +40,10 @@ class Outcome(enum.Enum):
 
 
 def entries():
+    # Importing it freezes the flags of torch.backends, which other tests set.
+    with torch.backends.__allow_nonbracketed_mutation():
+        from torch.testing._internal.common_methods_invocations import op_db
+
     return [
         (info, dtype)
         for info in op_db

@@ -23,7 +23,7 @@ CUDA = """```cuda
 // variant %d
 extern "C" __global__ void k(const float* x, float* y) {
   const int i = blockIdx.x * 128 + threadIdx.x;
-  y[i] = (x[i] < zero ? zero : x[i]) + 1;
+  y[i] = (x[i] < 0 ? zero : x[i]) + 1;
 }
 ```"""
 TRITON = """```python
@@ -40,7 +40,7 @@ class ModelNew(torch.nn.Module):
         k[(x.numel() // 128,)](x, y)
         return y
 ```"""
-IDEAS = [{"text": "one element each", "ptx": "max.f32"}, {"text": "tensor cores", "ptx": "mma."}]
+IDEAS = [{"text": "one element each", "ptx": "add.f32"}, {"text": "tensor cores", "ptx": "mma."}]
 KEY = "not-a-real-key-0123456789"
 
 

@@ -45,11 +45,10 @@ def test_a_transformer_is_verified(flags, device, dtype):
     fast = sce.optimize(model, draw(), flags)
     assert fast.result["status"] in ("verified", "emulated") and not fast.result["fallback_ops"]
     rows = {row.split()[0]: row for row in sce.report(fast).splitlines()[1:]}
-    assert all(rows[f"layers.{n}.linear1"].endswith("native contract") for n in range(2))
-    (product,) = next(
-        e for e in fast._sce_calls.first.layers if e.name == "layers.0.linear1"
-    ).regions
-    assert 0 < product["floor_ms"] < fast.result["floor_ms"]
+    assert rows.keys() == {"layers.0", "layers.1"}
+    assert all("native contract, native attention" in row for row in rows.values())
+    floors_ms = [layer.floor_ms for layer in fast._sce_calls.first.layers]
+    assert min(floors_ms) > 0 and sum(floors_ms) >= fast.result["floor_ms"]
     tolerance = 1e-4 if dtype == torch.float32 else 5e-2
     assert_like_eager(fast, copy.deepcopy(model), draw, atol=tolerance, rtol=tolerance)
 

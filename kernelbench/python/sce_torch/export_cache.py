@@ -45,7 +45,9 @@ class GraphCache:
 
     def digest(self, graph: Any) -> str:
         """The part before the hyphen stands for the exporter and PyTorch's version."""
-        return f"{self._salt.hexdigest()[:8]}-{self._name(json.dumps(graph))}"
+        # How the inputs are drawn may differ from run to run, and changes no kernel.
+        inputs = [each | {"distribution": ""} for each in graph["inputs"]]
+        return f"{self._salt.hexdigest()[:8]}-{self._name(json.dumps(graph | {'inputs': inputs}))}"
 
     def _name(self, text: str) -> str:
         key = self._salt.copy()

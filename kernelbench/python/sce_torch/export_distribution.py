@@ -33,7 +33,7 @@ class DistributionRecorder(TorchDispatchMode):
         parts += [
             f"{name}={self.describe(value)}"
             for name, value in kwargs.items()
-            if name not in ("device", "pin_memory", "layout")
+            if name not in ("device", "pin_memory", "layout", "generator")
         ]
         name, inside = func.overloadpacket.__name__, ",".join(parts)
         if len(inside) > _MAX_CHARACTERS:
