@@ -9,8 +9,9 @@ E4, E5 = "torch.float8_e4m3fn", "torch.float8_e5m2"
 WIDE = "out_dtype=torch.bfloat16"
 PROGRAMS = {
     "quantize": problem(f"return (x * 40).to({E4}), (x / 900).to({E5}).float()"),
+    # By a power of two: PyTorch's devices round other quotients differently, which moves ties.
     "row_scales": problem(
-        "scale = x.abs().amax(-1, keepdim=True).float().clamp(min=1e-12) / 448; "
+        "scale = x.abs().amax(-1, keepdim=True).float().clamp(min=1e-12) / 256; "
         f"return torch._scaled_mm((x / scale).to({E4}), y.T, scale, self.scale, {WIDE})",
         f"randn(16, 160).bfloat16(), randn(32, 160).to({E4})",
         "self.register_buffer('scale', rand(1, 32))",

@@ -36,8 +36,6 @@ def get_inputs():
 """
 LAYERS = "nn.Sequential(*(m for _ in range(8) for m in (nn.Linear(256, 256), nn.ReLU())))"
 PROGRAMS = {
-    "relu": ("pass", "return x.relu()", "32, 256"),
-    "mlp": (f"self.layers = {LAYERS}", "return self.layers(x)", "32, 256"),
     "softmaxes": (
         "pass",
         "for _ in range(50): x = (x.softmax(0) * 3).softmax(1) * 3\n        return x",
@@ -48,6 +46,8 @@ PROGRAMS = {
         "self.cache[:, 100] = x\n        return x * 2",
         "64, 128",
     ),
+    "relu": ("pass", "return x.relu()", "32, 256"),
+    "mlp": (f"self.layers = {LAYERS}", "return self.layers(x)", "32, 256"),
 }
 SEARCH = ["--epochs", "0", "--seeds", "4", "--no-baselines", "--own-kernels", "--precision", "tf32"]
 COMPILED = ("relu", "mlp")  # These are also given to sce.optimize and torch.compile.

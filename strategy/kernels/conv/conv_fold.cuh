@@ -33,12 +33,23 @@ class FoldByChannel {
         }
       }
       SCE_UNROLL
-      for (int i = 0; i < 16; ++i) {
-        const int half = i / 2 % 2;
-        const float sum[1] = {sums[column / 2 + i]};
-        float value[1];
-        Config::fold(args, outputs_.job.image, channel(half), 0, 0, 0, sum, slots_[half], value);
-        tallies[half].add(value[0], valid[half] >> (i / 4 * 8 + i % 2) & 1);
+      for (int half = 0; half < 2; ++half) {
+        float values[8];
+        SCE_UNROLL
+        for (int i = 0; i < 8; ++i) {
+          const float sum[1] = {sums[column / 2 + i / 2 * 4 + 2 * half + i % 2]};
+          float value[1];
+          Config::fold(args, outputs_.job.image, channel(half), 0, 0, 0, sum, slots_[half], value);
+          values[i] = value[0];
+        }
+        const uint32_t own = valid[half] & 0x03030303;  // Two columns of each eight.
+        const auto is_valid = [&](int i) { return (own >> (i / 2 * 8 + i % 2) & 1) != 0; };
+        if constexpr (Config::kFold == kFoldMoments) {
+          tallies[half].add_all(values, is_valid, ptx::count_bits(own));
+        } else {
+          SCE_UNROLL
+          for (int i = 0; i < 8; ++i) tallies[half].add(values[i], is_valid(i));
+        }
       }
     }
     SCE_UNROLL

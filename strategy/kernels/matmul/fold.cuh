@@ -40,7 +40,7 @@ struct Tally<kFoldMax> {
   float top = -math::infinity();
 };
 
-// The float32 sums are of distances from the first value, so that a large mean costs no accuracy.
+// The float32 sums are of distances from an early value, so that a large mean costs no accuracy.
 // An infinite value cannot be that centre: its distance from itself would make the mean NaN.
 template <>
 struct Tally<kFoldMoments> {
@@ -48,11 +48,24 @@ struct Tally<kFoldMoments> {
     double sum, squares;
   };
   SCE_DEVICE void add(float value, bool valid) {
-    first = count == 0 && math::isfinite(value) ? value : first;
-    const float distance = valid ? value - first : 0.0f;
-    sum += distance;
-    squares = math::fma(distance, distance, squares);
-    count += valid;
+    const float values[1] = {value};
+    add_all(
+        values, [&](int) { return valid; }, valid);
+  }
+  // Chooses the centre once for them all, since testing each value is a large part of the work.
+  template <int kCount, class IsValid>
+  SCE_DEVICE void add_all(const float (&values)[kCount], IsValid is_valid, int valid_count) {
+    float any = 0;
+    SCE_UNROLL
+    for (int i = 0; i < kCount; ++i) any = is_valid(i) ? values[i] : any;
+    first = count == 0 && math::isfinite(any) ? any : first;
+    SCE_UNROLL
+    for (int i = 0; i < kCount; ++i) {
+      const float distance = is_valid(i) ? values[i] - first : 0.0f;
+      sum += distance;
+      squares = math::fma(distance, distance, squares);
+    }
+    count += valid_count;
   }
   SCE_DEVICE Total total() const {
     const double centre = count == 0 ? 0.0f : first;
