@@ -51,6 +51,9 @@ def condensed_search(search: Json) -> Json:
 
 def main(source: Path, target: Path) -> None:
     document = json.loads(source.read_text())
+    for flag in ("--history", "--out"):  # Where one machine kept them says nothing.
+        if flag in (command := document.get("command", [])):
+            del command[command.index(flag) : command.index(flag) + 2]
     if "searches" in document:
         key, rows = "searches", [condensed_search(search) for search in document["searches"]]
     else:
