@@ -7,7 +7,9 @@ import math
 import torch
 from lowering_harness import lower
 from torch.utils import _pytree as pytree
+from torch.utils._python_dispatch import TorchDispatchMode
 
+from sce_judge.trace import STABLE_FORMS
 from sce_torch.export_graph import export_graph
 from sce_torch.problem import Problem, ProblemError
 from sce_torch.problem_text import Source
@@ -37,6 +39,12 @@ class Outcome(enum.Enum):
     LEFT_TO_PYTORCH = "left to PyTorch"  # An operator or this form of it has no lowering.
     NOT_EXPORTED = "not exported"
     UNUSABLE = "unusable"  # PyTorch refuses it, or it is random, too large or has no tensor.
+
+
+class _TiesByPosition(TorchDispatchMode):
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        result = func(*args, **(kwargs or {}))  # It may refuse the arguments.
+        return STABLE_FORMS[func](*args, **(kwargs or {})) if func in STABLE_FORMS else result
 
 
 def entries():
@@ -97,7 +105,8 @@ def check_sample(info, sample):
     if sample.kwargs.get("dropout_p"):
         return Outcome.UNUSABLE, set()
     try:
-        expected = problem.module.call(*problem.module.get_inputs())
+        with _TiesByPosition():
+            expected = problem.module.call(*problem.module.get_inputs())
     except (RuntimeError, TypeError, ValueError, IndexError, AssertionError):
         return Outcome.UNUSABLE, set()
     if not expected or sum(math.prod(t.shape) for t in expected) > MOST_ELEMENTS:

@@ -18,11 +18,12 @@ WHISPER |= {"decoder_layers": 0}
 
 
 def image():
-    return [torch.randn(2, 3, 16, 16).to(memory_format=torch.channels_last)]
+    return {"pixel_values": torch.randn(2, 3, 16, 16).to(memory_format=torch.channels_last)}
 
 
 def tokens():
-    return [torch.randint(3, 40, (2, 8)), (torch.arange(8) < torch.tensor([[8], [5]])).long()]
+    mask = torch.arange(8) < torch.tensor([[8], [5]])
+    return {"input_ids": torch.randint(3, 40, (2, 8)), "attention_mask": mask.long()}
 
 
 MODELS = {
@@ -30,35 +31,35 @@ MODELS = {
     "ConvNext": ({"num_stages": 1, "hidden_sizes": [8], "depths": [1]}, image),
     "ViT": (ENCODER | {"image_size": 16, "patch_size": 8}, image),
     "Bert": (ENCODER | {"vocab_size": 40}, tokens),
-    "Whisper": (WHISPER, lambda: [torch.randn(2, 8, 12)]),
+    "Whisper": (WHISPER, lambda: {"input_features": torch.randn(2, 8, 12)}),
     "GPT2": ({"n_embd": 16, "n_layer": 1, "n_head": 2, "use_cache": False}, tokens),
     "Llama": (DECODER, tokens),
     "Mixtral": (DECODER | {"num_local_experts": 4, "experts_implementation": "batched_mm"}, tokens),
 }
 
 
-class ByName(torch.nn.Module):
-    """GPT-2 takes its cache between the tokens and the mask."""
+class Several(torch.nn.Module):
+    """Side by side, since each search takes seconds to start."""
 
-    def __init__(self, model):
+    def __init__(self, names):
         super().__init__()
-        self.model = model
+        for name in names:
+            config = getattr(transformers, f"{name}Config")(**MODELS[name][0])
+            model = getattr(transformers, f"{name}Model")(config)
+            self.add_module(name, model.encoder if name == "Whisper" else model)
 
-    def forward(self, ids, mask):
-        return self.model(input_ids=ids, attention_mask=mask)
+    def forward(self, inputs):
+        return {name: model(**inputs[name]) for name, model in self.named_children()}
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_a_stock_model_runs_on_sces_kernels_alone(flags, device, name):
-    settings, inputs = MODELS[name]
-    config = getattr(transformers, f"{name}Config")(**settings)
-    model = getattr(transformers, f"{name}Model")(config)
-    model = model.encoder if name == "Whisper" else ByName(model) if inputs is tokens else model
-    model = model.to(device).eval()
-
+@pytest.mark.parametrize("names", ["ResNet ConvNext ViT Whisper", "Bert GPT2 Llama Mixtral"])
+def test_stock_models_run_on_sces_kernels_alone(flags, device, names):
     def draw():
-        return [tensor.to(device) for tensor in inputs()]
+        with device:
+            return [{name: MODELS[name][1]() for name in names.split()}]
 
-    fast = sce.optimize(model, draw(), [*flags, "--precision", "strict"])
+    models = Several(names.split()).to(device).eval()
+    fast = sce.optimize(models, draw(), [*flags, "--precision", "strict"])
     assert fast.result["status"] in ("verified", "emulated") and not fast.result["fallback_ops"]
-    assert_like_eager(fast, copy.deepcopy(model), draw, calls=1, atol=2e-3, rtol=2e-3)
+    assert all(name in sce.report(fast) for name in names.split())
+    assert_like_eager(fast, copy.deepcopy(models), draw, calls=1, atol=2e-3, rtol=2e-3)

@@ -4,6 +4,7 @@ Its first line says that it is ready.
 A reply with `error` means that nothing can be judged. One with `restart` is this process's last.
 """
 
+import atexit
 import dataclasses
 import faulthandler
 import gc
@@ -38,7 +39,9 @@ def main() -> None:
     def send(reply: dict[str, Any]) -> None:
         print(json.dumps(reply, default=dataclasses.asdict), file=replies, flush=True)
 
+    atexit.register(gc.freeze)
     try:
+        gc.disable()  # Importing makes many objects, and no garbage.
         from sce_judge.service import Service
         from sce_judge.session import Session
 
@@ -47,6 +50,7 @@ def main() -> None:
             session.runner.start()
         service = Service(session)
         gc.freeze()  # Collections would otherwise walk PyTorch's modules in the midst of a timing.
+        gc.enable()
         send({"ready": True})
         for line in requests:
             reply = service.answer(json.loads(line))

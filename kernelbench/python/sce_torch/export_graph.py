@@ -9,7 +9,7 @@ from torch.utils import _pytree as pytree
 
 from sce_torch.export_decompositions import decompositions
 from sce_torch.export_distribution import DistributionRecorder
-from sce_torch.export_lines import NotingLines
+from sce_torch.export_lines import KeepingLines, NotingLines
 from sce_torch.export_overwrites import mark_overwrites, overwrite
 from sce_torch.export_values import encode, torch_name
 from sce_torch.problem import Instance, Problem, ProblemError
@@ -85,7 +85,8 @@ def _trace(instance: Instance) -> torch.fx.GraphModule:
         # functionalization, and leave in-place operators for a second round.
         schemas = [getattr(node.target, "_schema", None) for node in traced.graph.nodes]
         if any(schema is not None and schema.is_mutable for schema in schemas):
-            traced = make_fx(torch.func.functionalize(traced), decompositions())(*fakes)
+            again = torch.func.functionalize(KeepingLines(traced).run)
+            traced = make_fx(lambda *tensors: again(*tensors), decompositions())(*fakes)
     traced.graph.eliminate_dead_code()
     mark_overwrites(traced.graph, instance.effects.updates, instance.effects.written)
     return traced

@@ -5,6 +5,7 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
+from torch import fx
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
 from sce_torch.problem_modes import Override
@@ -21,8 +22,21 @@ class NotingLines(Override):
         result = func(*args, **kwargs)
         frames = traceback.walk_stack(sys._getframe())
         line = next((n for frame, n in frames if frame.f_code.co_filename == self._origin), 0)
-        for node in reversed(self._graph.nodes):
-            if "line" in node.meta:
-                break
-            node.meta["line"] = line
+        _note(self._graph, line)
         return result
+
+
+class KeepingLines(fx.Interpreter):
+    """For tracing a traced graph again."""
+
+    def run_node(self, node: fx.Node) -> Any:
+        result = super().run_node(node)
+        _note(get_proxy_mode().tracer.graph, node.meta.get("line", 0))
+        return result
+
+
+def _note(graph: fx.Graph, line: int) -> None:
+    for node in reversed(graph.nodes):
+        if "line" in node.meta:
+            break
+        node.meta["line"] = line

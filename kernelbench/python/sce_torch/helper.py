@@ -1,5 +1,7 @@
 """The other end of AskPython in kernelbench/python_helper.h."""
 
+import atexit
+import gc
 import json
 import os
 import sys
@@ -11,6 +13,7 @@ from sce_torch.problem_text import ProblemError
 
 def take_standard_output() -> TextIO:
     """Keeps it for answers: from now on, what a problem prints goes nowhere."""
+    atexit.register(gc.freeze)  # Collecting PyTorch's modules at the end takes over half a second.
     output = os.fdopen(os.dup(1), "w", encoding="utf-8")
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     return output
