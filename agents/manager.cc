@@ -184,12 +184,13 @@ void Manager::StepInDirection(const Candidate& leader, const Population& populat
 
 std::vector<Manager::Idea> Manager::StartingIdeas() {
   const Target& target = task_.hardware.target;
-  const Cut& cut = translator_.CutFor({});
+  const Cut& cut = translator_.CutFor(GenesOf({.channels_last_results = true}));
   const std::vector<ProgramGenes> catalogue = SeedGenes(cut.program, target, task_.precision);
   const Cut& folded_cut = translator_.CutFor(GenesOf({.fold_norms = true,
                                                       .fold_pools = true,
                                                       .fold_reductions = true,
                                                       .reorder_sums = true,
+                                                      .channels_last_results = true,
                                                       .join_projections = true}));
   std::vector<ProgramGenes> folded;
   if (folded_cut.keys != cut.keys) folded = SeedGenes(folded_cut.program, target, task_.precision);
@@ -209,6 +210,7 @@ std::vector<Manager::Idea> Manager::StartingIdeas() {
         }
       }
       genes.partition[kOverlapLaunches];
+      if (cut.options.channels_last_results) genes.partition[kChannelsLastResults];
       ideas.push_back({std::move(genes), "history", {}});
     }
     if (i < catalogue.size()) ideas.push_back({catalogue[i], "catalogue", {}});

@@ -17,7 +17,8 @@ constexpr int kMostFruitlessDraws = 200;
 // The techniques of the whole program that an evolution starts with.
 Genes UsualPartition(const Task& task, Translator& translator) {
   const std::vector<ProgramGenes> seeds =
-      SeedGenes(translator.CutFor({}).program, task.hardware.target, task.precision);
+      SeedGenes(translator.CutFor(GenesOf({.channels_last_results = true})).program,
+                task.hardware.target, task.precision);
   return seeds.empty() ? Genes() : seeds.front().partition;
 }
 

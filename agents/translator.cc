@@ -2,7 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <chrono>
+#include <functional>
 #include <stdexcept>
 #include <utility>
 
@@ -28,11 +30,15 @@ Translator::Translator(const Task& task, CompileFunction compile, ThreadPool& po
       pool_(pool) {}
 
 const Cut& Translator::CutFor(const Genes& partition) {
-  const PartitionOptions options = PartitionOptionsOf(partition);
+  PartitionOptions options = PartitionOptionsOf(partition);
+  const Graph& graph = *task_.problem.graph;
+  options.channels_last_results &=
+      !task_.problem.row_major_results &&
+      std::ranges::any_of(graph.outputs, std::bind_front(IsChannelsLastResult, std::cref(graph)));
   for (const Cut& cut : cuts_) {
     if (cut.options == options) return cut;
   }
-  Cut cut{options, Partition(*task_.problem.graph, options), {}};
+  Cut cut{options, Partition(graph, options), {}};
   cut.keys = RegionKeys(cut.program);
   for (const Region& region : cut.program.regions) {
     cut.catalogues.push_back(

@@ -118,8 +118,11 @@ Executable ParseComments(const std::string& source, std::span<const Buffer> buff
   std::ranges::copy_if(buffers, std::back_inserter(executable.buffers), [](const Buffer& buffer) {
     return buffer.role == BufferRole::kInput || buffer.role == BufferRole::kOutput;
   });
-  for (Buffer& buffer : executable.buffers)
-    buffer.overwrites = -1;  // It writes all of each output.
+  // It writes all of each output, row-major.
+  for (Buffer& buffer : executable.buffers) {
+    buffer.overwrites = -1;
+    buffer.shape = buffer.strides = {};
+  }
   size_t count = 0;
   for (const bool launches : {false, true}) {
     for (const std::string_view line : Split(source, '\n')) {

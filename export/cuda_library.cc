@@ -39,7 +39,7 @@ std::map<std::string, std::string> FunctionFields(const Shipment& shipment, bool
   std::vector<std::string> parameters;
   std::string descriptions;
   std::string checks;
-  const std::vector<TensorType> tensors = InterfaceOf(*shipment.problem.graph);
+  const std::vector<TensorType> tensors = InterfaceOf(executable, *shipment.problem.graph);
   for (size_t id = 0; id < tensors.size(); ++id) {
     const TensorType& tensor = tensors[id];
     if (preparing != (executable.IsPrepared() && executable.buffers[id].constant)) continue;

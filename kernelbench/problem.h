@@ -23,6 +23,7 @@ struct Problem {
   // command should end with ExitCode::kBadInput once the other problems are done.
   std::shared_ptr<const Graph> graph;
   std::string error;
+  bool row_major_results = false;  // Its kernels stand in for one that writes them so.
 
   // The same operators at a shape that a CPU can emulate. Set only when it was asked for and the
   // catalogue has the problem, which includes a checkout's file whose graph equals the catalogue's.

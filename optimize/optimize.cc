@@ -112,6 +112,7 @@ class Optimizer {
     WriteFileAtomically(file, subject_.problem);
     Problem problem = LoadProblemFile(file);
     problem.name = GivenFile().stem().string();
+    problem.row_major_results = true;
     if (problem.name.empty()) problem.name = "kernel";
     // A check at sizes that are all one would say next to nothing.
     if (EmulatesSmaller() && !other_sizes_.empty() &&

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <set>
 
+#include "base/arithmetic.h"
 #include "rag/record.h"
 
 namespace sce {
@@ -67,6 +68,12 @@ class ShapeWriter {
     const bool contiguous = ReadsContiguously(scan.value, static_cast<int>(scan.outer.size()));
     Rows(ProductOf(scan.outer), scan.length, contiguous,
          contiguous ? scan.length : scan.outer.back());
+  }
+
+  void operator()(const SegmentRegion& sums) {
+    Rows(sums.outer * sums.places * sums.inner, CeilDiv(sums.writers, sums.places), false,
+         sums.inner);
+    Reduce(ReduceOp::kSum);
   }
 
   void operator()(const WindowRegion& window) {

@@ -80,7 +80,9 @@ Buffer BufferOf(const pb::Program::Buffer& buffer, const pb::Program& program) {
           *type,
           buffer.elements(),
           buffer.has_overwrites() ? Declared(buffer.overwrites(), program) : -1,
-          buffer.frozen()};
+          buffer.frozen(),
+          {buffer.tensor().shape().begin(), buffer.tensor().shape().end()},
+          {buffer.tensor().strides().begin(), buffer.tensor().strides().end()}};
 }
 
 }  // namespace
@@ -95,6 +97,10 @@ pb::Program ToProto(const Executable& executable) {
     written.set_elements(buffer.elements);
     if (buffer.overwrites >= 0) written.set_overwrites(buffer.overwrites);
     if (buffer.role == BufferRole::kInput) written.set_frozen(buffer.constant);
+    if (!buffer.strides.empty()) {
+      Fill(written.mutable_tensor()->mutable_shape(), buffer.shape);
+      Fill(written.mutable_tensor()->mutable_strides(), buffer.strides);
+    }
     const int64_t bytes = RoundUp(buffer.elements * SizeOf(buffer.type), kBufferAlignmentBytes);
     if (buffer.role == BufferRole::kPrepared) {
       written.set_arena_offset_bytes(program.prepared_bytes());
@@ -115,7 +121,7 @@ pb::Program ToProto(const Executable& executable, const Graph& graph) {
     if (step.has_launch()) step.mutable_launch()->clear_binary();
   }
   int buffer = 0;
-  for (const TensorType& tensor : InterfaceOf(graph)) {
+  for (const TensorType& tensor : InterfaceOf(executable, graph)) {
     pb::Program::Tensor& written = *program.mutable_buffers(buffer++)->mutable_tensor();
     Fill(written.mutable_shape(), tensor.shape);
     Fill(written.mutable_strides(), tensor.strides);
@@ -128,12 +134,13 @@ pb::Program ToProto(const Executable& executable, const Graph& graph) {
   return program;
 }
 
-std::vector<TensorType> InterfaceOf(const Graph& graph) {
+std::vector<TensorType> InterfaceOf(const Executable& executable, const Graph& graph) {
   std::vector<TensorType> tensors;
   for (const GraphInput& input : graph.inputs) tensors.push_back(graph.tensors[input.tensor]);
   for (const GraphOutput& output : graph.outputs) {
     TensorType& dense = tensors.emplace_back(graph.tensors[output.tensor]);
     dense.offset = 0;
+    if (!executable.buffers.at(tensors.size() - 1).strides.empty()) continue;
     int64_t stride = 1;
     for (size_t i = dense.shape.size(); i-- > 0; stride *= dense.shape[i])
       dense.strides[i] = stride;

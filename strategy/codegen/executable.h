@@ -51,7 +51,7 @@ struct Executable {
 };
 
 // The graph's inputs, then its outputs as the kernels write them.
-std::vector<TensorType> InterfaceOf(const Graph& graph);
+std::vector<TensorType> InterfaceOf(const Executable& executable, const Graph& graph);
 
 // Lays the scratch buffers out in one arena, and the prepared ones in another. Include
 // runtime/program.h to use the result.

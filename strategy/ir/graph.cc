@@ -80,6 +80,25 @@ int64_t TensorType::StorageElements() const {
   return last + 1;
 }
 
+bool IsRowMajor(const TensorType& layout) {
+  int64_t stride = 1;
+  for (size_t i = layout.shape.size(); i-- > 0; stride *= layout.shape[i]) {
+    if (layout.shape[i] > 1 && layout.strides[i] != stride && layout.Elements() > 0) return false;
+  }
+  return true;
+}
+
+bool IsChannelsLastResult(const Graph& graph, const GraphOutput& output) {
+  TensorType layout = graph.tensors[output.tensor];
+  if (output.updates >= 0 || !IsFloat(layout.type) || SizeOf(layout.type) != 2 ||
+      layout.shape.size() < 4 || IsRowMajor(layout)) {
+    return false;
+  }
+  for (std::vector<int64_t>* each : {&layout.shape, &layout.strides})
+    std::rotate(each->begin() + 1, each->begin() + 2, each->end());
+  return IsRowMajor(layout);
+}
+
 std::vector<int> OperandsOf(const Operation& operation) {
   std::vector<int> operands;
   for (const auto& [name, argument] : operation.arguments) AppendOperands(argument, operands);

@@ -28,6 +28,9 @@ struct TensorType {
   bool operator==(const TensorType&) const = default;
 };
 
+// The strides of dimensions of size one do not count.
+bool IsRowMajor(const TensorType& layout);
+
 struct Argument {
   // kEnum is a dtype, device, layout or memory format: `text` is its name, such as "float32".
   enum class Kind : uint8_t { kNone, kBool, kInt, kFloat, kString, kEnum, kTensor, kList };
@@ -69,7 +72,8 @@ struct Graph {
   std::vector<GraphInput> inputs;
   std::vector<Operation> operations;  // Each follows those whose results it uses.
   // The tensors that forward() returns, then the new values of the module state that it changes.
-  // Output j is buffer inputs.size() + j, dense and row-major whatever its strides here.
+  // Output j is buffer inputs.size() + j, dense and row-major whatever its strides here,
+  // unless PartitionOptions::channels_last_results says otherwise.
   std::vector<GraphOutput> outputs;
   bool dropout_disabled = false;  // The model has dropout, which is switched off everywhere.
 
@@ -78,6 +82,9 @@ struct Graph {
 
 // Throws InputError if `json` is not a well-formed graph of a known format.
 Graph ParseGraph(std::string_view json);
+
+// Whether forward() returns it, and it is dense, of 16 bits, and has its channels last.
+bool IsChannelsLastResult(const Graph& graph, const GraphOutput& output);
 
 // The tensors among an operation's arguments, in order.
 std::vector<int> OperandsOf(const Operation& operation);

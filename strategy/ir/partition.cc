@@ -30,6 +30,10 @@ class BufferTable {
     }
     for (size_t i = 0; i < pipeline.outputs.size(); ++i) {
       Add(pipeline.outputs[i], fmt::format("output{}", i), BufferRole::kOutput);
+      const TensorType& layout = stages_[pipeline.outputs[i]].layout;
+      if (IsRowMajor(layout)) continue;
+      buffers_.back().shape = layout.shape;
+      buffers_.back().strides = layout.strides;
     }
   }
 
@@ -162,6 +166,8 @@ Program Partition(const Graph& given, const PartitionOptions& options) {
   }
   program.cut.in_pytorch = in_pytorch;
   program.buffers = table.buffers();
+  program.cut.channels_last_results = std::ranges::any_of(
+      program.buffers, [](const Buffer& buffer) { return !buffer.strides.empty(); });
   lowering::MarkConstantBuffers(graph, program);
   for (size_t i = 0; i < program.regions.size(); ++i) {
     if (IsConstant(program.regions[i], program.buffers)) program.anchors[i] = -1;

@@ -33,6 +33,8 @@ struct PartitionOptions {
   bool reorder_sums = false;
   // The second dimension of an intermediate, or the first of two, is the contiguous one.
   bool channels_last = false;
+  // A 16-bit result that has its channels last in PyTorch is written so.
+  bool channels_last_results = false;
   // Products of one operand with several frozen matrices are one product.
   bool join_projections = false;
   // The anchors that PyTorch runs, numbered as in Program::anchors.

@@ -12,7 +12,7 @@ namespace sce {
 
 enum class BufferRole : uint8_t {
   kInput,     // Never written. Parameters and module buffers are inputs too.
-  kOutput,    // Dense and row-major. A module buffer's new value is an output too.
+  kOutput,    // Dense. A module buffer's new value is an output too.
   kScratch,   // Holds anything at the start of a call.
   kZeroed,    // Scratch that is cleared at the start of each call, inside the timed part.
   kPrepared,  // Cleared and filled once, from frozen weights. Calls only read it.
@@ -30,6 +30,9 @@ struct Buffer {
   // whose values it starts with in place of zeros.
   int overwrites = -1;
   bool constant = false;  // It is a frozen weight, or made from those alone.
+  // Of an output that is not row-major; else empty.
+  std::vector<int64_t> shape;
+  std::vector<int64_t> strides;
 };
 
 struct Program {

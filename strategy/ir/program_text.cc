@@ -89,6 +89,13 @@ std::string Text(const AttentionRegion& attention) {
          Lines("store", attention.stores);
 }
 
+std::string Text(const SegmentRegion& sums) {
+  return fmt::format("outer {}, {} writers to {} places, inner {}\n", sums.outer, sums.writers,
+                     sums.places, sums.inner) +
+         Line("place", sums.place) + Line("in range", sums.in_range) + Line("sum", sums.value) +
+         Lines("store", sums.stores);
+}
+
 std::string Text(const FallbackRegion& fallback) {
   return fmt::format("{} reads {}, writes {}\n", fallback.op, fallback.reads, fallback.writes);
 }

@@ -26,6 +26,9 @@ RegionParts PartsOf(const ConvRegion& conv) { return {{conv.input, conv.weight},
 RegionParts PartsOf(const AttentionRegion& attention) {
   return {{attention.query, attention.key, attention.score, attention.values}, attention.stores};
 }
+RegionParts PartsOf(const SegmentRegion& sums) {
+  return {{sums.place, sums.in_range, sums.value}, sums.stores};
+}
 RegionParts PartsOf(const FallbackRegion&) { return {}; }
 RegionParts PartsOf(const RowRegion& row) {
   RegionParts parts{{}, row.row_stores};
@@ -42,7 +45,7 @@ RegionParts Decompose(const Region& region) {
 
 std::string_view KindOf(const Region& region) {
   constexpr std::array<std::string_view, std::variant_size_v<Region>> kKinds = {
-      "map", "row", "scan", "window", "contract", "conv", "attention", "fallback"};
+      "map", "row", "scan", "window", "contract", "conv", "attention", "segment", "fallback"};
   return kKinds.at(region.index());
 }
 

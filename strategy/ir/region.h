@@ -69,6 +69,19 @@ struct ScanRegion {
   std::vector<Store> stores;
 };
 
+// The sum, for each place, of the terms of the writers that name it, as in index_add. `value` is
+// over (outer, writer, inner), and `stores` over (outer, place, inner), with the sum as Input(0).
+struct SegmentRegion {
+  int64_t outer;
+  int64_t places;
+  int64_t inner;
+  int64_t writers;
+  Expr place;     // Of a writer. It always lies among the places.
+  Expr in_range;  // Whether the writer's index really does. It is an error if not.
+  Expr value;
+  std::vector<Store> stores;
+};
+
 // Output position o and tap k read input position o * stride + k * dilation - padding. In a
 // transposed convolution that formula, with an input position for o, gives the output position.
 struct WindowAxis {
@@ -156,9 +169,9 @@ struct FallbackRegion {
 };
 
 using Region = std::variant<MapRegion, RowRegion, ScanRegion, WindowRegion, ContractRegion,
-                            ConvRegion, AttentionRegion, FallbackRegion>;
+                            ConvRegion, AttentionRegion, SegmentRegion, FallbackRegion>;
 
-// "map", "row", "scan", "window", "contract", "conv", "attention" or "fallback".
+// "map", "row", "scan", "window", "contract", "conv", "attention", "segment" or "fallback".
 std::string_view KindOf(const Region& region);
 // Every expression in the region, the parts of its stores included.
 std::vector<Expr> ExpressionsOf(const Region& region);

@@ -190,6 +190,10 @@ class ReadCounter {
     if (!NeedStores(scan.stores).empty()) NeedAll(scan.value);
   }
 
+  void Count(const SegmentRegion& sums) {
+    if (!NeedStores(sums.stores).empty()) NeedAll(sums.value);
+  }
+
   void Count(const WindowRegion& window) {
     if (!NeedStores(window.stores).empty())
       NeedWindows(window.axes, false, window.input, window.weight);

@@ -15,6 +15,7 @@ std::optional<Scheduler> SchedulerFor(const Region& region) {
   if (std::holds_alternative<ContractRegion>(region)) return ContractScheduler();
   if (std::holds_alternative<ConvRegion>(region)) return ConvScheduler();
   if (std::holds_alternative<AttentionRegion>(region)) return AttentionScheduler();
+  if (std::holds_alternative<SegmentRegion>(region)) return SegmentScheduler();
   return std::nullopt;
 }
 

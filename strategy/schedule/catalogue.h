@@ -29,6 +29,7 @@ std::vector<Genes> NeighbouringPartitions(const Genes& partition);
 Genes WithoutUsualFusion(Genes partition);
 // Two of them leave the cut as it is, and are applied by Resolve.
 inline constexpr const char* kHalfIntermediates = "half_intermediates";
+inline constexpr const char* kChannelsLastResults = "channels_last_results";
 inline constexpr const char* kOverlapLaunches = "overlap_launches";
 // Not in the catalogue, since no mutation makes it. It has a parameter such as anchor_13 for each
 // anchor that PyTorch runs.

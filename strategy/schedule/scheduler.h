@@ -42,5 +42,6 @@ Scheduler WindowScheduler();
 Scheduler ContractScheduler();
 Scheduler ConvScheduler();
 Scheduler AttentionScheduler();
+Scheduler SegmentScheduler();
 
 }  // namespace sce

@@ -49,6 +49,8 @@ Program TypicalRegions() {
                          read(1, {64, 64, 1, 3, 3}), write(images)},
               AttentionRegion{64, 2048, 2048, 128, 128, DType::kF32, read(0, heads), read(1, heads),
                               Input(0, DType::kF32), false, read(1, {64, 128, 2048}), write(heads)},
+              SegmentRegion{1, kSide, kSide, kSide, Var(1, kSide), IntConst(1, DType::kBool),
+                            read(0, matrix), write(matrix)},
           }};
 }
 

@@ -33,6 +33,14 @@ PROGRAMS = {
         "order = y.flatten().argsort(stable=True); return x[order // 2], order",
         "randn(9, 8), randint(0, 4, (9, 2))",
     ),
+    "combine": problem(
+        "return x.new_zeros(6, 40).index_add(0, y, x * 2).tanh()",
+        "randn(14, 40), randint(0, 6, (14,))",
+    ),
+    "channels_last": problem(
+        "return F.interpolate(x, scale_factor=2.0).relu(), F.max_pool2d(x, 3, 2, 1)",
+        "randn(2, 16, 5, 6).bfloat16().contiguous(memory_format=torch.channels_last)",
+    ),
     "place": problem(
         "z = x * 2; z[y] = x[:3] + 1; return z.softmax(0)", "randn(8, 33), torch.randperm(8)[:3]"
     ),
@@ -53,3 +61,8 @@ def test_kernels_give_pytorchs_answer(run, device, name):
     assert ("byte_operands" in str(row["strategy"])) == (name.endswith("scales") or name == "int8")
     tolerance = {"atol": 0.1, "rtol": 2e-2} if name.endswith("scales") else {}
     assert_like_eager(*twins(run[1](name), device), **tolerance)
+
+
+def test_results_that_have_their_channels_last_are_written_so(run):
+    outputs = run[1]("channels_last")._SCE_KERNELS.program.outputs
+    assert [output.strides[1] for output in outputs] == [1, 1]

@@ -78,6 +78,14 @@ def test_the_floor_leaves_masked_work_out(mask, share, reads_keys):
         ("x.scatter_add(1, y, z)", "randn(4, 7), randint(0, 7, (3, 9)), randn(4, 10)"),
         ("x.index_add(1, torch.arange(8) // 2, x * 2).softmax(1)", "randn(3, 8)"),
         ("F.embedding(y, x)", "randn(5, 16), randint(0, 5, (9,))"),
+        (
+            "x.index_add(1, y, z).relu().mT",
+            "randn(2, 5, 3, 4), randint(0, 5, (9,)), randn(2, 9, 3, 4)",
+        ),
+        (
+            "x.index_put((y, y[:, None]), z, True)",
+            "randn(5, 6, 9), randint(-5, 5, (4,)), randn(4, 9)",
+        ),
     ],
 )
 def test_rows_that_data_picks_are_read_and_added_by_kernels(forward, inputs):
@@ -99,6 +107,8 @@ INDICES = "randint(-5, 5, (7,))"
         ("x.topk(11).values, x.topk(11, largest=False).values", TIES),
         ("x.sort(stable=True), x.sort(dim=0, descending=True, stable=True)", TIES),
         ("x.argsort(stable=True), x.int().topk(2).values", "randint(-4, 4, (50,))"),
+        ("x.sort(dim=0, stable=True)", "randint(-9, 9, (530, 2)) / 2"),
+        ("x.topk(30)", "randn(300)"),
         ("x.scatter(1, y, z)", "randn(4, 7), randint(0, 7, (4, 3)), randn(4, 3)"),
         ("x.scatter(0, y, z)", "randn(4, 7), randint(0, 4, (9, 5)), randn(9, 6)"),
         ("x.index_copy(1, y, z)", "randn(3, 6, 8), torch.randperm(6)[:4], randn(3, 4, 8)"),

@@ -159,6 +159,19 @@ struct RegionInterpreter {
     });
   }
 
+  void operator()(const SegmentRegion& sums) const {
+    ForEachPoint({}, {sums.outer, sums.places, sums.inner}, [&](const Point& out) {
+      double total = 0;
+      for (int64_t writer = 0; writer < sums.writers; ++writer) {
+        const int64_t term[] = {out[0], writer, out[2]};
+        if (At(CheckIndex(sums.in_range, sums.place), term) == static_cast<double>(out[1])) {
+          total += At(sums.value, term);
+        }
+      }
+      Write(sums.stores, out, {total});
+    });
+  }
+
   void operator()(const WindowRegion& window) const {
     const WindowAxes& axes = window.axes;
     ForEachPoint({},

@@ -110,5 +110,30 @@ TEST(Conv, CopiesAnInputThatHasItsChannelsLast) {
   }
 }
 
+TEST(Conv, CopiesPatchesOfRandomShapesThroughTensorMaps) {
+  for (int seed = 0; seed < CaseCount(3); ++seed) {
+    std::mt19937_64 random(seed);
+    const auto axis = [&] {
+      return WindowAxis{.input = Between(random, 5, 9),
+                        .kernel = Between(random, 2, 3),
+                        .stride = Between(random, 1, 3),
+                        .dilation = Between(random, 1, 2),
+                        .padding = Between(random, 0, 2)};
+    };
+    const int64_t groups = 1 + seed % 2;
+    const Program program = ConvProgram({Between(random, 1, 5),
+                                         128,
+                                         16 * groups,
+                                         {{{}, axis(), axis()}},
+                                         false,
+                                         groups,
+                                         DType::kBF16,
+                                         "xwy"});
+    const ProgramPlan plan = PlanForTinyChip(program, FirstSeed(program, {}), {}).value();
+    EXPECT_TRUE(test::EmulatesCorrectly(plan)) << seed;
+    EXPECT_NE(test::CompileForGpu(plan).at(0).ptx_text.find("bulk.tensor.4d"), std::string::npos);
+  }
+}
+
 }  // namespace
 }  // namespace sce::tensor_test

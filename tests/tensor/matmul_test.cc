@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "strategy/kernels/matmul/stream_k.h"
 #include "tests/tensor/programs.h"
 
 namespace sce::tensor_test {
@@ -56,6 +57,48 @@ TEST(Matmul, CopiesSixteenBitOperandsOfEitherLayout) {
     EXPECT_TRUE(test::EmulatesCorrectly(plan)) << variant;
     if (variant < 2) continue;
     EXPECT_THAT(test::CompileForGpu(plan).at(0).ptx_text, ::testing::HasSubstr("bulk.tensor.3d"));
+  }
+}
+
+TEST(Matmul, ConsumersTakeTurnsAndShareTheLastWave) {
+  struct Case {
+    int64_t m, n;
+    int multiprocessors;
+    std::vector<std::string> more;
+    const char* target = "h100";
+  };
+  for (const Case& each :
+       {Case{128, 192, 2, {"ping_pong", "dynamic_tiles"}},
+        Case{64, 64, 7, {"ping_pong", "stream_k"}},
+        Case{128, 192, 6, {"ping_pong", "stream_k", "cluster_pair"}},
+        Case{256, 192, 9, {"stream_k"}}, Case{128, 128, 4, {"stream_k"}, "a100"}}) {
+    Program program = MatmulProgram({260, 200, 328, 1, false, true, DType::kBF16});
+    program.buffers.push_back({"residual", BufferRole::kInput, DType::kBF16, int64_t{260} * 200});
+    Store& store = std::get<ContractRegion>(program.regions[0]).stores[0];
+    store.value = Binary(Op::kAdd, store.value, Load(3, DType::kBF16, store.offset));
+    Genes genes = Tiled(each.m, each.n, each.more);
+    for (const char* name : {"direct_copy", "persistent_tiles", "prefetch_epilogue"}) genes[name];
+    const test::CheckOptions options = {.target = each.target};
+    const ProgramPlan plan = PlanForTinyChip(program, genes, options, each.multiprocessors).value();
+    const Genes& realised = plan.regions[0].realised;
+    EXPECT_EQ(realised.at("block_tile"), genes.at("block_tile"));
+    for (const std::string& technique : each.more) EXPECT_TRUE(realised.contains(technique));
+    EXPECT_TRUE(test::EmulatesCorrectly(plan, options)) << ToString(realised);
+  }
+}
+
+TEST(StreamK, EveryPieceHasATeamAndEveryOwnerSomeDepth) {
+  std::mt19937_64 random(1);
+  for (int i = 0; i < 2000; ++i) {
+    const int64_t tiles = Between(random, 1, 400);
+    const int64_t teams = Between(random, 1, 140);
+    const int64_t depth = Between(random, 1, 80);
+    const auto division = tensor::PlanStreamK(tiles, teams, depth);
+    ASSERT_EQ(division.has_value(), tiles % teams != 0 && depth > 1);
+    if (!division) continue;
+    ASSERT_LT(division->pieces * division->piece_panels, depth);
+    ASSERT_GT(division->teams, division->last_tiles);
+    ASSERT_EQ((tiles - division->last_tiles) % division->teams, 0);
   }
 }
 

@@ -189,12 +189,13 @@ inline Genes FirstSeed(const Program& program, const test::CheckOptions& options
   return SeedsFor({program.regions[0], program.buffers, target, options.precision}).front();
 }
 
-// For a chip of two multiprocessors, so that each resident block takes several tiles. Empty if the
-// scheduler refuses.
+// For a chip of a few multiprocessors, so that each resident block takes several tiles. Empty if
+// the scheduler refuses.
 inline std::optional<ProgramPlan> PlanForTinyChip(const Program& program, const Genes& genes,
-                                                  const test::CheckOptions& options) {
+                                                  const test::CheckOptions& options,
+                                                  int multiprocessors = 2) {
   Target target = FindTarget(options.target);
-  target.multiprocessors = 2;
+  target.multiprocessors = multiprocessors;
   const Resolution resolution =
       ResolveRegion({program.regions[0], program.buffers, target, options.precision}, genes);
   if (std::holds_alternative<Refusal>(resolution)) return std::nullopt;

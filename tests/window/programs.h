@@ -20,6 +20,7 @@ struct Shape {
   DType type = DType::kF32;
   int64_t row_gap = 0;  // Unused elements after each row of the input, and before the first.
   bool fused = false;   // Adds work before and after that would be wrong on padding.
+  bool channels_last = false;
 };
 
 inline WindowAxis Along(int64_t input, int64_t kernel, int64_t stride = 1, int64_t padding = 0,
@@ -36,12 +37,16 @@ inline Program ProgramOf(const Shape& shape) {
   std::copy(shape.axes.begin(), shape.axes.end(), region.axes.end() - std::ssize(shape.axes));
   const auto& [d, h, w] = region.axes;
   // The offset of a row-major element, and the number of elements.
-  const auto dense = [](const std::vector<int64_t>& extents, int64_t gap) {
+  const auto dense = [&](const std::vector<int64_t>& extents, int64_t gap) {
     std::vector<int64_t> strides(extents.size(), 1);
     int64_t size = extents.back() + gap;
     for (size_t i = extents.size() - 1; i-- > 0;) {
       strides[i] = size;
       size *= extents[i];
+    }
+    if (shape.channels_last && extents.size() == 5) {
+      for (size_t i = 2; i < 5; ++i) strides[i] *= shape.channels;
+      strides[1] = 1;
     }
     return std::pair(test::Offset(test::Vars(extents), strides, gap), size + gap);
   };

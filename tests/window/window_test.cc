@@ -37,6 +37,29 @@ TEST(WindowView, CountsThePositionsThatTapsRead) {
   }
 }
 
+TEST(Window, LanesTakeTheChannelsOfRandomImages) {
+  std::mt19937_64 random(3);
+  const Target target = FindTarget("h100");
+  for (int i = 0; i < 6; ++i) {
+    const auto axis = [&] {
+      return Along(Between(random, 9, 14), Between(random, 2, 5), Between(random, 1, 3),
+                   Between(random, 0, 1), Between(random, 1, 2));
+    };
+    const Shape shape = {static_cast<Kind>(i % 3),
+                         2,
+                         OneOf<int64_t>(random, {9, 20, 72}),
+                         {axis(), axis()},
+                         i % 2 == 0 ? DType::kBF16 : DType::kF32,
+                         0,
+                         i >= 3,
+                         true};
+    const Program program = ProgramOf(shape);
+    const Genes genes = Seeds(program, target).at(i % 4);
+    EXPECT_TRUE(PlanRegion(program, genes, target).realised.contains("channel_lanes"));
+    EXPECT_TRUE(test::EmulatesCorrectly(program, genes)) << Describe(shape, genes);
+  }
+}
+
 TEST(WindowScheduler, RealisedGenesFitAndResolveToThemselves) {
   std::mt19937_64 random(2);
   const std::vector<Shape> large = LargeShapes();

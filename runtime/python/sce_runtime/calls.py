@@ -38,6 +38,9 @@ def sce_span(shape: Sequence[int], strides: Sequence[int]) -> int:
 
 def sce_lay_out(parts: list[tuple[torch.Tensor, Any, Any, int]]) -> list[torch.Tensor]:
     """Copies dense tensors into one new storage, each to its shape, strides and offset."""
+    values, _, strides, offset = parts[0]
+    if len(parts) == 1 and offset == 0 and values.stride() == tuple(strides):
+        return [values]
     storage = parts[0][0].new_empty(max(at + sce_span(n, step) for _, n, step, at in parts))
     for values, shape, strides, offset in parts:
         once = [size if step else min(size, 1) for size, step in zip(shape, strides, strict=True)]

@@ -60,7 +60,7 @@ class SceProgram:
             return self._loaded[device]
 
     def run(self, tensors: Sequence[torch.Tensor], in_place: bool = True) -> list[torch.Tensor]:
-        """For tensors of the inputs' types and layouts. Gives the outputs, dense and row-major.
+        """For tensors of the inputs' types and layouts. Gives the outputs, which are dense.
 
         An output that overwrites part of an input is that input, if `in_place`. Otherwise nothing
         is changed, and no scratch is kept after the call.

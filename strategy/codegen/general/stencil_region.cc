@@ -84,6 +84,9 @@ class RegionStenciller {
   Stencil operator()(const AttentionRegion& /*attention*/) {
     throw std::invalid_argument("attention is not cut up");
   }
+  Stencil operator()(const SegmentRegion& /*sums*/) {
+    throw std::invalid_argument("it adds at places that its data gives");
+  }
   Stencil operator()(const FallbackRegion& fallback) {
     throw std::invalid_argument(fallback.op + " has no lowering");
   }

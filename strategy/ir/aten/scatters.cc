@@ -10,6 +10,8 @@ namespace {
 
 // Up to this many indices in a row, each element compares itself with all of them.
 constexpr int64_t kFewIndices = 16;
+// Shorter rows are added element by element.
+constexpr int64_t kShortestRow = 8;
 // Writers are numbered in float32.
 constexpr int64_t kMostWriters = 1 << 24;
 
@@ -36,7 +38,27 @@ Items Part(const Items& items, int first, size_t count) {
   return {items.begin() + first, items.begin() + first + static_cast<int>(count)};
 }
 
-// The terms meet in a zeroed float32 buffer, in any order.
+// Whole rows, each of which one index places.
+Tensor SumRows(Site& site, const Writes& writes, const Shape& places, const Shape& after) {
+  const Shape shape = site.TensorArg().shape;
+  const Shape before = Part(shape, 0, writes.first);
+  const Coords at = CoordsOf({Volume(before), Volume(writes.writers), Volume(after)});
+  const Coords writer = Unflatten(at[1], writes.writers);
+  Lookup lookup(writes.negative);
+  const Scalar place = Flatten(writes.place(writer, lookup), places);
+  const Coords outside = Spliced(Unflatten(at[2], after), 0, 0, Unflatten(at[0], before));
+  const SegmentRegion sums = {
+      Volume(before),
+      Volume(places),
+      Volume(after),
+      Volume(writes.writers),
+      place.expr(),
+      lookup.in_range().expr(),
+      writes.source(Spliced(outside, writes.first, 0, writer)).As(DType::kF32).expr()};
+  return site.Reshape(site.Anchor(sums, {sums.outer, sums.places, sums.inner}, DType::kF32), shape);
+}
+
+// The terms are summed in float32, in any order.
 Results Add(Site& site, const Writes& writes) {
   const Tensor x = site.TensorArg();
   if (ComputeType(x.type) != DType::kF32) throw Unsupported();
@@ -44,6 +66,10 @@ Results Add(Site& site, const Writes& writes) {
   Lookup lookup(writes.negative);
   const Coords place = writes.place(CoordsOf(writes.writers, writes.first), lookup);
   const Shape after(x.shape.begin() + writes.first + std::ssize(place), x.shape.end());
+  if (Volume(after) >= kShortestRow && Volume(writes.writers) <= kMostWriters) {
+    const Tensor sums = SumRows(site, writes, Part(x.shape, writes.first, place.size()), after);
+    return {site.MapResult([&](const Coords& to) { return x(to) + sums(to); })};
+  }
   const Shape extents = Concat(Concat(Part(x.shape, 0, writes.first), writes.writers), after);
   const Coords at = CoordsOf(extents);
   const Tensor sums = site.Scatter(Combiner::kSum, x.shape, extents,

@@ -45,6 +45,9 @@ int64_t PointsOf(const Region& host, size_t list) {
   if (const auto* product = std::get_if<ContractRegion>(&host)) {
     return product->batch * product->m * product->n;
   }
+  if (const auto* sums = std::get_if<SegmentRegion>(&host)) {
+    return sums->outer * sums->places * sums->inner;
+  }
   const auto* conv = std::get_if<ConvRegion>(&host);
   const auto* window = std::get_if<WindowRegion>(&host);
   int64_t points = conv ? conv->batch * conv->out_channels : window->batch * window->channels;

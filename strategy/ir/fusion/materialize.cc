@@ -163,7 +163,8 @@ class Placer {
     }
     const int64_t repeats =
         EvaluationsOf(reader) / std::max<int64_t>(stages_[operand].Elements(), 1);
-    if (reader.kind == StageKind::kFolded) return false;
+    if (reader.kind == StageKind::kFolded || reader.AnchorAs<SegmentRegion>() != nullptr)
+      return false;
     if (reader.CanInline()) {
       return repeats >= kBroadcastFactor && ClosureOf(operand).cost >= kCostlyWhenBroadcast;
     }

@@ -59,15 +59,6 @@ bool TryRule(const Graph& graph, int index, const std::vector<bool>& used,
   return true;
 }
 
-// PyTorch's results keep the strides that they were traced with.
-bool IsRowMajor(const TensorType& layout) {
-  const Shape dense = DenseStrides(layout.shape);
-  for (size_t i = 0; i < dense.size(); ++i) {
-    if (layout.shape[i] > 1 && layout.strides[i] != dense[i]) return false;
-  }
-  return true;
-}
-
 bool AllResultsAreEmpty(const Graph& graph, const Operation& operation) {
   return std::ranges::all_of(operation.results, [&](int result) {
     return result < 0 || graph.tensors[result].Elements() == 0;
@@ -107,8 +98,11 @@ Pipeline Lower(const Graph& graph, const PartitionOptions& options) {
   for (const GraphOutput& output : graph.outputs) {
     Tensor tensor = outside.TensorOf(pipeline.stage_of_tensor[output.tensor]);
     const Stage& stage = pipeline.stages[tensor.stage];
-    if (stage.kind == StageKind::kInput || !IsRowMajor(stage.layout) ||
-        std::ranges::count(pipeline.outputs, tensor.stage) > 0) {
+    if (options.channels_last_results && IsChannelsLastResult(graph, output)) {
+      tensor = outside.View(tensor.shape, tensor.type, tensor);
+      pipeline.stages[tensor.stage].layout.strides = graph.tensors[output.tensor].strides;
+    } else if (stage.kind == StageKind::kInput || !IsRowMajor(stage.layout) ||
+               std::ranges::count(pipeline.outputs, tensor.stage) > 0) {
       tensor = outside.View(tensor.shape, tensor.type, tensor);
     }
     pipeline.outputs.push_back(tensor.stage);

@@ -59,7 +59,7 @@ struct Stage {
 struct Pipeline {
   std::vector<Stage> stages;
   std::vector<int> stage_of_tensor;  // By index in Graph::tensors; -1 where there is none.
-  std::vector<int> outputs;          // Distinct stages, each dense and row-major.
+  std::vector<int> outputs;          // Distinct stages, each dense.
   bool may_reorder_sums = false;
   std::vector<int> bypassed;  // The contractions whose sums have been reordered.
 };

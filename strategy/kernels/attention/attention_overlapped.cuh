@@ -93,8 +93,9 @@ class OverlappedAttention {
     auto* map = reinterpret_cast<ptx::TensorMap*>(args.tensor_maps) + kLoaders * block_index();
     // Consumers first use these bytes when all three operands have come through their maps.
     auto* drafts = reinterpret_cast<ptx::TensorMap*>(shared.turning);
-    ptx::make_tensor_map(map + loader, drafts + loader,
-                         {source, depth, rows, starts, static_cast<uint64_t>(2 * row_stride), 16});
+    ptx::make_tensor_map(
+        map + loader, drafts + loader,
+        ptx::TensorShape{source, depth, rows, starts, static_cast<uint64_t>(2 * row_stride), 16});
     return map + loader;
   }
 

@@ -13,7 +13,9 @@ std::vector<TechniqueSpec> AttentionTechniques(const ScheduleContext& context) {
   std::vector<TechniqueSpec> specs = ContractionTechniques(context, ScoreProduct(attention, 0));
   std::erase_if(specs, [](const TechniqueSpec& spec) {
     return spec.name == kSplitK.name || spec.name == kBlockSwizzle.name ||
-           spec.name == kDirectCopy.name || spec.name == kWeightsInRegisters.name;
+           spec.name == kDirectCopy.name || spec.name == kWeightsInRegisters.name ||
+           spec.name == kStreamK.name || spec.name == kPingPong.name ||
+           spec.name == kPrefetchEpilogue.name;
   });
   constexpr int64_t kMostQueryTiles = 4096;  // Their ranges of keys live in constant memory.
   const auto spec = [&](const Technique& technique) -> TechniqueSpec& {

@@ -58,14 +58,6 @@ inline constexpr Technique kOverlapSoftmax = {
     .condition = "tensor cores on sm_90, and 16-bit heads of up to 256",
     .ptx_evidence = R"(cp\.async\.bulk\.tensor)"};
 
-inline constexpr Technique kPingPong = {
-    .name = "ping_pong",
-    .group = GeneGroup::kWorkDistribution,
-    .relieves = Bound::kCompute,
-    .summary = "Consumers start their products in turn, so one's softmax hides behind another's.",
-    .condition = "overlap_softmax",
-    .ptx_evidence = R"(bar\.arrive)"};
-
 std::vector<TechniqueSpec> AttentionTechniques(const ScheduleContext& context);
 std::vector<Genes> AttentionSeeds(const ScheduleContext& context);
 

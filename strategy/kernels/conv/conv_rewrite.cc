@@ -1,7 +1,9 @@
 #include "strategy/kernels/conv/conv_rewrite.h"
 
+#include <algorithm>
 #include <array>
 
+#include "base/arithmetic.h"
 #include "strategy/ir/fusion/coordinates.h"
 #include "strategy/kernels/matmul/index_arithmetic.h"
 
@@ -67,7 +69,106 @@ void MoveImagesToDepth(ConvRegion& conv) {
   old.ApplyTo(conv);
 }
 
+// Of width, height and images: the box that wastes least, and of those the widest and tallest.
+std::array<int64_t, 3> TightestBox(const std::array<int64_t, 3>& extents, const WindowAxes& axes) {
+  constexpr int64_t kPositions = 64, kLongestSide = 256;
+  std::array<int64_t, 3> best = {1, 1, kPositions};
+  const auto covered = [&](const std::array<int64_t, 3>& box) {
+    return RoundUp(extents[0], box[0]) * RoundUp(extents[1], box[1]) * RoundUp(extents[2], box[2]);
+  };
+  for (int64_t width = 1; width <= std::min(kPositions, kLongestSide / axes[2].stride);
+       width *= 2) {
+    for (int64_t height = 1; height <= std::min(kPositions / width, kLongestSide / axes[1].stride);
+         height *= 2) {
+      const std::array<int64_t, 3> box = {width, height, kPositions / width / height};
+      if (covered(box) <= covered(best)) best = box;
+    }
+  }
+  return best;
+}
+
+// Where the input lies, if a tensor map can say so.
+std::optional<Patches> ImagesOf(const ConvRegion& conv) {
+  constexpr int64_t kLongestStep = 8;
+  const auto& [depth, height, width] = conv.axes;
+  const Expr& offset = conv.input->args[0];
+  Patches patches{.channels = conv.in_channels,
+                  .offset = BoundsOf(offset).min,
+                  .extents = {width.input, height.input, conv.batch},
+                  .steps = {width.stride, height.stride}};
+  constexpr int kVars[] = {4, 3, 0};
+  for (int i = 0; i < 3; ++i) {
+    patches.strides[i] =
+        patches.extents[i] == 1 ? conv.in_channels : StrideAlong(offset, kVars[i]).value_or(0);
+    if (patches.strides[i] <= 0 || patches.strides[i] % 8 != 0) return std::nullopt;
+  }
+  if (offset->uses_data || patches.offset % 8 != 0 || !IsPointwise(depth) || depth.input != 1 ||
+      std::ranges::max(patches.steps) > kLongestStep) {
+    return std::nullopt;
+  }
+  return patches;
+}
+
 }  // namespace
+
+std::optional<PatchProduct> AsPatchProduct(const ConvRegion& conv) {
+  constexpr int64_t kSide = 64;
+  const int64_t group_inputs = conv.in_channels / conv.groups;
+  const auto& [depth, height, width] = conv.axes;
+  if (!HasChannelsLast(conv) || conv.transposed || group_inputs % kSide != 0 ||
+      StrideAlong(conv.stores[0].offset, 1) != 1 || CombiningStore(conv.stores) != nullptr ||
+      std::ranges::all_of(conv.axes, IsPointwise)) {
+    return std::nullopt;
+  }
+  std::optional<Patches> patches = ImagesOf(conv);
+  if (!patches) return std::nullopt;
+  const std::array<int64_t, 3> outputs = {width.output, height.output, conv.batch};
+  const std::array<int64_t, 3> box = patches->box = TightestBox(outputs, conv.axes);
+  int64_t panels = 1;
+  for (int i = 0; i < 3; ++i) panels *= CeilDiv(outputs[i], box[i]);
+  const auto position_of = [&](Expr panel, Expr line) {
+    std::array<Expr, 3> position;
+    for (int i = 0; i < 3; ++i) {
+      const int64_t boxes = CeilDiv(outputs[i], box[i]);
+      position[i] = panel % boxes * box[i] + line % box[i];
+      panel = panel / boxes;
+      line = line / box[i];
+    }
+    return position;
+  };
+
+  ContractRegion product = AsContraction(conv);
+  product.m = panels * kSide;
+  const Expr row = Var(1, product.m);
+  const std::array<Expr, 3> at = position_of(row / kSide, row % kSide);
+  Expr exists = IntConst(1, DType::kBool);
+  std::array<Expr, 3> clamped;
+  for (int i = 0; i < 3; ++i) {
+    exists = Binary(Op::kAnd, exists, Binary(Op::kLt, at[i], IndexConst(outputs[i])));
+    clamped[i] = Binary(Op::kMin, at[i], IndexConst(outputs[i] - 1));
+  }
+  const Expr group = Var(0, conv.groups);
+  const Expr flat = (clamped[2] * height.output + clamped[1]) * width.output + clamped[0];
+  product.a = SubstituteVars(product.a, std::array{group, flat, Var(2, product.k)});
+  product.stores = SubstituteVarsInStores(
+      conv.stores, Coordinates{clamped[2], group * product.n + Var(2, product.n), IndexConst(0),
+                               clamped[1], clamped[0]});
+  for (Store& store : product.stores) {
+    if (exists->op != Op::kConst)
+      store.guard = store.guard ? Binary(Op::kAnd, exists, store.guard) : exists;
+  }
+
+  const std::array<Expr, 3> first = position_of(Var(1, panels), IndexConst(0));
+  const Expr step = Var(2, product.k / kSide);
+  const Expr tap = step / (group_inputs / kSide);
+  const auto read = [](const Expr& output, const Expr& tap, const WindowAxis& axis) {
+    return output * axis.stride + tap * axis.dilation + -axis.padding;
+  };
+  patches->place = {group * group_inputs + step % (group_inputs / kSide) * kSide,
+                    read(first[0], tap % width.kernel, width),
+                    read(first[1], tap / width.kernel, height), first[2]};
+  return PatchProduct{std::move(product), std::move(*patches)};
+}
 
 ConvRegion WithMergedAxes(ConvRegion conv) {
   // A merged window reaches across whole rows, so long rows would make its halo huge.

@@ -62,8 +62,10 @@ std::vector<Genes> ConvSeeds(const ScheduleContext& context) {
   }
   std::vector<Genes> seeds = ranking.Best(6);
   // With too few tiles to fill the chip, only the implicit product can split the depth.
-  std::vector<Genes> implicit =
-      ContractionSeeds(context, AsContraction(std::get<ConvRegion>(context.region)));
+  const auto& given = std::get<ConvRegion>(context.region);
+  const auto boxed = context.target.HasWgmma() ? AsPatchProduct(given) : std::nullopt;
+  std::vector<Genes> implicit = boxed ? ContractionSeeds(context, boxed->product, boxed->patches)
+                                      : ContractionSeeds(context, AsContraction(given));
   if (seeds.empty()) return implicit;
   if (HasChannelsLast(conv) && IsOn(implicit.front(), kDirectCopy)) {
     // It copies an input that has its channels last as it lies.

@@ -171,17 +171,31 @@ struct alignas(16) TurningTile {
   static constexpr int kRows = 16;
   static constexpr int kColumns = 32;
 
-  // `sums` points at the first of the 16 registers that hold those columns.
-  template <class Sum>
+  // `sums` points at the first of the 16 registers that hold those columns. If lanes will read
+  // eights, odd rows swap the halves of each, or two rows' reads would meet in the same banks.
+  template <bool kForEights = false, class Sum>
   SCE_DEVICE void fill(const Sum* sums) {
     const int lane = lane_index();
     ptx::sync_warp();
     SCE_UNROLL
     for (int i = 0; i < 8; ++i) {
-      Sum* pair = at<Sum>(lane / 4 + i % 2 * 8, i / 2 * 8 + lane % 4 * 2);
+      Sum* pair =
+          at<Sum>(lane / 4 + i % 2 * 8, i / 2 * 8 + (lane % 4 * 2 ^ (kForEights ? lane & 4 : 0)));
       ptx::store_shared(ptx::as_vector<2>(pair), {sums[2 * i], sums[2 * i + 1]});
     }
     ptx::sync_warp();
+  }
+
+  template <class Sum, int kCount>
+  SCE_DEVICE void read(int row, int column, Sum (&sums)[kCount]) {
+    constexpr int kAtOnce = kCount < 4 ? kCount : 4;
+    SCE_UNROLL
+    for (int first = 0; first < kCount; first += kAtOnce) {
+      const Sum* from = at<Sum>(row, column + (kCount > 4 ? first ^ row % 2 * 4 : 0));
+      const auto part = ptx::load_shared(ptx::as_vector<kAtOnce>(from));
+      SCE_UNROLL
+      for (int i = 0; i < kAtOnce; ++i) sums[first + i] = part[i];
+    }
   }
 
   template <class Sum>

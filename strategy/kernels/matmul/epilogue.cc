@@ -33,6 +33,18 @@ std::vector<Store> PlainStores(std::vector<Store> stores) {
   return stores;
 }
 
+Expr EpilogueOperand(const ContractRegion& product) {
+  for (const Store& store : product.stores) {
+    for (const Expr& load : Collect(store.value, Op::kLoad)) {
+      const Expr& offset = load->args[0];
+      if (!offset->uses_data && UsesVar(offset, 1) && StrideAlong(offset, kColumnVar) == 1) {
+        return load;
+      }
+    }
+  }
+  return nullptr;
+}
+
 void AddEpilogue(const ScheduleContext& context, const std::vector<Store>& stores,
                  const std::vector<int64_t>& extents, KernelPlan& kernel) {
   const Store* fold = CombiningStore(stores);

@@ -12,6 +12,9 @@ Expr SlotOf(const Store& fold);
 // The stores that have no combiner.
 std::vector<Store> PlainStores(std::vector<Store> stores);
 
+// A load in the product's stores that moves with the rows and runs along the columns, or null.
+Expr EpilogueOperand(const ContractRegion& product);
+
 // Tells a kernel whose stores run over `extents` whether it writes, and whether and how it reduces.
 void AddEpilogue(const ScheduleContext& context, const std::vector<Store>& stores,
                  const std::vector<int64_t>& extents, KernelPlan& kernel);

@@ -7,6 +7,7 @@
 #include "strategy/codegen/spelling.h"
 #include "strategy/kernels/matmul/index_arithmetic.h"
 #include "strategy/kernels/matmul/parameters.cuh"
+#include "strategy/kernels/matmul/quantized_weights.h"
 
 namespace sce::tensor {
 namespace {
@@ -60,6 +61,23 @@ Functor Expansion(const MatmulOperand& operand, DType stored, const Run& run) {
           .results = {Rewrite(operand.value, given)}};
 }
 
+void AddQuantized(const QuantizedRun& quantized, const MatmulOperand& operand, const Run& run,
+                  KernelPlan& kernel) {
+  const auto either = [](const Expr& given, double otherwise) {
+    return given ? given : FloatConst(otherwise);
+  };
+  kernel.tables.push_back({"first_bit", quantized.first_bit});
+  kernel.functors.push_back(
+      {.name = "scales_b",
+       .extents = {operand.extents[0], operand.extents[1], operand.extents[2] / run.weights},
+       .results = {either(quantized.zero, 0), either(quantized.scale, 1),
+                   either(quantized.shift, 0)}});
+  AddParameters(kernel, QuantizedParameters{.kBits = quantized.bits,
+                                            .kWholeZero = quantized.whole_zero,
+                                            .kHasZero = quantized.zero != nullptr,
+                                            .kIsScaled = quantized.scale || quantized.shift});
+}
+
 }  // namespace
 
 bool FewRowsApplies(const ScheduleContext& context, const ContractRegion& product) {
@@ -75,9 +93,9 @@ bool FewRowsApplies(const ScheduleContext& context, const ContractRegion& produc
 
 KernelPlan FewRowsKernel(const MatmulJob& job, GeneReader& genes) {
   const ContractRegion& product = job.product;
-  genes.DropAllBut(
-      {kBlockTile, kTensorCores, kWeightsInRegisters, kAsyncCopy, kSplitK, kStreamingStores},
-      "weights_in_registers has no use for it");
+  genes.DropAllBut({kBlockTile, kTensorCores, kWeightsInRegisters, kAsyncCopy, kSplitK,
+                    kStreamingStores, kPrefetchPanels},
+                   "weights_in_registers has no use for it");
   genes.Add(kAsyncCopy);
   const int64_t tile_n = std::max(std::bit_floor<unsigned>(genes.Get(kBlockTile.n)), 32U);
   genes.Set(kBlockTile.n, tile_n, "a block has from 2 to 16 warps");
@@ -95,13 +113,19 @@ KernelPlan FewRowsKernel(const MatmulJob& job, GeneReader& genes) {
       .types = {{"Stored", std::string(codegen::TypeName(stored))}},
       .functors = {{.name = "offset_a", .extents = a.extents, .results = {a.source->args[0]}},
                    {.name = "offset_b", .extents = b.extents, .results = {b.source->args[0]}},
-                   Expansion(b, ComputeType(stored), run),
                    Writer(job, 1, genes.Has(kStreamingStores))},
       .bindings = {{"source_a", a.source->id}, {"source_b", b.source->id}},
       .blocks = product.batch * CeilDiv(product.n, tile_n) * job.splits,
       .threads = static_cast<int>(2 * tile_n),
       .min_blocks_per_sm = static_cast<int>(std::min<int64_t>(256 / tile_n, 4)),
       .shared_bytes = stages * rows * 2 * kChunk};
+  const auto quantized =
+      MatchQuantized(job.context, product.operand_type, b, run.weights, run.stored);
+  if (quantized) {
+    AddQuantized(*quantized, b, run, kernel);
+  } else {
+    kernel.functors.push_back(Expansion(b, ComputeType(stored), run));
+  }
   AddParameters(kernel, FewRowsParameters{.kM = product.m,
                                           .kN = product.n,
                                           .kK = product.k,
@@ -112,15 +136,17 @@ KernelPlan FewRowsKernel(const MatmulJob& job, GeneReader& genes) {
                                           .kExpands = !b.copyable || b.value != b.source,
                                           .kChunk = kChunk,
                                           .kStages = stages,
-
                                           .kBFloat16 = product.operand_type == DType::kBF16,
-                                          .kSharedBytes = kernel.shared_bytes});
+                                          .kSharedBytes = kernel.shared_bytes,
+                                          .kChunksAhead = genes.Get(kPrefetchPanels.ahead, 0)});
   const double weights = static_cast<double>(product.batch * RoundUp(product.n, tile_n)) *
                          static_cast<double>(RoundUp(product.k, kChunk));
   kernel.work = {.dram_bytes = a.bytes + b.bytes + job.stored_bytes,
                  .l2_bytes = b.bytes + job.stored_bytes +
                              2 * weights * static_cast<double>(rows) / static_cast<double>(tile_n),
-                 .scalar_ops = weights * (b.copyable ? 2 : 6),
+                 .scalar_ops = weights * (b.copyable  ? 2
+                                          : quantized ? 3
+                                                      : 6),
                  .tensor_flops = 4 * weights * static_cast<double>(rows),
                  .bytes_in_flight_per_thread = 128};
   return kernel;

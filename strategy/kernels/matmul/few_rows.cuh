@@ -8,6 +8,7 @@
 
 #include "strategy/kernels/matmul/operand_format.cuh"
 #include "strategy/kernels/matmul/parameters.cuh"
+#include "strategy/kernels/matmul/quantized_weights.cuh"
 
 namespace sce::tensor {
 
@@ -32,13 +33,16 @@ class FewRows {
     };
     SCE_UNROLL
     for (int i = 0; i < kStages - 1; ++i) fetch(first + i, i);
-    Source runs[kSteps][2];
+    Run runs[kSteps][2];
     SCE_UNROLL
     for (int step = 0; step < kSteps; ++step) load(args, batch, top, k_of(first, step), runs[step]);
+    SCE_UNROLL
+    for (int i = 1; i <= kAhead; ++i) request(args, batch, top, min_of(first + i, end - 1));
     Sums sums = {};
     int slot = 0;
     SCE_NO_UNROLL
     for (int chunk = first; chunk < end; ++chunk) {
+      if (kAhead > 0 && chunk + 1 + kAhead < end) request(args, batch, top, chunk + 1 + kAhead);
       ptx::cp_async_wait<kStages - 2>();
       sync_block();
       fetch(chunk + kStages - 1, (slot == 0 ? kStages : slot) - 1);
@@ -67,6 +71,14 @@ class FewRows {
   // In words, or the compiler would give each byte a register.
   static constexpr int kPerWord = 4 / sizeof(Stored);
   using Source = Vector<uint32_t, Config::kStoredInRun / kPerWord>;
+
+  static constexpr int kAhead = FewRowsParameters<Config>::kChunksAhead;
+  static constexpr bool kQuantized = QuantizedParameters<Config>::kBits > 0;
+
+  struct Run {
+    Source words;
+    RunScales scales;
+  };
 
   struct Slot {
     Packed<8> rows[8 * kOctets][kChunk / 8];
@@ -104,18 +116,43 @@ class FewRows {
   }
 
   // Almost a chunk before they are needed.
-  static SCE_DEVICE void load(const Args& args, int batch, Index top, Index k, Source (&runs)[2]) {
+  static SCE_DEVICE void load(const Args& args, int batch, Index top, Index k, Run (&runs)[2]) {
     SCE_UNROLL
     for (int half = 0; half < 2; ++half) {
       Index offset[1];
       Config::offset_b(args, batch, row_of(top, half), exists(k) ? k : 0, offset);
-      runs[half] = ptx::load_global(reinterpret_cast<const Source*>(args.source_b + offset[0]));
+      runs[half].words =
+          ptx::load_global(reinterpret_cast<const Source*>(args.source_b + offset[0]));
+      if constexpr (kQuantized) {
+        RunScales& scales = runs[half].scales;
+        Config::scales_b(args, batch, row_of(top, half), exists(k) ? k / kRun : 0, scales.zero,
+                         scales.scale, scales.shift);
+      }
     }
   }
 
-  static SCE_DEVICE void expand(const Args& args, int batch, Index row, Index k, const Source& run,
+  // Registers hold too few weights to keep the memory busy, so L2 holds more.
+  static SCE_DEVICE void request(const Args& args, int batch, Index top, int chunk) {
+    constexpr int kInLine = kRun * 128 / sizeof(Source);
+    SCE_UNROLL
+    for (int first = 0; first < kChunk; first += 2 * kInLine) {
+      const int column = first + lane_index() % 2 * kInLine;
+      const Index k = Index(chunk) * kChunk + column;
+      Index offset[1];
+      Config::offset_b(args, batch, min_of(top + lane_index() / 2, Config::kN - 1),
+                       exists(k) ? k : 0, offset);
+      if (column < kChunk) ptx::prefetch_l2(args.source_b + offset[0]);
+    }
+  }
+
+  static SCE_DEVICE void expand(const Args& args, int batch, Index row, Index k, const Run& loaded,
                                 uint32_t (&pairs)[kRun / 2]) {
-    if constexpr (Config::kExpands) {
+    const Source& run = loaded.words;
+    if constexpr (kQuantized) {
+      expand_quantized<Config>(run, loaded.scales, pairs);
+      SCE_UNROLL
+      for (uint32_t& pair : pairs) pair = exists(k) ? pair : 0;
+    } else if constexpr (Config::kExpands) {
       decltype(widen(Stored{})) stored[kRun];
       SCE_UNROLL
       for (int i = 0; i < kRun; ++i) {
@@ -137,7 +174,7 @@ class FewRows {
   }
 
   static SCE_DEVICE void multiply(const Args& args, int batch, Index top, Index k,
-                                  const Source (&runs)[2], const Slot& slot, int step, Sums& sums) {
+                                  const Run (&runs)[2], const Slot& slot, int step, Sums& sums) {
     uint32_t upper[kRun / 2], lower[kRun / 2];
     expand(args, batch, row_of(top, 0), k, runs[0], upper);
     expand(args, batch, row_of(top, 1), k, runs[1], lower);

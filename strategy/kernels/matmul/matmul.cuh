@@ -13,7 +13,21 @@ SCE_DEVICE void tensor_matmul(const typename Config::Args& args) {
   using Product = tensor::TiledProduct<Config>;
   Product::run(args, [&](typename Product::Consumer& consumer, const typename Product::Job& job) {
     typename Product::Sums sums;
+    if constexpr (tensor::TiledProductParameters<Config>::kPrefetchEpilogue) {
+      SCE_UNROLL
+      for (int block = 0; block < Product::kBlocks; ++block) {
+        tensor::request_epilogue_operand<Config, Config::kTileN>(
+            args, {job.batch, job.split, consumer.top(job, block),
+                   typename Config::Index(job.panel_n) * tensor::kPanelSide});
+      }
+    }
     consumer.compute(sums, job);
+    if constexpr (tensor::StreamKParameters<Config>::kPieces > 0) {
+      using Partial = tensor::PartialSums<Config, typename Product::Sums, Product::kTileWarps>;
+      const int warp = consumer.warp % Product::kTileWarps;
+      if (job.gives >= 0) return Partial::give(args, sums, job.gives, warp);
+      if (job.takes >= 0) Partial::take(args, sums, job.takes, warp);
+    }
     if constexpr (Config::kWrites) consumer.store(args, sums, job);
     if constexpr (Config::kFold != tensor::kNoFold) {
       static_assert(kHasParameters<Config, tensor::ProductReductionParameters>);

@@ -13,8 +13,13 @@ TensorMatmulChoices ResolveTile(const Target& target, const OperandFormat& forma
   const auto n = [&] { return genes.Get(kBlockTile.n); };
   genes.Set(kBlockTile.m, std::max(64U, std::bit_floor<unsigned>(m())), "tensor cores need it");
   genes.Set(kBlockTile.n, std::max(64, n()), "tensor cores need it");
-  const int64_t consumers = m() == 64 ? 1 : genes.Get(kWarpSpecialization.consumers, 2);
-  genes.Set(kWarpSpecialization.consumers, consumers, "each takes 64 rows");
+  const bool ping_pong = genes.KeepIf(kPingPong, genes.Has(kWgmma), "it needs wgmma");
+  const int64_t groups = ping_pong   ? 2
+                         : m() == 64 ? 1
+                                     : genes.Get(kWarpSpecialization.consumers, 2);
+  genes.Set(kWarpSpecialization.consumers, groups,
+            ping_pong ? "two take turns" : "each takes 64 rows");
+  const int64_t consumers = ping_pong ? 1 : groups;  // Of one tile.
   const int64_t copies = second_sums || format.terms > 1 ? 2 : 1;
   const auto registers = [&] { return copies * m() * n() / (128 * consumers); };
   const auto shrink = [&](const char* why) {
@@ -24,7 +29,10 @@ TensorMatmulChoices ResolveTile(const Target& target, const OperandFormat& forma
       genes.Set(kBlockTile.n, n() - 64, why);
     }
   };
-  while (registers() > 128) shrink("registers run out");
+  // A loader that only copies can give most of its registers away.
+  const bool spare = genes.Has(kDirectCopy) && genes.Has(kWgmma) && groups == 2 &&
+                     genes.Get(kWarpSpecialization.producers, 1) == 1;
+  while (registers() > (spare ? 192 : 128)) shrink("registers run out");
   Roles roles = ResolveRoles(genes, static_cast<int>(registers()));
   const auto stages_that_fit = [&] {
     return (roles.SharedBudget(target) - roles.FixedSharedBytes()) /
@@ -34,7 +42,12 @@ TensorMatmulChoices ResolveTile(const Target& target, const OperandFormat& forma
   roles.sum_registers = static_cast<int>(registers());
   const int64_t stages = std::min<int64_t>(genes.Get(kMultiStage.stages, 2), stages_that_fit());
   genes.Set(kMultiStage.stages, stages, "shared memory runs out");
-  return {.format = format, .roles = roles, .tile_m = m(), .tile_n = n(), .stages = stages};
+  return {.format = format,
+          .roles = roles,
+          .tile_m = m(),
+          .tile_n = n(),
+          .stages = stages,
+          .ping_pong = ping_pong};
 }
 
 }  // namespace
@@ -66,6 +79,7 @@ TensorMatmulChoices ResolveMatmulChoices(const ScheduleContext& context, DType o
   choices.streaming_stores = genes.Has(kStreamingStores);
   choices.skip_masked_tiles = genes.Has(kSkipMaskedTiles);
   choices.direct_copy = direct;
+  choices.prefetch_epilogue = genes.Has(kPrefetchEpilogue);
   choices.prefetch_panels = genes.Get(kPrefetchPanels.ahead, 0);
   if (choices.format.check_range) choices.out_of_range = builder.Flags();
   return choices;

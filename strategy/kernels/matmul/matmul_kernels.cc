@@ -80,12 +80,43 @@ bool AddLoader(const std::string& side, const MatmulOperand& operand, bool packe
   return !choices.direct_copy;
 }
 
-void AddTensorMaps(const MatmulOperand& a, const MatmulOperand& b,
-                   const TensorMatmulChoices& choices, KernelPlan& kernel) {
-  const auto strides = [](const MatmulOperand& operand, bool packed) {
-    return packed ? std::pair<int64_t, int64_t>() : operand.MapStrides().value();
+void AddPatches(const MatmulJob& job, KernelPlan& kernel) {
+  const Patches& patches = job.patches.value();
+  const auto table = [&](const char* name, const auto& values) {
+    kernel.tables.push_back({name, {values.begin(), values.end()}});
   };
-  const auto [a_line, a_batch] = strides(a, !a.copyable && !choices.format.bytes);
+  table("image_extent", patches.extents);
+  table("image_box", patches.box);
+  table("image_step", patches.steps);
+  AddParameters(kernel, PatchParameters{.kChannels = patches.channels,
+                                        .kImageOffset = patches.offset,
+                                        .kPixelBytes = 2 * patches.strides[0],
+                                        .kRowBytes = 2 * patches.strides[1],
+                                        .kImageBytes = 2 * patches.strides[2]});
+  kernel.functors.push_back(
+      {.name = "patch_a",
+       .extents = {job.product.batch, job.product.m / kPanelSide, job.product.k / kPanelSide},
+       .results = {patches.place.begin(), patches.place.end()}});
+}
+
+// Results of 16 bits or fewer leave eight at a time.
+int StoreWidth(const MatmulJob& job) {
+  const auto is_narrow = [&](const Store& store) {
+    return store.buffer < std::ssize(job.context.buffers) &&
+           SizeOf(job.context.buffers[store.buffer].type) <= 2;
+  };
+  const bool eights = job.product.n % 8 == 0 && SizeOf(job.product.operand_type) <= 2 &&
+                      std::ranges::all_of(PlainStores(job.stores), is_narrow);
+  return eights ? 8 : VectorWidth(job.product.n);
+}
+
+void AddTensorMaps(const MatmulJob& job, const MatmulOperand& a, const MatmulOperand& b,
+                   const TensorMatmulChoices& choices, KernelPlan& kernel) {
+  const auto strides = [](const MatmulOperand& operand, bool unused) {
+    return unused ? std::pair<int64_t, int64_t>() : operand.MapStrides().value();
+  };
+  if (job.patches) AddPatches(job, kernel);
+  const auto [a_line, a_batch] = strides(a, job.patches || (!a.copyable && !choices.format.bytes));
   const auto [b_line, b_batch] = strides(b, !b.copyable && !choices.format.bytes);
   AddParameters(kernel, TensorMapParameters{.kALineBytes = a_line,
                                             .kABatchBytes = a_batch,
@@ -214,6 +245,15 @@ bool TakesBytes(const ScheduleContext& context, const ContractRegion& product) {
          MatmulOperand(context, product, false).in_bytes;
 }
 
+int64_t TeamTiles(const ContractRegion& product, const TensorMatmulChoices& choices) {
+  return product.batch * CeilDiv(product.m, choices.tile_m * choices.cluster_blocks) *
+         CeilDiv(product.n, choices.tile_n);
+}
+
+int64_t ResidentTeams(const Target& target, const TensorMatmulChoices& choices) {
+  return target.multiprocessors * choices.roles.BlocksPerSm() / choices.cluster_blocks;
+}
+
 int64_t PackedPanelBytes(const OperandFormat& format) {
   return (format.terms == 1 ? 1 : format.terms == 3 ? 3 : 4) * kPanelBytes;
 }
@@ -272,13 +312,20 @@ KernelPlan TensorMatmulKernel(const MatmulJob& job, const TensorMatmulChoices& c
   AddJobQueue(choices.job_counter, kernel);
   const bool prefetches_a = AddLoader("a", a, choices.packed_a.has_value(), choices, kernel);
   const bool prefetches_b = AddLoader("b", b, choices.packed_b.has_value(), choices, kernel);
-  if (choices.tensor_maps) AddTensorMaps(a, b, choices, kernel);
+  if (choices.tensor_maps) AddTensorMaps(job, a, b, choices, kernel);
+  if (choices.prefetch_epilogue) {
+    const Expr operand = EpilogueOperand(product);
+    kernel.functors.push_back({.name = "offset_e",
+                               .extents = {product.batch, product.m, product.n},
+                               .results = {operand->args[0]}});
+    kernel.bindings.push_back({"source_e", operand->id});
+  }
   const bool converts_a = !choices.packed_a && !choices.direct_copy;
   const bool converts_b = !choices.packed_b && !choices.direct_copy;
-  kernel.functors.push_back(Writer(job, VectorWidth(product.n), choices.streaming_stores));
+  kernel.functors.push_back(Writer(job, StoreWidth(job), choices.streaming_stores));
 
   const int64_t team_m = choices.tile_m * choices.cluster_blocks;
-  const int64_t tiles = CeilDiv(product.m, team_m) * CeilDiv(product.n, choices.tile_n);
+  const int64_t tiles = TeamTiles(product, choices) / product.batch;
   int64_t live_tiles = tiles;
   if (choices.skip_masked_tiles) {
     if (auto order = MaskedTileOrder(product, team_m, choices.tile_n)) {
@@ -287,9 +334,14 @@ KernelPlan TensorMatmulKernel(const MatmulJob& job, const TensorMatmulChoices& c
     }
   }
   int64_t teams = tiles * job.splits * product.batch;
-  if (choices.persistent) {
-    teams = std::min<int64_t>(
-        teams, job.context.target.multiprocessors * roles.BlocksPerSm() / choices.cluster_blocks);
+  if (choices.persistent) teams = std::min(teams, ResidentTeams(job.context.target, choices));
+  if (const std::optional<SharedTiles>& shared = choices.shared_tiles) {
+    teams = shared->division.teams;
+    AddParameters(kernel, StreamKParameters{.kLastTiles = shared->division.last_tiles,
+                                            .kPieces = shared->division.pieces,
+                                            .kPiecePanels = shared->division.piece_panels});
+    kernel.bindings.push_back({"partial_sums", shared->partial_sums});
+    kernel.bindings.push_back({"partial_flags", shared->partial_flags});
   }
   kernel.cluster_blocks = choices.cluster_blocks;
   kernel.blocks = teams * choices.cluster_blocks;
@@ -326,7 +378,9 @@ KernelPlan TensorMatmulKernel(const MatmulJob& job, const TensorMatmulChoices& c
                     .kPrefetchPanels = choices.prefetch_panels,
                     .kDirectCopy = choices.direct_copy,
                     .kPaddedA = choices.direct_copy && a.copyable && a.inside->op != Op::kConst,
-                    .kPaddedB = choices.direct_copy && b.copyable && b.inside->op != Op::kConst});
+                    .kPaddedB = choices.direct_copy && b.copyable && b.inside->op != Op::kConst,
+                    .kPingPong = choices.ping_pong,
+                    .kPrefetchEpilogue = choices.prefetch_epilogue});
   AddEpilogue(job.context, job.stores, {product.batch, product.m, product.n}, kernel);
   if (const Store* fold = CombiningStore(job.stores)) AddProductReduction(*fold, kernel);
   if (!choices.only_if_out_of_range) kernel.work = TensorMatmulWork(job, a, b, choices, live_tiles);

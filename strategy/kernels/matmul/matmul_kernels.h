@@ -4,6 +4,8 @@
 #include <optional>
 #include <vector>
 
+#include "strategy/kernels/matmul/patches.h"
+#include "strategy/kernels/matmul/stream_k.h"
 #include "strategy/kernels/matmul/tensor_cores.h"
 
 namespace sce::tensor {
@@ -43,6 +45,14 @@ struct MatmulJob {
   int64_t splits;
   std::vector<Store> stores;
   double stored_bytes;
+  std::optional<Patches> patches;  // If the first operand is copied so.
+};
+
+// The tiles of a last wave that are shared, and the buffers through which their sums go.
+struct SharedTiles {
+  StreamK division;
+  int partial_sums;
+  int partial_flags;
 };
 
 struct TensorMatmulChoices {
@@ -51,6 +61,9 @@ struct TensorMatmulChoices {
   int64_t tile_m;
   int64_t tile_n;
   int64_t stages;
+  bool ping_pong = false;
+  bool prefetch_epilogue = false;
+  std::optional<SharedTiles> shared_tiles;
   int cluster_blocks = 1;
   int64_t band_tiles = 1;
   bool persistent = true;
@@ -67,6 +80,9 @@ struct TensorMatmulChoices {
   bool only_if_out_of_range = false;
 };
 
+// The tiles that teams of blocks take, and how many teams the chip holds at once.
+int64_t TeamTiles(const ContractRegion& product, const TensorMatmulChoices& choices);
+int64_t ResidentTeams(const Target& target, const TensorMatmulChoices& choices);
 // The bytes that one panel takes when packed, with all its parts.
 int64_t PackedPanelBytes(const OperandFormat& format);
 // The 16-bit values that an operand takes when packed.

@@ -44,6 +44,7 @@ struct MatmulOperand
   static constexpr int kWidth = kIsA ? Config::kAWidth : Config::kBWidth;
   static constexpr Index kRows = kIsA ? Config::kM : Config::kN;
   static constexpr int kBatches = kIsA ? Config::kABatches : Config::kBBatches;
+  static constexpr bool kInPatches = kIsA && PatchParameters<Config>::kChannels > 0;
 
   // Rows and depth past the end are zero.
   static SCE_DEVICE void read(const typename Config::Args& args, Index batch, Index row, Index k,
@@ -104,22 +105,46 @@ struct MatmulOperand
     ptx::cp_async<16>(to, source(args, batch, row, k), exists && inside[0] ? 16 : 0);
   }
 
-  // The same source for the tensor memory accelerator, and where a panel lies in it.
-  static SCE_DEVICE ptx::TensorShape shape(const typename Config::Args& args) {
+  // The same source for the tensor memory accelerator.
+  static SCE_DEVICE auto shape(const typename Config::Args& args) {
     static_assert(kHasParameters<Config, TensorMapParameters>);
-    constexpr uint64_t kLineBytes = kIsA ? Config::kALineBytes : Config::kBLineBytes;
-    constexpr uint64_t kBatchBytes = kIsA ? Config::kABatchBytes : Config::kBBatchBytes;
-    return {source(args, 0, 0, 0),
-            static_cast<uint32_t>(kAlongK ? kDepth : kRows),
-            static_cast<uint32_t>(kAlongK ? kRows : kDepth),
-            kBatches,
-            kLineBytes,
-            kBatchBytes};
+    if constexpr (kInPatches) {
+      using Image = PatchParameters<Config>;
+      return ptx::ImageShape{
+          args.source_a + Image::kImageOffset,
+          Image::kChannels,
+          {{Config::image_extent(0), Image::kPixelBytes, Config::image_box(0),
+            Config::image_step(0)},
+           {Config::image_extent(1), Image::kRowBytes, Config::image_box(1), Config::image_step(1)},
+           {Config::image_extent(2), Image::kImageBytes, Config::image_box(2), 1}}};
+    } else {
+      constexpr uint64_t kLineBytes = kIsA ? Config::kALineBytes : Config::kBLineBytes;
+      constexpr uint64_t kBatchBytes = kIsA ? Config::kABatchBytes : Config::kBBatchBytes;
+      return ptx::TensorShape{source(args, 0, 0, 0),
+                              static_cast<uint32_t>(kAlongK ? kDepth : kRows),
+                              static_cast<uint32_t>(kAlongK ? kRows : kDepth),
+                              kBatches,
+                              kLineBytes,
+                              kBatchBytes};
+    }
   }
-  static SCE_DEVICE ptx::TensorPlace place(int batch, int row_panel, int depth_panel) {
+
+  // One thread starts the copy of a panel to kBlocks blocks of its cluster.
+  template <int kBlocks>
+  static SCE_DEVICE void copy_in_bulk(const typename Config::Args& args, const ptx::TensorMap* map,
+                                      int batch, int row_panel, int depth_panel, uint8_t* panel,
+                                      ptx::Barrier* full) {
     const int row = MatmulOperand::existing(row_panel) * kPanelSide;
     const int k = depth_panel * kPanelSide;
-    return {kAlongK ? k : row, kAlongK ? row : k, kBatches > 1 ? batch : 0};
+    if constexpr (kInPatches) {
+      Index channel[1], x[1], y[1], image[1];
+      Config::patch_a(args, batch, MatmulOperand::existing(row_panel), depth_panel, channel, x, y,
+                      image);
+      ptx::copy_patch(panel, map, {int(channel[0]), {int(x[0]), int(y[0]), int(image[0])}}, full);
+    } else {
+      ptx::copy_tile<kBlocks>(
+          panel, map, {kAlongK ? k : row, kAlongK ? row : k, kBatches > 1 ? batch : 0}, full);
+    }
   }
 
   // Each of 128 threads asks L2 for half a line of a panel.

@@ -80,6 +80,27 @@ SCE_PARAMETERS(TiledProductParameters) {
   // Whether a copied operand is zero where the functor inside_a or inside_b does not hold.
   SCE_PARAMETER_OR(bool, kPaddedA, false);
   SCE_PARAMETER_OR(bool, kPaddedB, false);
+  // Whether each consumer has tiles of its own, and they multiply in turn.
+  SCE_PARAMETER_OR(bool, kPingPong, false);
+  // Whether L2 is asked for the epilogue's operand, at the functor offset_e, when a tile begins.
+  SCE_PARAMETER_OR(bool, kPrefetchEpilogue, false);
+};
+
+// Without them, no tile is shared.
+SCE_PARAMETERS(StreamKParameters) {
+  SCE_PARAMETER_OR(int, kLastTiles, 0);
+  SCE_PARAMETER_OR(int, kPieces, 0);
+  SCE_PARAMETER_OR(int, kPiecePanels, 0);
+};
+
+// If the first operand is copied in patches (patches.h), each lies where the functor patch_a says.
+// The tables image_extent, image_box and image_step describe their source.
+SCE_PARAMETERS(PatchParameters) {
+  SCE_PARAMETER_OR(int, kChannels, 0);
+  SCE_PARAMETER_OR(int64_t, kImageOffset, 0);
+  SCE_PARAMETER_OR(int64_t, kPixelBytes, 0);
+  SCE_PARAMETER_OR(int64_t, kRowBytes, 0);
+  SCE_PARAMETER_OR(int64_t, kImageBytes, 0);
 };
 
 // The strides of operands that are copied through tensor maps.
@@ -103,6 +124,16 @@ SCE_PARAMETERS(FewRowsParameters) {
   SCE_PARAMETER(int, kStages);
   SCE_PARAMETER(bool, kBFloat16);
   SCE_PARAMETER(int, kSharedBytes);
+  SCE_PARAMETER_OR(int, kChunksAhead, 0);  // So far ahead, L2 is asked for the weights.
+};
+
+// Of weights that quantized_weights.h has recognized. The table first_bit says where each lies, and
+// the functor scales_b gives a run's zero point, scale and shift.
+SCE_PARAMETERS(QuantizedParameters) {
+  SCE_PARAMETER_OR(int, kBits, 0);
+  SCE_PARAMETER_OR(int, kWholeZero, 0);
+  SCE_PARAMETER_OR(bool, kHasZero, false);
+  SCE_PARAMETER_OR(bool, kIsScaled, false);
 };
 
 SCE_PARAMETERS(ScalarProductParameters) {

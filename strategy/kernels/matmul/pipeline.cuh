@@ -32,6 +32,11 @@ struct RingCursor {
     }
   }
 
+  SCE_DEVICE void skip(uint32_t slots) {
+    lap ^= (slot + slots) / kSlots % 2;
+    slot = (slot + slots) % kSlots;
+  }
+
   RingBarriers<kSlots>* barriers;
   int slot = 0;
   uint32_t lap = 0;

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/arithmetic.h"
 #include "strategy/kernels/matmul/contraction.h"
 #include "strategy/kernels/matmul/epilogue.h"
 #include "strategy/kernels/matmul/few_rows.h"
@@ -12,14 +13,18 @@ namespace {
 class ContractionResolver {
  public:
   ContractionResolver(const ScheduleContext& context, const ContractRegion& product,
-                      const Genes& asked)
+                      const Genes& asked, const std::optional<Patches>& patches)
       : context_(context),
         product_(product),
         builder_(context),
         genes_(asked, ContractionTechniques(context, product),
                MakeGenes({kBlockTile.m(16), kBlockTile.n(16)})),
-        job_{context, product, genes_.Get(kSplitK.ways, 1), product.stores,
-             BytesStored(context, product.stores)} {}
+        job_{context,
+             product,
+             genes_.Get(kSplitK.ways, 1),
+             product.stores,
+             BytesStored(context, product.stores),
+             patches} {}
 
   Resolution Resolve() && {
     const std::optional<MapRegion> finish =
@@ -87,23 +92,44 @@ class ContractionResolver {
     return genes_.Has(kByteOperands);
   }
 
-  void ResolveDirectCopy(const MatmulOperand& operand, const Technique& packing) {
+  void ResolveDirectCopy(const MatmulOperand& operand, const Technique& packing, bool in_patches) {
     if (!operand.copyable && !genes_.Has(kByteOperands)) {
       genes_.Add(packing, "direct_copy cannot take this operand");
       return;
     }
     genes_.Drop(packing, "direct_copy takes its place");
-    if (!context_.target.HasWgmma() || !operand.MapStrides()) {
+    if (!context_.target.HasWgmma() || !(in_patches || operand.MapStrides())) {
       genes_.Drop(kBulkCopy, "there is no tensor map for these operands");
     }
   }
 
+  std::optional<SharedTiles> ResolveStreamK(const TensorMatmulChoices& choices) {
+    const std::optional<StreamK> division =
+        PlanStreamK(TeamTiles(product_, choices), ResidentTeams(context_.target, choices),
+                    CeilDiv(product_.k, kPanelSide * (choices.format.bytes ? 2 : 1)));
+    const bool alone = job_.splits == 1 && !choices.skip_masked_tiles;
+    if (!genes_.KeepIf(kStreamK, choices.persistent && alone,
+                       "it needs persistent_tiles, and neither split_k nor skip_masked_tiles") ||
+        !genes_.KeepIf(kStreamK, division.has_value(), "there is nothing to share")) {
+      return std::nullopt;
+    }
+    genes_.Drop(kDynamicTiles, "stream_k deals the tiles");
+    const int64_t pieces = division->pieces * division->last_tiles * choices.cluster_blocks;
+    constexpr int64_t kMostWarps = 8;
+    return SharedTiles{
+        *division,
+        builder_.AddBuffer("partial_sums", BufferRole::kScratch, DType::kF32,
+                           pieces * choices.tile_m * choices.tile_n),
+        builder_.AddBuffer("partial_flags", BufferRole::kZeroed, DType::kI32, pieces * kMostWarps)};
+  }
+
   void PlanTensorCores() {
+    if (job_.splits > 1) genes_.Drop(kPrefetchEpilogue, "a second kernel has the epilogue");
     const bool bytes = ResolveBytes();
     const int64_t promoted_rounds = genes_.Get(kByteOperands.promote, 0);
     if (genes_.Has(kDirectCopy)) {
-      ResolveDirectCopy({context_, product_, true}, kPackA);
-      ResolveDirectCopy({context_, product_, false}, kPackB);
+      ResolveDirectCopy({context_, product_, true}, kPackA, job_.patches.has_value());
+      ResolveDirectCopy({context_, product_, false}, kPackB, false);
     }
     TensorMatmulChoices choices = ResolveMatmulChoices(context_, product_.operand_type,
                                                        promoted_rounds > 0, genes_, builder_);
@@ -116,6 +142,7 @@ class ContractionResolver {
       genes_.Drop(kAsyncCopy, "nothing is packed");
       choices.roles.bulk_copy = false;
     }
+    choices.shared_tiles = ResolveStreamK(choices);
     choices.job_counter = builder_.AddJobCounter(genes_);
     AddPacking(job_, pack_a, pack_b, choices, builder_);
     if (choices.direct_copy && choices.roles.bulk_copy) {
@@ -142,8 +169,8 @@ class ContractionResolver {
 }  // namespace
 
 Resolution ResolveContraction(const ScheduleContext& context, const ContractRegion& product,
-                              const Genes& asked) {
-  return ContractionResolver(context, product, asked).Resolve();
+                              const Genes& asked, const std::optional<Patches>& patches) {
+  return ContractionResolver(context, product, asked, patches).Resolve();
 }
 
 }  // namespace sce::tensor

@@ -17,9 +17,10 @@ struct TileDesign {
 
 class ContractionSeeder {
  public:
-  ContractionSeeder(const ScheduleContext& context, const ContractRegion& product)
+  ContractionSeeder(const ScheduleContext& context, const ContractRegion& product, bool in_patches)
       : context_(context),
         product_(product),
+        in_patches_(in_patches),
         specs_(ContractionTechniques(context, product)),
         a_(context, product, true),
         b_(context, product, false),
@@ -97,7 +98,8 @@ class ContractionSeeder {
   }
 
   Genes FewRows(int64_t n, int64_t blocks_per_sm) const {
-    Genes genes = MakeGenes({kTensorCores, kWeightsInRegisters, kBlockTile.m(64), kBlockTile.n(n)});
+    Genes genes = MakeGenes({kTensorCores, kWeightsInRegisters, kBlockTile.m(64), kBlockTile.n(n),
+                             kPrefetchPanels.ahead(2)});
     const int64_t splits = Splits(product_.batch * CeilDiv(product_.n, n),
                                   blocks_per_sm * context_.target.multiprocessors);
     if (splits > 1) SwitchOn(genes, {kSplitK.ways(splits)});
@@ -108,7 +110,7 @@ class ContractionSeeder {
     const auto has_map = [](const MatmulOperand& operand) {
       return !(operand.copyable || operand.in_bytes) || operand.MapStrides();
     };
-    return has_map(a_) && has_map(b_);
+    return (in_patches_ || has_map(a_)) && has_map(b_);
   }
 
   // The best designs for packed operands, without the pass that packs them.
@@ -206,6 +208,7 @@ class ContractionSeeder {
 
   const ScheduleContext& context_;
   const ContractRegion& product_;
+  bool in_patches_;
   std::vector<TechniqueSpec> specs_;
   MatmulOperand a_;
   MatmulOperand b_;
@@ -216,8 +219,9 @@ class ContractionSeeder {
 
 }  // namespace
 
-std::vector<Genes> ContractionSeeds(const ScheduleContext& context, const ContractRegion& product) {
-  return ContractionSeeder(context, product).Seeds();
+std::vector<Genes> ContractionSeeds(const ScheduleContext& context, const ContractRegion& product,
+                                    const std::optional<Patches>& patches) {
+  return ContractionSeeder(context, product, patches.has_value()).Seeds();
 }
 
 }  // namespace sce::tensor

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "strategy/kernels/matmul/epilogue.h"
 #include "strategy/kernels/matmul/few_rows.h"
 #include "strategy/kernels/matmul/matmul_kernels.h"
 
@@ -66,6 +67,9 @@ std::vector<TechniqueSpec> ContractionTechniques(const ScheduleContext& context,
       OfferIf(tensor && context.target.HasClusters(), kClusterPair),
       OfferIf(ways.back() * sums <= kMaxPartialSums && CombiningStore(product.stores) == nullptr,
               kSplitK, {kSplitK.ways.Among(ways)}),
+      OfferIf(tensor && product.k > kPanelSide, kStreamK),
+      OfferIf(tensor && context.target.HasWgmma(), kPingPong),
+      OfferIf(tensor && EpilogueOperand(product) != nullptr, kPrefetchEpilogue),
       OfferIf(tensor && MaskedTileOrder(product, 128, 128).has_value(), kSkipMaskedTiles),
       OfferIf(FewRowsApplies(context, product), kWeightsInRegisters),
       OfferIf(bytes, kByteOperands, {kByteOperands.promote.Among({0, 1, 2, 4, 8})}),

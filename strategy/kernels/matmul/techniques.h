@@ -99,6 +99,34 @@ inline constexpr struct SplitKTechnique : Technique {
      .summary = "Spreads a long k over several blocks, and adds their sums in a second kernel.",
      .condition = "a small result that is not folded"}};
 
+inline constexpr Technique kStreamK = {
+    .name = "stream_k",
+    .group = GeneGroup::kWorkDistribution,
+    .relieves = Bound::kCompute,
+    .summary =
+        "The blocks that the last wave would leave idle take pieces of its tiles' k, and hand "
+        "their sums over within the same kernel.",
+    .condition = "tensor cores and persistent_tiles, and a last wave that is not full",
+    .ptx_evidence = R"(ld\.acquire)"};
+
+inline constexpr Technique kPingPong = {
+    .name = "ping_pong",
+    .group = GeneGroup::kWorkDistribution,
+    .relieves = Bound::kCompute,
+    .summary =
+        "Consumers multiply in turn, so that one's epilogue or softmax hides behind another's "
+        "products.",
+    .condition = "wgmma; in attention, overlap_softmax",
+    .ptx_evidence = R"(bar\.arrive)"};
+
+inline constexpr Technique kPrefetchEpilogue = {
+    .name = "prefetch_epilogue",
+    .group = GeneGroup::kLoading,
+    .relieves = Bound::kLatency,
+    .summary = "Asks L2 for a tile's residual or gate before the tile is multiplied.",
+    .condition = "tensor cores, and an epilogue that reads a tensor as large as the result",
+    .ptx_evidence = R"(prefetch\.global\.L2)"};
+
 inline constexpr Technique kWeightsInRegisters = {
     .name = "weights_in_registers",
     .group = GeneGroup::kAlgorithm,

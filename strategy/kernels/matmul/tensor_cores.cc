@@ -12,7 +12,9 @@
 
 namespace sce::tensor {
 
-bool Roles::MovesRegisters() const { return wgmma && consumers == producers && sum_registers > 64; }
+bool Roles::MovesRegisters() const {
+  return wgmma && sum_registers > (consumers == producers ? 64 : 128);
+}
 
 int Roles::BlocksPerSm() const { return consumers == 1 && wgmma ? 2 : 1; }
 
@@ -34,13 +36,15 @@ int64_t Roles::FixedSharedBytes() const {
 void Roles::ApplyTo(KernelPlan& kernel) const {
   kernel.threads = Threads();
   kernel.min_blocks_per_sm = BlocksPerSm();
-  // Half the warps of a multiprocessor at each count use all of its 65,536 registers.
+  // Together the warps of a multiprocessor use all the registers that they started with.
+  const int consumer = consumers == producers ? 168 : bulk_copy ? 232 : 216;
+  const int producer = consumers == producers ? 88 : 504 - 2 * consumer;
   AddParameters(kernel, RoleParameters{.kWgmma = wgmma,
                                        .kBulkCopy = bulk_copy,
                                        .kConsumerGroups = consumers,
                                        .kProducerGroups = producers,
-                                       .kConsumerRegisters = MovesRegisters() ? 168 : 0,
-                                       .kProducerRegisters = MovesRegisters() ? 88 : 0});
+                                       .kConsumerRegisters = MovesRegisters() ? consumer : 0,
+                                       .kProducerRegisters = MovesRegisters() ? producer : 0});
 }
 
 void AddJobQueue(const std::optional<JobCounter>& counter, KernelPlan& kernel) {

@@ -6,6 +6,7 @@
 #include "strategy/kernels/matmul/job_queue.cuh"
 #include "strategy/kernels/matmul/matmul_panels.cuh"
 #include "strategy/kernels/matmul/parameters.cuh"
+#include "strategy/kernels/matmul/tile_jobs.cuh"
 #include "strategy/kernels/matmul/tile_store.cuh"
 
 namespace sce::tensor {
@@ -17,31 +18,30 @@ class TiledProduct {
   struct Shared;
   using A = MatmulOperand<Config, true>;
   using B = MatmulOperand<Config, false>;
-  // The blocks of a cluster take neighbouring tiles along m, and each fetches half of B for both.
+  using Jobs = TileJobs<Config, A::kDepthPanels>;
+  // Each block of a cluster fetches half of B for both.
   static constexpr int kCluster = Config::kClusterBlocks;
+  static constexpr bool kPingPong = TiledProductParameters<Config>::kPingPong;
 
  public:
   using Args = typename Config::Args;
   using Index = typename Config::Index;
-  static constexpr int kBlocks = Config::kTileM / kPanelSide / Config::kConsumerGroups;
+  using Job = TileJob;
+  static constexpr int kTileWarps = kPingPong ? 4 : 4 * Config::kConsumerGroups;
+  static constexpr int kBlocks = Config::kTileM / 16 / kTileWarps;
   using Sums = Accumulator<Config, kBlocks, Config::kTileN, PanelParameters<Config>::kBytesOfA,
                            PanelParameters<Config>::kBytesOfB>;
-
-  // One tile's share of k. A round is one term of one depth panel.
-  struct Job {
-    int batch, split, panel_m, panel_n, first_round, end_round;
-  };
 
   // One consumer warp. It must multiply exactly the rounds of each job that it is given.
   struct Consumer {
     // Adds the next `rounds` rounds to `sums`.
-    SCE_DEVICE void multiply(Sums& sums, int rounds) {
+    SCE_DEVICE void multiply(Sums& sums, int rounds, bool ends_turn = false) {
       const uint32_t slots = ptx::shared_address(shared.slots);
       SCE_NO_UNROLL
       for (int round = 0; round < rounds; ++round) {
         const uint32_t slot = slots + ring.acquire() * kSlotBytes;
         if constexpr (Config::kWgmma && !Config::kBulkCopy) ptx::fence_async_proxy();
-        const auto a = Operand<A::kLayout>::from(slot + warp / 4 * kBlocks * kPanelBytes);
+        const auto a = Operand<A::kLayout>::from(slot + first_block() * kPanelBytes);
         const auto b = Operand<B::kLayout>::from(slot + kPanelsA * kPanelBytes);
         sums.begin();
         SCE_UNROLL
@@ -54,6 +54,7 @@ class TiledProduct {
         sums.commit();
         ring.template release_after_round<Config::kWgmma>(round);
       }
+      if (kPingPong && ends_turn) pass_turn();
       sums.finish();
       if (Config::kWgmma && rounds > 0) ring.release_latest();
     }
@@ -62,8 +63,9 @@ class TiledProduct {
     SCE_DEVICE void compute(Sums& sums, const Job& job) {
       const int rounds = job.end_round - job.first_round;
       sums.clear();
+      if constexpr (kPingPong) await_turn();
       if constexpr (Config::kRoundsPerFlush == 0) {
-        multiply(sums, rounds);
+        multiply(sums, rounds, true);
       } else {
         // Tensor cores round their running sum towards zero, which over a long k adds up to more
         // than the strict class allows, and with FP8 operands they keep few of its bits. Short sums
@@ -76,6 +78,7 @@ class TiledProduct {
           SCE_UNROLL
           for (int i = 0; i < kBlocks * Config::kTileN / 2; ++i) sums.at(i) += recent.at(i);
         }
+        if constexpr (kPingPong) pass_turn();
       }
     }
 
@@ -90,8 +93,11 @@ class TiledProduct {
 
     // The first of the warp's 16 rows in a block of its sums.
     SCE_DEVICE Index top(const Job& job, int block) const {
-      return Index(job.panel_m + warp / 4 * kBlocks + block) * kPanelSide + warp % 4 * 16;
+      return Index(job.panel_m + first_block() + block) * kPanelSide + warp % 4 * 16;
     }
+    SCE_DEVICE int first_block() const { return warp % kTileWarps / 4 * kBlocks; }
+    SCE_DEVICE void await_turn() const { sync_named(1 + warp / 4, 256); }
+    SCE_DEVICE void pass_turn() const { arrive_named(2 - warp / 4, 256); }
     SCE_DEVICE TurningTile& turning_tile() { return shared.turning[warp]; }
 
     Shared& shared;
@@ -107,16 +113,13 @@ class TiledProduct {
     }
     Shared& shared = *shared_memory<Shared>();
     if (thread_index() == 0) {
-      shared.ring.init(kFillingWarps, kConsumerWarps * kCluster);
+      shared.ring.init(kFillingWarps, kTileWarps * kCluster);
       shared.queue.init(kFillingWarps + kConsumerWarps);
     }
     sync_team();
     split_roles<Config>([&](int warp) { produce(args, shared, warp); },
                         [&](int warp) {
-                          Consumer consumer{shared, warp};
-                          shared.queue.for_each(args, kJobs, false, [&](uint32_t number) {
-                            consume(consumer, job_at(number));
-                          });
+                          take_jobs(args, {shared, warp}, consume);
                         });
     // The peer may still be arriving on this block's barriers.
     if constexpr (kCluster > 1) sync_team();
@@ -133,9 +136,6 @@ class TiledProduct {
   static constexpr int kConverted = kConvertedA + (kConvertsB ? kPanelsB / kCluster : 0);
   static constexpr int kFillingWarps =
       kConverted == 0 && Config::kBulkCopy ? 1 : 4 * Config::kProducerGroups;
-  static constexpr int kTilesM = (Config::kM - 1) / (Config::kTileM * kCluster) + 1;
-  static constexpr int kTilesN = (Config::kN - 1) / Config::kTileN + 1;
-  static constexpr int kJobs = kTilesM * kTilesN * Config::kSplits * Config::kBatch;
 
   using Share = PanelShare<4 * Config::kProducerGroups>;
   using Watch = RangeWatch<Config::kCheckRange && (kConverted > 0), false>;
@@ -155,37 +155,24 @@ class TiledProduct {
     }
   }
 
-  static SCE_DEVICE int rank() { return block_index() % kCluster; }
+  static SCE_DEVICE int rank() { return Jobs::rank(); }
 
-  static SCE_DEVICE Job job_at(uint32_t number) {
-    uint32_t tile = number % (kTilesM * kTilesN);
-    const int split = number / (kTilesM * kTilesN) % Config::kSplits;
-    const int batch = number / (kTilesM * kTilesN) / Config::kSplits;
-    const bool live = tile < Config::kLiveTiles;
-    uint32_t m, n;
-    if constexpr (Config::kLiveTiles < kTilesM * kTilesN) {
-      tile = Config::tile_order(tile);
-      m = tile / kTilesN;
-      n = tile % kTilesN;
-    } else {
-      // Down a band of kBandTiles rows of tiles first, so that running blocks share operands in L2.
-      constexpr uint32_t kBand = Config::kBandTiles;
-      const uint32_t top = tile / (kBand * kTilesN) * kBand;
-      const uint32_t within = tile % (kBand * kTilesN);
-      constexpr uint32_t kLastBand = (kTilesM - 1) % kBand + 1;
-      const bool last = top + kBand > kTilesM;
-      m = top + (last ? within % kLastBand : within % kBand);
-      n = last ? within / kLastBand : within / kBand;
-    }
-    const auto start = [](int64_t part) {
-      return static_cast<int>(part * A::kDepthPanels / Config::kSplits) * Config::kTerms;
-    };
-    return {batch,
-            split,
-            static_cast<int>(m * kCluster + rank()) * kPanelsA,
-            static_cast<int>(n) * kPanelsB,
-            start(split),
-            start(live ? split + 1 : split)};
+  // With ping-pong, a consumer passes over the other's jobs, and their slots.
+  template <class Consume>
+  static SCE_DEVICE void take_jobs(const Args& args, Consumer consumer, Consume& consume) {
+    bool has_next = consumer.warp < 4;
+    if (kPingPong && !has_next) consumer.pass_turn();
+    consumer.shared.queue.for_each(args, Jobs::kCount, false, [&](uint32_t number) {
+      const Job job = Jobs::at(number);
+      if (!job.exists) return;
+      if (!kPingPong || has_next) {
+        consume(consumer, job);
+      } else {
+        consumer.ring.skip(job.end_round - job.first_round);
+      }
+      has_next = !has_next;
+    });
+    if (kPingPong && has_next) consumer.await_turn();
   }
 
   static SCE_DEVICE void copy_packed(const Args& args, const Job& job, int round, uint8_t* slot,
@@ -231,8 +218,8 @@ class TiledProduct {
       for (int i = 0; i < kPanelsA; ++i) {
         uint8_t* panel = slot + i * kPanelBytes;
         if constexpr (Config::kBulkCopy) {
-          ptx::copy_tile<1>(panel, own_maps(args), A::place(job.batch, job.panel_m + i, depth),
-                            full);
+          A::template copy_in_bulk<1>(args, own_maps(args), job.batch, job.panel_m + i, depth,
+                                      panel, full);
         } else {
           A::template copy<32 * kFillingWarps>(args, job.batch, A::existing(job.panel_m + i), depth,
                                                panel, thread);
@@ -247,8 +234,8 @@ class TiledProduct {
           B::template copy<32 * kFillingWarps>(args, job.batch, B::existing(job.panel_n + i), depth,
                                                panel, thread);
         } else if (i % kCluster == rank()) {
-          ptx::copy_tile<kCluster>(panel, own_maps(args) + 1,
-                                   B::place(job.batch, job.panel_n + i, depth), full);
+          B::template copy_in_bulk<kCluster>(args, own_maps(args) + 1, job.batch, job.panel_n + i,
+                                             depth, panel, full);
         }
       }
     }
@@ -294,8 +281,9 @@ class TiledProduct {
         ptx::make_tensor_map(own_maps(args) + 1, drafts + 1, B::shape(args));
       }
     }
-    shared.queue.for_each(args, kJobs, warp == 0, [&](uint32_t number) {
-      const Job job = job_at(number);
+    shared.queue.for_each(args, Jobs::kCount, warp == 0, [&](uint32_t number) {
+      const Job job = Jobs::at(number);
+      if (!job.exists) return;
       SCE_NO_UNROLL
       for (int round = job.first_round; round < job.end_round; ++round) {
         uint8_t* const slot = shared.slots[ring.slot];

@@ -1,6 +1,7 @@
 // Resolves a window region's genes into one launch.
 #include <algorithm>
 
+#include "strategy/kernels/window/channels.h"
 #include "strategy/kernels/window/sliding.h"
 #include "strategy/schedule/scheduler.h"
 
@@ -38,6 +39,11 @@ Genes Defaults() {
 
 Resolution Resolve(const ScheduleContext& context, const Genes& asked) {
   GeneReader genes(asked, window::TechniquesFor(context), Defaults());
+  if (genes.Has(kChannelLanes)) {
+    RegionPlan plan{.kernels = {PlanChannelLanes(context, genes)}};
+    genes.Report(plan);
+    return plan;
+  }
   const View plain_view(context, false);
   Choice choice = Choice::From(genes);
   choice.across_planes &= choice.sliding;

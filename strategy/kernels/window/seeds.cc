@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "base/arithmetic.h"
+#include "strategy/kernels/window/channels.h"
 #include "strategy/kernels/window/sliding.h"
 
 namespace sce::window {
@@ -209,7 +210,7 @@ std::vector<Choice> ChoicesFor(const ScheduleContext& context) {
 }  // namespace
 
 std::vector<Genes> SeedsFor(const ScheduleContext& context) {
-  std::vector<Genes> seeds;
+  std::vector<Genes> seeds = ChannelLaneSeeds(context);
   for (const Choice& choice : ChoicesFor(context)) {
     const Resolution resolution = WindowScheduler().resolve(context, choice.ToGenes());
     const auto* plan = std::get_if<RegionPlan>(&resolution);

@@ -46,7 +46,7 @@ inline constexpr struct RegisterTileTechnique : Technique {
      .group = GeneGroup::kTiling,
      .relieves = Bound::kCompute,
      .summary = "A thread makes several neighbouring outputs, which share their loads.",
-     .condition = "More than one row needs a volume and sliding_window."}};
+     .condition = "More than one row needs channel_lanes, or a volume and sliding_window."}};
 
 inline constexpr struct BlockTileTechnique : Technique {
   TechniqueParameter lanes{this, "lanes", SnapWithin(0, kMaxThreads)};
@@ -153,6 +153,16 @@ inline constexpr Technique kWholePlanes = {
     .summary = "Moves many small planes through shared memory as one run of aligned vectors.",
     .condition = "A plane and its output take at most 16 KiB, with sliding_window.",
     .ptx_evidence = "ld\\.shared"};
+
+inline constexpr struct ChannelLanesTechnique : Technique {
+  TechniqueParameter width{this, "width"};
+} kChannelLanes = {
+    {.name = "channel_lanes",
+     .group = GeneGroup::kWorkDistribution,
+     .relieves = Bound::kMemory,
+     .summary =
+         "The lanes of a warp take neighbouring channels, so many each, of one register_tile.",
+     .condition = "Images with their channels last, and a window that spans at most 13."}};
 
 std::vector<TechniqueSpec> TechniquesFor(const ScheduleContext& context);
 std::vector<Genes> SeedsFor(const ScheduleContext& context);

@@ -1,0 +1,146 @@
+// Which tile, and which part of k, each numbered job of a product is.
+#pragma once
+
+#include "strategy/kernels/matmul/accumulator.cuh"
+#include "strategy/kernels/matmul/parameters.cuh"
+
+namespace sce::tensor {
+
+// One tile's share of k. A round is one term of one depth panel.
+struct TileJob {
+  int batch, split, panel_m, panel_n, first_round, end_round;
+  // With stream-K: the piece that its sums are, or else the first of those that it must add.
+  int gives = -1, takes = -1;
+  bool exists = true;
+};
+
+// The blocks of a cluster are a team, and take neighbouring tiles along m.
+//
+// With stream-K, each tile of the last wave has a team that owns it. The teams that would be idle
+// take kPieces pieces off the start of each such tile's k. All pieces have the same length, so that
+// running blocks still read the same part of k, and share operands in L2. Owners have the higher
+// numbers, so a block only waits for blocks that started before it, and that wait for none.
+template <class Config, int kDepthPanels>
+class TileJobs {
+  using StreamK = StreamKParameters<Config>;
+  static constexpr int kCluster = Config::kClusterBlocks;
+  static constexpr int kTeams = Config::kGridBlocks / kCluster;
+  static constexpr int kTilesM = (Config::kM - 1) / (Config::kTileM * kCluster) + 1;
+  static constexpr int kTilesN = (Config::kN - 1) / Config::kTileN + 1;
+  static constexpr int kTiles = kTilesM * kTilesN * Config::kSplits * Config::kBatch;
+  static constexpr int kWhole = kTiles - StreamK::kLastTiles;
+  static constexpr int kHelpers = kTeams - StreamK::kLastTiles;
+  static constexpr int kAllPieces = StreamK::kPieces * StreamK::kLastTiles;
+
+ public:
+  static constexpr int kCount = kWhole + ceil_div(kAllPieces, kHelpers) * kTeams;
+
+  static SCE_DEVICE int rank() { return block_index() % kCluster; }
+
+  static SCE_DEVICE TileJob at(uint32_t number) {
+    if constexpr (kAllPieces > 0) {
+      constexpr int kPieceRounds = StreamK::kPiecePanels * Config::kTerms;
+      const bool shared = number >= kWhole;
+      const uint32_t turn = (number - kWhole) / kTeams;
+      const uint32_t team = (number - kWhole) % kTeams;
+      const uint32_t piece = turn * kHelpers + team;
+      const uint32_t tile = team < kHelpers ? piece % StreamK::kLastTiles : team - kHelpers;
+      TileJob job = whole(shared ? kWhole + tile : number);
+      if (shared && team < kHelpers) {
+        job.exists = piece < kAllPieces;
+        job.gives = piece;
+        job.first_round = piece / StreamK::kLastTiles * kPieceRounds;
+        job.end_round = job.first_round + kPieceRounds;
+      } else if (shared) {
+        job.exists = turn == 0;
+        job.takes = tile;
+        job.first_round = StreamK::kPieces * kPieceRounds;
+      }
+      return job;
+    } else {
+      return whole(number);
+    }
+  }
+
+ private:
+  static SCE_DEVICE TileJob whole(uint32_t number) {
+    uint32_t tile = number % (kTilesM * kTilesN);
+    const int split = number / (kTilesM * kTilesN) % Config::kSplits;
+    const int batch = number / (kTilesM * kTilesN) / Config::kSplits;
+    const bool live = tile < Config::kLiveTiles;
+    uint32_t m, n;
+    if constexpr (Config::kLiveTiles < kTilesM * kTilesN) {
+      tile = Config::tile_order(tile);
+      m = tile / kTilesN;
+      n = tile % kTilesN;
+    } else {
+      // Down a band of kBandTiles rows of tiles first, so that running blocks share operands in L2.
+      constexpr uint32_t kBand = Config::kBandTiles;
+      const uint32_t top = tile / (kBand * kTilesN) * kBand;
+      const uint32_t within = tile % (kBand * kTilesN);
+      constexpr uint32_t kLastBand = (kTilesM - 1) % kBand + 1;
+      const bool last = top + kBand > kTilesM;
+      m = top + (last ? within % kLastBand : within % kBand);
+      n = last ? within / kLastBand : within / kBand;
+    }
+    const auto start = [](int64_t part) {
+      return static_cast<int>(part * kDepthPanels / Config::kSplits) * Config::kTerms;
+    };
+    return {batch,
+            split,
+            static_cast<int>(m * kCluster + rank()) * (Config::kTileM / kPanelSide),
+            static_cast<int>(n) * (Config::kTileN / kPanelSide),
+            start(split),
+            start(live ? split + 1 : split)};
+  }
+};
+
+// Stream-K's partial sums. They go from a warp to the warp that has the same place in the owner's
+// block, in the order of its registers, with a flag for each warp.
+template <class Config, class Sums, int kWarps>
+class PartialSums {
+  using Args = typename Config::Args;
+  using StreamK = StreamKParameters<Config>;
+  using Four = Vector<typename Sums::Sum, 4>;
+  static constexpr int kFours = sizeof(Sums) / sizeof(Four);
+
+ public:
+  static SCE_DEVICE void give(const Args& args, Sums& sums, int piece, int warp) {
+    Four* to = reinterpret_cast<Four*>(args.partial_sums) + start(piece, warp);
+    SCE_UNROLL
+    for (int i = 0; i < kFours; ++i) {
+      ptx::store_global(to + i * kWarpSize, Four{{sums.at(4 * i), sums.at(4 * i + 1),
+                                                  sums.at(4 * i + 2), sums.at(4 * i + 3)}});
+    }
+    ptx::sync_warp();
+    if (lane_index() == 0) ptx::store_release(args.partial_flags + place(piece, warp), 1);
+  }
+
+  static SCE_DEVICE void take(const Args& args, Sums& sums, int first_piece, int warp) {
+    SCE_NO_UNROLL
+    for (int taken = 0; taken < StreamK::kPieces; ++taken) {
+      const int piece = first_piece + taken * StreamK::kLastTiles;
+      while (ptx::load_acquire(args.partial_flags + place(piece, warp)) == 0) {
+      }
+      ptx::sync_warp();
+      const Four* from = reinterpret_cast<const Four*>(args.partial_sums) + start(piece, warp);
+      SCE_UNROLL
+      for (int i = 0; i < kFours; ++i) {
+        const Four part = ptx::load_coherent(from + i * kWarpSize);
+        SCE_UNROLL
+        for (int j = 0; j < 4; ++j) sums.at(4 * i + j) += part[j];
+      }
+    }
+  }
+
+ private:
+  static SCE_DEVICE int place(int piece, int warp) {
+    constexpr int kCluster = Config::kClusterBlocks;
+    return (piece * kCluster + block_index() % kCluster) * kWarps + warp;
+  }
+  static SCE_DEVICE int start(int piece, int warp) {
+    return place(piece, warp) * kFours * kWarpSize + lane_index();
+  }
+};
+
+}  // namespace sce::tensor

@@ -1,0 +1,135 @@
+#include "strategy/kernels/window/channels.h"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+
+#include "base/arithmetic.h"
+#include "strategy/kernels/window/kernel.h"
+#include "strategy/kernels/window/parameters.cuh"
+
+namespace sce::window {
+namespace {
+
+// The side, of at most `longest`, that covers `extent` with the fewest tiles and the least waste.
+int64_t EvenSide(int64_t extent, int64_t longest) {
+  return CeilDiv(extent, CeilDiv(extent, longest));
+}
+
+}  // namespace
+
+bool ChannelLanesApply(const ScheduleContext& context) {
+  constexpr int64_t kLongestSpan = 13;
+  constexpr int64_t kLongestSide = 1 << 24;
+  const auto& window = std::get<WindowRegion>(context.region);
+  const auto& [depth, height, width] = window.axes;
+  const auto fits = [](const WindowAxis& axis) {
+    return std::max(SpanOf(axis), axis.stride) <= kLongestSpan && axis.input <= kLongestSide;
+  };
+  const auto along_channels = [](const Expr& load) {
+    return StrideAlong(load->args[0], 1) == 1 && UsesVar(load, 4);
+  };
+  return depth.input == 1 && depth.output == 1 && depth.kernel == 1 && fits(height) &&
+         fits(width) && window.channels >= 8 && window.channels <= kLongestSide &&
+         window.input->type == DType::kF32 &&
+         std::ranges::any_of(Collect(window.input, Op::kLoad), along_channels);
+}
+
+std::vector<Genes> ChannelLaneSeeds(const ScheduleContext& context) {
+  if (!ChannelLanesApply(context)) return {};
+  const auto& window = std::get<WindowRegion>(context.region);
+  const auto seed = [&](int64_t width, int64_t rows, int64_t columns) {
+    return MakeGenes({kChannelLanes.width(width), kBlockSize.threads(128),
+                      kRegisterTile.rows(EvenSide(window.axes[1].output, rows)),
+                      kRegisterTile.columns(EvenSide(window.axes[2].output, columns))});
+  };
+  // A large window is bound by arithmetic, and a small one by memory.
+  if (window.axes[1].kernel * window.axes[2].kernel > 16) {
+    return {seed(2, 4, 7), seed(2, 2, 7), seed(1, 7, 7), seed(4, 1, 7)};
+  }
+  return {seed(4, 2, 4), seed(8, 1, 2), seed(8, 2, 2), seed(2, 4, 7)};
+}
+
+KernelPlan PlanChannelLanes(const ScheduleContext& context, GeneReader& genes) {
+  const auto& window = std::get<WindowRegion>(context.region);
+  const auto& [depth, height, width] = window.axes;
+  genes.DropAllBut({kChannelLanes, kBlockSize, kOccupancy, kRegisterTile, kStreamingStores},
+                   "channel_lanes has no use for it");
+  const auto vector = static_cast<int>(std::gcd(genes.Get(kChannelLanes.width), window.channels));
+  genes.Set(kChannelLanes.width, vector, "it must divide the channels");
+  const auto rows = [&] { return genes.Get(kRegisterTile.rows, 1); };
+  const auto columns = [&] { return genes.Get(kRegisterTile.columns, 1); };
+  constexpr int64_t kMostValues = 128;
+  const auto registers = [&] { return vector * (rows() * columns() + ReachOf(width, columns())); };
+  while (registers() > kMostValues && rows() * columns() > 1) {
+    const TechniqueParameter& side = rows() > 1 ? kRegisterTile.rows : kRegisterTile.columns;
+    genes.Set(side, genes.Get(side) / 2, "registers run out");
+  }
+  const auto threads =
+      static_cast<int>(std::min<int64_t>(RoundUp(genes.Get(kBlockSize.threads), kWarp), 256));
+  genes.Set(kBlockSize.threads, threads, "registers run out");
+  genes.KeepIf(kOccupancy,
+               genes.Get(kOccupancy.blocks) * threads * (registers() + 32) <= kRegistersPerSm,
+               "registers run out");
+  // Fewer lanes, where they fit the channels exactly and still read whole sectors.
+  const int64_t vectors = window.channels / vector;
+  const int64_t exact = std::gcd(vectors, kWarp);
+  const int64_t lanes =
+      exact * vector >= 16 ? exact : std::min<int64_t>(std::bit_ceil<uint64_t>(vectors), kWarp);
+  const int64_t tiles =
+      window.batch * CeilDiv(height.output, rows()) * CeilDiv(width.output, columns());
+  const int64_t taps = height.kernel * width.kernel;
+  KernelPlan kernel{
+      .header = "window/channels.cuh",
+      .skeleton = "window::channel_tiles",
+      .types = {{"Value", "float"},
+                {"Coord", "int"},
+                {"Rows", AxisType(height)},
+                {"Columns", AxisType(width)}},
+      .functors = {{.name = "read",
+                    .extents = {window.batch, window.channels, 1, height.input, width.input},
+                    .vector_var = 1,
+                    .width = vector,
+                    .results = {window.input}},
+                   {.name = "write",
+                    .extents = {window.batch, window.channels, 1, height.output, width.output},
+                    .vector_var = 1,
+                    .width = vector,
+                    .inputs = {DType::kF32},
+                    .stores = window.stores,
+                    .streaming = genes.Has(kStreamingStores)}},
+      .blocks = CeilDiv(vectors, lanes) * CeilDiv(tiles, threads / lanes),
+      .threads = threads,
+      .min_blocks_per_sm = genes.Get(kOccupancy.blocks, 1)};
+  if (window.weight) {
+    kernel.functors.push_back({.name = "weight",
+                               .extents = {window.channels, 1, height.kernel, width.kernel},
+                               .results = {Cast(window.weight, DType::kF32)}});
+    kernel.shared_bytes = taps * (lanes + 1) * vector * SizeOf(DType::kF32);
+  }
+  AddParameters(kernel, ChannelTileParameters{.kImages = window.batch,
+                                              .kChannels = window.channels,
+                                              .kIsMax = window.op == ReduceOp::kMax,
+                                              .kWeighted = window.weight != nullptr,
+                                              .kBlockThreads = threads,
+                                              .kLanes = lanes,
+                                              .kWidth = vector,
+                                              .kTileRows = rows(),
+                                              .kTileColumns = columns()});
+  const View view(context, false);
+  const auto all_tiles = static_cast<double>(tiles * window.channels);
+  const auto reads =
+      static_cast<double>(PositionsRead(height, rows()) * PositionsRead(width, columns()));
+  const auto bytes = static_cast<double>(view.planes * (view.InputPlane() * view.input_bytes +
+                                                        view.OutputPlane() * view.output_bytes));
+  kernel.work = {
+      .dram_bytes = bytes,
+      .l2_bytes = bytes + all_tiles * reads * view.input_bytes / 2,
+      .scalar_ops =
+          all_tiles * (reads * (1 + 3.0 / vector) + static_cast<double>(taps * rows() * columns())),
+      .bytes_in_flight_per_thread =
+          static_cast<double>(PositionsRead(width, columns()) * vector * view.input_bytes)};
+  return kernel;
+}
+
+}  // namespace sce::window
