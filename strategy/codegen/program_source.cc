@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <map>
 #include <set>
 
 #include "base/paths.h"
@@ -60,8 +61,18 @@ ProgramSource EmitProgram(const ProgramPlan& plan) {
   std::string includes;
   std::string kernels;
   std::vector<KernelSource> sources;
+  std::map<std::string, size_t> first_with_text;
   for (size_t i = 0; i < plan.regions.size(); ++i) {
     for (const KernelPlan& kernel : plan.regions[i].kernels) {
+      // The layers of a model mostly repeat, and each kernel takes a while to compile.
+      KernelSource nameless = EmitKernel(kernel, plan.program.buffers, "");
+      const auto [twin, is_new] = first_with_text.try_emplace(nameless.text, sources.size());
+      if (!is_new) {
+        nameless.entry = sources[twin->second].entry;
+        kernels += fmt::format("\n// Region {} uses {} too.\n", i, nameless.entry);
+        sources.push_back(std::move(nameless));
+        continue;
+      }
       sources.push_back(
           EmitKernel(kernel, plan.program.buffers, fmt::format("_{}", sources.size())));
       const std::string& text = sources.back().text;

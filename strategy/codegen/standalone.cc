@@ -1,6 +1,7 @@
 #include "strategy/codegen/standalone.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <array>
 
@@ -42,6 +43,8 @@ std::string HeaderComment(const ProgramPlan& plan, const std::vector<Buffer>& bu
     text += CommentLine(fmt::format("  {:>2}  {:<7}  {} {}[{}]", i,
                                     kRoles.at(static_cast<size_t>(buffer.role)),
                                     NameOf(buffer.type), buffer.name, buffer.elements));
+    if (!buffer.strides.empty())
+      text += CommentLine(fmt::format("{:>15}with the strides {}", "", buffer.strides));
   }
   return text + CommentLine("") + CommentLine(BuildAdvice(plan.target));
 }

@@ -288,9 +288,18 @@ SCE_DEVICE T mish(T x) {
   return x * divide(n, n + 2);
 }
 
-template <class T>
-SCE_DEVICE T gelu(T x) {
-  return T{0.5} * x * (1 + erf(x * static_cast<T>(0.7071067811865476)));
+SCE_DEVICE double gelu(double x) { return 0.5 * x * (1 + erf(x * 0.7071067811865476)); }
+SCE_DEVICE float gelu(float x) {
+  // A minimax fit of log2 of the normal distribution's tail, which it gives within 6e-8. It falls
+  // all the way to minus infinity, so it needs no clamp.
+  constexpr float kTerms[] = {-2.27787791e-06f, 3.32010786e-05f, -0.000159385731f,
+                              -0.000194989771f, 0.00712986011f,  -0.0525351502f,
+                              -0.459197849f,    -1.15110612f,    -1.0f};
+  float power = kTerms[0];
+  SCE_UNROLL
+  for (int i = 1; i < 9; ++i) power = fma(power, abs(x), kTerms[i]);
+  const float tail = approx_exp2(power);
+  return x * (x < 0 ? tail : 1.0f - tail);
 }
 template <class T>
 SCE_DEVICE T gelu_tanh(T x) {

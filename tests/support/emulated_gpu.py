@@ -77,12 +77,16 @@ class EmulatedGpu(StandInDriver):
         self._kernels = kernels
         steps = kernels.program.preparation + kernels.program.steps
         self._launches = [step["launch"] for step in steps if "launch" in step]
+        self._numbers = itertools.cycle(range(len(self._launches)))
 
     def architecture(self, device):
         return self._kernels.sm
 
     def function(self, module, entry):
-        return 1 + [launch["entry"] for launch in self._launches].index(entry)
+        """Launches are loaded in order, and each gets a number of its own."""
+        number = next(self._numbers)
+        assert self._launches[number]["entry"] == entry
+        return 1 + number
 
     def parameter_count(self, function):
         return len(self._launches[function - 1]["buffers"])

@@ -71,13 +71,15 @@ TEST(Matmul, ConsumersTakeTurnsAndShareTheLastWave) {
        {Case{128, 192, 2, {"ping_pong", "dynamic_tiles"}},
         Case{64, 64, 7, {"ping_pong", "stream_k"}},
         Case{128, 192, 6, {"ping_pong", "stream_k", "cluster_pair"}},
-        Case{256, 192, 9, {"stream_k"}}, Case{128, 128, 4, {"stream_k"}, "a100"}}) {
+        Case{256, 192, 9, {"stream_k", "rolled_epilogue"}}, Case{320, 128, 3, {"stream_k"}},
+        Case{128, 128, 2, {"ping_pong", "prefetch_epilogue"}},
+        Case{128, 128, 4, {"stream_k", "rolled_epilogue"}, "a100"}}) {
     Program program = MatmulProgram({260, 200, 328, 1, false, true, DType::kBF16});
     program.buffers.push_back({"residual", BufferRole::kInput, DType::kBF16, int64_t{260} * 200});
     Store& store = std::get<ContractRegion>(program.regions[0]).stores[0];
     store.value = Binary(Op::kAdd, store.value, Load(3, DType::kBF16, store.offset));
     Genes genes = Tiled(each.m, each.n, each.more);
-    for (const char* name : {"direct_copy", "persistent_tiles", "prefetch_epilogue"}) genes[name];
+    for (const char* name : {"direct_copy", "persistent_tiles"}) genes[name];
     const test::CheckOptions options = {.target = each.target};
     const ProgramPlan plan = PlanForTinyChip(program, genes, options, each.multiprocessors).value();
     const Genes& realised = plan.regions[0].realised;

@@ -87,6 +87,7 @@ class Placer {
       for (int operand : ComputedOperands(id)) {
         if (MustKeepFor(stage, operand)) Keep(operand);
       }
+      if (const auto* product = stage.AnchorAs<ContractRegion>()) KeepIfScrambled(*product);
       if (stage.kind == StageKind::kPointwise) PlacePointwise(id);
       if (stage.kind == StageKind::kAnchor && stage.AnchorAs<RowRegion>() == nullptr &&
           !(options_.separate_epilogues && IsContraction(*stage.anchor))) {
@@ -188,6 +189,28 @@ class Placer {
     if (reader.AnchorAs<WindowRegion>() != nullptr) return costly && repeats > 1;
     return costly || (closure.reads_computed &&
                       options_.materialize_prologue == MaterializePrologue::kWhenCheaper);
+  }
+
+  // Rows that reach a 16-bit product through a permutation that no strides describe, as attention's
+  // heads do, are stored in the product's order by the region that makes them.
+  void KeepIfScrambled(const ContractRegion& product) {
+    if (product.batch != 1 || SizeOf(product.operand_type) != 2) return;
+    const std::optional<int> view = ReferencedStage(product.a);
+    std::optional<int> source = view;
+    Expr value = product.a;
+    while (source && stages_[*source].kind == StageKind::kView &&
+           placements_[*source] == Placement::kInlined) {
+      value = SubstituteVars(stages_[*source].value, value->args);
+      source = ReferencedStage(value);
+    }
+    if (!source || stages_[*source].kind == StageKind::kInput ||
+        stages_[*source].kind == StageKind::kFallbackResult ||
+        stages_[*source].Elements() != stages_[*view].Elements()) {
+      return;
+    }
+    const Expr offset =
+        Dot({value->args.begin(), value->args.end()}, stages_[*source].layout.strides).expr();
+    if (Collect(offset, Op::kCall).empty() && !StrideAlong(offset, 2)) Keep(*view);
   }
 
   void PlacePointwise(int id) {

@@ -15,7 +15,7 @@ std::vector<TechniqueSpec> AttentionTechniques(const ScheduleContext& context) {
     return spec.name == kSplitK.name || spec.name == kBlockSwizzle.name ||
            spec.name == kDirectCopy.name || spec.name == kWeightsInRegisters.name ||
            spec.name == kStreamK.name || spec.name == kPingPong.name ||
-           spec.name == kPrefetchEpilogue.name;
+           spec.name == kPrefetchEpilogue.name || spec.name == kRolledEpilogue.name;
   });
   constexpr int64_t kMostQueryTiles = 4096;  // Their ranges of keys live in constant memory.
   const auto spec = [&](const Technique& technique) -> TechniqueSpec& {
@@ -23,6 +23,7 @@ std::vector<TechniqueSpec> AttentionTechniques(const ScheduleContext& context) {
   };
   spec(kSkipMaskedTiles).applies = tensor && attention.queries <= kMostQueryTiles * kPanelSide &&
                                    !Collect(attention.score, Op::kSelect).empty();
+  std::erase_if(spec(kBlockTile).parameters[0].values, [](int64_t m) { return m > 256; });
   spec(kPackA).applies = spec(kPackB).applies = tensor;
   specs.push_back(OfferIf(tensor && OnlineAttentionFits(context), kOnlineSoftmax,
                           {kOnlineSoftmax.slice.Among({64, 128, 192, 256})}));

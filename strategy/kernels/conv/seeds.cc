@@ -70,7 +70,7 @@ std::vector<Genes> ConvSeeds(const ScheduleContext& context) {
   if (HasChannelsLast(conv) && IsOn(implicit.front(), kDirectCopy)) {
     // It copies an input that has its channels last as it lies.
     std::erase_if(implicit, [](const Genes& genes) { return !IsOn(genes, kDirectCopy); });
-    implicit.resize(std::min<size_t>(implicit.size(), 3));
+    implicit.resize(std::min<size_t>(implicit.size(), 6));
     seeds.insert(seeds.begin(), implicit.begin(), implicit.end());
   } else if (IsOn(implicit.front(), kSplitK)) {
     seeds.push_back(implicit.front());

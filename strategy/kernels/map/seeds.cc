@@ -40,6 +40,10 @@ std::vector<Genes> Seeds(const ScheduleContext& context) {
   seeds.push_back(With(tiled(128, 1), {kLimitOccupancy.percent(75)}));
   seeds.push_back(With(tiled(128, 1), {kStreamingStores}));
   seeds.push_back(tiled(128, 2));
+  // The lanes of a thread share the index arithmetic of an interpolation.
+  if (Collect(region.stores[0].value, Op::kLoad).size() > 2 * BuffersRead(context.region).size()) {
+    seeds.insert(seeds.begin() + 1, With(tiled(128, 1), {kVectorize.width(2 * width)}));
+  }
   return seeds;
 }
 

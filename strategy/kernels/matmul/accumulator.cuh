@@ -72,8 +72,13 @@ struct Accumulator {
   using Sum = Conditional<kBytesOfA == kInt8, int32_t, float>;
   static constexpr bool kWgmma = Config::kWgmma;
   static constexpr bool kBFloat16 = Config::kBFloat16;
+  // Whether multiply() heeds `adds`.
+  static constexpr bool kCanRestart = kWgmma && kBytesOfA != kNotBytes;
   // One instruction must fit the registers that a thread starts with, however many it gains later.
-  static constexpr int kInstructionN = kN == 256 && Config::kProducerRegisters > 0 ? 128 : kN;
+  static constexpr int kInstructionN = kN == 256 && Config::kProducerRegisters > 0 &&
+                                               Config::kConsumerGroups == Config::kProducerGroups
+                                           ? 128
+                                           : kN;
 
   SCE_DEVICE void clear() {
     SCE_UNROLL
@@ -88,7 +93,7 @@ struct Accumulator {
   }
 
   template <Layout kA, Layout kB>
-  SCE_DEVICE void multiply(int block, Operand<kA> a, Operand<kB> b) {
+  SCE_DEVICE void multiply(int block, Operand<kA> a, Operand<kB> b, bool adds = true) {
     if constexpr (kWgmma) {
       SCE_UNROLL
       for (int n = 0; n < kN; n += kInstructionN) {
@@ -98,7 +103,7 @@ struct Accumulator {
               &sums[block][n / 2], a.descriptor(), columns);
         } else {
           wgmma_of_bytes<kInstructionN, kBytesOfA, kBytesOfB>(&sums[block][n / 2], a.descriptor(),
-                                                              columns);
+                                                              columns, adds);
         }
       }
     } else {

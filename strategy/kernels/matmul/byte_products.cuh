@@ -47,7 +47,11 @@ void mma_of_bytes(Sum* sum, const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
 }
 
 template <int kN, ByteType kA, ByteType kB, class Sum>
-void wgmma_of_bytes(Sum* sum, uint64_t a, uint64_t b) {
+void wgmma_of_bytes(Sum* sum, uint64_t a, uint64_t b, bool adds) {
+  const auto clear = [](const ptx::WgmmaQueue::Instruction& self) {
+    __builtin_memset(self.sum, 0, kN / 2 * sizeof(Sum));
+  };
+  if (!adds) ptx::issue_wgmma({clear, reinterpret_cast<float*>(sum), a, b});
   const auto run = [](const ptx::WgmmaQueue::Instruction& self) {
     const auto read = [](uint64_t descriptor, int line, uint8_t(&bytes)[32]) {
       uint16_t words[16];
@@ -91,13 +95,21 @@ SCE_DEVICE void mma_of_bytes(Sum* sum, const uint32_t (&a)[4], uint32_t b0, uint
   SCE_FOR_BYTES(SCE_MMA_BYTES, 8);
 }
 
-// Starts sum[0..kN/2) += a (64x32) times b (kNx32). Both lie along k.
+// Starts sum[0..kN/2) += a (64x32) times b (kNx32). Both lie along k. Unless it `adds`, the
+// product replaces the sums.
 template <int kN, ByteType kA, ByteType kB, class Sum>
-SCE_DEVICE void wgmma_of_bytes(Sum* sum, uint64_t a, uint64_t b) {
+SCE_DEVICE void wgmma_of_bytes(Sum* sum, uint64_t a, uint64_t b, bool adds) {
+#define SCE_AFTER_SUMS_64 "%34"
+#define SCE_AFTER_SUMS_128 "%66"
+#define SCE_AFTER_SUMS_192 "%98"
+#define SCE_AFTER_SUMS_256 "%130"
 #define SCE_WGMMA_BYTES(n, total, types, as, signs)                                            \
-  asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k32." total "." types " {" SCE_SUMS_##n \
-               "}, %0, %1, 1" signs ";"                                                        \
-               : "+l"(a), "+l"(b), SCE_BIND_##n(as))
+  asm volatile("{ .reg .pred adds; setp.ne.b32 adds, " SCE_AFTER_SUMS_##n                      \
+               ", 0; "                                                                         \
+               "wgmma.mma_async.sync.aligned.m64n" #n "k32." total "." types " {" SCE_SUMS_##n \
+               "}, %0, %1, adds" signs "; }"                                                   \
+               : "+l"(a), "+l"(b), SCE_BIND_##n(as)                                            \
+               : "r"(int{adds}))
   // clang-format off
   if constexpr (kN == 64) { SCE_FOR_BYTES(SCE_WGMMA_BYTES, 64); }
   if constexpr (kN == 128) { SCE_FOR_BYTES(SCE_WGMMA_BYTES, 128); }

@@ -1,6 +1,9 @@
 #include "strategy/kernels/matmul/epilogue.h"
 
+#include <algorithm>
+
 #include "strategy/kernels/clear/clearing.h"
+#include "strategy/kernels/matmul/index_arithmetic.h"
 #include "strategy/kernels/matmul/parameters.cuh"
 
 namespace sce::tensor {
@@ -33,16 +36,44 @@ std::vector<Store> PlainStores(std::vector<Store> stores) {
   return stores;
 }
 
-Expr EpilogueOperand(const ContractRegion& product) {
-  for (const Store& store : product.stores) {
+int StoreWidth(const ScheduleContext& context, const ContractRegion& product,
+               const std::vector<Store>& stores) {
+  const auto is_narrow = [&](const Store& store) {
+    return store.buffer < std::ssize(context.buffers) &&
+           SizeOf(context.buffers[store.buffer].type) <= 2;
+  };
+  const bool eights = product.n % 8 == 0 && SizeOf(product.operand_type) <= 2 &&
+                      std::ranges::all_of(PlainStores(stores), is_narrow);
+  return eights ? 8 : VectorWidth(product.n);
+}
+
+Expr EpilogueOperand(const ScheduleContext& context, const ContractRegion& product) {
+  if (StoreWidth(context, product, product.stores) != 8) return nullptr;
+  const Expr eights[] = {Var(0, product.batch), Var(1, product.m), Var(2, product.n / 8) * 8};
+  for (const Store& store : PlainStores(product.stores)) {
     for (const Expr& load : Collect(store.value, Op::kLoad)) {
       const Expr& offset = load->args[0];
-      if (!offset->uses_data && UsesVar(offset, 1) && StrideAlong(offset, kColumnVar) == 1) {
+      const Buffer& buffer = context.buffers[load->id];
+      if (IsFloat(buffer.type) && SizeOf(buffer.type) == 2 && !offset->uses_data &&
+          UsesVar(offset, 1) && StrideAlong(offset, kColumnVar) == 1 &&
+          DivisorOf(SubstituteVars(offset, eights)) % 8 == 0 && BoundsOf(offset).min >= 0 &&
+          BoundsOf(offset).max < buffer.elements) {
         return load;
       }
     }
   }
   return nullptr;
+}
+
+double EpilogueOps(const ContractRegion& product) {
+  constexpr std::pair<Op, double> kCosts[] = {{Op::kLoad, 2}, {Op::kCall, 10}, {Op::kDiv, 8}};
+  double ops = 0;
+  for (const Store& store : product.stores) {
+    for (const auto& [op, cost] : kCosts) {
+      ops += cost * static_cast<double>(Collect(store.value, op).size());
+    }
+  }
+  return ops;
 }
 
 void AddEpilogue(const ScheduleContext& context, const std::vector<Store>& stores,

@@ -12,8 +12,14 @@ Expr SlotOf(const Store& fold);
 // The stores that have no combiner.
 std::vector<Store> PlainStores(std::vector<Store> stores);
 
-// A load in the product's stores that moves with the rows and runs along the columns, or null.
-Expr EpilogueOperand(const ContractRegion& product);
+// How many results of a row a lane stores at once: eight where they have at most 16 bits.
+int StoreWidth(const ScheduleContext& context, const ContractRegion& product,
+               const std::vector<Store>& stores);
+// A 16-bit load of the product's stores that moves with the rows, and runs along the columns in
+// aligned eights, as the results do. Null if there is none.
+Expr EpilogueOperand(const ScheduleContext& context, const ContractRegion& product);
+// A rough count of the instructions that the stores take for each result.
+double EpilogueOps(const ContractRegion& product);
 
 // Tells a kernel whose stores run over `extents` whether it writes, and whether and how it reduces.
 void AddEpilogue(const ScheduleContext& context, const std::vector<Store>& stores,

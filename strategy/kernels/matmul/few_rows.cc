@@ -12,9 +12,6 @@
 namespace sce::tensor {
 namespace {
 
-constexpr int64_t kChunk = 256;
-constexpr int64_t kStages = 3;
-
 // Neighbouring weights, and how many elements of their source hold them.
 struct Run {
   int64_t weights;
@@ -94,7 +91,7 @@ bool FewRowsApplies(const ScheduleContext& context, const ContractRegion& produc
 KernelPlan FewRowsKernel(const MatmulJob& job, GeneReader& genes) {
   const ContractRegion& product = job.product;
   genes.DropAllBut({kBlockTile, kTensorCores, kWeightsInRegisters, kAsyncCopy, kSplitK,
-                    kStreamingStores, kPrefetchPanels},
+                    kStreamingStores, kMultiStage},
                    "weights_in_registers has no use for it");
   genes.Add(kAsyncCopy);
   const int64_t tile_n = std::max(std::bit_floor<unsigned>(genes.Get(kBlockTile.n)), 32U);
@@ -106,7 +103,14 @@ KernelPlan FewRowsKernel(const MatmulJob& job, GeneReader& genes) {
   const Run run = RunOf(job.context, b).value();
   const DType stored = job.context.buffers[b.source->id].type;
   const int64_t rows = RoundUp(product.m, 8);
-  const int64_t stages = rows > 32 ? 2 : kStages;
+  const bool ring = genes.Has(kMultiStage);
+  const int64_t chunk = ring && run.weights == 8 ? 128 : 256;
+  const int64_t stage_bytes =
+      rows * 2 * chunk + (ring ? tile_n * chunk / run.weights * run.stored * SizeOf(stored) : 0);
+  const int64_t stages = std::min<int64_t>(
+      genes.Get(kMultiStage.stages, rows > 32 ? 2 : 3),
+      std::max<int64_t>(job.context.target.shared_bytes_per_block / stage_bytes, 2));
+  if (ring) genes.Set(kMultiStage.stages, stages, "shared memory runs out");
   KernelPlan kernel{
       .header = "matmul/few_rows.cuh",
       .skeleton = "few_rows_matmul",
@@ -118,7 +122,7 @@ KernelPlan FewRowsKernel(const MatmulJob& job, GeneReader& genes) {
       .blocks = product.batch * CeilDiv(product.n, tile_n) * job.splits,
       .threads = static_cast<int>(2 * tile_n),
       .min_blocks_per_sm = static_cast<int>(std::min<int64_t>(256 / tile_n, 4)),
-      .shared_bytes = stages * rows * 2 * kChunk};
+      .shared_bytes = stages * stage_bytes};
   const auto quantized =
       MatchQuantized(job.context, product.operand_type, b, run.weights, run.stored);
   if (quantized) {
@@ -134,13 +138,13 @@ KernelPlan FewRowsKernel(const MatmulJob& job, GeneReader& genes) {
                                           .kRun = run.weights,
                                           .kStoredInRun = run.stored,
                                           .kExpands = !b.copyable || b.value != b.source,
-                                          .kChunk = kChunk,
+                                          .kChunk = chunk,
                                           .kStages = stages,
                                           .kBFloat16 = product.operand_type == DType::kBF16,
                                           .kSharedBytes = kernel.shared_bytes,
-                                          .kChunksAhead = genes.Get(kPrefetchPanels.ahead, 0)});
+                                          .kWeightsInRing = ring});
   const double weights = static_cast<double>(product.batch * RoundUp(product.n, tile_n)) *
-                         static_cast<double>(RoundUp(product.k, kChunk));
+                         static_cast<double>(RoundUp(product.k, chunk));
   kernel.work = {.dram_bytes = a.bytes + b.bytes + job.stored_bytes,
                  .l2_bytes = b.bytes + job.stored_bytes +
                              2 * weights * static_cast<double>(rows) / static_cast<double>(tile_n),

@@ -28,7 +28,10 @@ class FewRows {
     const Index top = Index(tile) * Config::kTileN + 16 * warp_index();
     Slot* slots = shared_memory<Slot>();
     const auto fetch = [&](int chunk, int slot) {
-      if (chunk < end) copy_rows(args, batch, chunk, slots[slot]);
+      if (chunk < end) {
+        if constexpr (kRing) copy_weights(args, batch, top, chunk, slots[slot]);
+        copy_rows(args, batch, chunk, slots[slot]);
+      }
       ptx::cp_async_commit();
     };
     SCE_UNROLL
@@ -36,20 +39,35 @@ class FewRows {
     Run runs[kSteps][2];
     SCE_UNROLL
     for (int step = 0; step < kSteps; ++step) load(args, batch, top, k_of(first, step), runs[step]);
-    SCE_UNROLL
-    for (int i = 1; i <= kAhead; ++i) request(args, batch, top, min_of(first + i, end - 1));
     Sums sums = {};
     int slot = 0;
     SCE_NO_UNROLL
     for (int chunk = first; chunk < end; ++chunk) {
-      if (kAhead > 0 && chunk + 1 + kAhead < end) request(args, batch, top, chunk + 1 + kAhead);
       ptx::cp_async_wait<kStages - 2>();
       sync_block();
       fetch(chunk + kStages - 1, (slot == 0 ? kStages : slot) - 1);
+      Run next[kSteps][2];
+      if constexpr (kRing) {
+        SCE_UNROLL
+        for (int step = 0; step < kSteps; ++step) {
+          load(args, batch, top, k_of(min_of(chunk + 1, end - 1), step), next[step]);
+        }
+      }
       SCE_UNROLL
       for (int step = 0; step < kSteps; ++step) {
+        if constexpr (kRing) {
+          SCE_UNROLL
+          for (int half = 0; half < 2; ++half)
+            runs[step][half].words =
+                ptx::load_shared(&slots[slot].weights[2 * step + half][thread_index()]);
+        }
         multiply(args, batch, top, k_of(chunk, step), runs[step], slots[slot], step, sums);
-        if (chunk + 1 < end) load(args, batch, top, k_of(chunk + 1, step), runs[step]);
+        if constexpr (kRing) {
+          runs[step][0].scales = next[step][0].scales;
+          runs[step][1].scales = next[step][1].scales;
+        } else if (chunk + 1 < end) {
+          load(args, batch, top, k_of(chunk + 1, step), runs[step]);
+        }
       }
       if (++slot == kStages) slot = 0;
     }
@@ -72,7 +90,7 @@ class FewRows {
   static constexpr int kPerWord = 4 / sizeof(Stored);
   using Source = Vector<uint32_t, Config::kStoredInRun / kPerWord>;
 
-  static constexpr int kAhead = FewRowsParameters<Config>::kChunksAhead;
+  static constexpr bool kRing = FewRowsParameters<Config>::kWeightsInRing;
   static constexpr bool kQuantized = QuantizedParameters<Config>::kBits > 0;
 
   struct Run {
@@ -80,9 +98,13 @@ class FewRows {
     RunScales scales;
   };
 
-  struct Slot {
+  struct Rows {
     Packed<8> rows[8 * kOctets][kChunk / 8];
   };
+  struct RowsAndWeights : Rows {
+    Source weights[2 * kSteps][kThreads];
+  };
+  using Slot = Conditional<kRing, RowsAndWeights, Rows>;
   static_assert(kStages * sizeof(Slot) <= Config::kSharedBytes);
 
   // A quarter of a warp reads a piece of each of four runs in two rows. This puts those in
@@ -121,8 +143,9 @@ class FewRows {
     for (int half = 0; half < 2; ++half) {
       Index offset[1];
       Config::offset_b(args, batch, row_of(top, half), exists(k) ? k : 0, offset);
-      runs[half].words =
-          ptx::load_global(reinterpret_cast<const Source*>(args.source_b + offset[0]));
+      if constexpr (!kRing)
+        runs[half].words =
+            ptx::load_global(reinterpret_cast<const Source*>(args.source_b + offset[0]));
       if constexpr (kQuantized) {
         RunScales& scales = runs[half].scales;
         Config::scales_b(args, batch, row_of(top, half), exists(k) ? k / kRun : 0, scales.zero,
@@ -131,17 +154,19 @@ class FewRows {
     }
   }
 
-  // Registers hold too few weights to keep the memory busy, so L2 holds more.
-  static SCE_DEVICE void request(const Args& args, int batch, Index top, int chunk) {
-    constexpr int kInLine = kRun * 128 / sizeof(Source);
+  // Each thread copies the runs that it will read.
+  static SCE_DEVICE void copy_weights(const Args& args, int batch, Index top, int chunk,
+                                      RowsAndWeights& slot) {
     SCE_UNROLL
-    for (int first = 0; first < kChunk; first += 2 * kInLine) {
-      const int column = first + lane_index() % 2 * kInLine;
-      const Index k = Index(chunk) * kChunk + column;
-      Index offset[1];
-      Config::offset_b(args, batch, min_of(top + lane_index() / 2, Config::kN - 1),
-                       exists(k) ? k : 0, offset);
-      if (column < kChunk) ptx::prefetch_l2(args.source_b + offset[0]);
+    for (int half = 0; half < 2; ++half) {
+      SCE_UNROLL
+      for (int step = 0; step < kSteps; ++step) {
+        const Index k = k_of(chunk, step);
+        Index offset[1];
+        Config::offset_b(args, batch, row_of(top, half), exists(k) ? k : 0, offset);
+        ptx::cp_async<sizeof(Source)>(&slot.weights[2 * step + half][thread_index()],
+                                      args.source_b + offset[0]);
+      }
     }
   }
 

@@ -3,6 +3,7 @@
 
 #include "strategy/kernels/matmul/fold.cuh"
 #include "strategy/kernels/matmul/parameters.cuh"
+#include "strategy/kernels/matmul/rolled_epilogue.cuh"
 #include "strategy/kernels/matmul/tiled_product.cuh"
 
 namespace sce {
@@ -13,14 +14,9 @@ SCE_DEVICE void tensor_matmul(const typename Config::Args& args) {
   using Product = tensor::TiledProduct<Config>;
   Product::run(args, [&](typename Product::Consumer& consumer, const typename Product::Job& job) {
     typename Product::Sums sums;
-    if constexpr (tensor::TiledProductParameters<Config>::kPrefetchEpilogue) {
-      SCE_UNROLL
-      for (int block = 0; block < Product::kBlocks; ++block) {
-        tensor::request_epilogue_operand<Config, Config::kTileN>(
-            args, {job.batch, job.split, consumer.top(job, block),
-                   typename Config::Index(job.panel_n) * tensor::kPanelSide});
-      }
-    }
+    tensor::RolledEpilogue<Config, Product::kBlocks, Config::kTileM * Config::kClusterBlocks>
+        rolled(consumer.place(job, 0), consumer.blocks());
+    if (job.gives < 0) rolled.fetch(args);
     consumer.compute(sums, job);
     if constexpr (tensor::StreamKParameters<Config>::kPieces > 0) {
       using Partial = tensor::PartialSums<Config, typename Product::Sums, Product::kTileWarps>;
@@ -28,13 +24,18 @@ SCE_DEVICE void tensor_matmul(const typename Config::Args& args) {
       if (job.gives >= 0) return Partial::give(args, sums, job.gives, warp);
       if (job.takes >= 0) Partial::take(args, sums, job.takes, warp);
     }
-    if constexpr (Config::kWrites) consumer.store(args, sums, job);
+    if constexpr (tensor::TiledProductParameters<Config>::kRolledEpilogue) {
+      rolled.store(args, sums, consumer.turning_tile());
+    } else if constexpr (Config::kWrites) {
+      consumer.store(args, sums, job);
+    }
     if constexpr (Config::kFold != tensor::kNoFold) {
       static_assert(kHasParameters<Config, tensor::ProductReductionParameters>);
       const auto left =
           typename Config::Index(job.panel_n) * tensor::kPanelSide + lane_index() % 4 * 2;
       SCE_UNROLL
       for (int row = 0; row < 2 * Product::kBlocks; ++row) {
+        if (row / 2 >= consumer.blocks()) break;
         SCE_UNROLL
         for (int first = 0; first < Config::kTileN; first += Config::kFoldColumns) {
           tensor::fold_row<Config, Config::kFoldColumns / 4, 4>(

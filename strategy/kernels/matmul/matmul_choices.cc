@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/arithmetic.h"
+
 namespace sce::tensor {
 namespace {
 
@@ -11,7 +13,7 @@ TensorMatmulChoices ResolveTile(const Target& target, const OperandFormat& forma
                                 GeneReader& genes) {
   const auto m = [&] { return genes.Get(kBlockTile.m); };
   const auto n = [&] { return genes.Get(kBlockTile.n); };
-  genes.Set(kBlockTile.m, std::max(64U, std::bit_floor<unsigned>(m())), "tensor cores need it");
+  genes.Set(kBlockTile.m, std::max(64, m()), "tensor cores need it");
   genes.Set(kBlockTile.n, std::max(64, n()), "tensor cores need it");
   const bool ping_pong = genes.KeepIf(kPingPong, genes.Has(kWgmma), "it needs wgmma");
   const int64_t groups = ping_pong   ? 2
@@ -20,19 +22,28 @@ TensorMatmulChoices ResolveTile(const Target& target, const OperandFormat& forma
   genes.Set(kWarpSpecialization.consumers, groups,
             ping_pong ? "two take turns" : "each takes 64 rows");
   const int64_t consumers = ping_pong ? 1 : groups;  // Of one tile.
+  // A loader that only starts bulk copies can give most of its registers away.
+  const bool spare =
+      genes.Has(kDirectCopy) && genes.Has(kBulkCopy) && genes.Has(kWgmma) && groups == 2;
+  if (!spare) genes.Set(kBlockTile.m, std::bit_floor<unsigned>(m()), "tensor cores need it");
+  const int64_t most_registers = spare ? 192 : 128;
   const int64_t copies = second_sums || format.terms > 1 ? 2 : 1;
-  const auto registers = [&] { return copies * m() * n() / (128 * consumers); };
+  const auto sums = [&] { return CeilDiv(m(), kPanelSide * consumers) * n() / 2; };
   const auto shrink = [&](const char* why) {
     if (m() > n() && m() > 64 * consumers) {
-      genes.Set(kBlockTile.m, m() / 2, why);
+      genes.Set(kBlockTile.m, std::bit_floor<unsigned>(m() - 1), why);
     } else {
       genes.Set(kBlockTile.n, n() - 64, why);
     }
   };
-  // A loader that only copies can give most of its registers away.
-  const bool spare = genes.Has(kDirectCopy) && genes.Has(kWgmma) && groups == 2 &&
-                     genes.Get(kWarpSpecialization.producers, 1) == 1;
-  while (registers() > (spare ? 192 : 128)) shrink("registers run out");
+  while (copies * sums() > most_registers) shrink("registers run out");
+  const bool holds = genes.KeepIf(kPrefetchEpilogue, copies * sums() + sums() / 2 <= most_registers,
+                                  "registers run out");
+  if (holds) genes.Add(kRolledEpilogue, "prefetch_epilogue needs it");
+  const auto registers = [&] {
+    const int64_t wanted = copies * sums() + (holds ? sums() / 2 : 0);
+    return spare && genes.Has(kRolledEpilogue) ? most_registers : wanted;
+  };
   Roles roles = ResolveRoles(genes, static_cast<int>(registers()));
   const auto stages_that_fit = [&] {
     return (roles.SharedBudget(target) - roles.FixedSharedBytes()) /
@@ -79,6 +90,7 @@ TensorMatmulChoices ResolveMatmulChoices(const ScheduleContext& context, DType o
   choices.streaming_stores = genes.Has(kStreamingStores);
   choices.skip_masked_tiles = genes.Has(kSkipMaskedTiles);
   choices.direct_copy = direct;
+  choices.rolled_epilogue = genes.Has(kRolledEpilogue);
   choices.prefetch_epilogue = genes.Has(kPrefetchEpilogue);
   choices.prefetch_panels = genes.Get(kPrefetchPanels.ahead, 0);
   if (choices.format.check_range) choices.out_of_range = builder.Flags();

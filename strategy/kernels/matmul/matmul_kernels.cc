@@ -16,10 +16,15 @@ constexpr int kRowVar = 1;
 constexpr int kDepthVar = 2;
 
 Expr SourceOf(const Expr& value) {
+  const auto reach = [](const Expr& load) {
+    return BoundsOf(load->args[0]).max / 2 - BoundsOf(load->args[0]).min / 2;
+  };
+  Expr source;
   for (const Expr& load : Collect(value, Op::kLoad)) {
-    if (UsesVar(load->args[0], kRowVar) && UsesVar(load->args[0], kDepthVar)) return load;
+    if (!UsesVar(load->args[0], kRowVar) || !UsesVar(load->args[0], kDepthVar)) continue;
+    if (!source || reach(load) > reach(source)) source = load;
   }
-  return nullptr;
+  return source;
 }
 
 // How far an operand's source moves along a coordinate; large if irregular or still.
@@ -99,15 +104,22 @@ void AddPatches(const MatmulJob& job, KernelPlan& kernel) {
        .results = {patches.place.begin(), patches.place.end()}});
 }
 
-// Results of 16 bits or fewer leave eight at a time.
-int StoreWidth(const MatmulJob& job) {
-  const auto is_narrow = [&](const Store& store) {
-    return store.buffer < std::ssize(job.context.buffers) &&
-           SizeOf(job.context.buffers[store.buffer].type) <= 2;
-  };
-  const bool eights = job.product.n % 8 == 0 && SizeOf(job.product.operand_type) <= 2 &&
-                      std::ranges::all_of(PlainStores(job.stores), is_narrow);
-  return eights ? 8 : VectorWidth(job.product.n);
+// Makes the epilogue's operand the second input of `writer`, and says where it lies.
+void AddEpilogueOperand(const MatmulJob& job, Functor& writer, KernelPlan& kernel) {
+  const ContractRegion& product = job.product;
+  const Expr operand = EpilogueOperand(job.context, product);
+  kernel.functors.push_back({.name = "offset_e",
+                             .extents = {product.batch, product.m, product.n},
+                             .results = {operand->args[0]}});
+  kernel.bindings.push_back({"source_e", operand->id});
+  kernel.types.push_back(
+      {"EpilogueOperand", std::string(codegen::TypeName(job.context.buffers[operand->id].type))});
+  writer.inputs.push_back(operand->type);
+  for (Store& store : writer.stores) {
+    store.value = Rewrite(store.value, [&](const Expr& node) {
+      return Equal(node, operand) ? Input(1, operand->type) : nullptr;
+    });
+  }
 }
 
 void AddTensorMaps(const MatmulJob& job, const MatmulOperand& a, const MatmulOperand& b,
@@ -313,16 +325,12 @@ KernelPlan TensorMatmulKernel(const MatmulJob& job, const TensorMatmulChoices& c
   const bool prefetches_a = AddLoader("a", a, choices.packed_a.has_value(), choices, kernel);
   const bool prefetches_b = AddLoader("b", b, choices.packed_b.has_value(), choices, kernel);
   if (choices.tensor_maps) AddTensorMaps(job, a, b, choices, kernel);
-  if (choices.prefetch_epilogue) {
-    const Expr operand = EpilogueOperand(product);
-    kernel.functors.push_back({.name = "offset_e",
-                               .extents = {product.batch, product.m, product.n},
-                               .results = {operand->args[0]}});
-    kernel.bindings.push_back({"source_e", operand->id});
-  }
   const bool converts_a = !choices.packed_a && !choices.direct_copy;
   const bool converts_b = !choices.packed_b && !choices.direct_copy;
-  kernel.functors.push_back(Writer(job, StoreWidth(job), choices.streaming_stores));
+  Functor writer =
+      Writer(job, StoreWidth(job.context, product, job.stores), choices.streaming_stores);
+  if (choices.prefetch_epilogue) AddEpilogueOperand(job, writer, kernel);
+  kernel.functors.push_back(std::move(writer));
 
   const int64_t team_m = choices.tile_m * choices.cluster_blocks;
   const int64_t tiles = TeamTiles(product, choices) / product.batch;
@@ -380,6 +388,7 @@ KernelPlan TensorMatmulKernel(const MatmulJob& job, const TensorMatmulChoices& c
                     .kPaddedA = choices.direct_copy && a.copyable && a.inside->op != Op::kConst,
                     .kPaddedB = choices.direct_copy && b.copyable && b.inside->op != Op::kConst,
                     .kPingPong = choices.ping_pong,
+                    .kRolledEpilogue = choices.rolled_epilogue,
                     .kPrefetchEpilogue = choices.prefetch_epilogue});
   AddEpilogue(job.context, job.stores, {product.batch, product.m, product.n}, kernel);
   if (const Store* fold = CombiningStore(job.stores)) AddProductReduction(*fold, kernel);

@@ -24,7 +24,7 @@ struct MatmulOperand {
   int64_t panels;
   double bytes;
   double ops_per_value;   // To compute its address and value.
-  Expr source;            // Its first load that moves along k and any rows, or null.
+  Expr source;            // Its largest load that moves along k and any rows, or null.
   Expr inside;            // Where it is its source, if elsewhere it is zero. Else null.
   bool copyable = false;  // Whether it is 16-bit values in memory, in aligned runs of eight.
   DType source_type = DType::kF32;
@@ -62,6 +62,7 @@ struct TensorMatmulChoices {
   int64_t tile_n;
   int64_t stages;
   bool ping_pong = false;
+  bool rolled_epilogue = false;
   bool prefetch_epilogue = false;
   std::optional<SharedTiles> shared_tiles;
   int cluster_blocks = 1;

@@ -82,7 +82,8 @@ SCE_PARAMETERS(TiledProductParameters) {
   SCE_PARAMETER_OR(bool, kPaddedB, false);
   // Whether each consumer has tiles of its own, and they multiply in turn.
   SCE_PARAMETER_OR(bool, kPingPong, false);
-  // Whether L2 is asked for the epilogue's operand, at the functor offset_e, when a tile begins.
+  SCE_PARAMETER_OR(bool, kRolledEpilogue, false);
+  // Whether that loads an operand, at the functor offset_e, when a tile begins.
   SCE_PARAMETER_OR(bool, kPrefetchEpilogue, false);
 };
 
@@ -124,7 +125,7 @@ SCE_PARAMETERS(FewRowsParameters) {
   SCE_PARAMETER(int, kStages);
   SCE_PARAMETER(bool, kBFloat16);
   SCE_PARAMETER(int, kSharedBytes);
-  SCE_PARAMETER_OR(int, kChunksAhead, 0);  // So far ahead, L2 is asked for the weights.
+  SCE_PARAMETER_OR(bool, kWeightsInRing, false);
 };
 
 // Of weights that quantized_weights.h has recognized. The table first_bit says where each lies, and

@@ -119,7 +119,7 @@ class ContractionResolver {
     return SharedTiles{
         *division,
         builder_.AddBuffer("partial_sums", BufferRole::kScratch, DType::kF32,
-                           pieces * choices.tile_m * choices.tile_n),
+                           pieces * RoundUp(choices.tile_m, 2 * kPanelSide) * choices.tile_n),
         builder_.AddBuffer("partial_flags", BufferRole::kZeroed, DType::kI32, pieces * kMostWarps)};
   }
 

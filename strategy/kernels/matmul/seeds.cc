@@ -3,6 +3,8 @@
 #include "base/arithmetic.h"
 #include "strategy/ir/frozen/constants.h"
 #include "strategy/kernels/matmul/contraction.h"
+#include "strategy/kernels/matmul/epilogue.h"
+#include "strategy/kernels/matmul/mapped_seeds.h"
 #include "strategy/kernels/matmul/matmul_kernels.h"
 #include "strategy/kernels/matmul/seed_ranking.h"
 
@@ -61,6 +63,15 @@ class ContractionSeeder {
           (a_.copyable && b_.copyable) || (a_.bytes > b_.bytes ? a_ : b_).copyable;
       seeds.insert(copies_most ? seeds.begin() : seeds.end(), direct.begin(), direct.end());
     }
+    if (Applies(kDirectCopy) && Applies(kWgmma) && HasMaps() && !Applies(kSkipMaskedTiles)) {
+      // With few rows or a short k, two blocks on a multiprocessor may do as well.
+      const bool thin = std::min(product_.m, product_.n) <= 128 || product_.k <= 256;
+      const bool copies_most = Applies(kByteOperands) || (a_.bytes > b_.bytes ? a_ : b_).copyable;
+      const std::vector<Genes> mapped = MappedSeeds(context_, product_, thin ? 3 : 4);
+      if (SizeOf(product_.operand_type) == 2 || Applies(kByteOperands)) {
+        seeds.insert(copies_most ? seeds.begin() : seeds.end(), mapped.begin(), mapped.end());
+      }
+    }
     if (Applies(kWeightsInRegisters)) {
       const bool first = !b_.copyable || (product_.m <= 32 && product_.k >= 1024);
       seeds.insert(seeds.begin() + (first ? 0 : 2),
@@ -98,8 +109,7 @@ class ContractionSeeder {
   }
 
   Genes FewRows(int64_t n, int64_t blocks_per_sm) const {
-    Genes genes = MakeGenes({kTensorCores, kWeightsInRegisters, kBlockTile.m(64), kBlockTile.n(n),
-                             kPrefetchPanels.ahead(2)});
+    Genes genes = MakeGenes({kTensorCores, kWeightsInRegisters, kBlockTile.m(64), kBlockTile.n(n)});
     const int64_t splits = Splits(product_.batch * CeilDiv(product_.n, n),
                                   blocks_per_sm * context_.target.multiprocessors);
     if (splits > 1) SwitchOn(genes, {kSplitK.ways(splits)});
@@ -119,6 +129,7 @@ class ContractionSeeder {
     for (Genes& genes : seeds) {
       SwitchOff(genes, {kPackA, kPackB, kDynamicTiles});
       SwitchOn(genes, {kDirectCopy});
+      if (EpilogueOps(product_) > 4) SwitchOn(genes, {kRolledEpilogue});
     }
     Genes& by_threads = seeds.emplace_back(seeds.front());
     SwitchOff(by_threads, {kBulkCopy, kClusterPair});

@@ -50,9 +50,11 @@ std::vector<TechniqueSpec> ContractionTechniques(const ScheduleContext& context,
   const int64_t sums = product.batch * product.m * product.n;
   while (ways.size() > 1 && ways.back() * sums > kMaxPartialSums) ways.pop_back();
   const std::vector<int64_t> sides = {16, 32, 64, 128, 192, 256};
+  std::vector<int64_t> heights = sides;
+  if (copies_a || copies_b) heights.push_back(320);
 
   std::vector<TechniqueSpec> specs = {
-      Offer(kBlockTile, {kBlockTile.m.Among(sides), kBlockTile.n.Among(sides)}),
+      Offer(kBlockTile, {kBlockTile.m.Among(heights), kBlockTile.n.Among(sides)}),
       Offer(kPaddedTiles),
       OfferIf(tensor, kSwizzledPanels),
       OfferIf(packs(true), kPackA),
@@ -69,7 +71,8 @@ std::vector<TechniqueSpec> ContractionTechniques(const ScheduleContext& context,
               kSplitK, {kSplitK.ways.Among(ways)}),
       OfferIf(tensor && product.k > kPanelSide, kStreamK),
       OfferIf(tensor && context.target.HasWgmma(), kPingPong),
-      OfferIf(tensor && EpilogueOperand(product) != nullptr, kPrefetchEpilogue),
+      OfferIf(tensor && !PlainStores(product.stores).empty(), kRolledEpilogue),
+      OfferIf(tensor && EpilogueOperand(context, product) != nullptr, kPrefetchEpilogue),
       OfferIf(tensor && MaskedTileOrder(product, 128, 128).has_value(), kSkipMaskedTiles),
       OfferIf(FewRowsApplies(context, product), kWeightsInRegisters),
       OfferIf(bytes, kByteOperands, {kByteOperands.promote.Among({0, 1, 2, 4, 8})}),

@@ -119,13 +119,19 @@ inline constexpr Technique kPingPong = {
     .condition = "wgmma; in attention, overlap_softmax",
     .ptx_evidence = R"(bar\.arrive)"};
 
+inline constexpr Technique kRolledEpilogue = {
+    .name = "rolled_epilogue",
+    .group = GeneGroup::kTiling,
+    .relieves = Bound::kLatency,
+    .summary = "Keeps a costly epilogue in a loop, so that its code fits the instruction cache.",
+    .condition = "tensor cores, and results that are stored"};
+
 inline constexpr Technique kPrefetchEpilogue = {
     .name = "prefetch_epilogue",
     .group = GeneGroup::kLoading,
     .relieves = Bound::kLatency,
-    .summary = "Asks L2 for a tile's residual or gate before the tile is multiplied.",
-    .condition = "tensor cores, and an epilogue that reads a tensor as large as the result",
-    .ptx_evidence = R"(prefetch\.global\.L2)"};
+    .summary = "Loads a tile's residual or gate into registers before the tile is multiplied.",
+    .condition = "rolled_epilogue, and a 16-bit operand of it as large as the result"};
 
 inline constexpr Technique kWeightsInRegisters = {
     .name = "weights_in_registers",

@@ -37,8 +37,8 @@ void Roles::ApplyTo(KernelPlan& kernel) const {
   kernel.threads = Threads();
   kernel.min_blocks_per_sm = BlocksPerSm();
   // Together the warps of a multiprocessor use all the registers that they started with.
-  const int consumer = consumers == producers ? 168 : bulk_copy ? 232 : 216;
-  const int producer = consumers == producers ? 88 : 504 - 2 * consumer;
+  const int consumer = consumers == producers ? 168 : 232;
+  const int producer = consumers == producers ? 88 : 40;
   AddParameters(kernel, RoleParameters{.kWgmma = wgmma,
                                        .kBulkCopy = bulk_copy,
                                        .kConsumerGroups = consumers,

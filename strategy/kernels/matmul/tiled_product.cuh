@@ -28,14 +28,26 @@ class TiledProduct {
   using Index = typename Config::Index;
   using Job = TileJob;
   static constexpr int kTileWarps = kPingPong ? 4 : 4 * Config::kConsumerGroups;
-  static constexpr int kBlocks = Config::kTileM / 16 / kTileWarps;
+  // Of 64 rows, for each consumer. If they do not divide evenly, the second has one fewer.
+  static constexpr int kBlocks = ceil_div(Config::kTileM / 16, kTileWarps);
+  static constexpr bool kUneven = Config::kTileM / 16 % kTileWarps != 0;
   using Sums = Accumulator<Config, kBlocks, Config::kTileN, PanelParameters<Config>::kBytesOfA,
                            PanelParameters<Config>::kBytesOfB>;
 
   // One consumer warp. It must multiply exactly the rounds of each job that it is given.
   struct Consumer {
-    // Adds the next `rounds` rounds to `sums`.
-    SCE_DEVICE void multiply(Sums& sums, int rounds, bool ends_turn = false) {
+    // Adds the next `rounds` rounds to `sums`. If it `restarts`, 8-bit products replace them.
+    SCE_DEVICE void multiply(Sums& sums, int rounds, bool ends_turn = false,
+                             bool restarts = false) {
+      if (kUneven && warp >= 4) {
+        multiply_blocks<kBlocks - kUneven>(sums, rounds, ends_turn, restarts);
+      } else {
+        multiply_blocks<kBlocks>(sums, rounds, ends_turn, restarts);
+      }
+    }
+
+    template <int kCount>
+    SCE_DEVICE void multiply_blocks(Sums& sums, int rounds, bool ends_turn, bool restarts) {
       const uint32_t slots = ptx::shared_address(shared.slots);
       SCE_NO_UNROLL
       for (int round = 0; round < rounds; ++round) {
@@ -47,8 +59,9 @@ class TiledProduct {
         SCE_UNROLL
         for (int step = 0; step < kPanelSide / 16; ++step) {
           SCE_UNROLL
-          for (int block = 0; block < kBlocks; ++block) {
-            sums.multiply(block, a.plus(block * kPanelBytes).step(step), b.step(step));
+          for (int block = 0; block < kCount; ++block) {
+            sums.multiply(block, a.plus(block * kPanelBytes).step(step), b.step(step),
+                          !restarts || step > 0 || round > 0);
           }
         }
         sums.commit();
@@ -69,28 +82,36 @@ class TiledProduct {
       } else {
         // Tensor cores round their running sum towards zero, which over a long k adds up to more
         // than the strict class allows, and with FP8 operands they keep few of its bits. Short sums
-        // are therefore added up in ordinary arithmetic.
+        // are therefore added up in ordinary arithmetic. With FP8 that is often, so the consumers
+        // do it at different times.
+        Sums recent;
+        if constexpr (Sums::kCanRestart) recent.clear();
+        const bool staggers = Sums::kCanRestart && first_block() > 0;
+        int batch = staggers ? (Config::kRoundsPerFlush + 1) / 2 : Config::kRoundsPerFlush;
         SCE_NO_UNROLL
-        for (int left = rounds; left > 0; left -= Config::kRoundsPerFlush) {
-          Sums recent;
-          recent.clear();
-          multiply(recent, left < Config::kRoundsPerFlush ? left : Config::kRoundsPerFlush);
+        for (int left = rounds; left > 0; left -= batch, batch = Config::kRoundsPerFlush) {
+          if constexpr (!Sums::kCanRestart) recent.clear();
+          multiply(recent, min_of(left, batch), left <= batch, Sums::kCanRestart);
           SCE_UNROLL
           for (int i = 0; i < kBlocks * Config::kTileN / 2; ++i) sums.at(i) += recent.at(i);
         }
-        if constexpr (kPingPong) pass_turn();
+        if (kPingPong && rounds == 0) pass_turn();
       }
     }
 
     SCE_DEVICE void store(const Args& args, const Sums& sums, const Job& job) {
       SCE_UNROLL
       for (int block = 0; block < kBlocks; ++block) {
+        if (block >= blocks()) break;
         store_tile<Config, Config::kTileM * kCluster, Config::kTileN>(
-            args, sums.sums[block], turning_tile(),
-            {job.batch, job.split, top(job, block), Index(job.panel_n) * kPanelSide});
+            args, sums.sums[block], turning_tile(), place(job, block));
       }
     }
 
+    SCE_DEVICE int blocks() const { return kBlocks - (kUneven && warp >= 4); }
+    SCE_DEVICE TilePlace<Config> place(const Job& job, int block) const {
+      return {job.batch, job.split, top(job, block), Index(job.panel_n) * kPanelSide};
+    }
     // The first of the warp's 16 rows in a block of its sums.
     SCE_DEVICE Index top(const Job& job, int block) const {
       return Index(job.panel_m + first_block() + block) * kPanelSide + warp % 4 * 16;

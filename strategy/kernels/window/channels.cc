@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "base/arithmetic.h"
+#include "strategy/ir/lowering/builder.h"
 #include "strategy/kernels/window/kernel.h"
 #include "strategy/kernels/window/parameters.cuh"
 
@@ -14,6 +15,28 @@ namespace {
 // The side, of at most `longest`, that covers `extent` with the fewest tiles and the least waste.
 int64_t EvenSide(int64_t extent, int64_t longest) {
   return CeilDiv(extent, CeilDiv(extent, longest));
+}
+
+// The functor `read`, over all positions that whole tiles reach. It has the padding within it, so
+// that only the loads depend on a condition, and none waits for another.
+Functor PaddedReader(const WindowRegion& window, int64_t rows, int64_t columns, int width) {
+  const lowering::Shape extents = {
+      window.batch, window.channels, 1,
+      ReachOf(window.axes[1], RoundUp(window.axes[1].output, rows)),
+      ReachOf(window.axes[2], RoundUp(window.axes[2].output, columns))};
+  lowering::Coords at = lowering::CoordsOf(extents);
+  lowering::Scalar inside = IntConst(1, DType::kBool);
+  for (const int axis : {1, 2}) {
+    lowering::Scalar& position = at[2 + axis];
+    position = position - window.axes[axis].padding;
+    inside = inside & (0 <= position) & (position < window.axes[axis].input);
+  }
+  return {.name = "read",
+          .extents = extents,
+          .vector_var = 1,
+          .width = width,
+          .results = {Select(inside.expr(), SubstituteVars(window.input, lowering::ExprsOf(at)),
+                             lowering::IdentityOf(window.op, DType::kF32).expr())}};
 }
 
 }  // namespace
@@ -86,11 +109,7 @@ KernelPlan PlanChannelLanes(const ScheduleContext& context, GeneReader& genes) {
                 {"Coord", "int"},
                 {"Rows", AxisType(height)},
                 {"Columns", AxisType(width)}},
-      .functors = {{.name = "read",
-                    .extents = {window.batch, window.channels, 1, height.input, width.input},
-                    .vector_var = 1,
-                    .width = vector,
-                    .results = {window.input}},
+      .functors = {PaddedReader(window, rows(), columns(), vector),
                    {.name = "write",
                     .extents = {window.batch, window.channels, 1, height.output, width.output},
                     .vector_var = 1,

@@ -31,11 +31,11 @@ class ChannelTile {
     const int first_channel = block_index() % kGroups * kBlockChannels;
     if constexpr (Config::kWeighted) stage_weights(args, first_channel);
     const Index tile = Index(block_index() / kGroups) * (Config::kBlockThreads / Config::kLanes) +
-                       thread_index() / Config::kLanes;
+                       Index(thread() / Config::kLanes);
     const Index image = tile / (kAcross * kDown);
     const int top = tile / kAcross % kDown * kHeight;
     const int left = tile % kAcross * kLength;
-    const int channel = first_channel + thread_index() % Config::kLanes * kWidth;
+    const int channel = first_channel + thread() % Config::kLanes * kWidth;
     if (image >= Config::kImages || channel >= Config::kChannels) return;
 
     Values results[kHeight][kLength];
@@ -44,8 +44,7 @@ class ChannelTile {
     SCE_UNROLL
     for (int row = 0; row < (kHeight - 1) * Rows::kStride + Rows::kSpan; ++row) {
       Values line[(kLength - 1) * Columns::kStride + Columns::kSpan];
-      read(args, image, channel, top * Rows::kStride - Rows::kPadding + row,
-           left * Columns::kStride - Columns::kPadding, line);
+      read(args, image, channel, top * Rows::kStride + row, left * Columns::kStride, line);
       SCE_UNROLL
       for (int output = 0; output < kHeight; ++output) {
         const int reach = row - output * Rows::kStride;
@@ -65,6 +64,8 @@ class ChannelTile {
   }
 
  private:
+  static SCE_DEVICE uint32_t thread() { return thread_index(); }
+
   static SCE_DEVICE void reset(Values& values) {
     SCE_UNROLL
     for (float& value : values) value = identity<Config>();
@@ -74,28 +75,23 @@ class ChannelTile {
   static SCE_DEVICE void stage_weights(const Args& args, int first_channel) {
     SCE_UNROLL
     for (int first = 0; first < kTaps * kBlockChannels; first += Config::kBlockThreads) {
-      const uint32_t at = min_of(first + thread_index(), kTaps * kBlockChannels - 1);
+      const uint32_t at = min_of(first + thread(), uint32_t{kTaps * kBlockChannels - 1});
       const int channel = min_of(first_channel + int(at / kTaps), Config::kChannels - 1);
       float weight[1];
       Config::weight(args, channel, 0, at % kTaps / Columns::kTaps, at % Columns::kTaps, weight);
-      if (at == first + thread_index()) {
+      if (at == first + thread()) {
         ptx::store_shared(&(*shared_memory<Weights>())[at % kTaps][at / kTaps], weight[0]);
       }
     }
     sync_block();
   }
 
-  // The compiler drops the positions that no tap reads.
+  // Positions count from the padding's start. The compiler drops the positions that no tap reads.
   template <int kCount>
   static SCE_DEVICE void read(const Args& args, Index image, int channel, int row, int left,
                               Values (&line)[kCount]) {
     SCE_UNROLL
-    for (int i = 0; i < kCount; ++i) {
-      reset(line[i]);
-      if (Rows::holds(row) & Columns::holds(left + i)) {
-        Config::read(args, image, channel, 0, row, left + i, line[i]);
-      }
-    }
+    for (int i = 0; i < kCount; ++i) Config::read(args, image, channel, 0, row, left + i, line[i]);
   }
 
   static SCE_DEVICE void apply_row(int tap_row, const Values* line, Values (&results)[kLength]) {
@@ -104,7 +100,7 @@ class ChannelTile {
       Vector<float, min_of(kWidth, 4)> weights[ceil_div(kWidth, 4)];
       if constexpr (Config::kWeighted) {
         const float* own = &(*shared_memory<Weights>())[tap_row * Columns::kTaps + tap]
-                                                       [thread_index() % Config::kLanes * kWidth];
+                                                       [thread() % Config::kLanes * kWidth];
         SCE_UNROLL
         for (int i = 0; i < kWidth; i += 4) {
           weights[i / 4] = ptx::load_shared(ptx::as_vector<min_of(kWidth, 4)>(own + i));
