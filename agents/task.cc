@@ -56,7 +56,8 @@ JudgeTask MakeJudgeTask(const Problem& problem, const std::string& precision_cla
           .source_json = problem.spec,
           .precision = precision_class,
           .least_bytes = CertainBytes(*problem.graph),
-          .frozen_weights = problem.graph->HasFrozenWeights()};
+          .frozen_weights = problem.graph->HasFrozenWeights(),
+          .tunes = problem.source.find("torch_compile_mode") != std::string::npos};
 }
 
 std::optional<JudgeTask> EmulatedTask(const Task& task) {

@@ -50,6 +50,7 @@ struct JudgeTask {
   // The bytes that the output really depends on. A time that they cannot be read in is rejected.
   int64_t least_bytes = 0;
   bool frozen_weights = false;  // PyTorch's compiler may then freeze them too.
+  bool tunes = false;  // Its file may name a torch_compile_mode, which takes long to compile.
 };
 
 // Someone else's kernel: a Python file with a ModelNew, a torch extension, or a .cu file with

@@ -47,7 +47,8 @@ json Encode(const JudgeTask& task) {
           {"source_json", task.source_json},
           {"precision", task.precision},
           {"least_bytes", task.least_bytes},
-          {"frozen_weights", task.frozen_weights}};
+          {"frozen_weights", task.frozen_weights},
+          {"tunes", task.tunes}};
 }
 
 json Encode(const Executable& executable) { return json::parse(ToJson(executable)); }

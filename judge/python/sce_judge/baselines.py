@@ -155,8 +155,8 @@ def baselines_for(bench: Bench, only_eager: bool = False) -> Iterator[list[Basel
     baselines.append(_Compiled(bench, "compile", task.tf32))
     if task.frozen_weights:
         baselines.append(_Frozen(bench, "compile_freezing", task.tf32))
-    if mode := getattr(task.problem.module, "torch_compile_mode", None):
-        baselines.append(_Compiled(bench, "compile_tuned", task.tf32, mode))
+    if task.compile_mode:
+        baselines.append(_Compiled(bench, "compile_tuned", task.tf32, task.compile_mode))
     if only_eager:
         baselines = [baseline for baseline in baselines if baseline.name.startswith("eager")]
     with ExitStack() as stack:

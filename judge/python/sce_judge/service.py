@@ -54,17 +54,21 @@ class Service:
             session.warmers.prefetch(coming)
         if op == "device":
             assert isinstance(session.device, Gpu)
-            with session.warmers.paused():
+            with session.warmers.turn(), session.warmers.paused():
                 return ceilings.describe(session.device)
         key = json.dumps(request["task"], sort_keys=True)
         if op == "finish":
             self._tasks.pop(key, None)
             return {"phases": self._phases_s.pop(key, {})}
         session.take_phases()
-        reply = self._judge(key, request, tightly=False)
-        if reply is None:
-            gc.collect()
-            reply = self._judge(key, request, tightly=True)
+        if op == "measure" and request["task"].get("tunes"):
+            with session.phase("await_tuning"):
+                session.warmers.wait_for(request["task"])
+        with session.warmers.turn():
+            reply = self._judge(key, request, tightly=False)
+            if reply is None:
+                gc.collect()
+                reply = self._judge(key, request, tightly=True)
         if reply is None:
             detail = "the device's memory does not hold the problem beside its reference"
             reply = {"verdict": Verdict("too_large", detail)}

@@ -19,6 +19,7 @@ from sce_judge.runner import Runner
 from sce_judge.warmers import Warmers
 
 _ARENA_GRAIN_BYTES = 64 << 20
+_TUNERS_FOR_EACH_HELPER = 3
 
 
 class Session:
@@ -33,13 +34,14 @@ class Session:
         self.cache_dir = cache_dir
         self.sandbox = str(Path(options["runner"]).with_name("sce-sandbox"))
         self.launcher = Path(options["runner"]).with_name("sce-launcher.so")
-        helpers = 0
+        helpers = tuners = 0
         if ordinal is None:
             self.device, settings = Cpu(cache_dir), {}
         else:
-            helpers = options["compile_helpers"]
+            tuners = _TUNERS_FOR_EACH_HELPER * options["compile_helpers"]
             if torch.cuda.is_available():  # Each helper's context takes device memory.
-                helpers = min(helpers, torch.cuda.mem_get_info(ordinal)[1] // (12 << 30))
+                tuners = min(tuners, torch.cuda.mem_get_info(ordinal)[1] // (12 << 30))
+            helpers = min(options["compile_helpers"], tuners)
             cubin_for = functools.partial(build_cubin, cache_dir=cache_dir)
             self.device = gpu = Gpu(ordinal, cubin_for, other_contexts=2 + helpers)
             settings = {
@@ -51,7 +53,7 @@ class Session:
                 "cycles_per_us": CYCLES_PER_US,
             }
         self.runner = Runner([options["runner"], json.dumps(settings)], self.device.inherited_fds)
-        self.warmers = Warmers(ordinal or 0, helpers)
+        self.warmers = Warmers(ordinal or 0, helpers, tuners)
         self.phases_s: defaultdict[str, float] = defaultdict(float)
         self._phase, self._phase_began_s = "other", time.perf_counter()
 

@@ -49,6 +49,7 @@ class Task:
         self.least_bytes: int = fields["least_bytes"]
         self.frozen_weights: bool = fields.get("frozen_weights", False)
         self.problem = problem.load(fields["source_json"])
+        self.compile_mode: str | None = getattr(self.problem.module, "torch_compile_mode", None)
         self.template = self.problem.blank()
         self.slots = self.template.slots
         self.trace = Trace(self.template)

@@ -1,12 +1,16 @@
-"""Compiles each task on its standard input with torch.compile, and runs none. See warmers."""
+"""Compiles each task on its standard input with torch.compile, then writes a line. See warmers."""
 
 import ctypes
+import functools
+import gc
 import json
 import logging
+import os
 import signal
 import sys
 import time
 from typing import Any
+from unittest import mock
 
 import torch
 from torch._inductor.compile_fx import compile_fx
@@ -14,9 +18,11 @@ from torch._inductor.runtime.benchmarking import benchmarker
 
 from sce_judge.gpu import bytes_at
 from sce_judge.task import Task, TensorLayout
+from sce_judge.warmers import turn_on_gpu
 
 _PR_SET_PDEATHSIG = 1
 _LARGEST_REAL_BYTES = 1 << 20
+_LARGEST_TUNED_SHARE = 1 / 40  # Of the card, which the judge and all warmers share.
 
 _log = logging.getLogger("sce_judge.warmer")
 
@@ -30,6 +36,7 @@ def _stop(*_: Any, **__: Any) -> None:
 
 
 def warm(task: Task, device: torch.device) -> None:
+    """Runs nothing."""
     anchor = torch.empty(_LARGEST_REAL_BYTES, dtype=torch.uint8, device=device)
 
     def stand_in(layout: TensorLayout) -> torch.Tensor:
@@ -46,7 +53,11 @@ def warm(task: Task, device: torch.device) -> None:
 
     instance = task.bind([stand_in(layout) for layout in task.inputs])
     try:
-        with task.tf32.applied():
+        # To pad some matrix products the compiler times them, which needs the GPU to itself.
+        with (
+            task.tf32.applied(),
+            mock.patch.multiple(benchmarker, benchmark=_stop, benchmark_gpu=_stop),
+        ):
             # With `fullgraph`, nothing runs eagerly on the stand-ins.
             instance.forward(
                 torch.compile(instance.model, backend=compile_only, fullgraph=True, dynamic=False)
@@ -57,22 +68,49 @@ def warm(task: Task, device: torch.device) -> None:
         torch.compiler.reset()
 
 
+def tune(task: Task, device: torch.device, lock: str) -> None:
+    """Runs the task in the mode that its file names, and times kernels only in its own turn."""
+    benchmark = benchmarker.benchmark_gpu
+
+    @functools.wraps(benchmark)
+    def in_turn(*args: Any, **kwargs: Any) -> Any:
+        with turn_on_gpu(lock), mock.patch.object(benchmarker, "benchmark_gpu", benchmark):
+            return benchmark(*args, **kwargs)
+
+    try:
+        with turn_on_gpu(lock):
+            instance = task.bind(task.instantiate(device, seed=0).tensors)
+        with task.tf32.applied(), mock.patch.object(benchmarker, "benchmark_gpu", in_turn):
+            for mode in (None, task.compile_mode):
+                instance.forward(torch.compile(instance.model, dynamic=False, mode=mode))
+    finally:
+        torch.compiler.reset()
+
+
 def main() -> None:
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)  # It may be stopped when that comes.
     logging.basicConfig(format="%(asctime)s warmer: %(message)s")
     _log.setLevel(logging.INFO)
     device = torch.device("cuda", int(sys.argv[1]))
     torch.cuda.set_device(device)
-    # To pad some matrix products the compiler times them, which needs the GPU to itself.
-    benchmarker.benchmark = benchmarker.benchmark_gpu = _stop
+    largest_bytes = _LARGEST_TUNED_SHARE * torch.cuda.get_device_properties(device).total_memory
+    replies = os.dup(1)
+    os.dup2(2, 1)  # Whatever problems and libraries print goes to the log.
     for line in sys.stdin:
         began_s = time.perf_counter()
         try:
             task = Task(json.loads(line))
-            warm(task, device)
+            size_bytes = sum(layout.size_bytes for layout in task.inputs + task.outputs)
+            if task.compile_mode and size_bytes <= largest_bytes:
+                tune(task, device, lock=sys.argv[2])
+                gc.collect()
+                torch.cuda.empty_cache()
+            else:
+                warm(task, device)
             _log.info("%s: %.2f s", task.name, time.perf_counter() - began_s)
         except Exception:
             _log.warning("%s failed", line.strip(), exc_info=True)
+        os.write(replies, b"\n")
 
 
 if __name__ == "__main__":

@@ -51,3 +51,26 @@ def sce_lay_out(parts: list[tuple[torch.Tensor, Any, Any, int]]) -> list[torch.T
 def sce_warn(reason: str) -> None:
     if not torch.compiler.is_compiling():
         warnings.warn(f"PyTorch runs this call, since {reason}", stacklevel=3)
+
+
+_SCE_GLOBAL_HOOKS = [
+    getattr(torch.nn.modules.module, f"_global_{kind}_hooks")
+    for kind in ("forward", "forward_pre", "backward", "backward_pre")
+]
+_sce_is_tracing = torch._C._is_tracing
+
+
+def sce_call(module: torch.nn.Module, *args: Any, **kwargs: Any) -> Any:
+    """As Module.__call__, which takes a tenth of a short call's time to find nothing to do."""
+    own = module.__dict__
+    if (
+        own["_forward_hooks"]
+        or own["_forward_pre_hooks"]
+        or own["_backward_hooks"]
+        or own["_backward_pre_hooks"]
+        or "_compiled_call_impl" in own
+        or any(_SCE_GLOBAL_HOOKS)
+        or _sce_is_tracing()
+    ):
+        return torch.nn.Module.__call__(module, *args, **kwargs)
+    return module.forward(*args, **kwargs)

@@ -13,6 +13,13 @@ from sce_runtime.calls import sce_span
 from sce_runtime.nvrtc import sce_compile, sce_load_nvrtc
 from sce_runtime.program import SceProgram
 
+# Every call asks for these, and looking them up would take a good part of its time.
+_SCE_HOOKS = torch.nn.modules.module._global_forward_hooks
+_SCE_PRE_HOOKS = torch.nn.modules.module._global_forward_pre_hooks
+_SCE_FORWARD_AD = torch.autograd.forward_ad
+_sce_tracks_gradients, _sce_casts = torch.is_grad_enabled, torch._C._is_any_autocast_enabled
+_sce_in_dynamo = torch.compiler.is_dynamo_compiling
+
 
 class SceKernels:
     """`launcher` is the launcher's library, compressed and in base 64."""
@@ -32,16 +39,13 @@ class SceKernels:
 
     def objection(self, tensors: Sequence[torch.Tensor]) -> str:
         """Why the kernels cannot stand in for PyTorch in this call; empty if they can."""
-        hooks = torch.nn.modules.module
-        if hooks._global_forward_hooks or hooks._global_forward_pre_hooks:
+        if _SCE_HOOKS or _SCE_PRE_HOOKS:
             return "every module has a hook"
-        if torch.autograd.forward_ad._current_level >= 0:
+        if _SCE_FORWARD_AD._current_level >= 0:
             return "it needs gradients"
-        if torch.compiler.is_compiling():
-            return self._setting(tensors) or self.mismatch(tensors)
-        tracks = torch.is_grad_enabled()
-        guard = self._guards[tracks]
-        if guard is not None and not torch._C._is_any_autocast_enabled():
+        tracks = _sce_tracks_gradients()
+        guard = None if _sce_in_dynamo() else self._guards[tracks]
+        if guard is not None and not _sce_casts():
             try:
                 if guard.check(*tensors):
                     return self._changed and self.overlap(tensors) or ""
@@ -49,9 +53,10 @@ class SceKernels:
                 pass
         if reason := self._setting(tensors) or self.mismatch(tensors):
             return reason
-        self._guards[tracks] = torch._C._dynamo.guards.TensorGuards(
-            *tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None
-        )
+        if not torch.compiler.is_compiling():
+            self._guards[tracks] = torch._C._dynamo.guards.TensorGuards(
+                *tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None
+            )
         return ""
 
     def mismatch(self, tensors: Sequence[torch.Tensor]) -> str:

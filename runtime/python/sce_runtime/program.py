@@ -4,6 +4,7 @@ import functools
 import threading
 import weakref
 from collections.abc import Callable, Sequence
+from itertools import starmap
 from typing import Any
 
 import torch
@@ -40,6 +41,9 @@ class SceProgram:
         self._frozen = [i for i, buffer in enumerate(self.inputs) if buffer.frozen]
         self._has_fallbacks = any("fallback" in step for step in self.steps)
         self._has_offsets = any(buffer.offset and not buffer.frozen for buffer in self.inputs)
+        self._allocations = [(each.shape, each.strides, each.dtype) for each in self.outputs]
+        self._overwrites = any(output.overwrites is not None for output in self.outputs)
+        self._keeps_arena = self._arena_bytes <= _SCE_KEPT_ARENA_BYTES and not self._has_fallbacks
         self._loaded: dict[int, tuple[SceSteps, SceSteps]] = {}  # By device.
         self._arenas: dict[tuple[int, int], torch.Tensor] = {}  # By device and stream.
         self._prepared: dict[tuple[int, ...], torch.Tensor] = {}  # By device and weights.
@@ -73,18 +77,21 @@ class SceProgram:
         stream = gpu.current_stream(device)
         if self._has_offsets:
             tensors = self._aligned(tensors, frozen=False)
-        outputs = [
-            tensors[output.overwrites]
-            if in_place and output.overwrites is not None
-            else gpu.empty_strided(output.shape, output.strides, output.dtype)
-            for output in self.outputs
-        ]
+        if in_place and self._overwrites:
+            outputs = [
+                gpu.empty_strided(*new) if output.overwrites is None else tensors[output.overwrites]
+                for output, new in zip(self.outputs, self._allocations, strict=True)
+            ]
+        else:
+            outputs = [*starmap(gpu.empty_strided, self._allocations)]
         arena = self._arena(device, stream, in_place) if self._arena_bytes else tensors[0]
         prepared = self.prepare(tensors) if self._prepared_bytes else arena
         bases = [*tensors, *outputs, arena, prepared]
         if self._has_fallbacks:
             bases += [arena] * (self._layout.bases - len(bases))
         status = steps.run(bases, stream)
+        if not (status or self._has_fallbacks):
+            return outputs
         if status == SCE_MISALIGNED:  # It has queued nothing.
             aligned = self._aligned(tensors, frozen=False)
             if any(copy is not own for copy, own in zip(aligned, tensors, strict=True)):
@@ -120,8 +127,7 @@ class SceProgram:
 
         It serves one stream, on which the launcher queues each call without a break.
         """
-        is_small = self._arena_bytes <= _SCE_KEPT_ARENA_BYTES
-        keeps = may_keep and is_small and not self._has_fallbacks and not self.gpu.is_capturing()
+        keeps = may_keep and self._keeps_arena and not self.gpu.is_capturing()
         arena = self._arenas.get((device, stream)) if keeps else None
         if arena is None:
             arena = self.gpu.empty_strided((self._arena_bytes,), (1,), torch.uint8)

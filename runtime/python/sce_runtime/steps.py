@@ -45,6 +45,8 @@ class SceSteps:
 
     def run(self, bases: list[torch.Tensor], stream: int) -> int:
         """Gives the driver's status. Where a result of PyTorch's stays, it enters `bases`."""
+        if not self._rest:
+            return self._first.run(self._pack(*map(_SCE_ADDRESS_OF, bases)), stream)
         addresses = [*map(_SCE_ADDRESS_OF, bases)]
         status = self._first.run(self._pack(*addresses), stream)
         for stage in self._rest:

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "strategy/codegen/spelling.h"
 #include "strategy/kernels/clear/clearing.h"
 #include "strategy/kernels/matmul/index_arithmetic.h"
 #include "strategy/kernels/matmul/parameters.cuh"
@@ -23,6 +24,18 @@ Fold ReductionOf(const Store* store) {
       return kFoldMoments;
   }
   return kNoFold;
+}
+
+// Whether it can be worked out for any column, without a row or a sum.
+bool IsOfColumn(const ScheduleContext& context, const Expr& value) {
+  const auto is_safe = [&](const Expr& load) {
+    const Interval range = BoundsOf(load->args[0]);
+    return range.min >= 0 && load->id < std::ssize(context.buffers) &&
+           range.max < context.buffers[load->id].elements;
+  };
+  return value->uses_data && value->type == DType::kF32 && UsesVar(value, kColumnVar) &&
+         !UsesVar(value, 1) && Collect(value, Op::kInput).empty() && IndexChecksOf(value).empty() &&
+         std::ranges::all_of(Collect(value, Op::kLoad), is_safe);
 }
 
 }  // namespace
@@ -74,6 +87,37 @@ double EpilogueOps(const ContractRegion& product) {
     }
   }
   return ops;
+}
+
+int RollEpilogue(const ScheduleContext& context, const ContractRegion& product, bool holds,
+                 Functor& writer, KernelPlan& kernel) {
+  const std::vector<int64_t> extents = {product.batch, product.m, product.n};
+  const Expr operand = holds ? EpilogueOperand(context, product) : nullptr;
+  if (operand) {
+    kernel.functors.push_back(
+        {.name = "offset_e", .extents = extents, .results = {operand->args[0]}});
+    kernel.bindings.push_back({"source_e", operand->id});
+    kernel.types.push_back(
+        {"EpilogueOperand", std::string(codegen::TypeName(context.buffers[operand->id].type))});
+  }
+  std::vector<Expr> values;
+  const auto given = [&](const Expr& node) -> Expr {
+    if (operand && Equal(node, operand)) return Input(1, DType::kF32);
+    if (!IsOfColumn(context, node)) return nullptr;
+    const auto number =
+        std::ranges::find_if(values, [&](const Expr& each) { return Equal(each, node); }) -
+        values.begin();
+    if (number == kMostColumnValues) return node;
+    if (number == std::ssize(values)) values.push_back(node);
+    return Input(2 + static_cast<int>(number), DType::kF32);
+  };
+  for (Store& store : writer.stores) store.value = Rewrite(store.value, given);
+  writer.inputs.resize(2 + kMostColumnValues, DType::kF32);
+  const auto count = static_cast<int>(values.size());
+  values.resize(kMostColumnValues, FloatConst(0));
+  if (count > 0)
+    kernel.functors.push_back({.name = "of_column", .extents = extents, .results = values});
+  return count;
 }
 
 void AddEpilogue(const ScheduleContext& context, const std::vector<Store>& stores,

@@ -21,6 +21,11 @@ Expr EpilogueOperand(const ScheduleContext& context, const ContractRegion& produ
 // A rough count of the instructions that the stores take for each result.
 double EpilogueOps(const ContractRegion& product);
 
+// Gives `writer` the inputs of rolled_epilogue.cuh, and the kernel the functors that make them.
+// With `holds`, EpilogueOperand() is one. Returns how many values of the column it takes.
+int RollEpilogue(const ScheduleContext& context, const ContractRegion& product, bool holds,
+                 Functor& writer, KernelPlan& kernel);
+
 // Tells a kernel whose stores run over `extents` whether it writes, and whether and how it reduces.
 void AddEpilogue(const ScheduleContext& context, const std::vector<Store>& stores,
                  const std::vector<int64_t>& extents, KernelPlan& kernel);

@@ -87,11 +87,13 @@ class MappedSeeder {
     if (cluster > 1) SwitchOn(genes, {kClusterPair});
     if (stream_k) SwitchOn(genes, {kStreamK});
     if (holds) SwitchOn(genes, {kPrefetchEpilogue});
-    if (holds || epilogue_ops_ > 4) SwitchOn(genes, {kRolledEpilogue});
+    if (holds || epilogue_ops_ > 2) SwitchOn(genes, {kRolledEpilogue});
     if (SizeOf(product_.operand_type) == 1)
       SwitchOn(genes, {kByteOperands.promote(promotes_ ? 4 : 0)});
+    // A pair's blocks wait for each other, and a flat tile reads shared memory more often.
+    const double friction = (cluster > 1 ? 1.015 : 1) * (tile.m == 64 ? 1.03 : 1);
     ranking_.Offer({tile.m, tile.n, tile.ping_pong},
-                   Overlapped({busy, memory}) + (stream_k ? kClearingCycles : 0), genes);
+                   friction * Overlapped({busy, memory}) + (stream_k ? kClearingCycles : 0), genes);
   }
 
   const ScheduleContext& context_;

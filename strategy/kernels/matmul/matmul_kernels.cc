@@ -104,24 +104,6 @@ void AddPatches(const MatmulJob& job, KernelPlan& kernel) {
        .results = {patches.place.begin(), patches.place.end()}});
 }
 
-// Makes the epilogue's operand the second input of `writer`, and says where it lies.
-void AddEpilogueOperand(const MatmulJob& job, Functor& writer, KernelPlan& kernel) {
-  const ContractRegion& product = job.product;
-  const Expr operand = EpilogueOperand(job.context, product);
-  kernel.functors.push_back({.name = "offset_e",
-                             .extents = {product.batch, product.m, product.n},
-                             .results = {operand->args[0]}});
-  kernel.bindings.push_back({"source_e", operand->id});
-  kernel.types.push_back(
-      {"EpilogueOperand", std::string(codegen::TypeName(job.context.buffers[operand->id].type))});
-  writer.inputs.push_back(operand->type);
-  for (Store& store : writer.stores) {
-    store.value = Rewrite(store.value, [&](const Expr& node) {
-      return Equal(node, operand) ? Input(1, operand->type) : nullptr;
-    });
-  }
-}
-
 void AddTensorMaps(const MatmulJob& job, const MatmulOperand& a, const MatmulOperand& b,
                    const TensorMatmulChoices& choices, KernelPlan& kernel) {
   const auto strides = [](const MatmulOperand& operand, bool unused) {
@@ -329,7 +311,10 @@ KernelPlan TensorMatmulKernel(const MatmulJob& job, const TensorMatmulChoices& c
   const bool converts_b = !choices.packed_b && !choices.direct_copy;
   Functor writer =
       Writer(job, StoreWidth(job.context, product, job.stores), choices.streaming_stores);
-  if (choices.prefetch_epilogue) AddEpilogueOperand(job, writer, kernel);
+  const int column_values =
+      choices.rolled_epilogue
+          ? RollEpilogue(job.context, product, choices.prefetch_epilogue, writer, kernel)
+          : 0;
   kernel.functors.push_back(std::move(writer));
 
   const int64_t team_m = choices.tile_m * choices.cluster_blocks;
@@ -389,7 +374,8 @@ KernelPlan TensorMatmulKernel(const MatmulJob& job, const TensorMatmulChoices& c
                     .kPaddedB = choices.direct_copy && b.copyable && b.inside->op != Op::kConst,
                     .kPingPong = choices.ping_pong,
                     .kRolledEpilogue = choices.rolled_epilogue,
-                    .kPrefetchEpilogue = choices.prefetch_epilogue});
+                    .kPrefetchEpilogue = choices.prefetch_epilogue,
+                    .kColumnValues = column_values});
   AddEpilogue(job.context, job.stores, {product.batch, product.m, product.n}, kernel);
   if (const Store* fold = CombiningStore(job.stores)) AddProductReduction(*fold, kernel);
   if (!choices.only_if_out_of_range) kernel.work = TensorMatmulWork(job, a, b, choices, live_tiles);

@@ -59,6 +59,9 @@ SCE_PARAMETERS(QueueParameters) {
       kJobCounter);  // Its place in args.job_counters. With zero, jobs go round the blocks in turn.
 };
 
+// The writer of a rolled epilogue takes the sum, an operand, and this many values of the column.
+constexpr int kMostColumnValues = 4;
+
 SCE_PARAMETERS(TiledProductParameters) {
   SCE_PARAMETER(int, kTileM);
   SCE_PARAMETER(int, kTileN);
@@ -85,6 +88,8 @@ SCE_PARAMETERS(TiledProductParameters) {
   SCE_PARAMETER_OR(bool, kRolledEpilogue, false);
   // Whether that loads an operand, at the functor offset_e, when a tile begins.
   SCE_PARAMETER_OR(bool, kPrefetchEpilogue, false);
+  // How many of the results of the functor of_column it uses.
+  SCE_PARAMETER_OR(int, kColumnValues, 0);
 };
 
 // Without them, no tile is shared.

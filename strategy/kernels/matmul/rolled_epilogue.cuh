@@ -14,6 +14,8 @@ class RolledEpilogue {
   using Index = typename Config::Index;
   static constexpr int kChunks = Config::kTileN / TurningTile::kColumns;
   static constexpr bool kHolds = TiledProductParameters<Config>::kPrefetchEpilogue;
+  static constexpr int kColumnValues = TiledProductParameters<Config>::kColumnValues;
+  static constexpr int kWidth = Config::kStoreWidth;
   using Eight = Vector<uint32_t, 4>;
 
  public:
@@ -21,7 +23,8 @@ class RolledEpilogue {
   SCE_DEVICE RolledEpilogue(const TilePlace<Config>& place, int blocks)
       : place_(place), blocks_(blocks) {}
 
-  // Starts to load the operand that the lane's results will meet. Past an edge it loads the edge.
+  // Starts to load the operand that the lane's results will meet, and works out what depends on
+  // the column alone, for one column of each chunk. Past an edge it takes the edge.
   SCE_DEVICE void fetch(const Args& args) {
     if constexpr (kHolds) {
       SCE_UNROLL
@@ -40,6 +43,15 @@ class RolledEpilogue {
         }
       }
     }
+    if constexpr (kColumnValues > 0) {
+      SCE_UNROLL
+      for (int chunk = 0; chunk < kChunks; ++chunk) {
+        const Index column = place_.left + chunk * TurningTile::kColumns + lane_index();
+        auto& values = of_column_[chunk];
+        Config::of_column(args, place_.batch, 0, min_of(column, Index{Config::kN - 1}), values[0],
+                          values[1], values[2], values[3]);
+      }
+    }
   }
 
   template <class Sums>
@@ -56,41 +68,58 @@ class RolledEpilogue {
         SCE_UNROLL
         for (int each = 0; each < kChunks; ++each) {
           if (each != chunk) continue;
-          tile.fill<(Config::kStoreWidth > 4)>(sums.sums[block] + each * TurningTile::kColumns / 2);
+          tile.fill<(kWidth > 4)>(sums.sums[block] + each * TurningTile::kColumns / 2);
+          SCE_UNROLL
+          for (int value = 0; value < kColumnValues && block == 0; ++value) {
+            ptx::store_shared(spare(tile, value, lane_index()), of_column_[each][value][0]);
+          }
           if constexpr (kHolds) {
             operands[0] = held_[2 * block][each];
             operands[1] = held_[2 * block + 1][each];
           }
         }
+        if (kColumnValues > 0 && block == 0) ptx::sync_warp();
+        float of_column[kMostColumnValues][kWidth] = {};
+        SCE_UNROLL
+        for (int i = 0; i < kColumnValues * kWidth; i += kAtOnce) {
+          const int column = lane_index() % (TurningTile::kColumns / kWidth) * kWidth + i % kWidth;
+          const auto part =
+              ptx::load_shared(ptx::as_vector<kAtOnce>(spare(tile, i / kWidth, column)));
+          SCE_UNROLL
+          for (int j = 0; j < kAtOnce; ++j) of_column[i / kWidth][i % kWidth + j] = part[j];
+        }
         store_turned<Config, kTileRows, Config::kTileN, typename Sums::Sum>(
             tile, at, [&](int step, Index row, Index column, const auto& values) {
               // A row past the end repeats the last, and so does its operand.
-              write(args, row, column, values, operands[kHolds ? step : 0]);
+              float operand[kWidth] = {};
+              if constexpr (kHolds) widen_eight(operands[step], operand);
+              Config::write(args, place_.batch, row, column, place_.split, values, operand,
+                            of_column[0], of_column[1], of_column[2], of_column[3]);
             });
       }
     }
   }
 
  private:
-  template <class Values>
-  SCE_DEVICE void write(const Args& args, Index row, Index column, const Values& values,
-                        const Eight& operand) const {
-    if constexpr (kHolds) {
-      float wide[8];
-      SCE_UNROLL
-      for (int i = 0; i < 8; ++i) {
-        wide[i] = widen(
-            typename Config::EpilogueOperand{static_cast<uint16_t>(operand[i / 2] >> i % 2 * 16)});
-      }
-      Config::write(args, place_.batch, row, column, place_.split, values, wide);
-    } else {
-      Config::write(args, place_.batch, row, column, place_.split, values);
+  static constexpr int kAtOnce = kWidth < 4 ? kWidth : 4;
+
+  // The padding of the turning tile's rows hands the columns' values round.
+  static SCE_DEVICE float* spare(TurningTile& tile, int value, int column) {
+    return tile.at<float>(4 * value + column / 8, TurningTile::kColumns + column % 8);
+  }
+
+  static SCE_DEVICE void widen_eight(const Eight& eight, float (&wide)[8]) {
+    SCE_UNROLL
+    for (int i = 0; i < 8; ++i) {
+      wide[i] = widen(
+          typename Config::EpilogueOperand{static_cast<uint16_t>(eight[i / 2] >> i % 2 * 16)});
     }
   }
 
   TilePlace<Config> place_;
   int blocks_;
   Eight held_[kHolds ? 2 * kBlocks : 1][kHolds ? kChunks : 1];
+  float of_column_[kChunks][kMostColumnValues][1];
 };
 
 }  // namespace sce::tensor

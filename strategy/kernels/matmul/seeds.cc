@@ -75,7 +75,7 @@ class ContractionSeeder {
     if (Applies(kWeightsInRegisters)) {
       const bool first = !b_.copyable || (product_.m <= 32 && product_.k >= 1024);
       seeds.insert(seeds.begin() + (first ? 0 : 2),
-                   {FewRows(64, b_.copyable ? 4 : 8), FewRows(128, 2)});
+                   {FewRows(64, 3), With(FewRows(64, 8), {kMultiStage.stages(3)}), FewRows(64, 8)});
     }
     // Split products can miss the strict limit on unlucky data; plain float32 cannot.
     if (terms_ > 1) seeds.back() = Scalar(128, 128);

@@ -1,5 +1,6 @@
 // Pooling and depthwise convolution of images whose channels are contiguous. The lanes of a warp
-// take neighbouring channels of one tile of outputs, and each keeps its tile in registers.
+// take neighbouring channels of one strip of outputs. Each goes down its strip, reads every input
+// row once, and adds it to all the output rows that it reaches.
 #pragma once
 
 #include "strategy/kernels/window/axis.cuh"
@@ -8,20 +9,25 @@
 namespace sce::window {
 
 template <class Config>
-class ChannelTile {
-  static_assert(kHasParameters<Config, ChannelTileParameters>);
+class ChannelStrip {
+  static_assert(kHasParameters<Config, ChannelStripParameters>);
   using Args = typename Config::Args;
   using Index = typename Config::Index;
   using Rows = typename Config::Rows;
   using Columns = typename Config::Columns;
   static constexpr int kWidth = Config::kWidth;
-  static constexpr int kHeight = Config::kTileRows;
-  static constexpr int kLength = Config::kTileColumns;
+  static constexpr int kHeight = Config::kStripRows;
+  static constexpr int kLength = Config::kStripColumns;
   static constexpr int kBlockChannels = Config::kLanes * kWidth;
   static constexpr int kTaps = Rows::kTaps * Columns::kTaps;
+  // A step reads the rows from one output's window to the next one's, and these outputs are open.
+  static constexpr int kStepRows = Rows::kStride < Rows::kSpan ? Rows::kStride : Rows::kSpan;
+  static constexpr int kOpen = ceil_div(Rows::kSpan, Rows::kStride);
+  static constexpr int kReach = (kLength - 1) * Columns::kStride + Columns::kSpan;
   using Values = float[kWidth];
-  // The padding spreads one channel's taps over the banks.
-  using Weights = float[kTaps][kBlockChannels + kWidth];
+  struct Lines {
+    Values values[kStepRows][kReach];
+  };
 
  public:
   static SCE_DEVICE void run(const Args& args) {
@@ -29,97 +35,99 @@ class ChannelTile {
     constexpr int kAcross = ceil_div(Columns::kOutput, kLength);
     constexpr int kDown = ceil_div(Rows::kOutput, kHeight);
     const int first_channel = block_index() % kGroups * kBlockChannels;
-    if constexpr (Config::kWeighted) stage_weights(args, first_channel);
-    const Index tile = Index(block_index() / kGroups) * (Config::kBlockThreads / Config::kLanes) +
-                       Index(thread() / Config::kLanes);
-    const Index image = tile / (kAcross * kDown);
-    const int top = tile / kAcross % kDown * kHeight;
-    const int left = tile % kAcross * kLength;
+    const Index strip = Index(block_index() / kGroups) * (Config::kBlockThreads / Config::kLanes) +
+                        Index(thread() / Config::kLanes);
+    const Index image = strip / (kAcross * kDown);
+    const int top = strip / kAcross % kDown * kHeight;
+    const int left = strip % kAcross * kLength;
     const int channel = first_channel + thread() % Config::kLanes * kWidth;
+    Values weights[kTaps];
+    if constexpr (Config::kWeighted) load_weights(args, first_channel, weights);
     if (image >= Config::kImages || channel >= Config::kChannels) return;
 
-    Values results[kHeight][kLength];
-    SCE_UNROLL
-    for (int i = 0; i < kHeight * kLength; ++i) reset(results[i / kLength][i % kLength]);
-    SCE_UNROLL
-    for (int row = 0; row < (kHeight - 1) * Rows::kStride + Rows::kSpan; ++row) {
-      Values line[(kLength - 1) * Columns::kStride + Columns::kSpan];
-      read(args, image, channel, top * Rows::kStride + row, left * Columns::kStride, line);
+    Values open[kOpen][kLength] = {};  // Those of the step's own row first, and then earlier ones.
+    Lines lines = read(args, image, channel, top, left);
+    const int end = min_of(top + kHeight, Rows::kOutput) + kOpen - 1;
+    SCE_NO_UNROLL
+    for (int step = top; step < end; ++step) {
+      const Lines next = read(args, image, channel, step + 1, left);
       SCE_UNROLL
-      for (int output = 0; output < kHeight; ++output) {
-        const int reach = row - output * Rows::kStride;
-        if (reach < 0 || reach >= Rows::kSpan || reach % Rows::kDilation != 0) continue;
-        apply_row(reach / Rows::kDilation, line, results[output]);
+      for (int age = kOpen - 1; age >= 0; --age) {
+        SCE_UNROLL
+        for (int i = 0; i < kLength * kWidth; ++i) {
+          const float before =
+              age == 0 ? identity<Config>() : open[age - (age > 0)][i / kWidth][i % kWidth];
+          open[age][i / kWidth][i % kWidth] =
+              apply(lines, weights, age, i / kWidth, i % kWidth, before);
+        }
       }
-    }
-    SCE_UNROLL
-    for (int i = 0; i < kHeight * kLength; ++i) {
-      const int row = top + i / kLength;
-      const int column = left + i % kLength;
-      if ((Rows::kOutput % kHeight == 0 || row < Rows::kOutput) &&
-          (Columns::kOutput % kLength == 0 || column < Columns::kOutput)) {
-        Config::write(args, image, channel, 0, row, column, results[i / kLength][i % kLength]);
+      const int row = step - (kOpen - 1);
+      SCE_UNROLL
+      for (int i = 0; i < kLength; ++i) {
+        if (row >= top && (Columns::kOutput % kLength == 0 || left + i < Columns::kOutput)) {
+          Config::write(args, image, channel, 0, row, left + i, open[kOpen - 1][i]);
+        }
       }
+      lines = next;
     }
   }
 
  private:
   static SCE_DEVICE uint32_t thread() { return thread_index(); }
 
-  static SCE_DEVICE void reset(Values& values) {
-    SCE_UNROLL
-    for (float& value : values) value = identity<Config>();
-  }
-
-  // In memory a channel's taps are neighbours, and here a tap's channels.
-  static SCE_DEVICE void stage_weights(const Args& args, int first_channel) {
-    SCE_UNROLL
-    for (int first = 0; first < kTaps * kBlockChannels; first += Config::kBlockThreads) {
-      const uint32_t at = min_of(first + thread(), uint32_t{kTaps * kBlockChannels - 1});
+  // In memory a channel's taps are neighbours, so they pass through shared memory.
+  static SCE_DEVICE void load_weights(const Args& args, int first_channel,
+                                      Values (&weights)[kTaps]) {
+    constexpr int kPitch = kTaps | 1;
+    float* staged = shared_memory<float>();
+#pragma unroll 4
+    for (uint32_t at = thread(); at < kTaps * kBlockChannels; at += Config::kBlockThreads) {
       const int channel = min_of(first_channel + int(at / kTaps), Config::kChannels - 1);
       float weight[1];
       Config::weight(args, channel, 0, at % kTaps / Columns::kTaps, at % Columns::kTaps, weight);
-      if (at == first + thread()) {
-        ptx::store_shared(&(*shared_memory<Weights>())[at % kTaps][at / kTaps], weight[0]);
-      }
+      ptx::store_shared(staged + at / kTaps * kPitch + at % kTaps, weight[0]);
     }
     sync_block();
-  }
-
-  // Positions count from the padding's start. The compiler drops the positions that no tap reads.
-  template <int kCount>
-  static SCE_DEVICE void read(const Args& args, Index image, int channel, int row, int left,
-                              Values (&line)[kCount]) {
+    const float* own = staged + thread() % Config::kLanes * kWidth * kPitch;
     SCE_UNROLL
-    for (int i = 0; i < kCount; ++i) Config::read(args, image, channel, 0, row, left + i, line[i]);
-  }
-
-  static SCE_DEVICE void apply_row(int tap_row, const Values* line, Values (&results)[kLength]) {
-    SCE_UNROLL
-    for (int tap = 0; tap < Columns::kTaps; ++tap) {
-      Vector<float, min_of(kWidth, 4)> weights[ceil_div(kWidth, 4)];
-      if constexpr (Config::kWeighted) {
-        const float* own = &(*shared_memory<Weights>())[tap_row * Columns::kTaps + tap]
-                                                       [thread() % Config::kLanes * kWidth];
-        SCE_UNROLL
-        for (int i = 0; i < kWidth; i += 4) {
-          weights[i / 4] = ptx::load_shared(ptx::as_vector<min_of(kWidth, 4)>(own + i));
-        }
-      }
-      SCE_UNROLL
-      for (int i = 0; i < kLength * kWidth; ++i) {
-        const int lane = i % kWidth;
-        float value = line[i / kWidth * Columns::kStride + tap * Columns::kDilation][lane];
-        if constexpr (Config::kWeighted) value *= weights[lane / 4][lane % 4];
-        results[i / kWidth][lane] = combine<Config>(results[i / kWidth][lane], value);
-      }
+    for (int i = 0; i < kTaps * kWidth; ++i) {
+      weights[i % kTaps][i / kTaps] = ptx::load_shared(own + i / kTaps * kPitch + i % kTaps);
     }
+  }
+
+  // Positions count from the padding's start. The compiler drops those that no tap reads.
+  static SCE_DEVICE Lines read(const Args& args, Index image, int channel, int step, int left) {
+    Lines lines;
+    SCE_UNROLL
+    for (int i = 0; i < kStepRows * kReach; ++i) {
+      Config::read(args, image, channel, 0, step * Rows::kStride + i / kReach,
+                   left * Columns::kStride + i % kReach, lines.values[i / kReach][i % kReach]);
+    }
+    return lines;
+  }
+
+  // Adds a step's rows to an output whose window began `age` steps ago.
+  static SCE_DEVICE float apply(const Lines& lines, const Values (&weights)[kTaps], int age,
+                                int column, int lane, float result) {
+    SCE_UNROLL
+    for (int i = 0; i < kStepRows * Columns::kTaps; ++i) {
+      const int row = i / Columns::kTaps;
+      const int tap = i % Columns::kTaps;
+      const int reach = age * Rows::kStride + row;
+      if (reach >= Rows::kSpan || reach % Rows::kDilation != 0) continue;
+      float value = lines.values[row][column * Columns::kStride + tap * Columns::kDilation][lane];
+      if constexpr (Config::kWeighted) {
+        value *= weights[reach / Rows::kDilation * Columns::kTaps + tap][lane];
+      }
+      result = combine<Config>(result, value);
+    }
+    return result;
   }
 };
 
 template <class Config>
-SCE_DEVICE void channel_tiles(const typename Config::Args& args) {
-  ChannelTile<Config>::run(args);
+SCE_DEVICE void channel_strips(const typename Config::Args& args) {
+  ChannelStrip<Config>::run(args);
 }
 
 }  // namespace sce::window

@@ -31,16 +31,16 @@ SCE_PARAMETERS(EachTileParameters) {
   SCE_PARAMETER(bool, kShuffle);
 };
 
-SCE_PARAMETERS(ChannelTileParameters) {
+SCE_PARAMETERS(ChannelStripParameters) {
   SCE_PARAMETER(int64_t, kImages);
   SCE_PARAMETER(int, kChannels);
   SCE_PARAMETER(bool, kIsMax);
   SCE_PARAMETER(bool, kWeighted);
   SCE_PARAMETER(int, kBlockThreads);
-  SCE_PARAMETER(int, kLanes);  // The threads that share a tile.
+  SCE_PARAMETER(int, kLanes);  // The threads that share a strip.
   SCE_PARAMETER(int, kWidth);  // The channels of each.
-  SCE_PARAMETER(int, kTileRows);
-  SCE_PARAMETER(int, kTileColumns);
+  SCE_PARAMETER(int, kStripRows);
+  SCE_PARAMETER(int, kStripColumns);
 };
 
 SCE_PARAMETERS(SlideParameters) {

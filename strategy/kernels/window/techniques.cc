@@ -34,7 +34,6 @@ std::vector<TechniqueSpec> TechniquesFor(const ScheduleContext& context) {
   }
   if (view.columns.output <= 16) columns.push_back(view.columns.output);
   const bool overlaps = SpanOf(view.columns) > view.columns.stride;
-  const bool on_channels = ChannelLanesApply(context);
   const bool small_planes = view.OutputPlane() <= 1024;
 
   return {
@@ -43,8 +42,7 @@ std::vector<TechniqueSpec> TechniquesFor(const ScheduleContext& context) {
       OfferIf(view.columns.kernel >= 8, kSplitWindow,
               {kSplitWindow.lanes.Among(UpTo(view.columns.kernel, {4, 8, 16, 32}))}),
       Offer(kRegisterTile, {kRegisterTile.columns.Among(Ascending(columns)),
-                            kRegisterTile.rows.Among(UpTo(
-                                on_channels ? view.slices.output : view.rows.output, {1, 2, 4}))}),
+                            kRegisterTile.rows.Among(UpTo(view.rows.output, {1, 2, 4}))}),
       Offer(kBlockTile,
             {kBlockTile.lanes.Among(Ascending(lanes)),
              kBlockTile.planes.Among(small_planes ? std::vector<int64_t>{1, 2, 4, 8, 16, 32, 64}
@@ -61,7 +59,9 @@ std::vector<TechniqueSpec> TechniquesFor(const ScheduleContext& context) {
       Offer(kSharedHalo),
       Offer(kAlignedStores),
       OfferIf(HasSmallPlanes(view), kWholePlanes),
-      OfferIf(on_channels, kChannelLanes, {kChannelLanes.width.Among({1, 2, 4, 8})}),
+      OfferIf(ChannelLanesApply(context), kChannelLanes,
+              {kChannelLanes.width.Among({1, 2, 4, 8}),
+               kChannelLanes.rows.Among(UpTo(view.slices.output, {4, 8, 16, 32, 64}))}),
   };
 }
 

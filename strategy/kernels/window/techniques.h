@@ -46,7 +46,7 @@ inline constexpr struct RegisterTileTechnique : Technique {
      .group = GeneGroup::kTiling,
      .relieves = Bound::kCompute,
      .summary = "A thread makes several neighbouring outputs, which share their loads.",
-     .condition = "More than one row needs channel_lanes, or a volume and sliding_window."}};
+     .condition = "More than one row needs a volume and sliding_window."}};
 
 inline constexpr struct BlockTileTechnique : Technique {
   TechniqueParameter lanes{this, "lanes", SnapWithin(0, kMaxThreads)};
@@ -156,13 +156,14 @@ inline constexpr Technique kWholePlanes = {
 
 inline constexpr struct ChannelLanesTechnique : Technique {
   TechniqueParameter width{this, "width"};
+  TechniqueParameter rows{this, "rows", SnapWithin(1, 256)};
 } kChannelLanes = {
     {.name = "channel_lanes",
      .group = GeneGroup::kWorkDistribution,
      .relieves = Bound::kMemory,
-     .summary =
-         "The lanes of a warp take neighbouring channels, so many each, of one register_tile.",
-     .condition = "Images with their channels last, and a window that spans at most 13."}};
+     .summary = "The lanes of a warp take neighbouring channels, `width` each, and go down a strip "
+                "of so many rows and of register_tile's columns.",
+     .condition = "Images with their channels last, and a window that spans at most 9."}};
 
 std::vector<TechniqueSpec> TechniquesFor(const ScheduleContext& context);
 std::vector<Genes> SeedsFor(const ScheduleContext& context);
