@@ -56,10 +56,13 @@ std::string AccessType(const BufferUse& use, size_t elements) {
   return elements == 1 ? std::string(type) : fmt::format("Vector<{}, {}>", type, elements);
 }
 
-// The value of one access.
-std::string Gathered(const BufferUse& use, const std::vector<std::string>& parts) {
-  if (parts.size() == 1) return parts[0];
-  return fmt::format("{}{{{{{}}}}}", AccessType(use, parts.size()), fmt::join(parts, ", "));
+// The value of one access. With `narrows`, the parts are still floats.
+std::string Gathered(const BufferUse& use, const std::vector<std::string>& parts, bool narrows) {
+  const std::string_view type = TypeName(use.buffer->type);
+  if (parts.size() == 1) return narrows ? fmt::format("narrow<{}>({})", type, parts[0]) : parts[0];
+  const std::string vector = fmt::format("Vector<{}, {}>{{{{{}}}}}", narrows ? "float" : type,
+                                         parts.size(), fmt::join(parts, ", "));
+  return narrows ? fmt::format("narrow_lanes<{}>({})", type, vector) : vector;
 }
 
 // Whether the second store's elements follow the first's, as when two tensors are stacked in pairs.
@@ -68,6 +71,7 @@ bool AreInterleaved(const Store& even, const Store& odd) {
     return !store.guard && !store.offset->uses_data && store.combiner == Combiner::kNone;
   };
   return even.buffer == odd.buffer && is_plain(even) && is_plain(odd) &&
+         even.value->type == odd.value->type &&
          Equal(odd.offset, Binary(Op::kAdd, even.offset, IndexConst(1)));
 }
 
@@ -306,8 +310,19 @@ class FunctorWriter {
                             function, address, value));
   }
 
+  // Whether its lanes stay floats until an access gathers them, and narrows them in pairs.
+  bool NarrowsLate(const Store& store) const {
+    const DType type = uses_.at(store.buffer).buffer->type;
+    return functor_.width > 1 && IsFloat(type) && SizeOf(type) == 2 &&
+           store.value->type == DType::kF32;
+  }
+
+  std::string_view KeptType(const Store& store) const {
+    return NarrowsLate(store) ? "float" : TypeName(uses_.at(store.buffer).buffer->type);
+  }
+
   std::string StoredValue(const Store& store, const Guard& guard) {
-    const std::string_view type = TypeName(uses_.at(store.buffer).buffer->type);
+    const std::string_view type = KeptType(store);
     const std::string value = Emit(store.value, guard).text;
     if (store.combiner == Combiner::kMax)
       return fmt::format("int(math::to_ordered_bits({}))", value);
@@ -320,8 +335,7 @@ class FunctorWriter {
     std::vector<Expr> offsets;
     std::vector<std::string> values;
     for (const Store* store : {&even, &odd}) {
-      const std::string kept =
-          Keep(TypeName(use.buffer->type), StoredValue(*store, {}), use.member);
+      const std::string kept = Keep(KeptType(*store), StoredValue(*store, {}), use.member);
       for (const Expr& offset : lanes_.Expand(store->offset)) {
         values.push_back(fmt::format("{}[{}]", kept, offsets.size() % functor_.width));
         offsets.push_back(offset);
@@ -331,14 +345,14 @@ class FunctorWriter {
     for (const Run& run : lanes_.Group(offsets, always, SizeOf(use.buffer->type))) {
       std::vector<std::string> parts;
       for (const std::vector<int>& lanes : run.lanes) parts.push_back(values[lanes.back()]);
-      WriteStore(even, Address(use, Scalar(run.offset).text, parts.size()), Gathered(use, parts),
-                 "true");
+      WriteStore(even, Address(use, Scalar(run.offset).text, parts.size()),
+                 Gathered(use, parts, NarrowsLate(even)), "true");
     }
   }
 
   void EmitStore(const Store& store) {
     const BufferUse& use = uses_.at(store.buffer);
-    const std::string_view type = TypeName(use.buffer->type);
+    const std::string_view type = KeptType(store);
     const Expr condition = store.guard ? store.guard : IntConst(1, DType::kBool);
     const std::string value = StoredValue(store, Within({}, condition, true, store.value));
 
@@ -354,7 +368,8 @@ class FunctorWriter {
           AlwaysTrue(condition) ? "" : Keep("bool", Emit(condition, {}).text, "guard");
       for (int lane = 0; lane < functor_.width; ++lane) {
         const std::string at = fmt::format("[{}]", lane);
-        WriteStore(store, Address(use, offsets + at, 1), values + at,
+        WriteStore(store, Address(use, offsets + at, 1),
+                   Gathered(use, {values + at}, NarrowsLate(store)),
                    guards.empty() ? "true" : guards + at);
       }
       return;
@@ -364,14 +379,14 @@ class FunctorWriter {
         row ? row->runs
             : lanes_.Group(lanes_.Expand(store.offset), lanes_.Expand(condition),
                            SizeOf(use.buffer->type));
-    const bool whole = IsWholeVector(runs, functor_.width);
+    const bool whole = IsWholeVector(runs, functor_.width) && !NarrowsLate(store);
     const std::string values = Keep(type, value, use.member, whole);
     for (const Run& run : runs) {
       const size_t count = run.lanes.size();
       std::vector<std::string> parts;
       for (const std::vector<int>& lanes : run.lanes)
         parts.push_back(fmt::format("{}[{}]", values, lanes.back()));
-      const std::string stored = whole ? values : Gathered(use, parts);
+      const std::string stored = whole ? values : Gathered(use, parts, NarrowsLate(store));
       WriteStore(store, Address(use, (row ? row->start : "") + Scalar(run.offset).text, count),
                  stored, Scalar(run.guard).text);
     }

@@ -199,9 +199,10 @@ SCE_DEVICE To narrow(From value) {
   } else if constexpr (kSameType<To, BFloat16>) {
     const float wide = static_cast<float>(value);
 #if SCE_SM >= 80 && defined(__CUDA_ARCH__)
-    BFloat16 half;
-    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(half.bits) : "f"(wide));
-    return half;
+    // The conversion of one value runs on the special function unit, at a quarter of this rate.
+    uint32_t pair;
+    asm("cvt.rn.bf16x2.f32 %0, %1, %1;" : "=r"(pair) : "f"(wide));
+    return {static_cast<uint16_t>(pair)};
 #else
     const uint32_t bits = bit_cast<uint32_t>(wide);
     return {
@@ -226,6 +227,15 @@ SCE_DEVICE uint32_t narrow_pair(float low, float high) {
 #else
   return narrow<To>(low).bits | uint32_t{narrow<To>(high).bits} << 16;
 #endif
+}
+
+// Floats as Half or BFloat16, two with each instruction.
+template <class To, int kCount>
+SCE_DEVICE Vector<To, kCount> narrow_lanes(const Vector<float, kCount>& values) {
+  Vector<uint32_t, kCount / 2> pairs;
+  SCE_UNROLL
+  for (int i = 0; i < kCount / 2; ++i) pairs[i] = narrow_pair<To>(values[2 * i], values[2 * i + 1]);
+  return bit_cast<Vector<To, kCount>>(pairs);
 }
 
 #ifdef SCE_EMULATE
