@@ -191,7 +191,8 @@ std::vector<Manager::Idea> Manager::StartingIdeas() {
                                                       .fold_reductions = true,
                                                       .reorder_sums = true,
                                                       .channels_last_results = true,
-                                                      .join_projections = true}));
+                                                      .join_projections = true,
+                                                      .join_siblings = true}));
   std::vector<ProgramGenes> folded;
   if (folded_cut.keys != cut.keys) folded = SeedGenes(folded_cut.program, target, task_.precision);
   std::vector<RetrievedSeed> retrieved;

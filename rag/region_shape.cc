@@ -84,10 +84,10 @@ class ShapeWriter {
   }
 
   void operator()(const ContractRegion& product) {
-    Size("points", product.batch * product.m * product.n * product.k);
+    Size("points", product.batch * product.m * product.AllColumns() * product.k);
     Size("batch", product.batch);
     Size("m", product.m);
-    Size("n", product.n);
+    Size("n", product.AllColumns());
     Size("k", product.k);
     Size("alignment",
          std::min({RowAlignment(product.m), RowAlignment(product.n), RowAlignment(product.k)}));

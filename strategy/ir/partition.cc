@@ -13,6 +13,7 @@
 #include "strategy/ir/fusion/coordinates.h"
 #include "strategy/ir/fusion/grouping.h"
 #include "strategy/ir/fusion/layout.h"
+#include "strategy/ir/fusion/siblings.h"
 #include "strategy/ir/graph_json.h"
 #include "strategy/ir/lowering/lower.h"
 #include "strategy/ir/rounding.h"
@@ -122,6 +123,7 @@ std::vector<Group> CanonicalGroups(Pipeline& pipeline, const std::vector<Placeme
   }
   if (options.fuse_attention) FuseAttention(groups, kept);
   for (Group& group : groups) MergeBatchesIntoRows(group.region);
+  options.join_siblings = options.join_siblings && JoinSiblings(groups, kept, pipeline.stages);
   return groups;
 }
 

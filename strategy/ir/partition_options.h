@@ -37,6 +37,8 @@ struct PartitionOptions {
   bool channels_last_results = false;
   // Products of one operand with several frozen matrices are one product.
   bool join_projections = false;
+  // 16-bit products of one operand with several matrices, each where it lies, are one region.
+  bool join_siblings = false;
   // The anchors that PyTorch runs, numbered as in Program::anchors.
   std::set<int> in_pytorch;
 

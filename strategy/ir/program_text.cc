@@ -67,9 +67,13 @@ std::string Text(const WindowRegion& window) {
 }
 
 std::string Text(const ContractRegion& product) {
+  std::string siblings;
+  for (const auto& [n, b, stores] : product.siblings) {
+    siblings += Line(fmt::format("sibling of n {}", n), b) + Lines("store", stores);
+  }
   return fmt::format("batch {}, m {}, n {}, k {}\n", product.batch, product.m, product.n,
                      product.k) +
-         Line("a", product.a) + Line("b", product.b) + Lines("store", product.stores);
+         Line("a", product.a) + Line("b", product.b) + Lines("store", product.stores) + siblings;
 }
 
 std::string Text(const ConvRegion& conv) {

@@ -20,7 +20,12 @@ RegionParts PartsOf(const WindowRegion& window) {
   return {{window.input, window.weight}, window.stores};
 }
 RegionParts PartsOf(const ContractRegion& product) {
-  return {{product.a, product.b}, product.stores};
+  RegionParts parts{{product.a, product.b}, product.stores};
+  for (const Sibling& sibling : product.siblings) {
+    parts.values.push_back(sibling.b);
+    parts.stores.insert(parts.stores.end(), sibling.stores.begin(), sibling.stores.end());
+  }
+  return parts;
 }
 RegionParts PartsOf(const ConvRegion& conv) { return {{conv.input, conv.weight}, conv.stores}; }
 RegionParts PartsOf(const AttentionRegion& attention) {

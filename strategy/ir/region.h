@@ -109,6 +109,17 @@ struct WindowRegion {
   std::vector<Store> stores;
 };
 
+// Another product of a ContractRegion's first operand. One without stores is a gate: it is the only
+// sibling, it has the region's own n, and the region's own stores take its sum as Input(1).
+struct Sibling {
+  int64_t n;
+  Expr b;
+  std::vector<Store> stores;
+};
+inline constexpr size_t kMostSiblings = 2;
+// The steps of k that share a scale in block-scaled FP8.
+inline constexpr int64_t kScaleBlock = 128;
+
 // Batched matrix product. `a` is over (batch, m, k), `b` over (batch, n, k), and `stores` over
 // (batch, m, n), with the product as Input(0). The first store's offset moves least along n.
 struct ContractRegion {
@@ -116,10 +127,19 @@ struct ContractRegion {
   int64_t m;
   int64_t n;
   int64_t k;
-  DType operand_type;  // The operator's own type. Operands fit a narrow one exactly.
+  DType operand_type;  // The operator's own type. Operands fit a narrow one exactly, or are FP8
+                       // values times the scales of their blocks.
   Expr a;
   Expr b;
   std::vector<Store> stores;
+  std::vector<Sibling> siblings;
+
+  bool IsGated() const { return !siblings.empty() && siblings[0].stores.empty(); }
+  int64_t AllColumns() const {
+    int64_t columns = n;
+    for (const Sibling& sibling : siblings) columns += sibling.n;
+    return columns;
+  }
 };
 
 // `input` is over (n, channel, d, h, w), `weight` over (output channel, channel within its group,

@@ -241,6 +241,10 @@ class ReadCounter {
     if (!needed) return;
     NeedOperand(product.a, {product.batch, product.m, product.k});
     NeedOperand(product.b, {product.batch, product.n, product.k});
+    for (const auto& [n, b, stores] : product.siblings) {
+      if (stores.empty() || !NeedStores(stores).empty())
+        NeedOperand(b, {product.batch, n, product.k});
+    }
   }
 
   void Count(const FallbackRegion& /*unknown*/) {}
@@ -300,8 +304,9 @@ std::optional<double> MultiplyAdds(const Graph& graph, const Operation& operatio
   const auto per_element = [&](int tensor, int64_t count) {
     return size(tensor) * static_cast<double>(count);
   };
-  if (name == "mm" || name == "_scaled_mm" || name == "_int_mm" || name == "bmm" || name == "mv" ||
-      name == "dot" || name == "vdot") {
+  if (name == "_grouped_mm" && shape(1).size() != 3) return std::nullopt;
+  if (name == "mm" || name == "_scaled_mm" || name == "_int_mm" || name == "_grouped_mm" ||
+      name == "bmm" || name == "mv" || name == "dot" || name == "vdot") {
     return per_element(operation.results.at(0), shape(0).back());
   }
   if (name == "addmm" || name == "addmv" || name == "baddbmm") {
@@ -331,7 +336,7 @@ struct OperandType {
 double MultiplyAdds(const Region& region) {
   Shape factors = {0};
   if (const auto* product = std::get_if<ContractRegion>(&region)) {
-    factors = {product->batch, product->m, product->n, product->k};
+    factors = {product->batch, product->m, product->AllColumns(), product->k};
   } else if (const auto* attention = std::get_if<AttentionRegion>(&region)) {
     factors = {attention->batch, attention->queries, attention->keys,
                attention->depth + attention->value_depth};

@@ -61,6 +61,10 @@ constexpr CutSwitch kCutSwitches[] = {
     {"join_projections", &PartitionOptions::join_projections,
      "Multiplies an operand by several matrices in one product, as for queries, keys and values.",
      "frozen weights, and linear layers with the same input"},
+    {"join_siblings", &PartitionOptions::join_siblings,
+     "Makes one kernel of the products of one operand, as for queries, keys and values. The two of "
+     "a gate meet in registers.",
+     "16-bit products with the same first operand"},
 };
 
 }  // namespace
@@ -117,9 +121,9 @@ std::vector<Genes> NeighbouringPartitions(const Genes& partition) {
   const auto toggle_cut = [&](bool PartitionOptions::*option) {
     toggle(std::ranges::find(kCutSwitches, option, &CutSwitch::option)->name);
   };
-  for (const auto option : {&PartitionOptions::join_projections, &PartitionOptions::reorder_sums,
-                            &PartitionOptions::fold_reductions, &PartitionOptions::fold_pools,
-                            &PartitionOptions::fold_norms}) {
+  for (const auto option : {&PartitionOptions::join_siblings, &PartitionOptions::join_projections,
+                            &PartitionOptions::reorder_sums, &PartitionOptions::fold_reductions,
+                            &PartitionOptions::fold_pools, &PartitionOptions::fold_norms}) {
     toggle_cut(option);
   }
   using enum MaterializePrologue;

@@ -86,11 +86,11 @@ def kernels_us(function, x):
 
 def launcher_of(program, call):
     """Repeats only the launcher's part of `call`, which is the driver's work."""
-    launcher, seen = program.load(torch.cuda.current_device())[1]._first, []
-    run, launcher.run = launcher.run, lambda *arguments: seen.append(arguments)
+    steps, seen = program.load(torch.cuda.current_device())[1], []
+    launch, steps.launch, program._direct = steps.launch, lambda *given: seen.append(given), None
     result = call()
-    launcher.run = run
-    return lambda _: (run(*seen[0]), result)
+    steps.launch, program._direct = launch, None
+    return lambda _: (launch(*seen[0]), result)
 
 
 def compare(name, file):

@@ -4,6 +4,7 @@ import pytest
 import torch
 from lowering_harness import FUSED, check, lower, problem_of
 from test_chains import check_emulated
+from widened import call_in_float64
 
 from sce_torch.export_graph import export_graph
 from sce_torch.problem import load
@@ -169,3 +170,63 @@ def test_fp8_operands_are_multiplied_under_any_strategy(forward, left, how):
     (actual,) = lowered.outputs
     wanted = (x.double() @ y.double().T).flatten()[: len(actual)]
     torch.testing.assert_close(actual, wanted, atol=0.1, rtol=1e-2)
+
+
+def bfloat16(*shapes):
+    return ", ".join(f"randn{shape}.bfloat16()" for shape in shapes)
+
+
+LINEARS = "nn.ModuleList(nn.Linear(72, n).bfloat16() for n in {})"
+SIBLINGS = {
+    "side by side": (
+        "[each(x) for each in layer]",
+        bfloat16((150, 72)),
+        LINEARS.format((128, 64, 40)),
+    ),
+    "gate": ("F.silu(layer[0](x)) * layer[1](x)", bfloat16((150, 72)), LINEARS.format((200, 200))),
+    "experts": ("(x @ y).relu() * (x @ z)", bfloat16((2, 70, 72), (2, 72, 136), (2, 72, 136))),
+}
+
+
+def assert_close_in_bfloat16(lowered, expected):
+    for actual, wanted in zip(lowered.outputs, expected, strict=True):
+        atol = 1e-2 * wanted.abs().max().item()
+        torch.testing.assert_close(actual, wanted.double().flatten(), rtol=1e-2, atol=atol)
+
+
+@pytest.mark.parametrize("name", SIBLINGS)
+def test_siblings_are_one_region_under_any_strategy(name):
+    problem = problem_of(*SIBLINGS[name])
+    graph, instance = export_graph(problem), problem.instantiate("cpu", seed=0)
+    for how in (0, 1, 2, 4):
+        lowered = lower(graph, "1 1 0 join_siblings", instance.tensors, how)
+        assert lowered.regions == "contract"
+        assert_close_in_bfloat16(lowered, call_in_float64(instance, instance.tensors))
+
+
+@pytest.mark.parametrize(
+    ("ends", "how"), [((0, 140, 141, 300), 1), ((5, 5, 9, 9), 2), ((70, 200), 4)]
+)
+def test_grouped_products_take_empty_and_ragged_groups(ends, how):
+    inputs = f"{bfloat16((ends[-1], 72), (len(ends), 40, 72))}, torch.tensor({ends}).int()"
+    problem = problem_of("torch._grouped_mm(x, y.mT, z)", inputs)
+    x, y, _ = tensors = problem.instantiate("cpu", seed=0).tensors
+    parts = x.double().tensor_split(ends[:-1])
+    expected = torch.cat([part @ matrix.double().T for part, matrix in zip(parts, y, strict=True)])
+    for each in (0, how):
+        lowered = lower(export_graph(problem), FUSED, tensors, each)
+        assert not lowered.calls
+        assert_close_in_bfloat16(lowered, [expected])
+
+
+@pytest.mark.parametrize("how", [0, 1, 2, 4])
+def test_each_block_of_an_fp8_product_has_its_scale(how):
+    forward = "torch._scaled_mm(x, y.T, z[0].T, z[1].T, out_dtype=torch.bfloat16)"
+    operands = "*(randn(n, 512).to(torch.float8_e4m3fn) for n in (80, 256))"
+    problem = problem_of(forward, f"{operands}, [randn(4, 80), randn(2, 4)]")
+    x, y, of_x, of_y = tensors = problem.instantiate("cpu", seed=0).tensors
+    rows = x.double() * of_x.T.repeat_interleave(128, 1)
+    columns = y.double() * of_y.repeat_interleave(128, 0).repeat_interleave(128, 1)
+    lowered = lower(export_graph(problem), FUSED, tensors, how)
+    assert lowered.regions == "contract"
+    assert_close_in_bfloat16(lowered, [rows @ columns.T])

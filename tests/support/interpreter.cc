@@ -197,14 +197,28 @@ struct RegionInterpreter {
       return values;
     };
     const std::vector<double> a = tabulate(product.a, product.m);
-    const std::vector<double> b = tabulate(product.b, product.n);
-    ForEachPoint({}, {product.batch, product.m, product.n}, [&](const Point& out) {
-      const double* a_row = a.data() + (out[0] * product.m + out[1]) * product.k;
-      const double* b_row = b.data() + (out[0] * product.n + out[2]) * product.k;
-      double sum = 0;
-      for (int64_t k = 0; k < product.k; ++k) sum += a_row[k] * b_row[k];
-      Write(product.stores, out, {sum});
-    });
+    const auto sums_with = [&](const Expr& operand, int64_t n) {
+      const std::vector<double> b = tabulate(operand, n);
+      std::vector<double> sums;
+      ForEachPoint({}, {product.batch, product.m, n}, [&](const Point& out) {
+        const double* a_row = a.data() + (out[0] * product.m + out[1]) * product.k;
+        const double* b_row = b.data() + (out[0] * n + out[2]) * product.k;
+        sums.push_back(std::inner_product(a_row, a_row + product.k, b_row, 0.0));
+      });
+      return sums;
+    };
+    const std::vector<double> gates =
+        product.IsGated() ? sums_with(product.siblings[0].b, product.n) : std::vector<double>();
+    std::vector<Sibling> all = product.siblings;
+    all.push_back({product.n, product.b, product.stores});
+    for (const Sibling& each : all) {
+      const std::vector<double> sums = sums_with(each.b, each.n);
+      size_t at = 0;
+      ForEachPoint({}, {product.batch, product.m, each.n}, [&](const Point& out) {
+        Write(each.stores, out, {sums[at], gates.empty() ? 0 : gates[at]});
+        ++at;
+      });
+    }
   }
 
   void operator()(const ConvRegion& conv) const {

@@ -1,6 +1,7 @@
 """The ways in which one operator of a traced graph is computed."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -82,6 +83,8 @@ class Exact:
         function = node.target
         if name_of(node) == "convolution":
             function = functools.partial(convolve, self._column_elements)
+        elif name_of(node) == "_grouped_mm" and values[1].dim() == 3:
+            function = _grouped_product
         try:
             with _default_type(torch.float64):
                 return _call(node, function, values, device, _widened)
@@ -92,6 +95,17 @@ class Exact:
                 raise MemoryError(str(error)) from error
             self.narrowed.add(str(node.target))
             return None
+
+
+def _grouped_product(
+    rows: torch.Tensor, matrices: torch.Tensor, offs: torch.Tensor | None = None, *_: Any, **__: Any
+) -> torch.Tensor:
+    if offs is None:
+        return rows @ matrices
+    result = rows.new_zeros(len(rows), matrices.shape[2])
+    for matrix, (start, end) in zip(matrices, itertools.pairwise([0, *offs.tolist()]), strict=True):
+        result[start:end] = rows[start:end] @ matrix
+    return result
 
 
 class Perturbed(Exact):
@@ -106,7 +120,12 @@ class Perturbed(Exact):
         self._tf32, self._generator = tf32, generator
 
     def apply(self, node: fx.Node, values: list[Any], device: torch.device) -> Any:
-        if name_of(node) in {*MATMULS, "convolution", *_SUMS}:  # Each term is rounded.
+        if name_of(node) in {
+            *MATMULS,
+            "_grouped_mm",
+            "convolution",
+            *_SUMS,
+        }:  # Each term is rounded.
             loose = [p % len(values) for p in _tf32_operands(node, self._tf32)]
             values = [
                 self._jitter(value, _TF32_NOISE if position in loose else _FLOAT32_NOISE)
@@ -141,7 +160,7 @@ class RangeWatch(Exact):
     exceeded = False
 
     def apply(self, node: fx.Node, values: list[Any], device: torch.device) -> Any:
-        if name_of(node) in {*MATMULS, "convolution", *_SQUARING}:
+        if name_of(node) in {*MATMULS, "_grouped_mm", "convolution", *_SQUARING}:
             peaks = [float(v.abs().nan_to_num(0).max()) for v in values if v.numel()]
             self.exceeded |= any(peak > _SAFE_RANGE or 0 < peak < 1 / _SAFE_RANGE for peak in peaks)
         return super().apply(node, values, device)

@@ -14,6 +14,7 @@ from sce_judge.bench import Bench
 from sce_judge.precision import CLASSES, Tf32
 from sce_judge.timing import Stopwatch, loop_wall_ms
 from sce_judge.trace import DecomposedAttention
+from sce_judge.tuning import tuned_by_device_time
 from sce_judge.verdict import first_line
 
 T = TypeVar("T")
@@ -95,6 +96,12 @@ class _Compiled(Baseline):
         torch.compiler.reset()
 
 
+class _Tuned(_Compiled):
+    def _in_setting(self, work: Callable[[], T]) -> T:
+        with tuned_by_device_time():
+            return super()._in_setting(work)
+
+
 class _Frozen(Baseline):
     """Inductor's freezing, which takes the weights of its first call for constants."""
 
@@ -156,7 +163,7 @@ def baselines_for(bench: Bench, only_eager: bool = False) -> Iterator[list[Basel
     if task.frozen_weights:
         baselines.append(_Frozen(bench, "compile_freezing", task.tf32))
     if task.compile_mode:
-        baselines.append(_Compiled(bench, "compile_tuned", task.tf32, task.compile_mode))
+        baselines.append(_Tuned(bench, "compile_tuned", task.tf32, task.compile_mode))
     if only_eager:
         baselines = [baseline for baseline in baselines if baseline.name.startswith("eager")]
     with ExitStack() as stack:

@@ -23,6 +23,7 @@ from sce_torch.problem_instance import Instance
 
 aten = torch.ops.aten
 
+_SCALE_BLOCK = 128
 MATMULS = {"mm", "bmm", "addmm", "baddbmm", "mv", "addmv", "dot"}
 # As sums and pointwise steps, these can be evaluated in slices.
 _DECOMPOSED = [
@@ -95,10 +96,27 @@ def _scaled_product(
 ) -> Any:
     pairs = ((scale_a, (left.shape[0], 1)), (scale_b, (1, right.shape[1])))
     plain = all(s.dtype == torch.float32 and (s.numel() == 1 or s.shape == n) for s, n in pairs)
-    if not plain or scale_result is not None or (out_dtype or left.dtype).itemsize == 1:
+    if scale_result is not None or (out_dtype or left.dtype).itemsize == 1:
         return NotImplemented
-    result = left.float() @ right.float() * scale_a * scale_b
+    if plain:
+        result = left.float() @ right.float() * scale_a * scale_b
+    elif _scales_blocks(left, scale_a) and _scales_blocks(right.T, scale_b.T):
+        result = _by_blocks(left, scale_a) @ _by_blocks(right.T, scale_b.T).T
+    else:
+        return NotImplemented
     return (result if bias is None else result + bias).to(out_dtype)
+
+
+def _scales_blocks(matrix: torch.Tensor, scales: torch.Tensor) -> bool:
+    rows, blocks = (-(-size // _SCALE_BLOCK) for size in matrix.shape)
+    shapes = ((matrix.shape[0], blocks), (rows, blocks))
+    return scales.dtype == torch.float32 and tuple(scales.shape) in shapes
+
+
+def _by_blocks(matrix: torch.Tensor, scales: torch.Tensor) -> torch.Tensor:
+    if scales.shape[0] != matrix.shape[0]:
+        scales = scales.repeat_interleave(_SCALE_BLOCK, 0)[: matrix.shape[0]]
+    return matrix.float() * scales.repeat_interleave(_SCALE_BLOCK, 1)[:, : matrix.shape[1]]
 
 
 def _stable_sort(x: torch.Tensor, dim: int = -1, descending: bool = False) -> Any:
@@ -158,6 +176,8 @@ class Trace:
 
     def contraction_flops(self) -> float:
         flops = 0.0
+        for node in self.calls("_grouped_mm".__eq__):
+            flops += 2 * size_of(node) * shape_of(node.args[0])[-1]
         for node in self.calls(MATMULS.__contains__):
             flops += 2 * size_of(node) * shape_of(operands_of(node)[-2])[-1]
         for node in self.calls("convolution".__eq__):

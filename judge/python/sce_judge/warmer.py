@@ -1,14 +1,13 @@
-"""Compiles each task on its standard input with torch.compile, then writes a line. See warmers."""
+"""Compiles each task on its standard input with torch.compile. See warmers."""
 
 import ctypes
-import functools
 import gc
 import json
 import logging
-import os
 import signal
 import sys
 import time
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
@@ -18,7 +17,8 @@ from torch._inductor.runtime.benchmarking import benchmarker
 
 from sce_judge.gpu import bytes_at
 from sce_judge.task import Task, TensorLayout
-from sce_judge.warmers import turn_on_gpu
+from sce_judge.tuning import tuned_by_device_time
+from sce_judge.warmers import Board
 
 _PR_SET_PDEATHSIG = 1
 _LARGEST_REAL_BYTES = 1 << 20
@@ -68,19 +68,12 @@ def warm(task: Task, device: torch.device) -> None:
         torch.compiler.reset()
 
 
-def tune(task: Task, device: torch.device, lock: str) -> None:
+def tune(task: Task, device: torch.device, board: Board) -> None:
     """Runs the task in the mode that its file names, and times kernels only in its own turn."""
-    benchmark = benchmarker.benchmark_gpu
-
-    @functools.wraps(benchmark)
-    def in_turn(*args: Any, **kwargs: Any) -> Any:
-        with turn_on_gpu(lock), mock.patch.object(benchmarker, "benchmark_gpu", benchmark):
-            return benchmark(*args, **kwargs)
-
     try:
-        with turn_on_gpu(lock):
+        with board.turn():
             instance = task.bind(task.instantiate(device, seed=0).tensors)
-        with task.tf32.applied(), mock.patch.object(benchmarker, "benchmark_gpu", in_turn):
+        with task.tf32.applied(), tuned_by_device_time(board.turn):
             for mode in (None, task.compile_mode):
                 instance.forward(torch.compile(instance.model, dynamic=False, mode=mode))
     finally:
@@ -94,15 +87,16 @@ def main() -> None:
     device = torch.device("cuda", int(sys.argv[1]))
     torch.cuda.set_device(device)
     largest_bytes = _LARGEST_TUNED_SHARE * torch.cuda.get_device_properties(device).total_memory
-    replies = os.dup(1)
-    os.dup2(2, 1)  # Whatever problems and libraries print goes to the log.
+    board = Board(Path(sys.argv[2]))
     for line in sys.stdin:
+        if not board.claim(fields := json.loads(line)):
+            continue
         began_s = time.perf_counter()
         try:
-            task = Task(json.loads(line))
+            task = Task(fields)
             size_bytes = sum(layout.size_bytes for layout in task.inputs + task.outputs)
             if task.compile_mode and size_bytes <= largest_bytes:
-                tune(task, device, lock=sys.argv[2])
+                tune(task, device, board)
                 gc.collect()
                 torch.cuda.empty_cache()
             else:
@@ -110,7 +104,7 @@ def main() -> None:
             _log.info("%s: %.2f s", task.name, time.perf_counter() - began_s)
         except Exception:
             _log.warning("%s failed", line.strip(), exc_info=True)
-        os.write(replies, b"\n")
+        board.finish(fields)
 
 
 if __name__ == "__main__":

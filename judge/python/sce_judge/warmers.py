@@ -1,14 +1,15 @@
 """Processes that fill torch.compile's caches on disk ahead of the measurements.
 
-They only save time: if one fails or is late, the measurement compiles for itself. A mode that tunes
-its kernels must time them, so the warmers and the judge then take turns on the GPU, by a lock.
+They only save time: if one fails or is late, the measurement compiles for itself. Every warmer gets
+every task, and the first that is free claims it. A mode that tunes its kernels must time them, so
+the warmers and the judge take turns on the GPU.
 """
 
 import fcntl
+import hashlib
 import json
 import logging
 import os
-import select
 import signal
 import subprocess
 import sys
@@ -16,26 +17,42 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-_LONGEST_WAIT_S = 300
+_LONGEST_WAIT_S, _POLL_S = 300, 0.02
 
 _log = logging.getLogger(__name__)
 
 
-@contextmanager
-def turn_on_gpu(lock: str) -> Iterator[None]:
-    with open(lock) as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        yield
+class Board:
+    """A folder through which the processes agree."""
 
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
 
-@dataclass
-class _Warmer:
-    process: subprocess.Popen[bytes]
-    sent: int = 0
-    finished: int = 0
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        """Nobody else times anything within it."""
+        with (self.folder / "turn").open("a") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            yield
+
+    def claim(self, task: dict[str, Any]) -> bool:
+        try:
+            self._mark(task, "claimed").touch(exist_ok=False)
+        except FileExistsError:
+            return False
+        return True
+
+    def finish(self, task: dict[str, Any]) -> None:
+        self._mark(task, "finished").touch()
+
+    def is_finished(self, task: dict[str, Any]) -> bool:
+        return self._mark(task, "finished").exists()
+
+    def _mark(self, task: dict[str, Any], state: str) -> Path:
+        return self.folder / f"{hashlib.sha256(task['source_json'].encode()).hexdigest()}.{state}"
 
 
 class Warmers:
@@ -43,55 +60,36 @@ class Warmers:
 
     def __init__(self, ordinal: int, count: int, most: int) -> None:
         self._ordinal, self._count, self._most = ordinal, count, most
-        self._warmers: list[_Warmer] = []
-        self._lock = tempfile.NamedTemporaryFile()  # noqa: SIM115 - it lasts as long as this.
-        self._places: dict[str, tuple[_Warmer, int]] = {}  # A task's warmer, and its number there.
+        self._children: list[subprocess.Popen[bytes]] = []
+        self._folder = tempfile.TemporaryDirectory(prefix="sce-warmers-")
+        self._board = Board(Path(self._folder.name))
+        self._sent: set[str] = set()
 
     def prefetch(self, task: dict[str, Any]) -> None:
         """Never blocks."""
-        if self._count == 0:
-            return
-        if len(self._warmers) < (self._most if task["tunes"] else self._count):
-            argv = [
-                sys.executable,
-                "-P",
-                "-m",
-                "sce_judge.warmer",
-                str(self._ordinal),
-                self._lock.name,
-            ]
-            pipe = subprocess.PIPE
-            self._warmers.append(
-                _Warmer(subprocess.Popen(argv, stdin=pipe, stdout=pipe, bufsize=0))
-            )
-        warmer = min(self._warmers, key=lambda each: each.sent)
-        requests = warmer.process.stdin
-        assert requests is not None
-        try:
-            os.set_blocking(requests.fileno(), False)
-            os.write(requests.fileno(), json.dumps(task).encode() + b"\n")
-        except OSError as error:
-            _log.warning("%s is not compiled ahead: %s", task["name"], error)
-            return
-        warmer.sent += 1
-        self._places[task["source_json"]] = warmer, warmer.sent
+        if self._count and len(self._children) < (self._most if task["tunes"] else self._count):
+            argv = [sys.executable, "-P", "-m", "sce_judge.warmer"]
+            argv += [str(self._ordinal), self._folder.name]
+            self._children.append(subprocess.Popen(argv, stdin=subprocess.PIPE, bufsize=0))
+        for child in self._children:
+            assert child.stdin is not None
+            try:
+                os.set_blocking(child.stdin.fileno(), False)
+                os.write(child.stdin.fileno(), json.dumps(task).encode() + b"\n")
+                self._sent.add(task["source_json"])
+            except OSError as error:
+                _log.warning("a warmer does not take %s: %s", task["name"], error)
 
     def wait_for(self, task: dict[str, Any]) -> None:
-        """Until its warmer has finished it, or has gone. The caller must not hold the turn."""
-        if task["source_json"] not in self._places:
-            return
-        warmer, number = self._places.pop(task["source_json"])
-        replies, end_s = warmer.process.stdout, time.monotonic() + _LONGEST_WAIT_S
-        assert replies is not None
-        while warmer.finished < number:
-            is_ready = select.select([replies], [], [], max(end_s - time.monotonic(), 0))[0]
-            if not (is_ready and replies.read(1)):
+        """Until it is finished, or any warmer has gone. The caller must not hold the turn."""
+        end_s = time.monotonic() + _LONGEST_WAIT_S
+        while task["source_json"] in self._sent and not self._board.is_finished(task):
+            if time.monotonic() > end_s or any(each.poll() is not None for each in self._children):
                 return
-            warmer.finished += 1
+            time.sleep(_POLL_S)
 
     def turn(self) -> AbstractContextManager[None]:
-        """No warmer times anything within it."""
-        return turn_on_gpu(self._lock.name)
+        return self._board.turn()
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -103,11 +101,11 @@ class Warmers:
             self._signal(signal.SIGCONT)
 
     def close(self) -> None:
-        for warmer in self._warmers:
-            warmer.process.kill()
-            warmer.process.communicate()
-        self._warmers, self._count, self._places = [], 0, {}
+        for child in self._children:
+            child.kill()
+            child.communicate()
+        self._children, self._count, self._sent = [], 0, set()
 
     def _signal(self, number: int) -> None:
-        for warmer in self._warmers:
-            warmer.process.send_signal(number)
+        for child in self._children:
+            child.send_signal(number)

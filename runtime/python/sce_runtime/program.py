@@ -44,6 +44,10 @@ class SceProgram:
         self._allocations = [(each.shape, each.strides, each.dtype) for each in self.outputs]
         self._overwrites = any(output.overwrites is not None for output in self.outputs)
         self._keeps_arena = self._arena_bytes <= _SCE_KEPT_ARENA_BYTES and not self._has_fallbacks
+        self._is_plain = self._keeps_arena and not (
+            self._has_offsets or self._overwrites or self._prepared_bytes
+        )
+        self._direct: Callable[[Sequence[torch.Tensor]], list[torch.Tensor] | None] | None = None
         self._loaded: dict[int, tuple[SceSteps, SceSteps]] = {}  # By device.
         self._arenas: dict[tuple[int, int], torch.Tensor] = {}  # By device and stream.
         self._prepared: dict[tuple[int, ...], torch.Tensor] = {}  # By device and weights.
@@ -69,6 +73,8 @@ class SceProgram:
         An output that overwrites part of an input is that input, if `in_place`. Otherwise nothing
         is changed, and no scratch is kept after the call.
         """
+        if in_place and self._direct and (outputs := self._direct(tensors)) is not None:
+            return outputs
         gpu, device = self.gpu, tensors[0].get_device()
         if device != gpu.current_device():
             with torch.cuda.device(device):
@@ -90,8 +96,8 @@ class SceProgram:
         if self._has_fallbacks:
             bases += [arena] * (self._layout.bases - len(bases))
         status = steps.run(bases, stream)
-        if not (status or self._has_fallbacks):
-            return outputs
+        if in_place and self._is_plain and not status:
+            self._direct = self._direct_call(steps, device, stream)
         if status == SCE_MISALIGNED:  # It has queued nothing.
             aligned = self._aligned(tensors, frozen=False)
             if any(copy is not own for copy, own in zip(aligned, tensors, strict=True)):
@@ -121,6 +127,42 @@ class SceProgram:
         for number in self._frozen:
             weakref.finalize(tensors[number], self._prepared.pop, key, None).atexit = False
         return self._prepared.setdefault(key, prepared)
+
+    def _direct_call(
+        self, steps: SceSteps, device: int, stream: int
+    ) -> Callable[[Sequence[torch.Tensor]], list[torch.Tensor] | None] | None:
+        """Repeats a plain call on this device and stream, or gives None and queues nothing.
+
+        It looks nothing up, since on a short call that would take as long as the launch.
+        """
+        arena = self._arenas.get((device, stream))
+        if self._arena_bytes and arena is None:
+            return None
+        gpu, allocations, launch, pack = self.gpu, self._allocations, steps.launch, steps.pack
+        current_device, current_stream, empty = (
+            gpu.current_device,
+            gpu.current_stream,
+            gpu.empty_strided,
+        )
+        is_capturing, address_of = gpu.is_capturing, torch._C.TensorBase.data_ptr
+        scratch = 0 if arena is None else arena.data_ptr()
+
+        def call(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor] | None:
+            if (
+                not tensors[0].get_device() == current_device() == device
+                or current_stream(device) != stream
+                or (scratch and is_capturing())
+            ):
+                return None
+            outputs = [*starmap(empty, allocations)]
+            bases = pack(*map(address_of, tensors), *map(address_of, outputs), scratch, scratch)
+            if status := launch(bases, stream):
+                if status != SCE_MISALIGNED:
+                    gpu.check(status)
+                return None
+            return outputs
+
+        return call
 
     def _arena(self, device: int, stream: int, may_keep: bool) -> torch.Tensor:
         """One that is kept has the same address in each call, which a graph's replay needs.

@@ -30,8 +30,9 @@ class SceSteps:
         gpu: SceGpu,
     ) -> None:
         self._layout, self._gpu = layout, gpu
-        self._pack = struct.Struct(f"{layout.bases}Q").pack
+        self.pack = struct.Struct(f"{layout.bases}Q").pack
         self._first = self._beginning(SceLauncher(launcher, gpu), preparing)
+        self.launch = self._first.run  # Up to the first step of PyTorch's.
         self._rest: list[SceLauncher | SceFallback] = []
         for is_fallback, group in itertools.groupby(steps, lambda step: "fallback" in step):
             if is_fallback:
@@ -45,15 +46,13 @@ class SceSteps:
 
     def run(self, bases: list[torch.Tensor], stream: int) -> int:
         """Gives the driver's status. Where a result of PyTorch's stays, it enters `bases`."""
-        if not self._rest:
-            return self._first.run(self._pack(*map(_SCE_ADDRESS_OF, bases)), stream)
         addresses = [*map(_SCE_ADDRESS_OF, bases)]
-        status = self._first.run(self._pack(*addresses), stream)
+        status = self.launch(self.pack(*addresses), stream)
         for stage in self._rest:
             if status:
                 break
             if isinstance(stage, SceLauncher):
-                status = stage.run(self._pack(*addresses), stream)
+                status = stage.run(self.pack(*addresses), stream)
             else:
                 self._run_fallback(stage, bases, addresses)
         return status

@@ -136,19 +136,48 @@ Tensor MultiplyBytes(Site& site, DType type) {
   return site.Reshape(site.MatMul(a, b, type), site.shape());
 }
 
-// With a scale for each tensor, or for each row and column.
+// With a scale for each 128 steps of k, and for each row or each 128 rows. Empty for any other.
+std::optional<Tensor> BlockScaledProduct(Site& site) {
+  const Tensor a = AlongK(site, "self", 1);
+  const Tensor b = AlongK(site, "mat2", 0);
+  const auto scaled = [&](const Tensor& x, std::string_view name, int k_dim) -> Expr {
+    const Tensor scales = site.TensorArg(name);
+    if (scales.type != DType::kF32 || scales.rank() != 2 ||
+        scales.shape[k_dim] != CeilDiv(x.shape[2], kScaleBlock))
+      return nullptr;
+    const int64_t run = scales.shape[1 - k_dim] == x.shape[1] ? 1 : kScaleBlock;
+    if (scales.shape[1 - k_dim] != CeilDiv(x.shape[1], run)) return nullptr;
+    const Coords at = CoordsOf(x.shape);
+    Coords block = {at[1] / run, at[2] / kScaleBlock};
+    if (k_dim == 0) std::swap(block[0], block[1]);
+    return (x(at) * scales(block)).expr();
+  };
+  const ContractRegion product{1,
+                               a.shape[1],
+                               b.shape[1],
+                               a.shape[2],
+                               a.type,
+                               scaled(a, "scale_a", 1),
+                               scaled(b, "scale_b", 0)};
+  if (!product.a || !product.b || product.k == 0) return std::nullopt;
+  return site.Reshape(site.Anchor(product, {1, product.m, product.n}, DType::kF32), site.shape());
+}
+
+// With a scale for each tensor, for each row and column, or for blocks.
 Results ScaledProduct(Site& site) {
   const auto spreads = [&](std::string_view name, const Shape& each) {
     const TensorType& scale = site.LayoutOf(name);
     return scale.type == DType::kF32 && (scale.Elements() == 1 || scale.shape == each);
   };
-  if (!spreads("scale_a", {site.shape()[0], 1}) || !spreads("scale_b", {1, site.shape()[1]}) ||
-      site.Has("scale_result") || IsFloat8(site.type())) {
-    throw Unsupported();
-  }
-  const Tensor product = MultiplyBytes(site, DType::kF32);
+  if (site.Has("scale_result") || IsFloat8(site.type())) throw Unsupported();
+  const bool after =
+      spreads("scale_a", {site.shape()[0], 1}) && spreads("scale_b", {1, site.shape()[1]});
+  const std::optional<Tensor> product =
+      after ? MultiplyBytes(site, DType::kF32) : BlockScaledProduct(site);
+  if (!product) throw Unsupported();
   return {site.MapResult([&](const Coords& at) {
-    const Scalar scaled = product(at) * site.ValueAt("scale_a", at) * site.ValueAt("scale_b", at);
+    Scalar scaled = (*product)(at);
+    if (after) scaled = scaled * site.ValueAt("scale_a", at) * site.ValueAt("scale_b", at);
     return site.Has("bias") ? scaled + site.ValueAt("bias", at) : scaled;
   })};
 }

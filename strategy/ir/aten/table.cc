@@ -8,8 +8,8 @@ const Rule* FindRule(const Operation& operation) {
   static const std::map<std::string_view, Rule> kRules = [] {
     std::map<std::string_view, Rule> rules;
     for (const auto rows :
-         {PointwiseRows, ViewRows, IndexingRows, ScatterRows, SortingRows, FactoryRows,
-          ReductionRows, NormalizationRows, LossRows, ProductRows, WindowRows}) {
+         {PointwiseRows, ViewRows, IndexingRows, ScatterRows, GroupedProductRows, SortingRows,
+          FactoryRows, ReductionRows, NormalizationRows, LossRows, ProductRows, WindowRows}) {
       for (TableRow& row : rows()) rules.emplace(row.op, std::move(row.rule));
     }
     return rules;

@@ -25,6 +25,7 @@ TableRows PointwiseRows();
 TableRows ViewRows();
 TableRows IndexingRows();
 TableRows ScatterRows();
+TableRows GroupedProductRows();
 TableRows SortingRows();
 TableRows FactoryRows();
 TableRows ReductionRows();

@@ -64,7 +64,7 @@ std::vector<bool> DecidingTensors(const Graph& graph) {
 bool CanBeExact(const Operation& operation) {
   // clang-format off
   static const std::set<std::string_view> kInexact = {
-      "mm", "bmm", "addmm", "baddbmm", "mv", "addmv", "_scaled_mm", "convolution",
+      "mm", "bmm", "addmm", "baddbmm", "mv", "addmv", "_scaled_mm", "_grouped_mm", "convolution",
       "_scaled_dot_product_flash_attention_for_cpu", "_softmax", "_safe_softmax", "_log_softmax",
       "logsumexp", "native_layer_norm", "native_group_norm", "var", "var_mean", "std", "std_mean",
       "rsqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "erf", "sigmoid", "silu",

@@ -47,6 +47,7 @@ void TransformExpressions(Region& region, const std::function<Expr(const Expr&)>
         } else if constexpr (requires { kind.a; }) {
           apply(kind.a);
           apply(kind.b);
+          for (Sibling& sibling : kind.siblings) apply(sibling.b);
         } else if constexpr (requires { kind.score; }) {
           for (Expr* part : {&kind.query, &kind.key, &kind.score, &kind.values}) apply(*part);
         }
@@ -88,6 +89,10 @@ std::vector<std::vector<Store>*> StoreListsOf(Region& region) {
       [](auto& kind) -> std::vector<std::vector<Store>*> {
         if constexpr (requires { kind.row_stores; }) {
           return {&kind.row_stores, &kind.element_stores};
+        } else if constexpr (requires { kind.siblings; }) {
+          std::vector<std::vector<Store>*> lists = {&kind.stores};
+          for (Sibling& sibling : kind.siblings) lists.push_back(&sibling.stores);
+          return lists;
         } else if constexpr (requires { kind.stores; }) {
           return {&kind.stores};
         } else {

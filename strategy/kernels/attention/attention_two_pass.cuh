@@ -33,7 +33,7 @@ struct AttentionWeights {
   SCE_DEVICE void operator()(typename Product::Consumer& consumer,
                              const typename Product::Job& job) const {
     typename Product::Sums sums;
-    consumer.compute(sums, job);
+    consumer.compute(args, sums, job);
     SCE_UNROLL
     for (int block = 0; block < Product::kBlocks; ++block) {
       const Index top = consumer.top(job, block);

@@ -111,7 +111,7 @@ std::optional<Patches> ImagesOf(const ConvRegion& conv) {
 
 }  // namespace
 
-std::optional<PatchProduct> AsPatchProduct(const ConvRegion& conv) {
+std::optional<MappedProduct> AsPatchProduct(const ConvRegion& conv) {
   constexpr int64_t kSide = 64;
   const int64_t group_inputs = conv.in_channels / conv.groups;
   const auto& [depth, height, width] = conv.axes;
@@ -167,7 +167,7 @@ std::optional<PatchProduct> AsPatchProduct(const ConvRegion& conv) {
   patches->place = {group * group_inputs + step % (group_inputs / kSide) * kSide,
                     read(first[0], tap % width.kernel, width),
                     read(first[1], tap / width.kernel, height), first[2]};
-  return PatchProduct{std::move(product), std::move(*patches)};
+  return MappedProduct{std::move(product), {.patches = std::move(patches)}};
 }
 
 ConvRegion WithMergedAxes(ConvRegion conv) {

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "strategy/ir/region.h"
-#include "strategy/kernels/matmul/patches.h"
+#include "strategy/kernels/matmul/operand_maps.h"
 
 namespace sce::tensor {
 
@@ -16,14 +16,9 @@ bool HasChannelsLast(const ConvRegion& conv);
 // and m and n change places if the result has its channels last too.
 ContractRegion AsContraction(const ConvRegion& conv);
 
-struct PatchProduct {
-  ContractRegion product;
-  Patches patches;
-};
-
 // The same product with its positions in boxes of 64, which may hang over the edges. Empty unless
 // input and result have their channels last, in multiples of 64, and a tensor map needs the boxes.
-std::optional<PatchProduct> AsPatchProduct(const ConvRegion& conv);
+std::optional<MappedProduct> AsPatchProduct(const ConvRegion& conv);
 
 // Makes rows long and tiles fillable: an axis that the window does not move along is merged into
 // the one outside it, and images become the outermost free axis so that a tile can span several.

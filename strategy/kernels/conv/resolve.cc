@@ -51,15 +51,7 @@ Resolution ResolveConv(const ScheduleContext& context, const Genes& asked) {
   const auto& given = std::get<ConvRegion>(context.region);
   const ContractRegion product = AsContraction(given);
   if (!HaloApplies(context) || !IsOn(asked, kHaloTile)) {
-    const bool maps =
-        context.target.HasWgmma() && IsOn(asked, kDirectCopy) && IsOn(asked, kBulkCopy);
-    if (const std::optional<PatchProduct> boxed = maps ? AsPatchProduct(given) : std::nullopt) {
-      Resolution resolution = ResolveContraction(context, boxed->product, asked, boxed->patches);
-      const auto* plan = std::get_if<RegionPlan>(&resolution);
-      if (plan != nullptr && IsOn(plan->realised, kDirectCopy) && IsOn(plan->realised, kBulkCopy)) {
-        return resolution;
-      }
-    }
+    if (auto plan = ResolveMapped(context, AsPatchProduct(given), asked)) return *std::move(plan);
     return ResolveContraction(context, product, asked);
   }
   const ConvRegion conv = WithMergedAxes(given);

@@ -64,7 +64,7 @@ std::vector<Genes> ConvSeeds(const ScheduleContext& context) {
   // With too few tiles to fill the chip, only the implicit product can split the depth.
   const auto& given = std::get<ConvRegion>(context.region);
   const auto boxed = context.target.HasWgmma() ? AsPatchProduct(given) : std::nullopt;
-  std::vector<Genes> implicit = boxed ? ContractionSeeds(context, boxed->product, boxed->patches)
+  std::vector<Genes> implicit = boxed ? ContractionSeeds(context, boxed->product, boxed->maps)
                                       : ContractionSeeds(context, AsContraction(given));
   if (seeds.empty()) return implicit;
   if (HasChannelsLast(conv) && IsOn(implicit.front(), kDirectCopy)) {

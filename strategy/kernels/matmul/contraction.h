@@ -5,15 +5,19 @@
 #include <optional>
 #include <vector>
 
-#include "strategy/kernels/matmul/patches.h"
+#include "strategy/kernels/matmul/operand_maps.h"
 #include "strategy/kernels/matmul/techniques.h"
 
 namespace sce::tensor {
 
-// `patches` describe the first operand, where its own strides cannot.
+// None takes a product that has siblings.
 std::vector<Genes> ContractionSeeds(const ScheduleContext& context, const ContractRegion& product,
-                                    const std::optional<Patches>& patches = {});
+                                    const OperandMaps& maps = {});
 Resolution ResolveContraction(const ScheduleContext& context, const ContractRegion& product,
-                              const Genes& asked, const std::optional<Patches>& patches = {});
+                              const Genes& asked);
+// Empty if there is no product, or the genes ask for a kernel that does not heed its maps.
+std::optional<RegionPlan> ResolveMapped(const ScheduleContext& context,
+                                        const std::optional<MappedProduct>& mapped,
+                                        const Genes& asked);
 
 }  // namespace sce::tensor

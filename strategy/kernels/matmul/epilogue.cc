@@ -26,8 +26,9 @@ Fold ReductionOf(const Store* store) {
   return kNoFold;
 }
 
-// Whether it can be worked out for any column, without a row or a sum.
-bool IsOfColumn(const ScheduleContext& context, const Expr& value) {
+// Whether it can be worked out for any column, without a row or a sum. If `guarded`, for those that
+// its store writes.
+bool IsOfColumn(const ScheduleContext& context, const Expr& value, bool guarded) {
   const auto is_safe = [&](const Expr& load) {
     const Interval range = BoundsOf(load->args[0]);
     return range.min >= 0 && load->id < std::ssize(context.buffers) &&
@@ -35,7 +36,7 @@ bool IsOfColumn(const ScheduleContext& context, const Expr& value) {
   };
   return value->uses_data && value->type == DType::kF32 && UsesVar(value, kColumnVar) &&
          !UsesVar(value, 1) && Collect(value, Op::kInput).empty() && IndexChecksOf(value).empty() &&
-         std::ranges::all_of(Collect(value, Op::kLoad), is_safe);
+         (guarded || std::ranges::all_of(Collect(value, Op::kLoad), is_safe));
 }
 
 }  // namespace
@@ -101,17 +102,26 @@ int RollEpilogue(const ScheduleContext& context, const ContractRegion& product, 
         {"EpilogueOperand", std::string(codegen::TypeName(context.buffers[operand->id].type))});
   }
   std::vector<Expr> values;
-  const auto given = [&](const Expr& node) -> Expr {
+  Expr guard;  // The store's own, if that depends on the column alone.
+  const std::function<Expr(const Expr&)> given = [&](Expr node) -> Expr {
+    // Only the selection keeps its branches' loads in range.
+    if (guard && node->op == Op::kSelect && !IsOfColumn(context, node, true)) return node;
     if (operand && Equal(node, operand)) return Input(1, DType::kF32);
-    if (!IsOfColumn(context, node)) return nullptr;
+    if (!IsOfColumn(context, node, guard != nullptr)) return nullptr;
+    const Expr whole = node;
+    if (guard) node = Select(guard, node, FloatConst(0));
     const auto number =
         std::ranges::find_if(values, [&](const Expr& each) { return Equal(each, node); }) -
         values.begin();
-    if (number == kMostColumnValues) return node;
+    if (number == kMostColumnValues) return whole;
     if (number == std::ssize(values)) values.push_back(node);
     return Input(2 + static_cast<int>(number), DType::kF32);
   };
-  for (Store& store : writer.stores) store.value = Rewrite(store.value, given);
+  for (Store& store : writer.stores) {
+    const bool by_column = store.guard && !store.guard->uses_data && !UsesVar(store.guard, 1);
+    guard = by_column ? store.guard : nullptr;
+    store.value = Rewrite(store.value, given);
+  }
   writer.inputs.resize(2 + kMostColumnValues, DType::kF32);
   const auto count = static_cast<int>(values.size());
   values.resize(kMostColumnValues, FloatConst(0));

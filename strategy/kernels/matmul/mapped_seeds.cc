@@ -20,13 +20,15 @@ struct MappedTile {
 
 class MappedSeeder {
  public:
-  MappedSeeder(const ScheduleContext& context, const ContractRegion& product)
+  MappedSeeder(const ScheduleContext& context, const ContractRegion& product,
+               const OperandMaps& maps)
       : context_(context),
         product_(product),
+        maps_(maps),
         promotes_(IsFloat8(product.operand_type)),
         depth_panels_(CeilDiv(product.k * SizeOf(product.operand_type), 2 * kPanelSide)),
         epilogue_ops_(EpilogueOps(product)),
-        has_operand_(EpilogueOperand(context, product) != nullptr) {}
+        has_operand_(maps.parts.empty() && EpilogueOperand(context, product) != nullptr) {}
 
   std::vector<Genes> Best(size_t count) {
     constexpr MappedTile kTiles[] = {{128, 192, true},  {128, 128, true},  {64, 256, true},
@@ -34,7 +36,8 @@ class MappedSeeder {
                                      {256, 64, true},   {128, 256, false}, {128, 192, false},
                                      {128, 128, false}, {192, 192, false}, {320, 128, false}};
     for (const MappedTile& tile : kTiles) {
-      if (tile.SumRegisters() > (promotes_ ? 96 : 192)) continue;
+      if (tile.SumRegisters() > (promotes_ ? 96 : 192) || (maps_.gated && tile.n % 128 != 0))
+        continue;
       for (const int64_t cluster : {1, 2}) {
         for (const bool stream_k : {false, true}) Consider(tile, cluster, stream_k);
       }
@@ -49,8 +52,8 @@ class MappedSeeder {
     constexpr double kMemoryBytesPerCycle = 18;
     constexpr double kLateOperandOps = 16;
     const int64_t teams = context_.target.multiprocessors / cluster;
-    const int64_t tiles =
-        product_.batch * CeilDiv(product_.m, tile.m * cluster) * CeilDiv(product_.n, tile.n);
+    const int64_t tiles = product_.batch * CeilDiv(product_.m, tile.m * cluster) *
+                          CeilDiv(product_.n, maps_.gated ? tile.n / 2 : tile.n);
     const std::optional<StreamK> division = PlanStreamK(tiles, teams, depth_panels_);
     const auto depth = static_cast<double>(depth_panels_);
     if (stream_k && (!division || division->wave_panels >= depth)) return;
@@ -65,15 +68,17 @@ class MappedSeeder {
         depth * Overlapped({2 * area * kPanelSide / kTensorFlopsPerCycle,
                             static_cast<double>(fetched_rows) * 2 * kPanelSide / kL2BytesPerCycle});
     const bool holds = has_operand_ && !promotes_ && tile.SumRegisters() <= 128;
-    const double epilogue =
-        area / 128 * (8 + epilogue_ops_ + (has_operand_ && !holds ? kLateOperandOps : 0));
+    const double epilogue = area / 128 *
+                            (8 + epilogue_ops_ / (maps_.gated ? 2 : 1) +
+                             (has_operand_ && !holds ? kLateOperandOps : 0));
     const double busy =
         tile.ping_pong
             ? waves * std::max(multiply, (multiply + 1.5 * epilogue) / 2) + 1.5 * epilogue
             : waves * (multiply + epilogue);
     // No multiprocessor draws much more than its share from memory.
     const double bytes = MatmulOperand(context_, product_, true).bytes +
-                         MatmulOperand(context_, product_, false).bytes +
+                         (maps_.parts.empty() ? MatmulOperand(context_, product_, false).bytes
+                                              : WeightBytes(product_, maps_)) +
                          BytesStored(context_, product_.stores);
     const int64_t working = cluster * (stream_k ? division->teams : std::min(tiles, teams));
     const double memory =
@@ -98,6 +103,7 @@ class MappedSeeder {
 
   const ScheduleContext& context_;
   const ContractRegion& product_;
+  const OperandMaps& maps_;
   bool promotes_;
   int64_t depth_panels_;
   double epilogue_ops_;
@@ -108,8 +114,8 @@ class MappedSeeder {
 }  // namespace
 
 std::vector<Genes> MappedSeeds(const ScheduleContext& context, const ContractRegion& product,
-                               size_t count) {
-  return MappedSeeder(context, product).Best(count);
+                               size_t count, const OperandMaps& maps) {
+  return MappedSeeder(context, product, maps).Best(count);
 }
 
 }  // namespace sce::tensor

@@ -17,7 +17,7 @@ SCE_DEVICE void tensor_matmul(const typename Config::Args& args) {
     tensor::RolledEpilogue<Config, Product::kBlocks, Config::kTileM * Config::kClusterBlocks>
         rolled(consumer.place(job, 0), consumer.blocks());
     if (job.gives < 0) rolled.fetch(args);
-    consumer.compute(sums, job);
+    consumer.compute(args, sums, job);
     if constexpr (tensor::StreamKParameters<Config>::kPieces > 0) {
       using Partial = tensor::PartialSums<Config, typename Product::Sums, Product::kTileWarps>;
       const int warp = consumer.warp % Product::kTileWarps;

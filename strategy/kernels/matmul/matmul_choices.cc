@@ -10,11 +10,12 @@ namespace {
 
 // Fits the tile to the instructions and the registers, and the ring to shared memory.
 TensorMatmulChoices ResolveTile(const Target& target, const OperandFormat& format, bool second_sums,
-                                GeneReader& genes) {
+                                bool gated, GeneReader& genes) {
   const auto m = [&] { return genes.Get(kBlockTile.m); };
   const auto n = [&] { return genes.Get(kBlockTile.n); };
   genes.Set(kBlockTile.m, std::max(64, m()), "tensor cores need it");
-  genes.Set(kBlockTile.n, std::max(64, n()), "tensor cores need it");
+  const int least_n = gated ? 128 : 64;
+  genes.Set(kBlockTile.n, std::max(least_n, n() - n() % least_n), "tensor cores need it");
   const bool ping_pong = genes.KeepIf(kPingPong, genes.Has(kWgmma), "it needs wgmma");
   const int64_t groups = ping_pong   ? 2
                          : m() == 64 ? 1
@@ -30,10 +31,10 @@ TensorMatmulChoices ResolveTile(const Target& target, const OperandFormat& forma
   const int64_t copies = second_sums || format.terms > 1 ? 2 : 1;
   const auto sums = [&] { return CeilDiv(m(), kPanelSide * consumers) * n() / 2; };
   const auto shrink = [&](const char* why) {
-    if (m() > n() && m() > 64 * consumers) {
+    if ((m() > n() && m() > 64 * consumers) || n() == least_n) {
       genes.Set(kBlockTile.m, std::bit_floor<unsigned>(m() - 1), why);
     } else {
-      genes.Set(kBlockTile.n, n() - 64, why);
+      genes.Set(kBlockTile.n, n() - least_n, why);
     }
   };
   while (copies * sums() > most_registers) shrink("registers run out");
@@ -58,14 +59,15 @@ TensorMatmulChoices ResolveTile(const Target& target, const OperandFormat& forma
           .tile_m = m(),
           .tile_n = n(),
           .stages = stages,
+          .gated = gated,
           .ping_pong = ping_pong};
 }
 
 }  // namespace
 
 TensorMatmulChoices ResolveMatmulChoices(const ScheduleContext& context, DType operand_type,
-                                         bool second_sums, GeneReader& genes,
-                                         PlanBuilder& builder) {
+                                         bool second_sums, GeneReader& genes, PlanBuilder& builder,
+                                         bool gated) {
   genes.Drop(kPaddedTiles, "panels are swizzled instead");
   genes.Add(kSwizzledPanels);
   const bool direct = genes.Has(kDirectCopy);
@@ -75,8 +77,8 @@ TensorMatmulChoices ResolveMatmulChoices(const ScheduleContext& context, DType o
     genes.Set(kWarpSpecialization.producers, 1, "there is nothing to convert");
     genes.Drop(kPrefetchPanels, "there is nothing to convert");
   }
-  TensorMatmulChoices choices =
-      ResolveTile(context.target, ResolveFormat(context, operand_type, genes), second_sums, genes);
+  TensorMatmulChoices choices = ResolveTile(
+      context.target, ResolveFormat(context, operand_type, genes), second_sums, gated, genes);
   if (!choices.roles.bulk_copy) genes.Drop(kClusterPair, "it needs bulk_copy");
   if (!pack_b && !direct && choices.tile_n % 128 != 0) {
     genes.Drop(kClusterPair, "the panels do not halve");

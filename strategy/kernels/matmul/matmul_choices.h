@@ -8,7 +8,8 @@ namespace sce::tensor {
 // Repairs `genes` where they do not go together. It adds neither packed operands nor a counter.
 // With `second_sums`, consumers keep registers for a second set of sums, as split products do.
 TensorMatmulChoices ResolveMatmulChoices(const ScheduleContext& context, DType operand_type,
-                                         bool second_sums, GeneReader& genes, PlanBuilder& builder);
+                                         bool second_sums, GeneReader& genes, PlanBuilder& builder,
+                                         bool gated = false);
 
 // Adds buffers for the operands that are to be packed, and the kernel that fills them.
 void AddPacking(const MatmulJob& job, bool pack_a, bool pack_b, TensorMatmulChoices& choices,

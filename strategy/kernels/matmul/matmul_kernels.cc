@@ -86,7 +86,7 @@ bool AddLoader(const std::string& side, const MatmulOperand& operand, bool packe
 }
 
 void AddPatches(const MatmulJob& job, KernelPlan& kernel) {
-  const Patches& patches = job.patches.value();
+  const Patches& patches = job.maps.patches.value();
   const auto table = [&](const char* name, const auto& values) {
     kernel.tables.push_back({name, {values.begin(), values.end()}});
   };
@@ -104,13 +104,49 @@ void AddPatches(const MatmulJob& job, KernelPlan& kernel) {
        .results = {patches.place.begin(), patches.place.end()}});
 }
 
+void AddParts(const OperandMaps& maps, KernelPlan& kernel) {
+  const auto table = [&](const char* name, int64_t WeightMatrix::*field) {
+    Table& added = kernel.tables.emplace_back(Table{name});
+    for (const WeightMatrix& part : maps.parts)
+      added.values.push_back(static_cast<int32_t>(part.*field));
+  };
+  table("part_offset", &WeightMatrix::offset);
+  table("part_columns", &WeightMatrix::columns);
+  table("part_line_bytes", &WeightMatrix::line_bytes);
+  table("part_batch_bytes", &WeightMatrix::batch_bytes);
+  for (size_t i = 0; i <= kMostSiblings; ++i) {
+    kernel.bindings.push_back(
+        {"part" + std::to_string(i), maps.parts[std::min(i, maps.parts.size() - 1)].buffer});
+  }
+  AddParameters(kernel, SiblingParameters{.kParts = maps.parts.size(), .kGated = maps.gated});
+}
+
+void AddBlockScales(const MatmulJob& job, KernelPlan& kernel) {
+  const ContractRegion& product = job.product;
+  const auto add = [&](const char* name, const Expr& scale, int64_t rows) {
+    const std::vector<int64_t> extents = {product.batch, rows, CeilDiv(product.k, kScaleBlock)};
+    const Expr at[] = {Var(0, product.batch), Var(1, rows), Var(2, extents[2]) * kScaleBlock};
+    kernel.functors.push_back(
+        {.name = name, .extents = extents, .results = {SubstituteVars(scale, at)}});
+  };
+  add("scale_a", job.maps.scales.value().a, product.m);
+  add("scale_b", job.maps.scales.value().b, product.n);
+}
+
 void AddTensorMaps(const MatmulJob& job, const MatmulOperand& a, const MatmulOperand& b,
                    const TensorMatmulChoices& choices, KernelPlan& kernel) {
   const auto strides = [](const MatmulOperand& operand, bool unused) {
     return unused ? std::pair<int64_t, int64_t>() : operand.MapStrides().value();
   };
-  if (job.patches) AddPatches(job, kernel);
-  const auto [a_line, a_batch] = strides(a, job.patches || (!a.copyable && !choices.format.bytes));
+  if (job.maps.patches) AddPatches(job, kernel);
+  if (!job.maps.parts.empty()) AddParts(job.maps, kernel);
+  if (const std::optional<PickedWeights>& picked = job.maps.picked) {
+    kernel.functors.push_back({.name = "pick_b",
+                               .extents = {job.product.batch},
+                               .results = {picked->index, picked->present}});
+  }
+  const auto [a_line, a_batch] =
+      strides(a, job.maps.patches || (!a.copyable && !choices.format.bytes));
   const auto [b_line, b_batch] = strides(b, !b.copyable && !choices.format.bytes);
   AddParameters(kernel, TensorMapParameters{.kALineBytes = a_line,
                                             .kABatchBytes = a_batch,
@@ -180,6 +216,7 @@ WorkEstimate TensorMatmulWork(const MatmulJob& job, const MatmulOperand& a, cons
     work.l2_bytes += values * (packed ? 2 : SizeOf(job.product.operand_type));
     if (!packed && !choices.direct_copy) work.scalar_ops += values * (operand.ops_per_value + 6);
   };
+  if (!job.maps.parts.empty()) work.dram_bytes += WeightBytes(job.product, job.maps) - b.bytes;
   count(a, choices.packed_a.has_value(), choices.tile_m);
   count(b, choices.packed_b.has_value(), choices.tile_n / choices.cluster_blocks);
   if (choices.format.bytes) work.tensor_flops /= 2;
@@ -239,9 +276,15 @@ bool TakesBytes(const ScheduleContext& context, const ContractRegion& product) {
          MatmulOperand(context, product, false).in_bytes;
 }
 
+double WeightBytes(const ContractRegion& product, const OperandMaps& maps) {
+  const int64_t columns = maps.gated ? 2 * product.n : product.n;
+  return 2.0 *
+         static_cast<double>((UsesVar(product.b, 0) ? product.batch : 1) * columns * product.k);
+}
+
 int64_t TeamTiles(const ContractRegion& product, const TensorMatmulChoices& choices) {
   return product.batch * CeilDiv(product.m, choices.tile_m * choices.cluster_blocks) *
-         CeilDiv(product.n, choices.tile_n);
+         CeilDiv(product.n, choices.tile_n / (choices.gated ? 2 : 1));
 }
 
 int64_t ResidentTeams(const Target& target, const TensorMatmulChoices& choices) {
@@ -307,6 +350,7 @@ KernelPlan TensorMatmulKernel(const MatmulJob& job, const TensorMatmulChoices& c
   const bool prefetches_a = AddLoader("a", a, choices.packed_a.has_value(), choices, kernel);
   const bool prefetches_b = AddLoader("b", b, choices.packed_b.has_value(), choices, kernel);
   if (choices.tensor_maps) AddTensorMaps(job, a, b, choices, kernel);
+  if (job.maps.scales) AddBlockScales(job, kernel);
   const bool converts_a = !choices.packed_a && !choices.direct_copy;
   const bool converts_b = !choices.packed_b && !choices.direct_copy;
   Functor writer =
@@ -375,7 +419,9 @@ KernelPlan TensorMatmulKernel(const MatmulJob& job, const TensorMatmulChoices& c
                     .kPingPong = choices.ping_pong,
                     .kRolledEpilogue = choices.rolled_epilogue,
                     .kPrefetchEpilogue = choices.prefetch_epilogue,
-                    .kColumnValues = column_values});
+                    .kColumnValues = column_values,
+                    .kPickedAmong = job.maps.picked ? job.maps.picked->count : 0,
+                    .kBlockScaled = job.maps.scales.has_value()});
   AddEpilogue(job.context, job.stores, {product.batch, product.m, product.n}, kernel);
   if (const Store* fold = CombiningStore(job.stores)) AddProductReduction(*fold, kernel);
   if (!choices.only_if_out_of_range) kernel.work = TensorMatmulWork(job, a, b, choices, live_tiles);

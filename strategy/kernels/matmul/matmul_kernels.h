@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "strategy/kernels/matmul/patches.h"
+#include "strategy/kernels/matmul/operand_maps.h"
 #include "strategy/kernels/matmul/stream_k.h"
 #include "strategy/kernels/matmul/tensor_cores.h"
 
@@ -45,7 +45,7 @@ struct MatmulJob {
   int64_t splits;
   std::vector<Store> stores;
   double stored_bytes;
-  std::optional<Patches> patches;  // If the first operand is copied so.
+  OperandMaps maps;
 };
 
 // The tiles of a last wave that are shared, and the buffers through which their sums go.
@@ -61,6 +61,7 @@ struct TensorMatmulChoices {
   int64_t tile_m;
   int64_t tile_n;
   int64_t stages;
+  bool gated = false;  // Half of tile_n is the gate's.
   bool ping_pong = false;
   bool rolled_epilogue = false;
   bool prefetch_epilogue = false;
@@ -81,6 +82,8 @@ struct TensorMatmulChoices {
   bool only_if_out_of_range = false;
 };
 
+// Of the parts of a product's second operand.
+double WeightBytes(const ContractRegion& product, const OperandMaps& maps);
 // The tiles that teams of blocks take, and how many teams the chip holds at once.
 int64_t TeamTiles(const ContractRegion& product, const TensorMatmulChoices& choices);
 int64_t ResidentTeams(const Target& target, const TensorMatmulChoices& choices);

@@ -43,7 +43,10 @@ struct MatmulOperand
   static constexpr Layout kLayout = kAlongK ? Layout::kPanelsAlongK : Layout::kPanelsAcrossK;
   static constexpr int kWidth = kIsA ? Config::kAWidth : Config::kBWidth;
   static constexpr Index kRows = kIsA ? Config::kM : Config::kN;
-  static constexpr int kBatches = kIsA ? Config::kABatches : Config::kBBatches;
+  static constexpr int kPicked = TiledProductParameters<Config>::kPickedAmong;
+  static constexpr int kBatches = kIsA          ? Config::kABatches
+                                  : kPicked > 0 ? kPicked
+                                                : Config::kBBatches;
   static constexpr bool kInPatches = kIsA && PatchParameters<Config>::kChannels > 0;
 
   // Rows and depth past the end are zero.
@@ -129,13 +132,36 @@ struct MatmulOperand
     }
   }
 
+  template <int kPart>
+  static SCE_DEVICE ptx::TensorShape shape_of_part(const typename Config::Args& args) {
+    const uint32_t columns = Config::part_columns(kPart);
+    return {(kPart == 0   ? args.part0
+             : kPart == 1 ? args.part1
+                          : args.part2) +
+                Config::part_offset(kPart),
+            kAlongK ? uint32_t{kDepth} : columns,
+            kAlongK ? columns : uint32_t{kDepth},
+            kBatches,
+            static_cast<uint64_t>(Config::part_line_bytes(kPart)),
+            static_cast<uint64_t>(Config::part_batch_bytes(kPart))};
+  }
+
   // One thread starts the copy of a panel to kBlocks blocks of its cluster.
   template <int kBlocks>
   static SCE_DEVICE void copy_in_bulk(const typename Config::Args& args, const ptx::TensorMap* map,
                                       int batch, int row_panel, int depth_panel, uint8_t* panel,
                                       ptx::Barrier* full) {
-    const int row = MatmulOperand::existing(row_panel) * kPanelSide;
+    int row = MatmulOperand::existing(row_panel) * kPanelSide;
     const int k = depth_panel * kPanelSide;
+    using Siblings = SiblingParameters<Config>;
+    if constexpr (!kIsA && Siblings::kParts > 1 && !Siblings::kGated) {
+      SCE_UNROLL
+      for (int part = 0; part < Siblings::kParts - 1; ++part) {
+        if (row < Config::part_columns(part)) break;
+        row -= Config::part_columns(part);
+        ++map;
+      }
+    }
     if constexpr (kInPatches) {
       Index channel[1], x[1], y[1], image[1];
       Config::patch_a(args, batch, MatmulOperand::existing(row_panel), depth_panel, channel, x, y,

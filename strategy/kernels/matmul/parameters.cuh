@@ -90,6 +90,17 @@ SCE_PARAMETERS(TiledProductParameters) {
   SCE_PARAMETER_OR(bool, kPrefetchEpilogue, false);
   // How many of the results of the functor of_column it uses.
   SCE_PARAMETER_OR(int, kColumnValues, 0);
+  // If the functor pick_b gives each batch its second operand, among how many.
+  SCE_PARAMETER_OR(int, kPickedAmong, 0);
+  // Whether each round's sums are multiplied by the functors scale_a and scale_b.
+  SCE_PARAMETER_OR(bool, kBlockScaled, false);
+};
+
+// Of a second operand in parts (operand_maps.h). The tables part_offset, part_columns,
+// part_line_bytes and part_batch_bytes describe them, and args.part0 and so on are their buffers.
+SCE_PARAMETERS(SiblingParameters) {
+  SCE_PARAMETER_OR(int, kParts, 1);
+  SCE_PARAMETER_OR(bool, kGated, false);
 };
 
 // Without them, no tile is shared.
@@ -99,8 +110,8 @@ SCE_PARAMETERS(StreamKParameters) {
   SCE_PARAMETER_OR(int, kPiecePanels, 0);
 };
 
-// If the first operand is copied in patches (patches.h), each lies where the functor patch_a says.
-// The tables image_extent, image_box and image_step describe their source.
+// If the first operand is copied in patches (operand_maps.h), each lies where the functor patch_a
+// says. The tables image_extent, image_box and image_step describe their source.
 SCE_PARAMETERS(PatchParameters) {
   SCE_PARAMETER_OR(int, kChannels, 0);
   SCE_PARAMETER_OR(int64_t, kImageOffset, 0);

@@ -13,7 +13,7 @@ namespace {
 class ContractionResolver {
  public:
   ContractionResolver(const ScheduleContext& context, const ContractRegion& product,
-                      const Genes& asked, const std::optional<Patches>& patches)
+                      const Genes& asked, const OperandMaps& maps)
       : context_(context),
         product_(product),
         builder_(context),
@@ -24,7 +24,7 @@ class ContractionResolver {
              genes_.Get(kSplitK.ways, 1),
              product.stores,
              BytesStored(context, product.stores),
-             patches} {}
+             maps} {}
 
   Resolution Resolve() && {
     const std::optional<MapRegion> finish =
@@ -84,6 +84,7 @@ class ContractionResolver {
   bool ResolveBytes() {
     if (product_.operand_type == DType::kI8)
       genes_.Set(kByteOperands.promote, 0, "integer sums are exact");
+    if (job_.maps.scales) genes_.Set(kByteOperands.promote, 1, "each block has its scale");
     if (genes_.Has(kByteOperands)) {
       genes_.Add(kDirectCopy, "byte_operands needs it");
     } else if (SizeOf(product_.operand_type) == 1) {
@@ -123,16 +124,23 @@ class ContractionResolver {
         builder_.AddBuffer("partial_flags", BufferRole::kZeroed, DType::kI32, pieces * kMostWarps)};
   }
 
+  void FitSiblings() {
+    genes_.Drop(kPackB, "direct_copy takes its place");
+    genes_.Drop(kPrefetchEpilogue, "siblings leave it no room");
+    genes_.Add(kRolledEpilogue, "siblings need it");
+  }
+
   void PlanTensorCores() {
     if (job_.splits > 1) genes_.Drop(kPrefetchEpilogue, "a second kernel has the epilogue");
+    if (!job_.maps.parts.empty()) FitSiblings();
     const bool bytes = ResolveBytes();
     const int64_t promoted_rounds = genes_.Get(kByteOperands.promote, 0);
     if (genes_.Has(kDirectCopy)) {
-      ResolveDirectCopy({context_, product_, true}, kPackA, job_.patches.has_value());
-      ResolveDirectCopy({context_, product_, false}, kPackB, false);
+      ResolveDirectCopy({context_, product_, true}, kPackA, job_.maps.patches.has_value());
+      if (job_.maps.parts.empty()) ResolveDirectCopy({context_, product_, false}, kPackB, false);
     }
-    TensorMatmulChoices choices = ResolveMatmulChoices(context_, product_.operand_type,
-                                                       promoted_rounds > 0, genes_, builder_);
+    TensorMatmulChoices choices = ResolveMatmulChoices(
+        context_, product_.operand_type, promoted_rounds > 0, genes_, builder_, job_.maps.gated);
     choices.format.bytes = bytes;
     choices.promoted_rounds = promoted_rounds;
     const bool pack_a = genes_.Has(kPackA);
@@ -146,10 +154,11 @@ class ContractionResolver {
     choices.job_counter = builder_.AddJobCounter(genes_);
     AddPacking(job_, pack_a, pack_b, choices, builder_);
     if (choices.direct_copy && choices.roles.bulk_copy) {
-      constexpr int64_t kWordsOfTwoMaps = 64;
+      constexpr int64_t kWordsOfAMap = 32;
+      const int64_t maps = 1 + std::max<int64_t>(std::ssize(job_.maps.parts), 1);
       choices.tensor_maps =
           builder_.AddBuffer("tensor_maps", BufferRole::kScratch, DType::kI32,
-                             kWordsOfTwoMaps * TensorMatmulKernel(job_, choices).blocks);
+                             kWordsOfAMap * maps * TensorMatmulKernel(job_, choices).blocks);
     }
     kernels().push_back(TensorMatmulKernel(job_, choices));
     if (choices.out_of_range) {
@@ -169,25 +178,26 @@ class ContractionResolver {
 }  // namespace
 
 Resolution ResolveContraction(const ScheduleContext& context, const ContractRegion& product,
-                              const Genes& asked, const std::optional<Patches>& patches) {
-  return ContractionResolver(context, product, asked, patches).Resolve();
+                              const Genes& asked) {
+  return ContractionResolver(context, product, asked, {}).Resolve();
+}
+
+std::optional<RegionPlan> ResolveMapped(const ScheduleContext& context,
+                                        const std::optional<MappedProduct>& mapped,
+                                        const Genes& asked) {
+  const auto heeds = [&](const Genes& genes) {
+    if (mapped->maps.scales) return IsOn(genes, kTensorCores) && IsOn(genes, kByteOperands);
+    return IsOn(genes, kTensorCores) && IsOn(genes, kDirectCopy) && IsOn(genes, kBulkCopy);
+  };
+  if (!mapped || !heeds(asked) || (!mapped->maps.parts.empty() && IsOn(asked, kSplitK)))
+    return std::nullopt;
+  Resolution resolution =
+      ContractionResolver(context, mapped->product, asked, mapped->maps).Resolve();
+  auto* plan = std::get_if<RegionPlan>(&resolution);
+  if (plan == nullptr || !heeds(plan->realised) ||
+      (mapped->maps.picked && IsOn(plan->realised, kPackB)))
+    return std::nullopt;
+  return std::move(*plan);
 }
 
 }  // namespace sce::tensor
-
-namespace sce {
-
-Scheduler ContractScheduler() {
-  return {[](const ScheduleContext& context) {
-            return tensor::ContractionTechniques(context, std::get<ContractRegion>(context.region));
-          },
-          [](const ScheduleContext& context) {
-            return tensor::ContractionSeeds(context, std::get<ContractRegion>(context.region));
-          },
-          [](const ScheduleContext& context, const Genes& genes) {
-            return tensor::ResolveContraction(context, std::get<ContractRegion>(context.region),
-                                              genes);
-          }};
-}
-
-}  // namespace sce

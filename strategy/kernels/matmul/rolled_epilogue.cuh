@@ -3,6 +3,7 @@
 #pragma once
 
 #include "strategy/kernels/matmul/parameters.cuh"
+#include "strategy/kernels/matmul/tile_jobs.cuh"
 #include "strategy/kernels/matmul/tile_store.cuh"
 
 namespace sce::tensor {
@@ -12,7 +13,8 @@ template <class Config, int kBlocks, int kTileRows>
 class RolledEpilogue {
   using Args = typename Config::Args;
   using Index = typename Config::Index;
-  static constexpr int kChunks = Config::kTileN / TurningTile::kColumns;
+  static constexpr int kChunks = kResultColumns<Config> / TurningTile::kColumns;
+  static constexpr bool kGated = SiblingParameters<Config>::kGated;
   static constexpr bool kHolds = TiledProductParameters<Config>::kPrefetchEpilogue;
   static constexpr int kColumnValues = TiledProductParameters<Config>::kColumnValues;
   static constexpr int kWidth = Config::kStoreWidth;
@@ -63,6 +65,8 @@ class RolledEpilogue {
         const TilePlace<Config> at = {place_.batch, place_.split, place_.top + block * kPanelSide,
                                       place_.left + chunk * TurningTile::kColumns};
         if (block >= blocks_ || (Config::kM % kTileRows != 0 && at.top >= Config::kM)) continue;
+        float gates[16] = {};
+        if constexpr (kGated) turn_gates(sums.sums[block], chunk, tile, at, gates);
         Eight operands[2] = {};
         // Registers can only be named by constants.
         SCE_UNROLL
@@ -88,10 +92,12 @@ class RolledEpilogue {
           SCE_UNROLL
           for (int j = 0; j < kAtOnce; ++j) of_column[i / kWidth][i % kWidth + j] = part[j];
         }
-        store_turned<Config, kTileRows, Config::kTileN, typename Sums::Sum>(
+        store_turned<Config, kTileRows, kResultColumns<Config>, typename Sums::Sum>(
             tile, at, [&](int step, Index row, Index column, const auto& values) {
               // A row past the end repeats the last, and so does its operand.
               float operand[kWidth] = {};
+              SCE_UNROLL
+              for (int i = 0; kGated && i < kWidth; ++i) operand[i] = gates[step * kWidth + i];
               if constexpr (kHolds) widen_eight(operands[step], operand);
               Config::write(args, place_.batch, row, column, place_.split, values, operand,
                             of_column[0], of_column[1], of_column[2], of_column[3]);
@@ -102,6 +108,21 @@ class RolledEpilogue {
 
  private:
   static constexpr int kAtOnce = kWidth < 4 ? kWidth : 4;
+
+  // The gate's sums go through the tile first, to the lanes that will have their partners.
+  static SCE_DEVICE void turn_gates(const float* sums, int chunk, TurningTile& tile,
+                                    const TilePlace<Config>& at, float (&gates)[16]) {
+    SCE_UNROLL
+    for (int each = 0; each < kChunks; ++each) {
+      if (each == chunk)
+        tile.fill<(kWidth > 4)>(sums + (kChunks + each) * TurningTile::kColumns / 2);
+    }
+    store_turned<Config, kTileRows, kResultColumns<Config>, float>(
+        tile, at, [&](int step, Index, Index, const float(&values)[kWidth]) {
+          SCE_UNROLL
+          for (int i = 0; i < kWidth; ++i) gates[step * kWidth + i] = values[i];
+        });
+  }
 
   // The padding of the turning tile's rows hands the columns' values round.
   static SCE_DEVICE float* spare(TurningTile& tile, int value, int column) {

@@ -19,10 +19,11 @@ struct TileDesign {
 
 class ContractionSeeder {
  public:
-  ContractionSeeder(const ScheduleContext& context, const ContractRegion& product, bool in_patches)
+  ContractionSeeder(const ScheduleContext& context, const ContractRegion& product,
+                    const OperandMaps& maps)
       : context_(context),
         product_(product),
-        in_patches_(in_patches),
+        maps_(maps),
         specs_(ContractionTechniques(context, product)),
         a_(context, product, true),
         b_(context, product, false),
@@ -67,12 +68,12 @@ class ContractionSeeder {
       // With few rows or a short k, two blocks on a multiprocessor may do as well.
       const bool thin = std::min(product_.m, product_.n) <= 128 || product_.k <= 256;
       const bool copies_most = Applies(kByteOperands) || (a_.bytes > b_.bytes ? a_ : b_).copyable;
-      const std::vector<Genes> mapped = MappedSeeds(context_, product_, thin ? 3 : 4);
+      const std::vector<Genes> mapped = MappedSeeds(context_, product_, thin ? 3 : 4, maps_);
       if (SizeOf(product_.operand_type) == 2 || Applies(kByteOperands)) {
         seeds.insert(copies_most ? seeds.begin() : seeds.end(), mapped.begin(), mapped.end());
       }
     }
-    if (Applies(kWeightsInRegisters)) {
+    if (Applies(kWeightsInRegisters) && !maps_.picked) {
       const bool first = !b_.copyable || (product_.m <= 32 && product_.k >= 1024);
       seeds.insert(seeds.begin() + (first ? 0 : 2),
                    {FewRows(64, 3), With(FewRows(64, 8), {kMultiStage.stages(3)}), FewRows(64, 8)});
@@ -120,7 +121,7 @@ class ContractionSeeder {
     const auto has_map = [](const MatmulOperand& operand) {
       return !(operand.copyable || operand.in_bytes) || operand.MapStrides();
     };
-    return (in_patches_ || has_map(a_)) && has_map(b_);
+    return (maps_.patches || has_map(a_)) && has_map(b_);
   }
 
   // The best designs for packed operands, without the pass that packs them.
@@ -219,7 +220,7 @@ class ContractionSeeder {
 
   const ScheduleContext& context_;
   const ContractRegion& product_;
-  bool in_patches_;
+  const OperandMaps& maps_;
   std::vector<TechniqueSpec> specs_;
   MatmulOperand a_;
   MatmulOperand b_;
@@ -231,8 +232,8 @@ class ContractionSeeder {
 }  // namespace
 
 std::vector<Genes> ContractionSeeds(const ScheduleContext& context, const ContractRegion& product,
-                                    const std::optional<Patches>& patches) {
-  return ContractionSeeder(context, product, patches.has_value()).Seeds();
+                                    const OperandMaps& maps) {
+  return ContractionSeeder(context, product, maps).Seeds();
 }
 
 }  // namespace sce::tensor

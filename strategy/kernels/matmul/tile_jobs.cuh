@@ -12,7 +12,12 @@ struct TileJob {
   // With stream-K: the piece that its sums are, or else the first of those that it must add.
   int gives = -1, takes = -1;
   bool exists = true;
+  int batch_of_b = 0;
 };
+
+// Of a tile. With a gate, the second half of its sums is the gate's.
+template <class Config>
+constexpr int kResultColumns = Config::kTileN / (SiblingParameters<Config>::kGated ? 2 : 1);
 
 // The blocks of a cluster are a team, and take neighbouring tiles along m.
 //
@@ -26,7 +31,7 @@ class TileJobs {
   static constexpr int kCluster = Config::kClusterBlocks;
   static constexpr int kTeams = Config::kGridBlocks / kCluster;
   static constexpr int kTilesM = (Config::kM - 1) / (Config::kTileM * kCluster) + 1;
-  static constexpr int kTilesN = (Config::kN - 1) / Config::kTileN + 1;
+  static constexpr int kTilesN = (Config::kN - 1) / kResultColumns<Config> + 1;
   static constexpr int kTiles = kTilesM * kTilesN * Config::kSplits * Config::kBatch;
   static constexpr int kWhole = kTiles - StreamK::kLastTiles;
   static constexpr int kHelpers = kTeams - StreamK::kLastTiles;
@@ -37,7 +42,22 @@ class TileJobs {
 
   static SCE_DEVICE int rank() { return block_index() % kCluster; }
 
-  static SCE_DEVICE TileJob at(uint32_t number) {
+  static SCE_DEVICE TileJob at(const typename Config::Args& args, uint32_t number) {
+    TileJob job = whole_or_piece(number);
+    job.batch_of_b = job.batch;
+    if constexpr (TiledProductParameters<Config>::kPickedAmong > 0) {
+      typename Config::Index index[1];
+      bool present[1];
+      Config::pick_b(args, job.batch, index, present);
+      job.batch_of_b = index[0];
+      // The shuffle tells the compiler that the whole warp agrees.
+      job.end_round = ptx::shuffle(present[0] ? job.end_round : job.first_round, 0);
+    }
+    return job;
+  }
+
+ private:
+  static SCE_DEVICE TileJob whole_or_piece(uint32_t number) {
     if constexpr (kAllPieces > 0) {
       constexpr int kPieceRounds = StreamK::kPiecePanels * Config::kTerms;
       const bool shared = number >= kWhole;
@@ -62,7 +82,6 @@ class TileJobs {
     }
   }
 
- private:
   static SCE_DEVICE TileJob whole(uint32_t number) {
     uint32_t tile = number % (kTilesM * kTilesN);
     const int split = number / (kTilesM * kTilesN) % Config::kSplits;
@@ -89,7 +108,7 @@ class TileJobs {
     return {batch,
             split,
             static_cast<int>(m * kCluster + rank()) * (Config::kTileM / kPanelSide),
-            static_cast<int>(n) * (Config::kTileN / kPanelSide),
+            static_cast<int>(n) * (kResultColumns<Config> / kPanelSide),
             start(split),
             start(live ? split + 1 : split)};
   }

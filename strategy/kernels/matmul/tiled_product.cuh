@@ -3,6 +3,7 @@
 // the skeleton that uses this class says what becomes of their sums.
 #pragma once
 
+#include "strategy/kernels/matmul/block_scales.cuh"
 #include "strategy/kernels/matmul/job_queue.cuh"
 #include "strategy/kernels/matmul/matmul_panels.cuh"
 #include "strategy/kernels/matmul/parameters.cuh"
@@ -73,7 +74,7 @@ class TiledProduct {
     }
 
     // Sets `sums` to the job's whole product.
-    SCE_DEVICE void compute(Sums& sums, const Job& job) {
+    SCE_DEVICE void compute(const Args& args, Sums& sums, const Job& job) {
       const int rounds = job.end_round - job.first_round;
       sums.clear();
       if constexpr (kPingPong) await_turn();
@@ -91,9 +92,12 @@ class TiledProduct {
         SCE_NO_UNROLL
         for (int left = rounds; left > 0; left -= batch, batch = Config::kRoundsPerFlush) {
           if constexpr (!Sums::kCanRestart) recent.clear();
+          const BlockScales<Config, kBlocks> scales(args, place(job, 0), job.end_round - left);
           multiply(recent, min_of(left, batch), left <= batch, Sums::kCanRestart);
           SCE_UNROLL
-          for (int i = 0; i < kBlocks * Config::kTileN / 2; ++i) sums.at(i) += recent.at(i);
+          for (int i = 0; i < kBlocks * Config::kTileN / 2; ++i) {
+            sums.at(i) += scales.apply(i, recent.at(i));
+          }
         }
         if (kPingPong && rounds == 0) pass_turn();
       }
@@ -149,6 +153,8 @@ class TiledProduct {
  private:
   static constexpr int kPanelsA = Config::kTileM / kPanelSide;
   static constexpr int kPanelsB = Config::kTileN / kPanelSide;
+  static constexpr int kParts = SiblingParameters<Config>::kParts;
+  static constexpr int kResultPanels = kResultColumns<Config> / kPanelSide;
   static constexpr int kSlotBytes = (kPanelsA + kPanelsB) * kPanelBytes;
   static constexpr int kConsumerWarps = 4 * Config::kConsumerGroups;
   static constexpr bool kConvertsA = !Config::kPackA && !Config::kDirectCopy;
@@ -184,7 +190,7 @@ class TiledProduct {
     bool has_next = consumer.warp < 4;
     if (kPingPong && !has_next) consumer.pass_turn();
     consumer.shared.queue.for_each(args, Jobs::kCount, false, [&](uint32_t number) {
-      const Job job = Jobs::at(number);
+      const Job job = Jobs::at(args, number);
       if (!job.exists) return;
       if (!kPingPong || has_next) {
         consume(consumer, job);
@@ -228,7 +234,7 @@ class TiledProduct {
   }
 
   static SCE_DEVICE ptx::TensorMap* own_maps(const Args& args) {
-    return reinterpret_cast<ptx::TensorMap*>(args.tensor_maps) + 2 * block_index();
+    return reinterpret_cast<ptx::TensorMap*>(args.tensor_maps) + (1 + kParts) * block_index();
   }
 
   static SCE_DEVICE void copy_sources(const Args& args, const Job& job, int depth, uint8_t* slot,
@@ -255,8 +261,9 @@ class TiledProduct {
           B::template copy<32 * kFillingWarps>(args, job.batch, B::existing(job.panel_n + i), depth,
                                                panel, thread);
         } else if (i % kCluster == rank()) {
-          B::template copy_in_bulk<kCluster>(args, own_maps(args) + 1, job.batch, job.panel_n + i,
-                                             depth, panel, full);
+          B::template copy_in_bulk<kCluster>(args, own_maps(args) + 1 + i / kResultPanels,
+                                             job.batch_of_b, job.panel_n + i % kResultPanels, depth,
+                                             panel, full);
         }
       }
     }
@@ -298,12 +305,18 @@ class TiledProduct {
       // Consumers first use these bytes when the ring has been filled through the maps.
       auto* drafts = reinterpret_cast<ptx::TensorMap*>(shared.turning);
       if constexpr (!Config::kPackA) ptx::make_tensor_map(own_maps(args), drafts, A::shape(args));
-      if constexpr (!Config::kPackB) {
+      if constexpr (kParts > 1) {
+        ptx::make_tensor_map(own_maps(args) + 1, drafts + 1, B::template shape_of_part<0>(args));
+        ptx::make_tensor_map(own_maps(args) + 2, drafts + 2, B::template shape_of_part<1>(args));
+        if constexpr (kParts > 2) {
+          ptx::make_tensor_map(own_maps(args) + 3, drafts + 3, B::template shape_of_part<2>(args));
+        }
+      } else if constexpr (!Config::kPackB) {
         ptx::make_tensor_map(own_maps(args) + 1, drafts + 1, B::shape(args));
       }
     }
     shared.queue.for_each(args, Jobs::kCount, warp == 0, [&](uint32_t number) {
-      const Job job = Jobs::at(number);
+      const Job job = Jobs::at(args, number);
       if (!job.exists) return;
       SCE_NO_UNROLL
       for (int round = job.first_round; round < job.end_round; ++round) {

@@ -1,0 +1,55 @@
+#include "strategy/kernels/matmul/operand_maps.h"
+
+#include <algorithm>
+
+#include "base/arithmetic.h"
+#include "strategy/ir/expr_internal.h"
+#include "strategy/kernels/matmul/index_arithmetic.h"
+
+namespace sce::tensor {
+
+std::optional<MappedProduct> WithWeightsPicked(const ContractRegion& product) {
+  const Expr& b = product.b;
+  const bool selects = b->op == Op::kSelect && Equal(b->args[2], FloatConst(0));
+  const Expr load = selects ? b->args[1] : b;
+  const Expr present = selects ? b->args[0] : IntConst(1, DType::kBool);
+  const auto of_batch = [](const Expr& value) { return !UsesVar(value, 1) && !UsesVar(value, 2); };
+  if (load->op != Op::kLoad || SizeOf(product.operand_type) != 2 || !of_batch(present))
+    return std::nullopt;
+  auto terms = expr_internal::AffineOf(load->args[0]).terms;
+  std::erase_if(terms, [](const auto& term) { return !term.atom->uses_data; });
+  if (terms.size() != 1 || product.batch == 1) return std::nullopt;
+  const auto& [index, stride] = terms[0];
+  const Expr within = load->args[0] - index * stride;
+  const Interval range = BoundsOf(index);
+  if (!of_batch(index) || UsesVar(within, 0) || stride <= 0 || range.min < 0 ||
+      range.max >= INT32_MAX) {
+    return std::nullopt;
+  }
+  MappedProduct mapped{product, {.picked = PickedWeights{index, present, range.max + 1}}};
+  mapped.product.b = Load(load->id, load->type, within + Var(0, product.batch) * stride);
+  return mapped;
+}
+
+std::optional<MappedProduct> WithScalesApart(const ContractRegion& product) {
+  constexpr int64_t kPanelColumns = 64;
+  const auto is_scaled = [](const Expr& value) {
+    return value->op == Op::kMul && value->args[0]->op == Op::kLoad;
+  };
+  const auto is_constant = [](const Expr& scale, int var, int64_t run) {
+    return scale->op == Op::kLoad && IsConstantInRuns(scale->args[0], var, run);
+  };
+  if (!IsFloat8(product.operand_type) || !is_scaled(product.a) || !is_scaled(product.b))
+    return std::nullopt;
+  const BlockScales scales = {product.a->args[1], product.b->args[1]};
+  if (!is_constant(scales.a, 2, kScaleBlock) || !is_constant(scales.b, 2, kScaleBlock) ||
+      !is_constant(scales.b, 1, kPanelColumns)) {
+    return std::nullopt;
+  }
+  MappedProduct mapped{product, {.scales = scales}};
+  mapped.product.a = product.a->args[0];
+  mapped.product.b = product.b->args[0];
+  return mapped;
+}
+
+}  // namespace sce::tensor
