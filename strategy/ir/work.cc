@@ -11,6 +11,7 @@
 
 #include "base/text.h"
 #include "strategy/ir/attention_mask.h"
+#include "strategy/ir/expr_internal.h"
 #include "strategy/ir/frozen/constants.h"
 #include "strategy/ir/fusion/coordinates.h"
 #include "strategy/ir/lowering/stage.h"
@@ -134,8 +135,16 @@ class ReadCounter {
   std::set<int> NeedAll(const Expr& expr) {
     Demand demand;
     demand.Visit(expr);
-    for (const std::vector<Expr>* loads : {&demand.loads, &demand.loads_in_a_box}) {
-      for (const Expr& load : *loads) Need(load, DistinctValues(load->args[0]));
+    for (const Expr& load : demand.loads_in_a_box) Need(load, DistinctValues(load->args[0]));
+    for (const Expr& load : demand.loads) {
+      // Offsets that differ only in their remainder, as of even and odd elements, never meet.
+      const Expr& offset = load->args[0];
+      const int64_t constant = expr_internal::AffineOf(offset).constant;
+      const Expr base = (Scalar(offset) - constant).expr();
+      std::set<int64_t>& remainders = remainders_[{load->id, base->hash}];
+      remainders.insert(
+          expr_internal::FloorRemainder(constant, std::max<int64_t>(DivisorOf(base), 1)));
+      Need(load, DistinctValues(offset) * std::ssize(remainders));
     }
     return demand.inputs;
   }
@@ -250,7 +259,8 @@ class ReadCounter {
   void Count(const FallbackRegion& /*unknown*/) {}
 
   const Program& program_;
-  std::vector<int64_t> needed_;  // Elements of each buffer.
+  std::map<std::pair<int, uint64_t>, std::set<int64_t>> remainders_;  // By buffer and offset.
+  std::vector<int64_t> needed_;                                       // Elements of each buffer.
 };
 
 // The range [min, max] of an input that is drawn by randint() alone.

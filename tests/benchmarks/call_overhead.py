@@ -51,21 +51,29 @@ PROGRAMS = {
 }
 SEARCH = ["--epochs", "0", "--seeds", "4", "--no-baselines", "--own-kernels", "--precision", "tf32"]
 COMPILED = ("relu", "mlp")  # These are also given to sce.optimize and torch.compile.
-CALLS, ROUNDS = 40, 21
+CALLS, ROUNDS, REPLAYED = 40, 21, 8
 
 
-def time_us(function, x):
-    """The host's time to queue a call, and the wall time of a call in a loop."""
-    host_us, wall_us = [], []
+def time_us(functions, x):
+    """For each, the host's time to queue a call, and the wall time of a call in a loop.
+
+    They take turns, since the speed of a shared host drifts.
+    """
+    samples = {label: [] for label in functions}
     for _ in range(ROUNDS):
-        torch.cuda.synchronize()
-        began_s = time.perf_counter()
-        for _ in range(CALLS):
+        for label, function in functions.items():
             function(x)
-        host_us.append((time.perf_counter() - began_s) * 1e6 / CALLS)
-        torch.cuda.synchronize()
-        wall_us.append((time.perf_counter() - began_s) * 1e6 / CALLS)
-    return statistics.median(host_us), statistics.median(wall_us)
+            torch.cuda.synchronize()
+            began_s = time.perf_counter()
+            for _ in range(CALLS):
+                function(x)
+            queued_s = time.perf_counter()
+            torch.cuda.synchronize()
+            ends_s = (queued_s, time.perf_counter())
+            samples[label].append([(end_s - began_s) * 1e6 / CALLS for end_s in ends_s])
+    return {
+        label: [*map(statistics.median, zip(*each, strict=True))] for label, each in samples.items()
+    }
 
 
 def load_export(file):
@@ -79,9 +87,9 @@ def kernels_us(function, x):
     """The device's time for a call, with the host out of the way."""
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
-        for _ in range(CALLS):
+        for _ in range(REPLAYED):
             function(x)
-    return time_us(lambda _: graph.replay(), x)[1] / CALLS
+    return time_us({"": lambda _: graph.replay()}, x)[""][1] / REPLAYED
 
 
 def launcher_of(program, call):
@@ -107,11 +115,12 @@ def compare(name, file):
     program = exported["_SCE_KERNELS"].program
     print(f"{name}, {len(program.steps)} launches: host and wall µs")
     row = "  {:<16} {:>8.1f} {:>8.1f}"
-    for label, function in contenders.items():
+    for function in contenders.values():
         for _ in range(4):
             torch.testing.assert_close(function(x), eager(x), atol=1e-3, rtol=1e-2)
-        print(row.format(label, *time_us(function, x)), flush=True)
-    print(row.format("launcher alone", *time_us(launcher_of(program, lambda: ours(x)), x)))
+    contenders["launcher alone"] = launcher_of(program, lambda: ours(x))
+    for label, times_us in time_us(contenders, x).items():
+        print(row.format(label, *times_us))
     print(row.format("kernels alone", 0, kernels_us(ours, x)), flush=True)
 
 

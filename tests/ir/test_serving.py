@@ -230,3 +230,8 @@ def test_each_block_of_an_fp8_product_has_its_scale(how):
     lowered = lower(export_graph(problem), FUSED, tensors, how)
     assert lowered.regions == "contract"
     assert_close_in_bfloat16(lowered, [rows @ columns.T])
+
+
+def test_the_floor_counts_even_and_odd_elements_both():
+    problem = problem_of("x[:, 0::2] * x[:, 1::2]", "randn(6, 10)")
+    assert lower(export_graph(problem)).read_bytes == 4 * 60

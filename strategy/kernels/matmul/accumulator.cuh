@@ -75,10 +75,8 @@ struct Accumulator {
   // Whether multiply() heeds `adds`.
   static constexpr bool kCanRestart = kWgmma && kBytesOfA != kNotBytes;
   // One instruction must fit the registers that a thread starts with, however many it gains later.
-  static constexpr int kInstructionN = kN == 256 && Config::kProducerRegisters > 0 &&
-                                               Config::kConsumerGroups == Config::kProducerGroups
-                                           ? 128
-                                           : kN;
+  // Those that grow to 168 start with 128.
+  static constexpr int kInstructionN = kN == 256 && Config::kConsumerRegisters == 168 ? 128 : kN;
 
   SCE_DEVICE void clear() {
     SCE_UNROLL

@@ -9,11 +9,11 @@ namespace sce::tensor {
 template <class Config, int kBlocks>
 class BlockScales {
   using Index = typename Config::Index;
-  static constexpr bool kScaled = TiledProductParameters<Config>::kBlockScaled;
+  static constexpr bool kScaled = IndirectParameters<Config>::kBlockScaled;
   static constexpr int kPanels = Config::kTileN / kPanelSide;
 
  public:
-  // Made before the round is multiplied, so that the loads wait beside it.
+  // Made a round ahead, since the loads take longer than a round.
   SCE_DEVICE BlockScales(const typename Config::Args& args, const TilePlace<Config>& at,
                          int round) {
     if constexpr (kScaled) {

@@ -1,37 +1,16 @@
 #include "strategy/kernels/matmul/matmul_kernels.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "base/arithmetic.h"
 #include "strategy/codegen/spelling.h"
 #include "strategy/kernels/matmul/epilogue.h"
 #include "strategy/kernels/matmul/index_arithmetic.h"
+#include "strategy/kernels/matmul/operand_sources.h"
 #include "strategy/kernels/matmul/parameters.cuh"
 
 namespace sce::tensor {
 namespace {
-
-constexpr int kRowVar = 1;
-constexpr int kDepthVar = 2;
-
-Expr SourceOf(const Expr& value) {
-  const auto reach = [](const Expr& load) {
-    return BoundsOf(load->args[0]).max / 2 - BoundsOf(load->args[0]).min / 2;
-  };
-  Expr source;
-  for (const Expr& load : Collect(value, Op::kLoad)) {
-    if (!UsesVar(load->args[0], kRowVar) || !UsesVar(load->args[0], kDepthVar)) continue;
-    if (!source || reach(load) > reach(source)) source = load;
-  }
-  return source;
-}
-
-// How far an operand's source moves along a coordinate; large if irregular or still.
-int64_t Distance(const Expr& value, int var) {
-  const Expr source = SourceOf(value);
-  return source ? std::abs(StrideAlong(source->args[0], var).value_or(kUnbounded)) : kUnbounded;
-}
 
 Functor Reader(const char* name, const MatmulOperand& operand, bool vectors) {
   const int var = operand.along_k ? kDepthVar : kRowVar;
@@ -40,32 +19,6 @@ Functor Reader(const char* name, const MatmulOperand& operand, bool vectors) {
           .vector_var = var,
           .width = vectors ? VectorWidth(operand.extents[var]) : 1,
           .results = {operand.value}};
-}
-
-// The condition under which `value` is `source` and not zero, as inside a convolution's padding.
-// Null if it is anything else.
-Expr ConditionOf(const Expr& value, const Expr& source) {
-  const bool widened = value->op == Op::kCast && value->args[0] == source && !IsFloat(value->type);
-  if (value == source || widened) return IntConst(1, DType::kBool);
-  const bool padded = value->op == Op::kSelect && !value->args[0]->uses_data &&
-                      value->args[1] == source && value->args[2]->op == Op::kConst &&
-                      value->args[2]->real == 0;
-  return padded ? value->args[0] : nullptr;
-}
-
-// Whether each run along `var` is 16 aligned bytes of the source, or all padding.
-bool IsCopyableAlong(const MatmulOperand& operand, int var) {
-  const int64_t run = 16 / SizeOf(operand.source_type);
-  constexpr int kLaneVar = 3;
-  const Expr& offset = operand.source->args[0];
-  if (!operand.inside || offset->uses_data || operand.extents[var] % run != 0) return false;
-  std::vector<Expr> at = {Var(0, operand.extents[0]), Var(1, operand.extents[1]),
-                          Var(2, operand.extents[2])};
-  at[var] = Var(var, operand.extents[var] / run) * run;
-  const Expr start = SubstituteVars(offset, at);
-  at[var] = at[var] + Var(kLaneVar, run);
-  return DivisorOf(start) % run == 0 && StrideAlong(SubstituteVars(offset, at), kLaneVar) == 1 &&
-         !UsesVar(SubstituteVars(operand.inside, at), kLaneVar);
 }
 
 // Gives the loader of operand `side` its source's addresses, if it prefetches or copies. Returns
@@ -83,76 +36,6 @@ bool AddLoader(const std::string& side, const MatmulOperand& operand, bool packe
   }
   kernel.bindings.push_back({"source_" + side, operand.source->id});
   return !choices.direct_copy;
-}
-
-void AddPatches(const MatmulJob& job, KernelPlan& kernel) {
-  const Patches& patches = job.maps.patches.value();
-  const auto table = [&](const char* name, const auto& values) {
-    kernel.tables.push_back({name, {values.begin(), values.end()}});
-  };
-  table("image_extent", patches.extents);
-  table("image_box", patches.box);
-  table("image_step", patches.steps);
-  AddParameters(kernel, PatchParameters{.kChannels = patches.channels,
-                                        .kImageOffset = patches.offset,
-                                        .kPixelBytes = 2 * patches.strides[0],
-                                        .kRowBytes = 2 * patches.strides[1],
-                                        .kImageBytes = 2 * patches.strides[2]});
-  kernel.functors.push_back(
-      {.name = "patch_a",
-       .extents = {job.product.batch, job.product.m / kPanelSide, job.product.k / kPanelSide},
-       .results = {patches.place.begin(), patches.place.end()}});
-}
-
-void AddParts(const OperandMaps& maps, KernelPlan& kernel) {
-  const auto table = [&](const char* name, int64_t WeightMatrix::*field) {
-    Table& added = kernel.tables.emplace_back(Table{name});
-    for (const WeightMatrix& part : maps.parts)
-      added.values.push_back(static_cast<int32_t>(part.*field));
-  };
-  table("part_offset", &WeightMatrix::offset);
-  table("part_columns", &WeightMatrix::columns);
-  table("part_line_bytes", &WeightMatrix::line_bytes);
-  table("part_batch_bytes", &WeightMatrix::batch_bytes);
-  for (size_t i = 0; i <= kMostSiblings; ++i) {
-    kernel.bindings.push_back(
-        {"part" + std::to_string(i), maps.parts[std::min(i, maps.parts.size() - 1)].buffer});
-  }
-  AddParameters(kernel, SiblingParameters{.kParts = maps.parts.size(), .kGated = maps.gated});
-}
-
-void AddBlockScales(const MatmulJob& job, KernelPlan& kernel) {
-  const ContractRegion& product = job.product;
-  const auto add = [&](const char* name, const Expr& scale, int64_t rows) {
-    const std::vector<int64_t> extents = {product.batch, rows, CeilDiv(product.k, kScaleBlock)};
-    const Expr at[] = {Var(0, product.batch), Var(1, rows), Var(2, extents[2]) * kScaleBlock};
-    kernel.functors.push_back(
-        {.name = name, .extents = extents, .results = {SubstituteVars(scale, at)}});
-  };
-  add("scale_a", job.maps.scales.value().a, product.m);
-  add("scale_b", job.maps.scales.value().b, product.n);
-}
-
-void AddTensorMaps(const MatmulJob& job, const MatmulOperand& a, const MatmulOperand& b,
-                   const TensorMatmulChoices& choices, KernelPlan& kernel) {
-  const auto strides = [](const MatmulOperand& operand, bool unused) {
-    return unused ? std::pair<int64_t, int64_t>() : operand.MapStrides().value();
-  };
-  if (job.maps.patches) AddPatches(job, kernel);
-  if (!job.maps.parts.empty()) AddParts(job.maps, kernel);
-  if (const std::optional<PickedWeights>& picked = job.maps.picked) {
-    kernel.functors.push_back({.name = "pick_b",
-                               .extents = {job.product.batch},
-                               .results = {picked->index, picked->present}});
-  }
-  const auto [a_line, a_batch] =
-      strides(a, job.maps.patches || (!a.copyable && !choices.format.bytes));
-  const auto [b_line, b_batch] = strides(b, !b.copyable && !choices.format.bytes);
-  AddParameters(kernel, TensorMapParameters{.kALineBytes = a_line,
-                                            .kABatchBytes = a_batch,
-                                            .kBLineBytes = b_line,
-                                            .kBBatchBytes = b_batch});
-  kernel.bindings.push_back({"tensor_maps", choices.tensor_maps.value()});
 }
 
 // What every kernel here knows about the operands.
@@ -227,55 +110,6 @@ WorkEstimate TensorMatmulWork(const MatmulJob& job, const MatmulOperand& a, cons
 
 }  // namespace
 
-MatmulOperand::MatmulOperand(const ScheduleContext& context, const ContractRegion& product,
-                             bool first)
-    : value(first ? product.a : product.b),
-      extents{product.batch, first ? product.m : product.n, product.k},
-      along_k(Distance(value, kDepthVar) < Distance(value, kRowVar)),
-      batches(UsesVar(value, 0) ? product.batch : 1),
-      panels(batches * CeilDiv(extents[kRowVar], kPanelSide) * CeilDiv(product.k, kPanelSide)),
-      bytes(
-          BytesLoaded(context, value, static_cast<double>(batches * extents[kRowVar] * product.k))),
-      ops_per_value(1.0 + 3.0 * static_cast<double>(Collect(value, Op::kFloorDiv).size() +
-                                                    Collect(value, Op::kMod).size() +
-                                                    Collect(value, Op::kCall).size())),
-      source(extents[kRowVar] == 1 && value->op == Op::kLoad ? value : SourceOf(value)),
-      inside(source ? ConditionOf(value, source) : nullptr) {
-  const DType type = product.operand_type;
-  if (!source) return;
-  source_type = context.buffers[source->id].type;
-  if (IsFloat8(type) ? IsFloat8(source_type) : type == DType::kI8 && source_type == type) {
-    in_bytes = along_k && IsCopyableAlong(*this, kDepthVar) && inside->op == Op::kConst;
-  }
-  if (source_type != type || !IsFloat(type) || SizeOf(type) != 2) return;
-  if (IsCopyableAlong(*this, kDepthVar)) {
-    copyable = along_k = true;
-  } else {
-    copyable = !along_k && IsCopyableAlong(*this, kRowVar);
-  }
-}
-
-std::optional<std::pair<int64_t, int64_t>> MatmulOperand::MapStrides() const {
-  constexpr int64_t kLargestStride = int64_t{1} << 38;
-  const int line_var = along_k ? kRowVar : kDepthVar;
-  const int64_t line = StrideAlong(source->args[0], line_var).value_or(0);
-  const int64_t batch =
-      batches > 1 ? StrideAlong(source->args[0], 0).value_or(0) : line * extents[line_var];
-  if (inside->op != Op::kConst || Distance(value, along_k ? kDepthVar : kRowVar) != 1 ||
-      std::min(line, batch) <= 0 || std::max(line, batch) > kLargestStride ||
-      std::ranges::max(extents) > INT32_MAX) {
-    return std::nullopt;
-  }
-  return std::pair(SizeOf(source_type) * line, SizeOf(source_type) * batch);
-}
-
-bool TakesBytes(const ScheduleContext& context, const ContractRegion& product) {
-  return SizeOf(product.operand_type) == 1 &&
-         context.target.sm >= (IsFloat8(product.operand_type) ? 89 : 80) &&
-         MatmulOperand(context, product, true).in_bytes &&
-         MatmulOperand(context, product, false).in_bytes;
-}
-
 double WeightBytes(const ContractRegion& product, const OperandMaps& maps) {
   const int64_t columns = maps.gated ? 2 * product.n : product.n;
   return 2.0 *
@@ -349,8 +183,7 @@ KernelPlan TensorMatmulKernel(const MatmulJob& job, const TensorMatmulChoices& c
   AddJobQueue(choices.job_counter, kernel);
   const bool prefetches_a = AddLoader("a", a, choices.packed_a.has_value(), choices, kernel);
   const bool prefetches_b = AddLoader("b", b, choices.packed_b.has_value(), choices, kernel);
-  if (choices.tensor_maps) AddTensorMaps(job, a, b, choices, kernel);
-  if (job.maps.scales) AddBlockScales(job, kernel);
+  AddOperandSources(job, choices, kernel);
   const bool converts_a = !choices.packed_a && !choices.direct_copy;
   const bool converts_b = !choices.packed_b && !choices.direct_copy;
   Functor writer =
@@ -419,9 +252,7 @@ KernelPlan TensorMatmulKernel(const MatmulJob& job, const TensorMatmulChoices& c
                     .kPingPong = choices.ping_pong,
                     .kRolledEpilogue = choices.rolled_epilogue,
                     .kPrefetchEpilogue = choices.prefetch_epilogue,
-                    .kColumnValues = column_values,
-                    .kPickedAmong = job.maps.picked ? job.maps.picked->count : 0,
-                    .kBlockScaled = job.maps.scales.has_value()});
+                    .kColumnValues = column_values});
   AddEpilogue(job.context, job.stores, {product.batch, product.m, product.n}, kernel);
   if (const Store* fold = CombiningStore(job.stores)) AddProductReduction(*fold, kernel);
   if (!choices.only_if_out_of_range) kernel.work = TensorMatmulWork(job, a, b, choices, live_tiles);

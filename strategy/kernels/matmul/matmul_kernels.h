@@ -4,39 +4,12 @@
 #include <optional>
 #include <vector>
 
+#include "strategy/kernels/matmul/matmul_operand.h"
 #include "strategy/kernels/matmul/operand_maps.h"
 #include "strategy/kernels/matmul/stream_k.h"
 #include "strategy/kernels/matmul/tensor_cores.h"
 
 namespace sce::tensor {
-
-constexpr int64_t kPanelSide = 64;
-constexpr int64_t kPanelBytes = 2 * kPanelSide * kPanelSide;
-
-// One operand of a product, as a loader sees it.
-struct MatmulOperand {
-  MatmulOperand(const ScheduleContext& context, const ContractRegion& product, bool first);
-
-  Expr value;
-  std::vector<int64_t> extents;  // Batch, rows, k.
-  bool along_k;                  // Whether neighbours in memory are neighbours in k.
-  int64_t batches;               // 1 if all batches share it.
-  int64_t panels;
-  double bytes;
-  double ops_per_value;   // To compute its address and value.
-  Expr source;            // Its largest load that moves along k and any rows, or null.
-  Expr inside;            // Where it is its source, if elsewhere it is zero. Else null.
-  bool copyable = false;  // Whether it is 16-bit values in memory, in aligned runs of eight.
-  DType source_type = DType::kF32;
-  bool in_bytes = false;  // Whether it is 8-bit values in memory, in aligned runs of 16 along k.
-
-  // The bytes from one line of a copyable operand to the next, and from one batch to the next.
-  // Empty if they vary, so that no tensor map can describe it.
-  std::optional<std::pair<int64_t, int64_t>> MapStrides() const;
-};
-
-// Whether the target's tensor cores can multiply the operands as 8-bit values.
-bool TakesBytes(const ScheduleContext& context, const ContractRegion& product);
 
 // A product, and where its sums go: `stores` have the split of k as a fourth coordinate.
 struct MatmulJob {

@@ -43,7 +43,7 @@ struct MatmulOperand
   static constexpr Layout kLayout = kAlongK ? Layout::kPanelsAlongK : Layout::kPanelsAcrossK;
   static constexpr int kWidth = kIsA ? Config::kAWidth : Config::kBWidth;
   static constexpr Index kRows = kIsA ? Config::kM : Config::kN;
-  static constexpr int kPicked = TiledProductParameters<Config>::kPickedAmong;
+  static constexpr int kPicked = IndirectParameters<Config>::kPickedAmong;
   static constexpr int kBatches = kIsA          ? Config::kABatches
                                   : kPicked > 0 ? kPicked
                                                 : Config::kBBatches;

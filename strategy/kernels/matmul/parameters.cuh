@@ -90,10 +90,6 @@ SCE_PARAMETERS(TiledProductParameters) {
   SCE_PARAMETER_OR(bool, kPrefetchEpilogue, false);
   // How many of the results of the functor of_column it uses.
   SCE_PARAMETER_OR(int, kColumnValues, 0);
-  // If the functor pick_b gives each batch its second operand, among how many.
-  SCE_PARAMETER_OR(int, kPickedAmong, 0);
-  // Whether each round's sums are multiplied by the functors scale_a and scale_b.
-  SCE_PARAMETER_OR(bool, kBlockScaled, false);
 };
 
 // Of a second operand in parts (operand_maps.h). The tables part_offset, part_columns,
@@ -101,6 +97,13 @@ SCE_PARAMETERS(TiledProductParameters) {
 SCE_PARAMETERS(SiblingParameters) {
   SCE_PARAMETER_OR(int, kParts, 1);
   SCE_PARAMETER_OR(bool, kGated, false);
+};
+
+SCE_PARAMETERS(IndirectParameters) {
+  // If the functor pick_b gives each batch its second operand, among how many.
+  SCE_PARAMETER_OR(int, kPickedAmong, 0);
+  // Whether each round's sums are multiplied by the functors scale_a and scale_b.
+  SCE_PARAMETER_OR(bool, kBlockScaled, false);
 };
 
 // Without them, no tile is shared.

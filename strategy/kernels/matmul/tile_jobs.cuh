@@ -45,7 +45,7 @@ class TileJobs {
   static SCE_DEVICE TileJob at(const typename Config::Args& args, uint32_t number) {
     TileJob job = whole_or_piece(number);
     job.batch_of_b = job.batch;
-    if constexpr (TiledProductParameters<Config>::kPickedAmong > 0) {
+    if constexpr (IndirectParameters<Config>::kPickedAmong > 0) {
       typename Config::Index index[1];
       bool present[1];
       Config::pick_b(args, job.batch, index, present);
