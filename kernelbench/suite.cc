@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "base/cache_trim.h"
 #include "base/error.h"
 #include "base/paths.h"
 #include "base/subprocess.h"
@@ -64,8 +65,11 @@ class Exporter {
 };
 
 json ExportRequest(const std::vector<std::string>& specs) {
+  constexpr int64_t kCacheBytes = int64_t{64} << 20;
+  const std::filesystem::path cache = CacheDir() / "graphs";
+  TrimCacheFolder(cache, kCacheBytes);
   json request = {{"specs", json::array()},
-                  {"cache", (CacheDir() / "graphs").string()},
+                  {"cache", cache.string()},
                   {"jobs", std::min(AvailableCores(), kMaxExportJobs)}};
   for (const std::string& spec : specs) request["specs"].push_back(json::parse(spec));
   return request;

@@ -14,12 +14,12 @@
 #include <set>
 #include <thread>
 
+#include "base/cache_trim.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/hash.h"
 #include "base/paths.h"
 #include "strategy/codegen/assembly.h"
-#include "strategy/codegen/cache_trim.h"
 #include "strategy/codegen/device_headers.h"
 #include "strategy/codegen/host_compiler.h"
 #include "strategy/codegen/nvrtc_pool.h"

@@ -2,12 +2,12 @@
 
 #include <atomic>
 
+#include "base/cache_trim.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/paths.h"
 #include "base/text.h"
 #include "base/thread_pool.h"
-#include "strategy/codegen/cache_trim.h"
 #include "strategy/codegen/device_headers.h"
 #include "strategy/codegen/nvrtc.h"
 #include "tests/codegen/programs.h"

@@ -12,13 +12,18 @@ import json
 import logging
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+from sce_judge import compile_cache
 
 
 def prepare_environment(cache_dir: Path) -> None:
     """Call before PyTorch is imported. The warmers inherit it, and so share the caches."""
     os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(cache_dir / "inductor"))
+    with suppress(OSError):  # The judge says later what is wrong with the folder.
+        atexit.register(compile_cache.held(cache_dir / "inductor").close)
     # A pool of compile processes would take gigabytes, for graphs of a few kernels.
     os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
 

@@ -1,4 +1,4 @@
-#include "strategy/codegen/cache_trim.h"
+#include "base/cache_trim.h"
 
 #include <algorithm>
 #include <chrono>

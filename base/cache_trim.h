@@ -1,4 +1,4 @@
-// Keeps the kernel cache from growing without bound.
+// Keeps a cache on disk from growing without bound.
 #pragma once
 
 #include <cstdint>
