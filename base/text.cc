@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <utility>
 
 namespace sce {
 namespace {
@@ -89,6 +90,23 @@ std::string Printable(std::string_view text) {
     if (IsControl(out[i])) out[i] = '?';
   }
   return out;
+}
+
+std::string Wrapped(std::string_view text, std::string_view first_indent, std::string_view indent,
+                    size_t columns) {
+  std::string lines;
+  std::string line(first_indent);
+  bool begun = false;
+  for (const std::string_view word : Split(text, ' ')) {
+    if (begun && line.size() + 1 + word.size() > columns) {
+      lines += std::exchange(line, indent) + '\n';
+    } else if (begun) {
+      line += ' ';
+    }
+    line += word;
+    begun = true;
+  }
+  return lines + line + '\n';
 }
 
 std::string FillIn(std::string_view text,

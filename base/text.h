@@ -16,6 +16,11 @@ std::vector<std::string_view> Split(std::string_view text, char separator);
 // `old` is not empty.
 std::string ReplaceAll(std::string text, std::string_view old, std::string_view replacement);
 
+// Breaks `text` at spaces into lines of at most `columns` bytes, but for longer words. Each ends
+// with a newline, and begins with an indent.
+std::string Wrapped(std::string_view text, std::string_view first_indent, std::string_view indent,
+                    size_t columns);
+
 // Replaces each {{field}}. Braces around anything but a lower-case name are text, as in C++.
 std::string FillIn(std::string_view text,
                    const std::function<std::string(const std::string&)>& value_of);

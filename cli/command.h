@@ -42,6 +42,8 @@ struct OptionSpec {
   OptionTarget target;
   std::string help;
   bool required = false;
+  // For a target that does not hold its default. Only --help calls it.
+  std::function<std::string()> default_text;
 };
 
 // A description only: parser.cc acts on it. Targets must live as long as the Run function does.

@@ -88,6 +88,7 @@ void DescribeCommand(const Command& command, CLI::App& app) {
     CLI::Option* option =
         std::visit([&](auto* target) { return AddOption(app, spec, target); }, spec.target);
     if (spec.required) option->description(spec.help + " (required)");
+    if (spec.default_text) option->default_function(spec.default_text);
   }
   app.add_flag_callback(
       "--verbose", [] { SetConsoleLogLevel(LogLevel::kDebug); }, "Show the debug log too");
@@ -95,6 +96,11 @@ void DescribeCommand(const Command& command, CLI::App& app) {
     DescribeCommand(subcommand, *app.add_subcommand(subcommand.name, subcommand.summary)
                                      ->group(subcommand.hidden ? "" : "Commands"));
   }
+}
+
+void LookUpDefaults(CLI::App& app) {
+  for (CLI::Option* option : app.get_options()) option->capture_default_str();
+  for (CLI::App* chosen : app.get_subcommands()) LookUpDefaults(*chosen);
 }
 
 void RefuseLeftovers(const Command& command, const CLI::App& app, const std::string& usage) {
@@ -147,6 +153,7 @@ ExitCode ParseAndRun(const Command& root, std::span<const std::string> arguments
   try {
     app.parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));
   } catch (const CLI::Success& request) {
+    LookUpDefaults(app);
     app.exit(request);
     return ExitCode::kDone;
   } catch (const CLI::ParseError& error) {

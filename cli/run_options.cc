@@ -36,7 +36,7 @@ void ConfigFlags::AddSearchOptions(Command& command) {
   AddOption<int>(command, "--seeds", "search.seeds", "Size of the first population");
   AddOption<uint64_t>(command, "--seed", "search.seed", "Seed of the search's choices");
   AddOption<int>(command, "--workers", "team.workers",
-                 "Search each problem with a team of this many; an epoch is a round");
+                 "Search each problem with a team of this many; 0 only on a plateau");
   AddSwitch(command, "--no-roofline", "search.roofline", "false", "Give no roofline guidance");
   AddSwitch(command, "--no-rag", "search.rag", "false", "Read nothing from the history");
   AddOption<std::string>(command, "--precision", "judge.precision", "torch, strict or tf32");
@@ -51,7 +51,7 @@ void ConfigFlags::AddSearchOptions(Command& command) {
   AddSwitch(command, "--share-history", "llm.share_history", "true",
             "Show the model other projects' code, names and ideas too");
   AddOption<uint64_t>(command, "--max-tokens", "llm.max_tokens",
-                      "Ask the models nothing more after this many");
+                      "Ask the models nothing more after this many; 0 is no limit");
   AddOption<double>(command, "--max-dollars", "llm.max_dollars",
                     "The same in dollars; needs llm.prices");
 }
@@ -66,14 +66,19 @@ void ConfigFlags::AddMachineOptions(Command& command) {
   AddOption<std::string>(command, "--history", "machine.history", "The history's folder");
   AddOption<std::string>(command, "--project", "machine.project",
                          "A name for the project that the new records belong to");
-  AddOption<int>(command, "--jobs", "machine.jobs", "Compilers at once");
+  AddOption<int>(command, "--jobs", "machine.jobs", "Compilers at once; 0 is one for each core");
   AddOption<int>(command, "--concurrent-problems", "machine.concurrent_problems",
-                 "Problems searched at once");
+                 "Problems searched at once; 0 goes by --jobs");
   AddOption<double>(command, "--time-limit", "machine.time_limit_s",
-                    "Seconds after which to end with the best so far");
+                    "Seconds after which to end with the best so far; 0 is no limit");
   AddSwitch(command, "--no-baselines", "judge.baselines", "false", "Do not time PyTorch");
   AddSwitch(command, "--teeth", "judge.teeth", "true",
             "Check that the judge rejects damaged copies of each winner");
+}
+
+std::string ConfigFlags::DefaultText(const std::string& key) const {
+  const auto own = own_defaults_.find(key);
+  return own != own_defaults_.end() ? own->second : ConfigValue(DefaultConfig(), key);
 }
 
 void ConfigFlags::ApplyTo(Config& config) const {

@@ -3,6 +3,7 @@
 
 #include <deque>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <variant>
@@ -21,7 +22,10 @@ class ConfigFlags {
                  const std::string& help) {
     flags_.push_back({name, key, std::optional<Value>(), ""});
     command.Option(name, &std::get<std::optional<Value>>(flags_.back().given), help);
+    command.options.back().default_text = [this, key] { return DefaultText(key); };
   }
+  // Where the command does not start from the default config, `text` is what --help shows.
+  void ShowDefault(const std::string& key, const std::string& text) { own_defaults_[key] = text; }
   // A flag with no argument, which sets `key` to `value`.
   void AddSwitch(Command& command, const std::string& name, const std::string& key,
                  const std::string& value, const std::string& help);
@@ -42,7 +46,10 @@ class ConfigFlags {
         given;
     std::string switched_value;
   };
+  std::string DefaultText(const std::string& key) const;
+
   std::deque<Flag> flags_;
+  std::map<std::string, std::string> own_defaults_;
 };
 
 // Runs a settled request and prints its table, or its JSON.

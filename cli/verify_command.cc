@@ -42,6 +42,8 @@ void DeclareVerifyCommand(Command& sce) {
           .RequiredOption("RUN", &arguments->run, "The earlier run's folder; its files are kept")
           .Option("--suite-dir", &arguments->suite_dir, "Where its KernelBench checkout is now");
   arguments->flags.AddMachineOptions(verify);
+  arguments->flags.ShowDefault("machine.device", "cuda:0");
+  arguments->flags.ShowDefault("machine.project", "the run's");
   verify.Option("--out", &arguments->out, "Folder for the new results; by default RUN/verified")
       .Option("--resume", &arguments->resume, "Go on with a verification that was interrupted")
       .Option("--json", &arguments->json, "Print results.json instead of the table")

@@ -179,6 +179,11 @@ Config DefaultConfig() {
   return config;
 }
 
+std::string ConfigValue(Config config, std::string_view key) {
+  const std::vector<ConfigKey> keys = KeysOf(config);
+  return ValueOf(keys.at(std::ranges::find(keys, key, &ConfigKey::name) - keys.begin()));
+}
+
 std::string ToYaml(const Config& config) {
   Config copy = config;
   YAML::Node root;

@@ -41,6 +41,9 @@ void ApplyConfigFile(const std::filesystem::path& file, Config& config);
 void SetConfigValue(std::string_view key, std::string_view value, std::string_view origin,
                     Config& config);
 
+// The value of a key that exists, as SetConfigValue takes it.
+std::string ConfigValue(Config config, std::string_view key);
+
 // Every key, in the form that ApplyConfigFile reads.
 std::string ToYaml(const Config& config);
 

@@ -18,6 +18,7 @@ constexpr std::array kFamilyOrder = {"matmul", "conv",   "attention", "activatio
                                      "pool",   "reduce", "scan",      "loss",       "fused"};
 // A run of at most this many problems lists each.
 constexpr size_t kMostProblemsListed = 12;
+constexpr size_t kScreenColumns = 100;
 
 using Rows = std::vector<const RunJson*>;
 
@@ -100,11 +101,26 @@ std::string TableLine(std::string_view label, const RunJson& group, bool measure
          fmt::format("{:>{}}\n", Ratio(group, "geomean_time_over_floor"), measured ? 14 : 26);
 }
 
-// A whole model's strategy has a part for each of its many regions.
-std::string Shortened(const std::string& strategy) {
-  constexpr size_t kLongest = 1000;
-  const size_t end = strategy.find("; ", kLongest);
-  return end == std::string::npos ? strategy : strategy.substr(0, end) + "; ...";
+// A line for each part of a strategy, with equal regions counted once. A whole model has many.
+std::string StrategyLines(const std::string& strategy) {
+  constexpr size_t kMostParts = 4;
+  std::vector<std::pair<std::string_view, int>> parts;
+  for (const std::string_view piece : Split(strategy, ';')) {
+    const auto same =
+        std::ranges::find_if(parts, [&](auto part) { return part.first == Trim(piece); });
+    ++(same != parts.end() ? *same : parts.emplace_back(Trim(piece), 0)).second;
+  }
+  std::string lines;
+  for (size_t i = 0; i < std::min(parts.size(), kMostParts); ++i) {
+    const auto& [text, count] = parts[i];
+    lines += Wrapped(count > 1 ? fmt::format("{} x {}", count, text) : std::string(text), "  ",
+                     "      ", kScreenColumns);
+  }
+  if (parts.size() > kMostParts) {
+    lines +=
+        fmt::format("  and {} more, in the kernel's .strategy.json\n", parts.size() - kMostParts);
+  }
+  return lines;
 }
 
 // Empty if the problem is as it should be, and `always` is not set.
@@ -122,7 +138,7 @@ std::string ProblemLines(const RunJson& row, bool always) {
     }
   }
   if (always && !text("kernel").empty()) {
-    lines += fmt::format("  {}\n  {}\n", text("kernel"), Shortened(text("strategy_text")));
+    lines += fmt::format("  {}\n{}", text("kernel"), StrategyLines(text("strategy_text")));
   }
   if (lines.empty()) return "";
   return fmt::format("{} {}: {}\n{}", row.at("id").get<int>(), text("name"), text("status"), lines);

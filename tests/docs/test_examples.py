@@ -115,6 +115,12 @@ def test_every_command_has_help_with_an_example_of_itself():
         assert [word for words in examples for word in unknown_words(words)] == [], command
 
 
+def test_help_shows_the_defaults():
+    assert "--population N=6 " in help_of("run")
+    assert "--device TEXT=auto " in help_of("run")
+    assert "--device TEXT=cuda:0 " in help_of("verify")
+
+
 def test_a_wrong_command_or_flag_is_found():
     script = "scripts/sce suite lst\nsce run --epochs=1 \\\n  --epoch 2 > --log  # --no"
     assert [unknown_words(words) for words in calls_of_sce(script)] == [["lst"], ["--epoch"]]

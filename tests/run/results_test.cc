@@ -6,8 +6,10 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/text.h"
 #include "run/earlier_run.h"
 #include "run/solve.h"
+#include "run/summary.h"
 #include "tests/agents/fake_resources.h"
 
 namespace sce::test {
@@ -79,6 +81,24 @@ TEST_F(ResultsTest, ReportsTheFreshTimeAndKeepsItAcrossARestart) {
   fake_.judge.screened.clear();
   EXPECT_EQ(SolveOn(task_).status, "verified");
   EXPECT_THAT(fake_.judge.screened, ::testing::ElementsAre(solved.lineage.back().plan->hash));
+}
+
+TEST_F(ResultsTest, TheTableCountsEqualRegionsOnceAndFitsAScreen) {
+  Results results(directory_.results(), request_, {7});
+  results.SetDevice("Fake GPU", task_.hardware, {});
+  results.Add(SolveOn(task_));
+  RunJson json = ReadRunJson(directory_.results());
+  std::string strategy = "row: plain";
+  for (int i = 0; i < 50; ++i) {
+    strategy += "; row: plain; matmul: tile(rows=" + std::to_string(i) + ")";
+    for (int technique = 0; technique < 20; ++technique) strategy += " technique";
+  }
+  json["problems"][0]["strategy_text"] = strategy;
+  const std::string table = ClosingTable(json);
+  EXPECT_THAT(table, HasSubstr("  51 x row: plain\n  matmul: tile(rows=0) technique"));
+  EXPECT_THAT(table, HasSubstr("and 47 more"));
+  EXPECT_LE(Split(table, '\n').size(), 24);
+  for (const std::string_view line : Split(table, '\n')) EXPECT_LE(line.size(), 100) << line;
 }
 
 TEST_F(ResultsTest, AWinnerThatFailsItsMeasurementGivesWayToTheNext) {
