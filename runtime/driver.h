@@ -64,6 +64,7 @@ struct LaunchApi {
     };
     find(context_get_current, "cuCtxGetCurrent");
     find(context_set_current, "cuCtxSetCurrent");
+    find(function_get_attribute, "cuFuncGetAttribute");
     find(function_set_attribute, "cuFuncSetAttribute");
     find(resident_blocks, "cuOccupancyMaxActiveBlocksPerMultiprocessor");
     find(resident_clusters, "cuOccupancyMaxActiveClusters");
@@ -86,6 +87,7 @@ struct LaunchApi {
 
   Result (*context_get_current)(Context*);
   Result (*context_set_current)(Context);
+  Result (*function_get_attribute)(int*, int attribute, Function);
   Result (*function_set_attribute)(Function, int attribute, int value);
   Result (*resident_blocks)(int*, Function, int threads, size_t shared_bytes);
   Result (*resident_clusters)(int*, Function, const LaunchConfig*);

@@ -143,14 +143,14 @@ class Launcher {
 
   cuda::Result Configure(const Kernel& kernel) const {
     const auto [blocks, threads, shared_bytes, cluster_blocks, overlaps] = kernel.shape;
-    unsigned most_bytes = shared_bytes;  // One function may be launched in several shapes.
-    for (const Kernel& other : kernels_) {
-      const bool larger =
-          other.function == kernel.function && other.shape.shared_bytes > most_bytes;
-      if (larger) most_bytes = other.shape.shared_bytes;
+    // The limit only rises, since any launcher may have this function in a larger shape.
+    int most_bytes = 0;
+    cuda::Result result =
+        api_.function_get_attribute(&most_bytes, cuda::kMaxDynamicSharedBytes, kernel.function);
+    if (result == cuda::kSuccess && most_bytes < static_cast<int>(shared_bytes)) {
+      result = api_.function_set_attribute(kernel.function, cuda::kMaxDynamicSharedBytes,
+                                           static_cast<int>(shared_bytes));
     }
-    cuda::Result result = api_.function_set_attribute(kernel.function, cuda::kMaxDynamicSharedBytes,
-                                                      static_cast<int>(most_bytes));
     if (result == cuda::kSuccess && cluster_blocks > kPortableClusterBlocks) {
       result =
           api_.function_set_attribute(kernel.function, cuda::kNonPortableClusterSizeAllowed, 1);

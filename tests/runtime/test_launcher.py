@@ -29,7 +29,7 @@ class Adder(StandInDriver):
         target[:] = [value + 1 for value in source]
 
 
-def chain(launches, negates_after=None, **output):
+def chain(launches, negates_after=None, shared_bytes=0, **output):
     """Adds one `launches` times, through two scratch buffers in turn."""
     tensor = {"tensor": {"shape": [COUNT], "strides": [1]}}
     extras = [tensor, tensor | output, {}, {"arena_offset_bytes": 4 * COUNT}]
@@ -42,7 +42,7 @@ def chain(launches, negates_after=None, **output):
     shape = {
         "blocks": 1,
         "threads": COUNT,
-        "shared_bytes": 0,
+        "shared_bytes": shared_bytes,
         "cluster_blocks": 1,
         "overlaps": True,
     }
@@ -60,6 +60,13 @@ def chain(launches, negates_after=None, **output):
 
 def new_input(program, value):
     return program.gpu.empty_strided((COUNT,), (1,), torch.float32).fill_(value)
+
+
+def test_programs_may_give_one_function_different_amounts_of_shared_memory():
+    large, small = chain(1, shared_bytes=90_000), chain(1, shared_bytes=60_000)
+    small.gpu = large.gpu
+    for program in (large, small, large):
+        assert program.run([new_input(program, 0)])[0].unique().tolist() == [1]
 
 
 def test_a_long_program_is_replayed_and_only_its_ends_are_updated():

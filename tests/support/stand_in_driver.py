@@ -1,11 +1,13 @@
 """The CUDA driver's functions that the launcher calls, on host memory. Work is done at once."""
 
+import collections
 import ctypes
 import math
 from ctypes import POINTER, c_int, c_size_t, c_uint, c_uint64, c_void_p
 
 import torch
 
+MAX_DYNAMIC_SHARED_BYTES = 8
 UNKNOWN_ERROR = 999
 _ARGUMENTS = POINTER(POINTER(c_uint64))
 
@@ -31,6 +33,7 @@ class StandInDriver:
         self.stream, self.callers_capture, self.resident_blocks = 0, False, 1
         self._graphs, self._capture, self._last_node = [], None, c_void_p()
         self._callbacks, self._failure = [], None
+        self._most_shared_bytes = collections.defaultdict(lambda: 48 << 10)  # By function.
 
     def current_device(self):
         return -1
@@ -83,7 +86,17 @@ class StandInDriver:
         def resident(count):
             count[0] = self.resident_blocks
 
+        def get_attribute(value, attribute, function):
+            assert attribute == MAX_DYNAMIC_SHARED_BYTES
+            value[0] = self._most_shared_bytes[function]
+
+        def set_attribute(function, attribute, value):
+            if attribute == MAX_DYNAMIC_SHARED_BYTES:
+                self._most_shared_bytes[function] = value
+
         return {
+            "cuFuncGetAttribute": ([number, c_int, handle], get_attribute),
+            "cuFuncSetAttribute": ([handle, c_int, c_int], set_attribute),
             "cuOccupancyMaxActiveBlocksPerMultiprocessor": ([number], resident),
             "cuOccupancyMaxActiveClusters": ([number], resident),
             "cuLaunchKernelEx": ([POINTER(LaunchConfig), handle, _ARGUMENTS], self._launch),
@@ -105,6 +118,7 @@ class StandInDriver:
         return function, [arguments[i][0] for i in range(self.parameter_count(function))]
 
     def _launch(self, config, function, arguments):
+        assert config[0].shape[6] <= self._most_shared_bytes[function]
         if self._capture is not None:
             self._capture.append(self._kernel(function, arguments))
             return
