@@ -32,6 +32,13 @@ TEST(Attention, RandomShapesAndGenesMatchTheInterpreter) {
   }
 }
 
+TEST(Attention, TwoPassesTakeOneQueryOrOneKey) {
+  for (const auto& [queries, keys] : {std::pair(1, 75), {75, 1}}) {
+    const Program program = AttentionProgram({2, queries, keys, 16, 16, false, DType::kBF16});
+    EXPECT_TRUE(test::EmulatesCorrectly(program, Fused("two_pass_softmax"), {})) << queries;
+  }
+}
+
 TEST(Attention, WorksWithoutTensorCores) {
   EXPECT_TRUE(test::EmulatesCorrectly(AttentionProgram({2, 20, 33, 9, 12, true}), {}));
 }

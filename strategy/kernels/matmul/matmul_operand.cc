@@ -59,7 +59,8 @@ MatmulOperand::MatmulOperand(const ScheduleContext& context, const ContractRegio
                              bool first)
     : value(first ? product.a : product.b),
       extents{product.batch, first ? product.m : product.n, product.k},
-      along_k(Distance(value, kDepthVar) < Distance(value, kRowVar)),
+      along_k(extents[kRowVar] == 1 || product.k == 1 ||
+              Distance(value, kDepthVar) < Distance(value, kRowVar)),
       batches(UsesVar(value, 0) ? product.batch : 1),
       panels(batches * CeilDiv(extents[kRowVar], kPanelSide) * CeilDiv(product.k, kPanelSide)),
       bytes(
