@@ -73,6 +73,7 @@ class ContractionSeeder {
         seeds.insert(copies_most ? seeds.begin() : seeds.end(), mapped.begin(), mapped.end());
       }
     }
+    if (IsBrief()) seeds.insert(seeds.begin() + 1, {Brief(64), Brief(128)});
     if (Applies(kWeightsInRegisters) && !maps_.picked) {
       const bool first = !b_.copyable || (product_.m <= 32 && product_.k >= 1024);
       seeds.insert(seeds.begin() + (first ? 0 : 2),
@@ -114,6 +115,22 @@ class ContractionSeeder {
     const int64_t splits = Splits(product_.batch * CeilDiv(product_.n, n),
                                   blocks_per_sm * context_.target.multiprocessors);
     if (splits > 1) SwitchOn(genes, {kSplitK.ways(splits)});
+    return genes;
+  }
+
+  // Whether it ends so soon that the microsecond counts in which a block makes its tensor maps.
+  bool IsBrief() const {
+    constexpr double kMostBytes = 32 << 20;
+    return a_.copyable && b_.copyable && Applies(kWgmma) && !maps_.picked && !maps_.patches &&
+           product_.k <= 256 &&
+           a_.bytes + b_.bytes + BytesStored(context_, product_.stores) <= kMostBytes;
+  }
+
+  Genes Brief(int64_t n) const {
+    Genes genes = TensorCoreSeed(context_.target, 1, 1, 4);
+    SwitchOff(genes, {kBulkCopy});
+    SwitchOn(genes,
+             {kBlockTile.m(64), kBlockTile.n(n), kPersistentTiles, kDirectCopy, kStreamingStores});
     return genes;
   }
 
