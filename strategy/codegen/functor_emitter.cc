@@ -357,8 +357,14 @@ class FunctorWriter {
     const std::string value = StoredValue(store, Within({}, condition, true, store.value));
 
     std::optional<RowPlace> row;
+    std::string row_guard;  // A condition on data, which all lanes share.
     if (store.offset->uses_data && !condition->uses_data) {
       row = PlaceInRow(store.offset, store.buffer, {condition});
+    } else if (store.offset->uses_data && !NeedsDataGuard(store.offset, condition, uses_)) {
+      if (const Value holds = Emit(condition, {}); !holds.per_lane) {
+        row = PlaceInRow(store.offset, store.buffer, {CoordinatePart(condition, true)});
+        row_guard = holds.text;
+      }
     }
     if (!row && (store.offset->uses_data || condition->uses_data)) {
       const Value offset = Emit(store.offset, Within({}, condition, true, store.offset));
@@ -388,7 +394,7 @@ class FunctorWriter {
         parts.push_back(fmt::format("{}[{}]", values, lanes.back()));
       const std::string stored = whole ? values : Gathered(use, parts, NarrowsLate(store));
       WriteStore(store, Address(use, (row ? row->start : "") + Scalar(run.offset).text, count),
-                 stored, Scalar(run.guard).text);
+                 stored, row_guard.empty() ? Scalar(run.guard).text : row_guard);
     }
   }
 

@@ -205,17 +205,19 @@ def test_siblings_are_one_region_under_any_strategy(name):
 
 
 @pytest.mark.parametrize(
-    ("ends", "how"), [((0, 140, 141, 300), 1), ((5, 5, 9, 9), 2), ((70, 200), 4)]
+    ("rows", "ends", "how"),
+    [(300, (0, 140, 141, 300), 1), (9, (5, 5, 9, 9), 2), (200, (70, 200), 4), (190, (3, 131), 1)],
 )
-def test_grouped_products_take_empty_and_ragged_groups(ends, how):
-    inputs = f"{bfloat16((ends[-1], 72), (len(ends), 40, 72))}, torch.tensor({ends}).int()"
+def test_grouped_products_take_empty_and_ragged_groups_in_place(rows, ends, how):
+    inputs = f"{bfloat16((rows, 72), (len(ends), 40, 72))}, torch.tensor({ends}).int()"
     problem = problem_of("torch._grouped_mm(x, y.mT, z)", inputs)
     x, y, _ = tensors = problem.instantiate("cpu", seed=0).tensors
-    parts = x.double().tensor_split(ends[:-1])
-    expected = torch.cat([part @ matrix.double().T for part, matrix in zip(parts, y, strict=True)])
+    matrices = [*y.double(), torch.zeros(40, 72).double()]
+    parts = zip(x.double().tensor_split(ends), matrices, strict=True)
+    expected = torch.cat([part @ matrix.T for part, matrix in parts])
     for each in (0, how):
         lowered = lower(export_graph(problem), FUSED, tensors, each)
-        assert not lowered.calls
+        assert lowered.regions == "scan row contract"
         assert_close_in_bfloat16(lowered, [expected])
 
 

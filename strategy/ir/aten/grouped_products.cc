@@ -1,7 +1,7 @@
 // _grouped_mm, as the experts of a mixture use it: runs of rows, each with a matrix of its own.
 //
-// Each run is padded to whole tiles of rows. The tiles are the batches of one product, whose data
-// picks their weights, and the result is read back from them.
+// Each run is covered by tiles of rows. The tiles are the batches of one product, and data picks
+// each one's first row and its weights. A tile stores only the rows of its own run.
 
 #include <algorithm>
 
@@ -12,6 +12,7 @@ namespace sce::lowering {
 namespace grouped_products {
 namespace {
 
+// PyTorch leaves the rows after the last run unwritten. Here they are one more run, of zeros.
 class Tiling {
  public:
   // `ends` has the row after each group's last.
@@ -20,60 +21,66 @@ class Tiling {
         ends_(ends),
         rows_(rows),
         groups_(ends.shape[0]),
-        height_(rows <= 64 * groups_ ? 64 : 128),
-        tiles_(std::min(rows, (rows + groups_ * (height_ - 1)) / height_)) {
-    tiles_through_ = site.Scan(ReduceOp::kSum, {groups_}, 0, DType::kI32, [&](const Coords& at) {
-      return (Max(Through(ends_, at[0]) - Before(ends_, at[0]), 0) + (height_ - 1)) / height_;
-    });
-    group_of_tile_ = GroupsOf(tiles_, tiles_through_);
+        height_(std::min<int64_t>(rows, rows <= 64 * groups_ ? 64 : 128)),
+        tiles_(std::min(rows, (rows + (groups_ + 1) * (height_ - 1)) / height_)) {
+    const Tensor tiles_through = site.Scan(ReduceOp::kSum, {groups_ + 1}, 0, DType::kI32,
+                                           [&](const Coords& run) { return TilesOf(run[0]); });
+    const auto of_each_tile = [&](const auto& value) {
+      return site.Reduce(
+          ReduceOp::kSum, {tiles_}, {groups_ + 1}, [&](const Coords& tile, const Coords& run) {
+            const Scalar after = tiles_through(run).As(DType::kIndex) - tile[0];
+            const Scalar within = TilesOf(run[0]) - after;
+            return Where((0 < after) & (0 <= within), value(run[0], within), 0).As(DType::kI32);
+          });
+    };
+    groups_left_ = of_each_tile([&](const Scalar& run, const Scalar&) { return groups_ - run; });
+    first_ = of_each_tile(
+        [&](const Scalar& run, const Scalar& within) { return Begin(run) + within * height_; });
+    end_ = of_each_tile([&](const Scalar& run, const Scalar&) { return End(run); });
   }
 
-  // (tile, row, k), where rows past a group's end repeat others.
-  Tensor Padded(const Tensor& x) const {
-    return site_.Map({tiles_, height_, x.shape[1]}, x.type, [&](const Coords& at) {
-      const Scalar group = Group(group_of_tile_, at[0]);
-      const Scalar row =
-          Before(ends_, group) + (at[0] - Before(tiles_through_, group)) * height_ + at[1];
-      return x({Clamp(row, 0, rows_ - 1), at[2]});
+  // (tile, row, k)
+  Tensor Rows(const Tensor& x) const {
+    return site_.View({tiles_, height_, x.shape[1]}, x.type, [&](const Coords& at) {
+      return x({Top(at[0]) + at[1], at[2]});
     });
   }
 
   // (tile, k, n), and zeros for the tiles that no group needs.
   Tensor Weights(const Tensor& matrices) const {
-    return site_.View({tiles_, matrices.shape[1], matrices.shape[2]}, matrices.type,
-                      [&](const Coords& at) {
-                        return Where(group_of_tile_({at[0]}) < groups_,
-                                     matrices({Group(group_of_tile_, at[0]), at[1], at[2]}), 0);
-                      });
+    return site_.View(
+        {tiles_, matrices.shape[1], matrices.shape[2]}, matrices.type, [&](const Coords& at) {
+          const Scalar left = groups_left_({at[0]}).As(DType::kIndex);
+          return Where(0 < left, matrices({Clamp(groups_ - left, 0, groups_ - 1), at[1], at[2]}),
+                       0);
+        });
   }
 
-  // PyTorch leaves the rows after the last group unwritten, so they may be anything.
-  Tensor Unpadded(const Tensor& tiled) const {
-    const Tensor group_of_row = GroupsOf(rows_, ends_);
-    return site_.MapResult([&](const Coords& at) {
-      const Scalar group = Group(group_of_row, at[0]);
-      const Scalar place = Before(tiles_through_, group) * height_ + at[0] - Before(ends_, group);
-      const Coords from = Unflatten(Clamp(place, 0, tiles_ * height_ - 1), {tiles_, height_});
-      return tiled({from[0], from[1], at[1]});
-    });
+  Tensor Stored(const Tensor& tiled) const {
+    const int64_t columns = tiled.shape[2];
+    const Coords at = CoordsOf(tiled.shape);
+    const Scalar row = Top(at[0]) + at[1];
+    const Scalar own =
+        (first_({at[0]}).As(DType::kIndex) <= row) & (row < end_({at[0]}).As(DType::kIndex));
+    const Store store = {-1, (row * columns + at[2]).expr(), tiled(at).expr(), own.expr()};
+    return site_.Anchor(MapRegion{tiled.shape, {store}}, {rows_, columns}, tiled.type);
   }
 
  private:
-  static Scalar Through(const Tensor& totals, const Scalar& group) {
-    return totals({group}).As(DType::kIndex);
+  Scalar End(const Scalar& run) const {
+    const Scalar given = ends_({Min(run, groups_ - 1)}).As(DType::kIndex);
+    return Where(run < groups_, Clamp(given, 0, rows_), rows_);
   }
-  static Scalar Before(const Tensor& totals, const Scalar& group) {
-    return Through(totals, Max(group - 1, 0)) * (0 < group).As(DType::kIndex);
+  Scalar Begin(const Scalar& run) const {
+    return Clamp(ends_({Max(run - 1, 0)}).As(DType::kIndex), 0, rows_) *
+           (0 < run).As(DType::kIndex);
   }
-  Scalar Group(const Tensor& groups, const Scalar& item) const {
-    return Clamp(groups({item}).As(DType::kIndex), 0, groups_ - 1);
+  Scalar TilesOf(const Scalar& run) const {
+    return (Max(End(run) - Begin(run), 0) + (height_ - 1)) / height_;
   }
-  // For each of `count` items, how many groups end at or before it.
-  Tensor GroupsOf(int64_t count, const Tensor& totals) const {
-    return site_.Reduce(ReduceOp::kSum, {count}, {groups_},
-                        [&](const Coords& item, const Coords& group) {
-                          return (Through(totals, group[0]) <= item[0]).As(DType::kI32);
-                        });
+  // A tile that would pass the last row moves up.
+  Scalar Top(const Scalar& tile) const {
+    return Clamp(first_({tile}).As(DType::kIndex), 0, rows_ - height_);
   }
 
   Site& site_;
@@ -82,8 +89,10 @@ class Tiling {
   int64_t groups_;
   int64_t height_;
   int64_t tiles_;
-  Tensor tiles_through_;
-  Tensor group_of_tile_;
+  // For each tile: the groups from its own on, its first row, and the end of its run.
+  Tensor groups_left_;
+  Tensor first_;
+  Tensor end_;
 };
 
 Results GroupedProduct(Site& site) {
@@ -94,7 +103,7 @@ Results GroupedProduct(Site& site) {
   const Tensor ends = site.TensorArg("offs");
   if (ends.shape != Shape{matrices.shape[0]} || Volume(matrices.shape) == 0) throw Unsupported();
   const Tiling tiling(site, ends, x.shape[0]);
-  return {tiling.Unpadded(site.MatMul(tiling.Padded(x), tiling.Weights(matrices), site.type()))};
+  return {tiling.Stored(site.MatMul(tiling.Rows(x), tiling.Weights(matrices), site.type()))};
 }
 
 }  // namespace

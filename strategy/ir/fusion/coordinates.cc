@@ -177,6 +177,7 @@ void MergeBatchesIntoRows(Region& region) {
   for (Store& store : folded.stores) {
     store.offset = SubstituteVars(store.offset, coords);
     store.value = SubstituteVars(store.value, coords);
+    store.guard = SubstituteVars(store.guard, coords);
   }
   if (DivisionsIn(folded).size() <= DivisionsIn(product).size()) product = folded;
 }

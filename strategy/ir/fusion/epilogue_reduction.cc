@@ -209,7 +209,7 @@ std::optional<EpilogueReduction> EpiloguePlanner::Plan(const Region& host, int g
     return std::nullopt;
   for (const Store& source : stores) {
     const int64_t points = PointsOf(host, 0);
-    if (pipeline_.stages[source.buffer].Elements() != points) continue;
+    if (source.guard || pipeline_.stages[source.buffer].Elements() != points) continue;
     std::optional<Store> store = epilogue::InHost(*gathering, source, points, BuffersWritten(host));
     if (!store || (product && !IsConstantInRuns(store->offset, 2, epilogue::kProductSpan)))
       continue;

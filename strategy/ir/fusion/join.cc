@@ -26,7 +26,7 @@ Expr Forward(const Expr& expr, const Coords& coords, const std::vector<Store>& i
     if (node->op != Op::kLoad || !std::ranges::binary_search(written, node->id)) return nullptr;
     const Expr offset = Rewrite(node->args[0], rule);
     for (const Store& store : in_hand) {
-      if (store.buffer != node->id || store.combiner != Combiner::kNone) continue;
+      if (store.buffer != node->id || store.combiner != Combiner::kNone || store.guard) continue;
       const bool pivotal =
           Equal(node->args[0], pivot.load_offset) && Equal(store.offset, pivot.store_offset);
       if (pivotal || Equal(offset, store.offset)) return store.value;
@@ -47,7 +47,8 @@ std::optional<Region> AddStore(Region host, size_t list, const Store& store, con
     in_hand.insert(in_hand.end(), lists[i]->begin(), lists[i]->end());
   const Expr value = Forward(store.value, coords, in_hand, BuffersWritten(host), pivot);
   if (!value) return std::nullopt;
-  lists[list]->push_back({store.buffer, SubstituteVars(store.offset, ExprsOf(coords)), value});
+  lists[list]->push_back({store.buffer, SubstituteVars(store.offset, ExprsOf(coords)), value,
+                          SubstituteVars(store.guard, ExprsOf(coords))});
   return host;
 }
 
@@ -169,6 +170,18 @@ std::optional<Region> JoinRowsToMap(Region host, const RowRegion& guest) {
   return JoinRows(RowRegion{guest.outer, guest.reduced, {}, {}, stores}, guest);
 }
 
+// Data places the rows of a grouped product, which its epilogue can do.
+bool CanPlaceFor(const Region& host, const Store& store) {
+  if (!store.guard) return !store.offset->uses_data;
+  const std::vector<int> written = BuffersWritten(host);
+  const auto is_written = [&](const Expr& load) {
+    return std::ranges::binary_search(written, load->id);
+  };
+  return std::holds_alternative<ContractRegion>(host) &&
+         std::ranges::none_of(Collect(store.offset, Op::kLoad), is_written) &&
+         std::ranges::none_of(Collect(store.guard, Op::kLoad), is_written);
+}
+
 }  // namespace
 
 std::optional<Region> Join(const Region& host, const Region& guest, std::span<const Stage> stages) {
@@ -177,7 +190,8 @@ std::optional<Region> Join(const Region& host, const Region& guest, std::span<co
     return std::holds_alternative<RowRegion>(host) ? JoinRows(host, *row) : std::nullopt;
   }
   const auto* map = std::get_if<MapRegion>(&guest);
-  if (map == nullptr || map->stores[0].offset->uses_data || CombiningStore(map->stores) != nullptr)
+  if (map == nullptr || !CanPlaceFor(host, map->stores[0]) ||
+      CombiningStore(map->stores) != nullptr)
     return std::nullopt;
   std::optional<Region> joined = JoinMap(host, *map, stages);
   if (!joined && std::holds_alternative<MapRegion>(host)) joined = JoinSiblingMap(host, *map);

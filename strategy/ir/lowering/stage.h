@@ -18,7 +18,7 @@ enum class StageKind : uint8_t {
   kInput,
   kView,       // `value` only moves elements, or makes them from coordinates.
   kPointwise,  // `value` computes.
-  kAnchor,     // `anchor`, which has no stores yet, gives each element.
+  kAnchor,     // `anchor` gives each element. It has no stores yet, unless it is a map.
   kFallback,   // PyTorch runs the operation. The stage itself has no elements.
   kFallbackResult,
   kOverwrite,  // Input `overwrites`, with the part that the map in `anchor` stores written anew.

@@ -47,6 +47,7 @@ struct MatmulOperand
   static constexpr int kBatches = kIsA          ? Config::kABatches
                                   : kPicked > 0 ? kPicked
                                                 : Config::kBBatches;
+  static constexpr int kPickedRows = kIsA ? IndirectParameters<Config>::kRowsToPickFrom : 0;
   static constexpr bool kInPatches = kIsA && PatchParameters<Config>::kChannels > 0;
 
   // Rows and depth past the end are zero.
@@ -125,7 +126,9 @@ struct MatmulOperand
       constexpr uint64_t kBatchBytes = kIsA ? Config::kABatchBytes : Config::kBBatchBytes;
       return ptx::TensorShape{source(args, 0, 0, 0),
                               static_cast<uint32_t>(kAlongK ? kDepth : kRows),
-                              static_cast<uint32_t>(kAlongK ? kRows : kDepth),
+                              static_cast<uint32_t>(kPickedRows > 0 ? kPickedRows
+                                                    : kAlongK       ? kRows
+                                                                    : kDepth),
                               kBatches,
                               kLineBytes,
                               kBatchBytes};
@@ -150,8 +153,8 @@ struct MatmulOperand
   template <int kBlocks>
   static SCE_DEVICE void copy_in_bulk(const typename Config::Args& args, const ptx::TensorMap* map,
                                       int batch, int row_panel, int depth_panel, uint8_t* panel,
-                                      ptx::Barrier* full) {
-    int row = MatmulOperand::existing(row_panel) * kPanelSide;
+                                      ptx::Barrier* full, int first_row = 0) {
+    int row = first_row + MatmulOperand::existing(row_panel) * kPanelSide;
     const int k = depth_panel * kPanelSide;
     using Siblings = SiblingParameters<Config>;
     if constexpr (!kIsA && Siblings::kParts > 1 && !Siblings::kGated) {

@@ -8,26 +8,51 @@
 
 namespace sce::tensor {
 
+namespace {
+
+bool IsOfBatch(const Expr& value) { return !UsesVar(value, 1) && !UsesVar(value, 2); }
+
+// A load's offset as index * stride + within, where only the index depends on the batch or on data.
+struct Pick {
+  Expr index;
+  int64_t stride;
+  Expr within;
+  int64_t count;  // Of the index's values.
+};
+
+std::optional<Pick> PickOf(const Expr& load) {
+  if (load->op != Op::kLoad) return std::nullopt;
+  auto terms = expr_internal::AffineOf(load->args[0]).terms;
+  std::erase_if(terms, [](const auto& term) { return !term.atom->uses_data; });
+  if (terms.size() != 1) return std::nullopt;
+  const auto& [index, stride] = terms[0];
+  const Expr within = load->args[0] - index * stride;
+  const Interval range = BoundsOf(index);
+  if (!IsOfBatch(index) || UsesVar(within, 0) || stride <= 0 || range.min < 0 ||
+      range.max >= INT32_MAX / 2) {
+    return std::nullopt;
+  }
+  return Pick{index, stride, within, range.max + 1};
+}
+
+}  // namespace
+
 std::optional<MappedProduct> WithWeightsPicked(const ContractRegion& product) {
   const Expr& b = product.b;
   const bool selects = b->op == Op::kSelect && Equal(b->args[2], FloatConst(0));
   const Expr load = selects ? b->args[1] : b;
   const Expr present = selects ? b->args[0] : IntConst(1, DType::kBool);
-  const auto of_batch = [](const Expr& value) { return !UsesVar(value, 1) && !UsesVar(value, 2); };
-  if (load->op != Op::kLoad || SizeOf(product.operand_type) != 2 || !of_batch(present))
+  const std::optional<Pick> weights = PickOf(load);
+  if (!weights || SizeOf(product.operand_type) != 2 || !IsOfBatch(present) || product.batch == 1)
     return std::nullopt;
-  auto terms = expr_internal::AffineOf(load->args[0]).terms;
-  std::erase_if(terms, [](const auto& term) { return !term.atom->uses_data; });
-  if (terms.size() != 1 || product.batch == 1) return std::nullopt;
-  const auto& [index, stride] = terms[0];
-  const Expr within = load->args[0] - index * stride;
-  const Interval range = BoundsOf(index);
-  if (!of_batch(index) || UsesVar(within, 0) || stride <= 0 || range.min < 0 ||
-      range.max >= INT32_MAX) {
-    return std::nullopt;
+  MappedProduct mapped{product, {.picked = PickedWeights{weights->index, present, weights->count}}};
+  mapped.product.b =
+      Load(load->id, load->type, weights->within + Var(0, product.batch) * weights->stride);
+  const std::optional<Pick> rows = PickOf(product.a);
+  if (rows && StrideAlong(rows->within, 1) == rows->stride && StrideAlong(rows->within, 2) == 1) {
+    mapped.maps.rows = PickedRows{rows->index, rows->count - 1 + product.m};
+    mapped.product.a = Load(product.a->id, product.a->type, rows->within);
   }
-  MappedProduct mapped{product, {.picked = PickedWeights{index, present, range.max + 1}}};
-  mapped.product.b = Load(load->id, load->type, within + Var(0, product.batch) * stride);
   return mapped;
 }
 

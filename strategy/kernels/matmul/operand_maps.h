@@ -40,6 +40,12 @@ struct PickedWeights {
   int64_t count;
 };
 
+// The first operand's rows, where data says for each batch at which of `count` rows they begin.
+struct PickedRows {
+  Expr first;  // Over the batch alone.
+  int64_t count;
+};
+
 // The factors of the operands, each over its operand's coordinates.
 struct BlockScales {
   Expr a;
@@ -53,6 +59,7 @@ struct OperandMaps {
   std::vector<WeightMatrix> parts;
   bool gated = false;
   std::optional<PickedWeights> picked;
+  std::optional<PickedRows> rows;  // Only with picked weights.
   std::optional<BlockScales> scales;
 };
 

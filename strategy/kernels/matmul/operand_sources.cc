@@ -66,9 +66,10 @@ void AddTensorMaps(const MatmulJob& job, const MatmulOperand& a, const MatmulOpe
   if (job.maps.patches) AddPatches(job, kernel);
   if (!job.maps.parts.empty()) AddParts(job.maps, kernel);
   if (const std::optional<PickedWeights>& picked = job.maps.picked) {
-    kernel.functors.push_back({.name = "pick_b",
+    const Expr first_row = job.maps.rows ? job.maps.rows->first : IndexConst(0);
+    kernel.functors.push_back({.name = "pick",
                                .extents = {job.product.batch},
-                               .results = {picked->index, picked->present}});
+                               .results = {picked->index, picked->present, first_row}});
   }
   const auto [a_line, a_batch] =
       strides(a, job.maps.patches || (!a.copyable && !choices.format.bytes));
@@ -91,6 +92,7 @@ void AddOperandSources(const MatmulJob& job, const TensorMatmulChoices& choices,
   if (job.maps.scales) AddBlockScales(job, kernel);
   AddParameters(kernel,
                 IndirectParameters{.kPickedAmong = job.maps.picked ? job.maps.picked->count : 0,
+                                   .kRowsToPickFrom = job.maps.rows ? job.maps.rows->count : 0,
                                    .kBlockScaled = job.maps.scales.has_value()});
 }
 

@@ -100,8 +100,10 @@ SCE_PARAMETERS(SiblingParameters) {
 };
 
 SCE_PARAMETERS(IndirectParameters) {
-  // If the functor pick_b gives each batch its second operand, among how many.
+  // If the functor pick gives each batch its second operand, among how many.
   SCE_PARAMETER_OR(int, kPickedAmong, 0);
+  // If it also says at which row its first operand begins, how many rows there are in all.
+  SCE_PARAMETER_OR(int, kRowsToPickFrom, 0);
   // Whether each round's sums are multiplied by the functors scale_a and scale_b.
   SCE_PARAMETER_OR(bool, kBlockScaled, false);
 };

@@ -195,7 +195,8 @@ std::optional<RegionPlan> ResolveMapped(const ScheduleContext& context,
       ContractionResolver(context, mapped->product, asked, mapped->maps).Resolve();
   auto* plan = std::get_if<RegionPlan>(&resolution);
   if (plan == nullptr || !heeds(plan->realised) ||
-      (mapped->maps.picked && IsOn(plan->realised, kPackB)))
+      (mapped->maps.picked && IsOn(plan->realised, kPackB)) ||
+      (mapped->maps.rows && IsOn(plan->realised, kPackA)))
     return std::nullopt;
   return std::move(*plan);
 }

@@ -12,7 +12,7 @@ struct TileJob {
   // With stream-K: the piece that its sums are, or else the first of those that it must add.
   int gives = -1, takes = -1;
   bool exists = true;
-  int batch_of_b = 0;
+  int batch_of_b = 0, first_row = 0;
 };
 
 // Of a tile. With a gate, the second half of its sums is the gate's.
@@ -46,9 +46,10 @@ class TileJobs {
     TileJob job = whole_or_piece(number);
     job.batch_of_b = job.batch;
     if constexpr (IndirectParameters<Config>::kPickedAmong > 0) {
-      typename Config::Index index[1];
+      typename Config::Index index[1], first_row[1];
       bool present[1];
-      Config::pick_b(args, job.batch, index, present);
+      Config::pick(args, job.batch, index, present, first_row);
+      job.first_row = first_row[0];
       job.batch_of_b = index[0];
       // The shuffle tells the compiler that the whole warp agrees.
       job.end_round = ptx::shuffle(present[0] ? job.end_round : job.first_round, 0);

@@ -172,7 +172,7 @@ class TileLoader {
         uint8_t* panel = slot + i * kPanelBytes;
         if constexpr (Config::kBulkCopy) {
           A::template copy_in_bulk<1>(args, own_maps(args), job.batch, job.panel_m + i, depth,
-                                      panel, full);
+                                      panel, full, job.first_row);
         } else {
           A::template copy<32 * kFillingWarps>(args, job.batch, A::existing(job.panel_m + i), depth,
                                                panel, thread);
