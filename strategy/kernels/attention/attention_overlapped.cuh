@@ -29,6 +29,7 @@ class OverlappedAttention {
       shared.value_ring.init(1, kConsumerWarps);
       shared.queue.init(kLoaders + kConsumerWarps);
     }
+    make_maps(args, shared, warp_index() - kConsumerWarps);
     sync_block();
     split_roles<Config>([&](int warp) { produce(args, shared, warp); },
                         [&](int warp) {
@@ -85,18 +86,28 @@ class OverlappedAttention {
             static_cast<int>(kTiles - 1 - (last ? within / kLastBand : within / kBand))};
   }
 
-  // The map's batches are 16 bytes apart, so a batch may start anywhere.
-  static SCE_DEVICE const ptx::TensorMap* make_map(const Args& args, Shared& shared, Loader loader,
-                                                   const void* source, uint32_t rows,
-                                                   uint32_t depth, int64_t row_stride,
-                                                   uint32_t starts) {
-    auto* map = reinterpret_cast<ptx::TensorMap*>(args.tensor_maps) + kLoaders * block_index();
-    // Consumers first use these bytes when all three operands have come through their maps.
-    auto* drafts = reinterpret_cast<ptx::TensorMap*>(shared.turning);
-    ptx::make_tensor_map(
-        map + loader, drafts + loader,
-        ptx::TensorShape{source, depth, rows, starts, static_cast<uint64_t>(2 * row_stride), 16});
-    return map + loader;
+  static SCE_DEVICE ptx::TensorMap* map_of(const Args& args, int loader) {
+    return reinterpret_cast<ptx::TensorMap*>(args.tensor_maps) + kLoaders * block_index() + loader;
+  }
+
+  // Each loader makes its own, before the barrier that lets consumers use the bytes that it drafts
+  // in. A map's batches are 16 bytes apart, so a batch may start anywhere.
+  static SCE_DEVICE void make_maps(const Args& args, Shared& shared, int loader) {
+    const auto make = [&](const void* source, uint32_t rows, uint32_t depth, int64_t row_stride,
+                          uint32_t starts) {
+      ptx::make_tensor_map(
+          map_of(args, loader), reinterpret_cast<ptx::TensorMap*>(shared.turning) + loader,
+          ptx::TensorShape{source, depth, rows, starts, static_cast<uint64_t>(2 * row_stride), 16});
+    };
+    if (loader == kQueryLoader) {
+      make(args.query_source, Config::kQueries, Config::kDepth, Config::kQueryStride,
+           Config::kQueryStarts);
+    } else if (loader == kKeyLoader) {
+      make(args.key_source, Config::kKeys, Config::kDepth, Config::kKeyStride, Config::kKeyStarts);
+    } else if (loader == kValueLoader) {
+      make(args.value_source, Config::kKeys, Config::kN, Config::kValueStride,
+           Config::kValueStarts);
+    }
   }
 
   template <int kSlots, int kColumnPanels, int kRowPanels>
@@ -127,31 +138,24 @@ class OverlappedAttention {
         body(job.tile, starts);
       });
     };
-    const auto stream = [&](auto& slots, RingWriter<Config::kStages> ring, Loader loader,
-                            const ptx::TensorMap* map) {
+    const auto stream = [&](auto& slots, RingWriter<Config::kStages> ring, Loader loader) {
       for_each_job([&](int tile, const Index(&starts)[kLoaders][1]) {
         const auto range = ChunkRange<Config>::of_tile(tile);
         SCE_NO_UNROLL
         for (int chunk = range.first; chunk < range.end; ++chunk) {
-          fill(slots, ring, map, starts[loader][0], chunk);
+          fill(slots, ring, map_of(args, loader), starts[loader][0], chunk);
         }
       });
     };
     if (warp == kQueryLoader) {
-      const auto* map = make_map(args, shared, kQueryLoader, args.query_source, Config::kQueries,
-                                 Config::kDepth, Config::kQueryStride, Config::kQueryStarts);
       RingWriter<Config::kQuerySlots> ring{{&shared.query_ring}};
       for_each_job([&](int tile, const Index(&starts)[kLoaders][1]) {
-        fill(shared.queries, ring, map, starts[kQueryLoader][0], tile);
+        fill(shared.queries, ring, map_of(args, kQueryLoader), starts[kQueryLoader][0], tile);
       });
     } else if (warp == kKeyLoader) {
-      stream(shared.keys, {{&shared.key_ring}}, kKeyLoader,
-             make_map(args, shared, kKeyLoader, args.key_source, Config::kKeys, Config::kDepth,
-                      Config::kKeyStride, Config::kKeyStarts));
+      stream(shared.keys, {{&shared.key_ring}}, kKeyLoader);
     } else if (warp == kValueLoader) {
-      stream(shared.values, {{&shared.value_ring}}, kValueLoader,
-             make_map(args, shared, kValueLoader, args.value_source, Config::kKeys, Config::kN,
-                      Config::kValueStride, Config::kValueStarts));
+      stream(shared.values, {{&shared.value_ring}}, kValueLoader);
     }
   }
 
