@@ -104,7 +104,9 @@ class GpuBackend : public Backend {
     for (const unsigned char fill : {0x3c, 0x4c}) {
       for (size_t i = 0; i < executable.buffers.size(); ++i) {
         const Buffer& buffer = executable.buffers[i];
-        const unsigned char byte = buffer.type == DType::kBool ? 1 : fill;
+        // Zero is the only index that is in range everywhere.
+        const bool indexes = executable.checks_indices && !IsFloat(buffer.type);
+        const unsigned char byte = buffer.type == DType::kBool ? 1 : indexes ? 0 : fill;
         Check(driver_.memset_async(call.offsets[i], byte, bytes_of(buffer), nullptr), "filling");
       }
       Run(call);

@@ -119,6 +119,12 @@ void ShareScratch(Executable& executable) {
   }
 }
 
+bool ChecksIndices(const Region& region) {
+  return std::holds_alternative<SegmentRegion>(region) ||
+         std::ranges::any_of(ExpressionsOf(region),
+                             [](const Expr& expr) { return !IndexChecksOf(expr).empty(); });
+}
+
 }  // namespace
 
 void SnapshotFrozenInputs(Executable& executable) {
@@ -143,7 +149,8 @@ void SnapshotFrozenInputs(Executable& executable) {
 }
 
 Executable Assemble(const ProgramPlan& plan, std::span<const KernelSource> sources) {
-  Executable executable{plan.program.buffers};
+  Executable executable{.buffers = plan.program.buffers,
+                        .checks_indices = std::ranges::any_of(plan.program.regions, ChecksIndices)};
   AddSteps(plan, sources, /*preparing=*/true, executable.steps);
   executable.preparing_steps = executable.steps.size();
   AddSteps(plan, sources, /*preparing=*/false, executable.steps);

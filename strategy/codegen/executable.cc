@@ -111,6 +111,7 @@ pb::Program ToProto(const Executable& executable) {
     }
   }
   program.set_preparing_steps(static_cast<int32_t>(executable.preparing_steps));
+  program.set_checks_indices(executable.checks_indices);
   for (const Step& step : executable.steps) AddStep(step, program);
   return program;
 }
@@ -152,7 +153,8 @@ std::string ToJson(const Executable& executable) { return ToJson(ToProto(executa
 
 Executable ExecutableFromJson(const std::string& json) {
   const pb::Program program = ProgramFromJson(json);
-  Executable executable{.preparing_steps = static_cast<size_t>(program.preparing_steps())};
+  Executable executable{.preparing_steps = static_cast<size_t>(program.preparing_steps()),
+                        .checks_indices = program.checks_indices()};
   for (const auto& buffer : program.buffers())
     executable.buffers.push_back(BufferOf(buffer, program));
   for (const auto& step : program.steps()) executable.steps.push_back(StepOf(step, program));

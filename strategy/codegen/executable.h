@@ -44,6 +44,7 @@ struct Executable {
   // With frozen weights, so many of the first steps are taken only once, after the kPrepared
   // buffers have got their first values. The other steps read no frozen input.
   size_t preparing_steps = 0;
+  bool checks_indices = false;  // Whether an index that is out of range stops a kernel.
 
   bool IsPrepared() const {
     return std::ranges::count(buffers, BufferRole::kPrepared, &Buffer::role) > 0;

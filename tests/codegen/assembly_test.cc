@@ -101,6 +101,19 @@ TEST(Assembly, LaunchesOverlapOnlyWhereEachWaitsForTheLast) {
   }
 }
 
+TEST(Assembly, SaysWhetherAnIndexCanStopAKernel) {
+  Program program = Chain(2);
+  const auto checks_indices = [&] {
+    const auto plan =
+        std::get<ProgramPlan>(Resolve(program, {}, FindTarget("h100"), Precision::kStrict));
+    return ExecutableFromJson(ToJson(EmitProgram(plan).executable)).checks_indices;
+  };
+  EXPECT_FALSE(checks_indices());
+  Expr& value = std::get<MapRegion>(program.regions[1]).stores[0].value;
+  value = CheckIndex(Binary(Op::kLt, value, FloatConst(9)), value);
+  EXPECT_TRUE(checks_indices());
+}
+
 TEST(Assembly, OneLaunchClearsTheSmallZeroedBuffers) {
   Program program = Chain(1);
   Store& store = std::get<MapRegion>(program.regions[0]).stores[0];
