@@ -64,7 +64,7 @@ constexpr CutSwitch kCutSwitches[] = {
     {"join_siblings", &PartitionOptions::join_siblings,
      "Makes one kernel of the products of one operand, as for queries, keys and values. The two of "
      "a gate meet in registers.",
-     "16-bit products with the same first operand"},
+     "16-bit products with the same first operand, or one whose halves are a gate and its partner"},
 };
 
 }  // namespace

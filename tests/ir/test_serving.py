@@ -184,6 +184,16 @@ SIBLINGS = {
         LINEARS.format((128, 64, 40)),
     ),
     "gate": ("F.silu(layer[0](x)) * layer[1](x)", bfloat16((150, 72)), LINEARS.format((200, 200))),
+    "halves": (
+        "(lambda gate, up: F.silu(gate) * up)(*layer[0](x).chunk(2, -1))",
+        bfloat16((2, 75, 72)),
+        LINEARS.format((400,)),
+    ),
+    "even and odd": (
+        "(lambda both: both[:, ::2].sigmoid() * (both[:, 1::2] + y))(layer[0](x))",
+        bfloat16((70, 72), (70, 1)),
+        LINEARS.format((144,)),
+    ),
     "experts": ("(x @ y).relu() * (x @ z)", bfloat16((2, 70, 72), (2, 72, 136), (2, 72, 136))),
 }
 

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "strategy/ir/fusion/coordinates.h"
+#include "strategy/ir/fusion/index_checks.h"
+
 namespace sce::lowering {
 namespace siblings {
 namespace {
@@ -49,6 +52,50 @@ std::optional<ContractRegion> AsGated(const ContractRegion& first, ContractRegio
   return second;
 }
 
+// One product that holds a gate and its partner, as a gated one with the map that combines them for
+// its epilogue. They are its two halves, or with a `step` of 2 its even and its odd columns.
+std::optional<ContractRegion> AsGated(const ContractRegion& whole, const MapRegion& map,
+                                      int64_t step) {
+  const Shape shape = {whole.batch, whole.m, whole.n / 2};
+  if (whole.stores.size() != 1 || !whole.siblings.empty() || whole.n % 2 != 0 ||
+      Volume(map.extents) != Volume(shape)) {
+    return std::nullopt;
+  }
+  const Coords at = CoordsOf(shape);
+  Region combining = map;
+  Recoordinate(combining, Unflatten(Flatten(at, shape), map.extents));
+  ContractRegion gated = whole;
+  gated.n = shape[2];
+  gated.stores = std::get<MapRegion>(combining).stores;
+  gated.siblings = {{gated.n}};
+  const Store& source = whole.stores[0];
+  for (const int part : {0, 1}) {
+    const Scalar first = step == 1 ? part * gated.n : part;
+    const Coords weight = CoordsOf({whole.batch, gated.n, whole.k});
+    (part == 0 ? gated.b : gated.siblings[0].b) =
+        SubstituteVars(whole.b, ExprsOf({weight[0], first + weight[1] * step, weight[2]}));
+    const std::vector<Expr> place = ExprsOf({at[0], at[1], first + at[2] * step});
+    const Expr offset = SubstituteVars(source.offset, place);
+    const Expr value = Rewrite(SubstituteVars(source.value, place), [&](const Expr& node) {
+      return node->op == Op::kInput ? Input(part, node->type) : nullptr;
+    });
+    for (Store& store : gated.stores) {
+      store.value = Rewrite(store.value, [&](const Expr& node) {
+        const bool in_place =
+            node->op == Op::kLoad && node->id == source.buffer && Equal(node->args[0], offset);
+        return in_place ? value : nullptr;
+      });
+    }
+  }
+  const auto is_plain = [](const Store& store) {
+    return !store.guard && !store.offset->uses_data && store.combiner == Combiner::kNone &&
+           !ChecksAResult(store.value);
+  };
+  if (Has(BuffersRead(gated), source.buffer) || !std::ranges::all_of(gated.stores, is_plain))
+    return std::nullopt;
+  return gated;
+}
+
 // Whether `joined` can run in the place of groups[first], although `second` came later.
 bool CanMoveUp(const std::vector<Group>& groups, size_t first, size_t second,
                const Region& joined) {
@@ -72,17 +119,18 @@ bool JoinSiblings(std::vector<Group>& groups, const std::set<int>& kept,
                                     second < std::min(groups.size(), first + siblings::kReach);
          ++second) {
       const ContractRegion* guest = siblings::AsProjection(groups[second], stages);
-      if (guest == nullptr || !siblings::ShareRows(*host, *guest)) continue;
+      const auto* map = std::get_if<MapRegion>(&groups[second].region);
+      if (map == nullptr && (guest == nullptr || !siblings::ShareRows(*host, *guest))) continue;
       const int result = host->stores[0].buffer;
       const auto reads_result = [&](const Group& group) {
         return siblings::Has(BuffersRead(group.region), result);
       };
       std::optional<ContractRegion> joined;
       if (reads_result(groups[second])) {
-        if (!kept.contains(result) && std::ranges::count_if(groups, reads_result) == 1) {
-          joined = siblings::AsGated(*host, *guest);
-        }
-      } else if (host->siblings.size() < kMostSiblings) {
+        if (kept.contains(result) || std::ranges::count_if(groups, reads_result) > 1) continue;
+        joined = map ? siblings::AsGated(*host, *map, 1) : siblings::AsGated(*host, *guest);
+        if (map && !joined) joined = siblings::AsGated(*host, *map, 2);
+      } else if (guest && host->siblings.size() < kMostSiblings) {
         joined = *host;
         joined->siblings.push_back({guest->n, guest->b, guest->stores});
       }
