@@ -106,6 +106,13 @@ def test_a_bad_file_is_named_with_its_cause(tmp_path, old, new, message):
         export_graph(load(saved(tmp_path, STATEFUL.replace(old, new))))
 
 
+def test_an_endless_program_is_refused_at_the_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr("sce_torch.problem_effects.MAX_OPERATIONS", 200)
+    endless = STATEFUL.replace("x = pair", "while True: scale = pair[0] + scale\n        x = pair")
+    with pytest.raises(ProblemError, match=r"my problem\.py:12: .*more than .* operations"):
+        export_graph(load(saved(tmp_path, endless)))
+
+
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_problem_that_hangs_or_crashes_costs_only_itself(tmp_path):
     texts = ["import time\ntime.sleep(600)", "import os\nos._exit(9)", STATEFUL]

@@ -13,12 +13,11 @@ from sce_torch.export_lines import KeepingLines, NotingLines
 from sce_torch.export_overwrites import mark_overwrites, overwrite
 from sce_torch.export_values import encode, torch_name
 from sce_torch.problem import Instance, Problem, ProblemError
-from sce_torch.problem_effects import tensors_in
+from sce_torch.problem_effects import MAX_OPERATIONS, TOO_LONG, tensors_in
 from sce_torch.problem_fakes import faked
 from sce_torch.problem_text import Refusal
 
 GRAPH_FORMAT = 1
-MAX_OPERATIONS = 100_000
 MAX_CONSTANT_ELEMENTS = 1 << 16
 _DTYPES = [
     "bool",
@@ -100,7 +99,7 @@ class _Writer:
         self.outputs: list[int] = []
         self._results: dict[torch.fx.Node, list[int]] = {}
         if len(traced.graph.nodes) > MAX_OPERATIONS:
-            raise ValueError(f"the graph has more than {MAX_OPERATIONS} operations")
+            raise Refusal(TOO_LONG)
         for node in traced.graph.nodes:
             self._line = node.meta.get("line", 0)
             if node.op == "placeholder":

@@ -26,6 +26,8 @@ from sce_torch.problem_text import Refusal
 if TYPE_CHECKING:
     from sce_torch.problem_instance import Instance
 
+MAX_OPERATIONS = 100_000
+TOO_LONG = f"it has more than {MAX_OPERATIONS:,} operations; optimize a part of it, such as a layer"
 _ENTER_AUTOCAST = torch.autocast.__enter__
 _RANDOM = "it draws random numbers; pass them as an argument"
 _DROPOUT = "its dropout draws random numbers; put the model, or that layer, in eval() mode"
@@ -134,8 +136,12 @@ class _Writes(TorchDispatchMode):
         self.slots: set[int] = set()
         self._instance, self._fakes = instance, fakes
         self._foreign_views: list[torch.Tensor] = []  # Of tensors that are in no slot.
+        self._operations = 0
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self._operations += func.namespace != "prim"
+        if self._operations > MAX_OPERATIONS:  # Tracing them would take many times as long.
+            raise Refusal(TOO_LONG)
         schema = func._schema
         named = dict(zip((a.name for a in schema.arguments), args, strict=False)) | (kwargs or {})
         if torch.Tag.nondeterministic_seeded in func.tags and _draws(schema, named):
