@@ -39,6 +39,7 @@ NOT_RUN = {
     "a benchmark's own files": r"KernelBench|rmsnorm",
     "minutes; tests/ablate and tests/optimize run smaller cases": r"^(ablate|optimize)",
     "a whole suite": r"^run --suite (?!.*--problems)",
+    "a test of its own": r"row_softmax",
     "only the launcher has it": r"^setup",
     "abridged": r"\.\.\.",
 }
@@ -179,3 +180,13 @@ def test_the_examples_that_need_no_gpu_run(sce, readers_folder):
         if code != 0:
             failures.append(f"sce {example}\n{errors}")
     assert not failures, "\n".join(failures)
+
+
+def test_the_walkthrough_quotes_what_sce_writes(sce, readers_folder):
+    page = ROOT / "docs/walkthrough.md"
+    show, search = (next(calls_of_sce(script)) for script in blocks_of(page, "sh"))
+    assert [sce(*show)[1]] == blocks_of(page, "text")
+    assert sce(*search)[0] == 0
+    source = (readers_folder / "runs/rows/kernels/001_row_softmax.cu").read_text().splitlines()
+    quoted = "".join(blocks_of(page, "cpp")).splitlines()
+    assert quoted and [line for line in quoted if line not in source] == []
