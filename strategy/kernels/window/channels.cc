@@ -82,7 +82,8 @@ std::vector<Genes> ChannelLaneSeeds(const ScheduleContext& context) {
 
 KernelPlan PlanChannelLanes(const ScheduleContext& context, GeneReader& genes) {
   const auto& window = std::get<WindowRegion>(context.region);
-  const auto& [depth, height, width] = window.axes;
+  const WindowAxis& height = window.axes[1];
+  const WindowAxis& width = window.axes[2];
   genes.DropAllBut({kChannelLanes, kBlockSize, kOccupancy, kRegisterTile, kStreamingStores},
                    "channel_lanes has no use for it");
   genes.Set(kChannelLanes.width, std::gcd(genes.Get(kChannelLanes.width), window.channels),
