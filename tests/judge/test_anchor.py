@@ -139,6 +139,12 @@ def test_an_operator_with_no_float64_form_keeps_its_own_type(court):
     assert not court.verify(task, kernel(3.2)).accepted
 
 
+def test_an_input_may_be_as_large_as_what_torch_empty_leaves(court):
+    task = court.task("x * 3", "randn(40), randn(40) * torch.tensor([1, 1e37]).repeat(20)")
+    assert court.verify(task, lambda _, x, y: x * 3).accepted
+    assert not court.verify(task, lambda _, x, y: x * 3.01).accepted
+
+
 def test_swallowing_nan_has_a_reason_of_its_own_and_can_be_allowed(court):
     task = court.task("x.relu()", "randn(24, 130)")
 

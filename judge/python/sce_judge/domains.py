@@ -11,6 +11,8 @@ from sce_judge import slicing
 from sce_judge.trace import Trace, name_of, operands_of
 
 _SAMPLE_SIZE = 1 << 14
+# Draws go up to 2**53 times as high, and must stay finite. torch.empty() can hold any value.
+_LARGEST_RMS = 2.0**64
 
 
 class Kind(enum.Enum):
@@ -81,7 +83,7 @@ def _domain(stock: torch.Tensor, needs: set[Kind], learned: bool) -> Domain:
     is_mask = not math.isfinite(high - low) or low <= torch.finfo(stock.dtype).min / 2
     if is_mask or (whole_numbers and low < high and not learned):
         return Domain(Kind.DISCRETE)
-    rms = sample.square().mean().sqrt().item() or 1.0
+    rms = min(sample.square().mean().sqrt().item(), _LARGEST_RMS) or 1.0
     if low >= 0 and low < high and not learned:
         for dim in reversed(range(stock.dim())):
             if _adds_up_to_one(stock, dim):
