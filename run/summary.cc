@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <map>
 #include <nlohmann/json.hpp>
 #include <vector>
 
@@ -104,15 +105,15 @@ std::string TableLine(std::string_view label, const RunJson& group, bool measure
 // A line for each part of a strategy, with equal regions counted once. A whole model has many.
 std::string StrategyLines(const std::string& strategy) {
   constexpr size_t kMostParts = 4;
-  std::vector<std::pair<std::string_view, int>> parts;
+  std::vector<std::string_view> parts;
+  std::map<std::string_view, int> counts;
   for (const std::string_view piece : Split(strategy, ';')) {
-    const auto same =
-        std::ranges::find_if(parts, [&](auto part) { return part.first == Trim(piece); });
-    ++(same != parts.end() ? *same : parts.emplace_back(Trim(piece), 0)).second;
+    if (++counts[Trim(piece)] == 1) parts.push_back(Trim(piece));
   }
   std::string lines;
   for (size_t i = 0; i < std::min(parts.size(), kMostParts); ++i) {
-    const auto& [text, count] = parts[i];
+    const std::string_view text = parts[i];
+    const int count = counts[text];
     lines += Wrapped(count > 1 ? fmt::format("{} x {}", count, text) : std::string(text), "  ",
                      "      ", kScreenColumns);
   }

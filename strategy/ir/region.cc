@@ -83,6 +83,15 @@ std::vector<int> BuffersWritten(const Region& region) {
   return {buffers.begin(), buffers.end()};
 }
 
+std::vector<Store> SubstituteVarsInStores(std::vector<Store> stores, std::span<const Expr> values) {
+  for (Store& store : stores) {
+    store.offset = SubstituteVars(store.offset, values);
+    store.value = SubstituteVars(store.value, values);
+    if (store.guard) store.guard = SubstituteVars(store.guard, values);
+  }
+  return stores;
+}
+
 const Store* CombiningStore(const std::vector<Store>& stores) {
   const auto found = std::ranges::find_if(
       stores, [](const Store& store) { return store.combiner != Combiner::kNone; });

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -198,6 +199,8 @@ std::vector<Expr> ExpressionsOf(const Region& region);
 // The buffers that it reads and writes, ascending.
 std::vector<int> BuffersRead(const Region& region);
 std::vector<int> BuffersWritten(const Region& region);
+
+std::vector<Store> SubstituteVarsInStores(std::vector<Store> stores, std::span<const Expr> values);
 
 // Null if none of `stores` has a combiner.
 const Store* CombiningStore(const std::vector<Store>& stores);

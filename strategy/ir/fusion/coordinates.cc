@@ -153,12 +153,7 @@ void TransposeProduct(ContractRegion& product) {
   std::swap(product.m, product.n);
   std::swap(product.a, product.b);
   const Coords at = CoordsOf({product.batch, product.m, product.n});
-  const std::vector<Expr> coords = ExprsOf({at[0], at[2], at[1]});
-  for (Store& store : product.stores) {
-    store.offset = SubstituteVars(store.offset, coords);
-    store.value = SubstituteVars(store.value, coords);
-    store.guard = SubstituteVars(store.guard, coords);
-  }
+  product.stores = SubstituteVarsInStores(product.stores, ExprsOf({at[0], at[2], at[1]}));
 }
 
 void MergeBatchesIntoRows(Region& region) {
@@ -173,12 +168,8 @@ void MergeBatchesIntoRows(Region& region) {
   folded.m *= product.batch;
   const Coords row = Unflatten(Var(1, folded.m), {product.batch, product.m});
   folded.a = SubstituteVars(product.a, ExprsOf({row[0], row[1], Var(2, product.k)}));
-  const std::vector<Expr> coords = ExprsOf({row[0], row[1], Var(2, product.n)});
-  for (Store& store : folded.stores) {
-    store.offset = SubstituteVars(store.offset, coords);
-    store.value = SubstituteVars(store.value, coords);
-    store.guard = SubstituteVars(store.guard, coords);
-  }
+  folded.stores =
+      SubstituteVarsInStores(product.stores, ExprsOf({row[0], row[1], Var(2, product.n)}));
   if (DivisionsIn(folded).size() <= DivisionsIn(product).size()) product = folded;
 }
 

@@ -32,21 +32,26 @@ bool ShareRows(const ContractRegion& first, const ContractRegion& second) {
          first.operand_type == second.operand_type && Equal(first.a, second.a);
 }
 
+// Puts what `source` stores, with its sum as Input(`input`), in place of the loads of it.
+void ForwardSum(const Store& source, int input, std::vector<Store>& stores) {
+  const Expr value = Rewrite(source.value, [&](const Expr& node) {
+    return node->op == Op::kInput ? Input(input, node->type) : nullptr;
+  });
+  for (Store& store : stores) {
+    store.value = Rewrite(store.value, [&](const Expr& node) {
+      const bool in_place =
+          node->op == Op::kLoad && node->id == source.buffer && Equal(node->args[0], source.offset);
+      return in_place ? value : nullptr;
+    });
+  }
+}
+
 // The second product with the first's sum as Input(1), in place of its loads of the first's result.
 std::optional<ContractRegion> AsGated(const ContractRegion& first, ContractRegion second) {
   if (!first.siblings.empty() || first.n != second.n || first.stores.size() != 1)
     return std::nullopt;
   const Store& gate = first.stores[0];
-  const Expr value = Rewrite(gate.value, [](const Expr& node) {
-    return node->op == Op::kInput ? Input(1, node->type) : nullptr;
-  });
-  for (Store& store : second.stores) {
-    store.value = Rewrite(store.value, [&](const Expr& node) {
-      const bool in_place =
-          node->op == Op::kLoad && node->id == gate.buffer && Equal(node->args[0], gate.offset);
-      return in_place ? value : nullptr;
-    });
-  }
+  ForwardSum(gate, 1, second.stores);
   if (Has(BuffersRead(second), gate.buffer)) return std::nullopt;
   second.siblings = {{first.n, first.b}};
   return second;
@@ -68,30 +73,20 @@ std::optional<ContractRegion> AsGated(const ContractRegion& whole, const MapRegi
   gated.n = shape[2];
   gated.stores = std::get<MapRegion>(combining).stores;
   gated.siblings = {{gated.n}};
-  const Store& source = whole.stores[0];
   for (const int part : {0, 1}) {
     const Scalar first = step == 1 ? part * gated.n : part;
     const Coords weight = CoordsOf({whole.batch, gated.n, whole.k});
     (part == 0 ? gated.b : gated.siblings[0].b) =
         SubstituteVars(whole.b, ExprsOf({weight[0], first + weight[1] * step, weight[2]}));
     const std::vector<Expr> place = ExprsOf({at[0], at[1], first + at[2] * step});
-    const Expr offset = SubstituteVars(source.offset, place);
-    const Expr value = Rewrite(SubstituteVars(source.value, place), [&](const Expr& node) {
-      return node->op == Op::kInput ? Input(part, node->type) : nullptr;
-    });
-    for (Store& store : gated.stores) {
-      store.value = Rewrite(store.value, [&](const Expr& node) {
-        const bool in_place =
-            node->op == Op::kLoad && node->id == source.buffer && Equal(node->args[0], offset);
-        return in_place ? value : nullptr;
-      });
-    }
+    ForwardSum(SubstituteVarsInStores(whole.stores, place)[0], part, gated.stores);
   }
   const auto is_plain = [](const Store& store) {
     return !store.guard && !store.offset->uses_data && store.combiner == Combiner::kNone &&
            !ChecksAResult(store.value);
   };
-  if (Has(BuffersRead(gated), source.buffer) || !std::ranges::all_of(gated.stores, is_plain))
+  if (Has(BuffersRead(gated), whole.stores[0].buffer) ||
+      !std::ranges::all_of(gated.stores, is_plain))
     return std::nullopt;
   return gated;
 }

@@ -1,9 +1,6 @@
 // Operators for writing index expressions as formulas.
 #pragma once
 
-#include <span>
-#include <vector>
-
 #include "strategy/ir/region.h"
 
 namespace sce::tensor {
@@ -14,15 +11,5 @@ inline Expr operator+(const Expr& a, int64_t b) { return a + IndexConst(b); }
 inline Expr operator*(const Expr& a, int64_t b) { return Binary(Op::kMul, a, IndexConst(b)); }
 inline Expr operator/(const Expr& a, int64_t b) { return Binary(Op::kFloorDiv, a, IndexConst(b)); }
 inline Expr operator%(const Expr& a, int64_t b) { return Binary(Op::kMod, a, IndexConst(b)); }
-
-inline std::vector<Store> SubstituteVarsInStores(std::vector<Store> stores,
-                                                 std::span<const Expr> values) {
-  for (Store& store : stores) {
-    store.offset = SubstituteVars(store.offset, values);
-    store.value = SubstituteVars(store.value, values);
-    if (store.guard) store.guard = SubstituteVars(store.guard, values);
-  }
-  return stores;
-}
 
 }  // namespace sce::tensor

@@ -183,7 +183,7 @@ KernelPlan TensorMatmulKernel(const MatmulJob& job, const TensorMatmulChoices& c
   AddJobQueue(choices.job_counter, kernel);
   const bool prefetches_a = AddLoader("a", a, choices.packed_a.has_value(), choices, kernel);
   const bool prefetches_b = AddLoader("b", b, choices.packed_b.has_value(), choices, kernel);
-  AddOperandSources(job, choices, kernel);
+  AddOperandSources(job, a, b, choices, kernel);
   const bool converts_a = !choices.packed_a && !choices.direct_copy;
   const bool converts_b = !choices.packed_b && !choices.direct_copy;
   Functor writer =

@@ -83,12 +83,9 @@ void AddTensorMaps(const MatmulJob& job, const MatmulOperand& a, const MatmulOpe
 
 }  // namespace
 
-void AddOperandSources(const MatmulJob& job, const TensorMatmulChoices& choices,
-                       KernelPlan& kernel) {
-  if (choices.tensor_maps) {
-    AddTensorMaps(job, {job.context, job.product, true}, {job.context, job.product, false}, choices,
-                  kernel);
-  }
+void AddOperandSources(const MatmulJob& job, const MatmulOperand& a, const MatmulOperand& b,
+                       const TensorMatmulChoices& choices, KernelPlan& kernel) {
+  if (choices.tensor_maps) AddTensorMaps(job, a, b, choices, kernel);
   if (job.maps.scales) AddBlockScales(job, kernel);
   AddParameters(kernel,
                 IndirectParameters{.kPickedAmong = job.maps.picked ? job.maps.picked->count : 0,

@@ -5,7 +5,7 @@
 
 namespace sce::tensor {
 
-void AddOperandSources(const MatmulJob& job, const TensorMatmulChoices& choices,
-                       KernelPlan& kernel);
+void AddOperandSources(const MatmulJob& job, const MatmulOperand& a, const MatmulOperand& b,
+                       const TensorMatmulChoices& choices, KernelPlan& kernel);
 
 }  // namespace sce::tensor

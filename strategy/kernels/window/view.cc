@@ -82,12 +82,7 @@ View::View(const ScheduleContext& context, bool across_planes) {
     const std::vector<Expr> taps = coordinates(&WindowAxis::kernel);
     weight = SubstituteVars(region.weight, std::span(taps).subspan(1));
   }
-  const std::vector<Expr> outputs = coordinates(&WindowAxis::output);
-  for (const Store& store : region.stores) {
-    stores.push_back({store.buffer, SubstituteVars(store.offset, outputs),
-                      SubstituteVars(store.value, outputs),
-                      store.guard ? SubstituteVars(store.guard, outputs) : nullptr});
-  }
+  stores = SubstituteVarsInStores(region.stores, coordinates(&WindowAxis::output));
 
   for (const Expr& load : Collect(input, Op::kLoad)) {
     if (!UsesVar(load, 3) && columns.input > 1) continue;
