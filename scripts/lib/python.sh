@@ -18,6 +18,7 @@ pip_install() {
 try_python() {
   local found
   found=$("$1" "$SCE_ROOT/scripts/lib/find_torch.py" 2>/dev/null) || return 1
+  [[ -n $found ]] || return 1 # It is no Python at all.
   { read -r SCE_PYTHON && read -r wheel_nvrtc; } <<<"$found" || wheel_nvrtc=
   export SCE_PYTHON
   # Or else each start would compile PyTorch's modules again: see pip_install.
