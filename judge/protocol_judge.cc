@@ -1,6 +1,8 @@
 #include "judge/protocol_judge.h"
 
+#include <chrono>
 #include <nlohmann/json.hpp>
+#include <thread>
 #include <utility>
 
 #include "base/error.h"
@@ -29,7 +31,12 @@ Verdict ProtocolJudge::Verify(const JudgeTask& task, const Executable& executabl
 }
 
 Measurement ProtocolJudge::Measure(const JudgeTask& task, const Executable& executable) {
-  return judge_protocol::DecodeMeasurement(Ask(task, Request("measure", task, {&executable, 1})));
+  // While its baselines are being compiled, the judge serves other problems.
+  constexpr std::chrono::milliseconds kAskAgainAfter(100);
+  for (;; std::this_thread::sleep_for(kAskAgainAfter)) {
+    const nlohmann::json reply = Ask(task, Request("measure", task, {&executable, 1}));
+    if (!reply.contains("later")) return judge_protocol::DecodeMeasurement(reply);
+  }
 }
 
 std::vector<InjectedFault> ProtocolJudge::InjectFaults(const JudgeTask& task,

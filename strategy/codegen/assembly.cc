@@ -80,12 +80,40 @@ void AddSteps(const ProgramPlan& plan, std::span<const KernelSource> sources, bo
   }
 }
 
+// Each is looked at after the last region that writes its buffer.
+std::vector<Checkpoint> PlaceCheckpoints(const ProgramPlan& plan) {
+  const Program& program = plan.program;
+  std::vector<int> written_by(program.buffers.size());
+  int steps = 0;
+  for (size_t i = 0; i < plan.regions.size(); ++i) {
+    const Region& region = program.regions[i];
+    if (IsConstant(region, program.buffers)) continue;
+    steps +=
+        std::holds_alternative<FallbackRegion>(region) +
+        static_cast<int>(std::ranges::count(plan.regions[i].kernels, false, &KernelPlan::prepares));
+    for (const int buffer : BuffersWritten(region)) written_by[buffer] = steps;
+  }
+  std::vector<Checkpoint> placed;
+  for (Checkpoint checkpoint : program.checkpoints) {
+    checkpoint.steps = written_by[checkpoint.buffer];
+    if (checkpoint.steps > 0 && program.buffers[checkpoint.buffer].type == checkpoint.layout.type) {
+      placed.push_back(std::move(checkpoint));
+    }
+  }
+  std::ranges::stable_sort(placed, {}, &Checkpoint::steps);
+  return placed;
+}
+
 void ShareScratch(Executable& executable) {
   const std::vector<Buffer> old = executable.buffers;
   const auto steps = static_cast<int>(executable.steps.size());
   std::vector<int> last_use(old.size());
   for (int step = 0; step < steps; ++step) {
     for (const int* id : BuffersOf(executable.steps[step])) last_use[*id] = step;
+  }
+  for (const Checkpoint& checkpoint : executable.checkpoints) {
+    const int step = static_cast<int>(executable.preparing_steps) + checkpoint.steps - 1;
+    last_use[checkpoint.buffer] = std::max(last_use[checkpoint.buffer], step);
   }
   std::vector<Buffer>& buffers = executable.buffers;
   std::vector<int> home(old.size(), -1);
@@ -117,6 +145,8 @@ void ShareScratch(Executable& executable) {
       fallback->call_json = RenumberedCall(fallback->call_json, home);
     }
   }
+  for (Checkpoint& checkpoint : executable.checkpoints) checkpoint.buffer = home[checkpoint.buffer];
+  std::erase_if(executable.checkpoints, [](const Checkpoint& each) { return each.buffer < 0; });
 }
 
 bool ChecksIndices(const Region& region) {
@@ -150,7 +180,8 @@ void SnapshotFrozenInputs(Executable& executable) {
 
 Executable Assemble(const ProgramPlan& plan, std::span<const KernelSource> sources) {
   Executable executable{.buffers = plan.program.buffers,
-                        .checks_indices = std::ranges::any_of(plan.program.regions, ChecksIndices)};
+                        .checks_indices = std::ranges::any_of(plan.program.regions, ChecksIndices),
+                        .checkpoints = PlaceCheckpoints(plan)};
   AddSteps(plan, sources, /*preparing=*/true, executable.steps);
   executable.preparing_steps = executable.steps.size();
   AddSteps(plan, sources, /*preparing=*/false, executable.steps);

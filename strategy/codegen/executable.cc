@@ -113,11 +113,20 @@ pb::Program ToProto(const Executable& executable) {
   program.set_preparing_steps(static_cast<int32_t>(executable.preparing_steps));
   program.set_checks_indices(executable.checks_indices);
   for (const Step& step : executable.steps) AddStep(step, program);
+  for (const Checkpoint& checkpoint : executable.checkpoints) {
+    pb::Program::Checkpoint& written = *program.add_checkpoints();
+    written.set_call(checkpoint.call);
+    written.set_steps(checkpoint.steps);
+    written.set_buffer(checkpoint.buffer);
+    Fill(written.mutable_tensor()->mutable_shape(), checkpoint.layout.shape);
+    Fill(written.mutable_tensor()->mutable_strides(), checkpoint.layout.strides);
+  }
   return program;
 }
 
 pb::Program ToProto(const Executable& executable, const Graph& graph) {
   pb::Program program = ToProto(executable);
+  program.clear_checkpoints();
   for (pb::Program::Step& step : *program.mutable_steps()) {
     if (step.has_launch()) step.mutable_launch()->clear_binary();
   }

@@ -45,6 +45,7 @@ struct Executable {
   // buffers have got their first values. The other steps read no frozen input.
   size_t preparing_steps = 0;
   bool checks_indices = false;  // Whether an index that is out of range stops a kernel.
+  std::vector<Checkpoint> checkpoints;
 
   bool IsPrepared() const {
     return std::ranges::count(buffers, BufferRole::kPrepared, &Buffer::role) > 0;

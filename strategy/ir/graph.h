@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <map>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -75,6 +76,9 @@ struct Graph {
   // Output j is buffer inputs.size() + j, dense and row-major whatever its strides here,
   // unless PartitionOptions::channels_last_results says otherwise.
   std::vector<GraphOutput> outputs;
+  // For some tensors, the problem's own call of PyTorch that returns the same elements in the same
+  // order.
+  std::map<int, std::string> calls;
   bool dropout_disabled = false;  // The model has dropout, which is switched off everywhere.
 
   bool HasFrozenWeights() const { return std::ranges::any_of(inputs, &GraphInput::frozen); }

@@ -63,6 +63,9 @@ class Reader {
       Require(updates >= -1 && updates < std::ssize(graph.inputs), "an output updates no input");
       graph.outputs.push_back({Use(output.at("tensor")), static_cast<int>(updates)});
     }
+    for (const json& pair : root.value("calls", json::array())) {
+      graph.calls[Use(pair.at(0))] = pair.at(1).get<std::string>();
+    }
     graph.dropout_disabled = root.at("dropout_disabled").get<bool>();
     return graph;
   }

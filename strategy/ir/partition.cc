@@ -47,6 +47,7 @@ class BufferTable {
     return numbers_[stage];
   }
 
+  bool Has(int stage) const { return numbers_.contains(stage); }
   const std::vector<Buffer>& buffers() const { return buffers_; }
 
  private:
@@ -110,6 +111,24 @@ int AnchorOf(const Graph& graph, const Stage& stage) {
   return anchors ? graph.operations[stage.operation].results.at(0) : -1;
 }
 
+std::vector<Checkpoint> CheckpointsOf(const Graph& graph, const Pipeline& pipeline,
+                                      const PartitionOptions& cut, BufferTable& table) {
+  std::vector<Checkpoint> checkpoints;
+  for (const auto& [tensor, call] : graph.calls) {
+    const int id = pipeline.stage_of_tensor[tensor];
+    if (id < 0 || !table.Has(id)) continue;
+    const Stage& stage = pipeline.stages[id];
+    // A sum that an epilogue takes may be stored as a mean.
+    const bool may_be_folded = cut.fold_norms && stage.AnchorAs<RowRegion>() != nullptr;
+    if (may_be_folded || stage.kind == StageKind::kInput || stage.kind == StageKind::kFolded ||
+        stage.layout.offset != 0) {
+      continue;
+    }
+    checkpoints.push_back({call, table.BufferOf(id), stage.layout});
+  }
+  return checkpoints;
+}
+
 std::vector<Group> CanonicalGroups(Pipeline& pipeline, const std::vector<Placement>& placements,
                                    PartitionOptions& options) {
   std::vector<Group> groups = GroupStages(pipeline, placements, options);
@@ -168,6 +187,7 @@ Program Partition(const Graph& given, const PartitionOptions& options) {
   }
   program.cut.in_pytorch = in_pytorch;
   program.buffers = table.buffers();
+  program.checkpoints = CheckpointsOf(graph, pipeline, program.cut, table);
   program.cut.channels_last_results = std::ranges::any_of(
       program.buffers, [](const Buffer& buffer) { return !buffer.strides.empty(); });
   lowering::MarkConstantBuffers(graph, program);

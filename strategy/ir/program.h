@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "strategy/ir/graph.h"
 #include "strategy/ir/partition_options.h"
 #include "strategy/ir/region.h"
 
@@ -35,6 +36,14 @@ struct Buffer {
   std::vector<int64_t> strides;
 };
 
+// A buffer that holds the result of one of Graph::calls, where the judge can look at it.
+struct Checkpoint {
+  std::string call;
+  int buffer;
+  TensorType layout;
+  int steps = 0;  // In an Executable: how many steps a call has taken by then.
+};
+
 struct Program {
   // The graph's inputs in order, then its outputs in order, then intermediates.
   std::vector<Buffer> buffers;
@@ -43,6 +52,7 @@ struct Program {
   // result in Graph::tensors; -1 for a map, and for a region that runs only once.
   std::vector<int> anchors;
   std::vector<int> lines;  // For each region, that of the operation which it begins with.
+  std::vector<Checkpoint> checkpoints;
   // How it was cut, less the options that are off by default and changed nothing.
   PartitionOptions cut;
 };

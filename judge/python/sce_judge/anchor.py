@@ -15,13 +15,16 @@ _SLACK = 2  # The candidate and PyTorch may each be off by one limit.
 _SAME_BITS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
-def check_own_inputs(bench: Bench) -> Verdict:
-    """Raises Rejected, also where these inputs say nothing about some output."""
+def check_own_inputs(bench: Bench, by_region: set[int]) -> Verdict:
+    """Raises Rejected, also where these inputs say nothing about some output.
+
+    The outputs `by_region` are proven on such inputs already.
+    """
     task, device, verdict = bench.task, bench.device.torch_device, Verdict()
     seed = bench.session.new_seed()
     with bench.session.phase("draw"):
         module = task.instantiate(device, seed)
-    proven = _check_call(bench, module, seed, verdict, thoroughly=True)
+    proven = by_region | _check_call(bench, module, seed, verdict, thoroughly=True)
     # Arguments that it writes to, such as a cache, are state, and go into the next call.
     if not any(slot < module.user_count for slot in module.effects.mutated):
         model = module.model
@@ -36,7 +39,7 @@ def check_own_inputs(bench: Bench) -> Verdict:
             f"on the problem's own inputs, rounding decides {task.output_names[min(unproven)]}, so "
             "PyTorch's result is no standard for it",
         )
-    if not verdict.draws and any(output.numel() for output in bench.outputs):
+    if not (verdict.draws or by_region) and any(output.numel() for output in bench.outputs):
         raise reject("undecided", "on the problem's own inputs, no result of PyTorch's is finite")
     return verdict
 
@@ -66,7 +69,7 @@ def _check_call(
         finding = checks.check_output(bench, number, verdict)
         if not direct.passed:
             _require_faithful_trace(bench, number, result)
-        if finding.counts or finding.is_absolutely_close(bench.task.limit(number)):
+        if finding.counts or finding.is_absolutely_close(bench.task.limit(result.dtype)):
             proven.add(number)
             verdict.add(Verdict(draws=[bench.current.name]))
     return proven
@@ -88,9 +91,9 @@ def _require_traced_effects(bench: Bench, module: Instance, eager: list[torch.Te
 def _require_faithful_trace(bench: Bench, output: int, eager: torch.Tensor) -> None:
     """Or else a mistake of the reference's would pass for PyTorch's error, and widen the limit."""
     with bench.session.phase("anchor"):
-        own = bench.expected.traced()[output]
-    limit = precision.OWN_ERROR_FACTOR * bench.task.limit(output)
-    finding = checks.judge_fully(bench, output, eager, own, limit)
+        own = bench.expected.traced[output]
+    limit = precision.OWN_ERROR_FACTOR * bench.task.limit(eager.dtype)
+    finding = checks.judge_fully(bench, bench.expected, output, eager, own, limit)
     # Single elements may differ, since PyTorch's fused operators round in their own way.
     if finding.reason in ("wrong_result", "non_finite"):
         totals = finding.totals

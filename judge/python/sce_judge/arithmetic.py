@@ -13,6 +13,7 @@ from torch.utils import _pytree as pytree
 from sce_judge.convolution import convolve
 from sce_judge.precision import CLASSES, Tf32
 from sce_judge.trace import (
+    CONTRACTIONS,
     MATMULS,
     is_internal,
     name_of,
@@ -120,12 +121,7 @@ class Perturbed(Exact):
         self._tf32, self._generator = tf32, generator
 
     def apply(self, node: fx.Node, values: list[Any], device: torch.device) -> Any:
-        if name_of(node) in {
-            *MATMULS,
-            "_grouped_mm",
-            "convolution",
-            *_SUMS,
-        }:  # Each term is rounded.
+        if name_of(node) in CONTRACTIONS | _SUMS:  # Each term is rounded.
             loose = [p % len(values) for p in _tf32_operands(node, self._tf32)]
             values = [
                 self._jitter(value, _TF32_NOISE if position in loose else _FLOAT32_NOISE)
@@ -160,7 +156,7 @@ class RangeWatch(Exact):
     exceeded = False
 
     def apply(self, node: fx.Node, values: list[Any], device: torch.device) -> Any:
-        if name_of(node) in {*MATMULS, "_grouped_mm", "convolution", *_SQUARING}:
+        if name_of(node) in CONTRACTIONS | _SQUARING:
             peaks = [float(v.abs().nan_to_num(0).max()) for v in values if v.numel()]
             self.exceeded |= any(peak > _SAFE_RANGE or 0 < peak < 1 / _SAFE_RANGE for peak in peaks)
         return super().apply(node, values, device)

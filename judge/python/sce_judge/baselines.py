@@ -96,6 +96,24 @@ class _Compiled(Baseline):
         torch.compiler.reset()
 
 
+class _Graphed(Baseline):
+    """Replays torch.compile's kernels as a CUDA graph, as its mode reduce-overhead does."""
+
+    def __init__(self, bench: Bench, name: str, compiled: _Compiled) -> None:
+        super().__init__(bench, name, compiled._tf32)
+        self._instance, self._compiled, self._model = compiled._instance, compiled, self._replay
+        self._graph: torch.cuda.CUDAGraph | None = None
+
+    def _replay(self, *arguments: Any) -> Any:
+        if self._graph is None:
+            self._compiled._model(*arguments)
+            self._graph = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(self._graph):
+                self._returned = self._compiled._model(*arguments)
+        self._graph.replay()
+        return self._returned
+
+
 class _Tuned(_Compiled):
     def _in_setting(self, work: Callable[[], T]) -> T:
         with tuned_by_device_time():
@@ -159,7 +177,9 @@ def baselines_for(bench: Bench, only_eager: bool = False) -> Iterator[list[Basel
         baselines.append(_CudnnBenchmark(bench, "cudnn_benchmark", task.tf32))
     if task.trace.has_attention:
         baselines.append(_Decomposed(bench, "decomposed", task.tf32))
-    baselines.append(_Compiled(bench, "compile", task.tf32))
+    baselines.append(compiled := _Compiled(bench, "compile", task.tf32))
+    if task.trace.is_deep and not task.template.effects.rebound:
+        baselines.append(_Graphed(bench, "compile_graphed", compiled))
     if task.frozen_weights:
         baselines.append(_Frozen(bench, "compile_freezing", task.tf32))
     if task.compile_mode:

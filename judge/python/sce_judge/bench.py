@@ -5,15 +5,15 @@ from contextlib import contextmanager
 
 import torch
 
-from sce_judge import arena, domains, draws
+from sce_judge import arena, domains, draws, given
 from sce_judge.candidate import Buffer, CallTime, Candidate
-from sce_judge.draws import STOCK, Draw
+from sce_judge.draws import GIVEN, STOCK, Draw
 from sce_judge.expected import Expected
+from sce_judge.generated import Checkpoint, Generated
 from sce_judge.gpu import Gpu
 from sce_judge.session import Session
 from sce_judge.task import Task
 from sce_judge.timing import shortest_possible_ms
-from sce_judge.trace import Trace
 from sce_judge.verdict import reject
 
 _EMULATOR_TIMEOUT_S = 120.0
@@ -44,6 +44,7 @@ class Bench:
         self._stock_seed: int | None = None
         self._calls = 0
         self.expected: Expected
+        self._stable: Expected | None = None
         self._timeout_s = session.timeout_s or self._default_timeout_s()
 
     @property
@@ -61,6 +62,11 @@ class Bench:
                 self.load(self.task.instantiate(self.device.torch_device, seed).tensors, seed)
             return
         known = self.domains
+        if draw == GIVEN:
+            with self.session.phase("draw"):
+                draws.copy_stock(self.task, self._storages, given.load())
+                self._seal(draw, seed)
+            return
         if self._stock_seed is None and any(d.kind == domains.Kind.DISCRETE for d in known):
             self.draw(STOCK)
         with self.session.phase("draw"):
@@ -91,13 +97,15 @@ class Bench:
             tensor.copy_(values)
         self._seal(draw, seed)
 
-    @contextmanager
-    def expecting(self, trace: Trace) -> Iterator[None]:
-        usual, self.expected = self.expected, Expected(self.task, self.inputs, self.seed, trace)
-        try:
-            yield
-        finally:
-            self.expected = usual
+    def answers(self) -> Iterator[Expected]:
+        """A program with ties to break has a second right answer."""
+        yield self.expected
+        if self.task.stable_trace is not None:
+            stable = self._stable or Expected(
+                self.task, self.inputs, self.seed, self.task.stable_trace
+            )
+            self._stable = stable
+            yield stable
 
     def restore(self) -> None:
         """Undoes whatever a rejected candidate did to the inputs."""
@@ -108,10 +116,10 @@ class Bench:
 
     def admit(self, candidate: Candidate) -> None:
         """Makes `candidate` the one that `call` runs."""
-        for own, given in zip(self._own_buffers, candidate.buffers, strict=False):
-            too_long = given.size_bytes > own.size_bytes > 0
-            if (own.role, own.dtype) != (given.role, given.dtype) or too_long:
-                raise reject("launch_failed", f"its buffer {given} is not the problem's {own}")
+        for own, its in zip(self._own_buffers, candidate.buffers, strict=False):
+            too_long = its.size_bytes > own.size_bytes > 0
+            if (own.role, own.dtype) != (its.role, its.dtype) or too_long:
+                raise reject("launch_failed", f"its buffer {its} is not the problem's {own}")
         scratch = self._scratch_of(candidate)
         if len(candidate.buffers) < len(self._own_buffers) or any(
             buffer.role in ("input", "output") for buffer in scratch
@@ -140,6 +148,12 @@ class Bench:
         with self.session.phase("candidate"):
             return (candidate or self.candidate).call(placed, self._timeout_s, time_steps)
 
+    def call_to_each(self, checkpoints: list[Checkpoint]) -> Iterator[torch.Tensor]:
+        """One call of the admitted candidate, which stops to show what each checkpoint holds."""
+        assert isinstance(self.candidate, Generated)
+        placed = self._inputs.placed + self._writable.placed
+        return self.candidate.call_to_each(checkpoints, placed, self._timeout_s)
+
     def check_memory(self) -> None:
         with self.session.phase("memory_check"):
             self._writable.check()
@@ -159,6 +173,7 @@ class Bench:
 
     def _seal(self, draw: Draw, seed: int) -> None:
         self.current, self.seed, self.expected = draw, seed, Expected(self.task, self.inputs, seed)
+        self._stable = None
         self._inputs.seal(self.session.new_seed())
 
     def _scratch_of(self, candidate: Candidate) -> list[Buffer]:

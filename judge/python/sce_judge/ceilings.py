@@ -31,15 +31,15 @@ def _best_rate(gpu: Gpu, work: float, function: Callable[[], Any]) -> float:
 
 
 def _bandwidths(gpu: Gpu) -> dict[str, float]:
-    size_bytes = min(2 << 30, gpu.memory_bytes // 16) // 4096 * 4096
-    source = torch.rand(size_bytes // 4, device=gpu.torch_device)
-    target = torch.empty_like(source)
-    reads = (source.sum, lambda: kernels.checksum(gpu, source.view(torch.uint8), 0))
+    size_bytes = min(2 << 30, gpu.largest_arena_bytes // 8) // 8192 * 8192
+    whole = torch.rand(size_bytes // 4, device=gpu.torch_device)
+    source, target = whole.chunk(2)
+    reads = (whole.sum, lambda: kernels.checksum(gpu, whole.view(torch.uint8), 0))
     copies = (lambda: target.copy_(source), lambda: torch.neg(source, out=target))
     return {
         "read_bytes_per_s": max(_best_rate(gpu, size_bytes, read) for read in reads),
-        "write_bytes_per_s": _best_rate(gpu, size_bytes, lambda: target.fill_(1.5)),
-        "copy_bytes_per_s": max(_best_rate(gpu, 2 * size_bytes, copy) for copy in copies),
+        "copy_bytes_per_s": max(_best_rate(gpu, size_bytes, copy) for copy in copies),
+        "write_bytes_per_s": _best_rate(gpu, size_bytes, lambda: whole.fill_(1.5)),
     }
 
 

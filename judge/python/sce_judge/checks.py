@@ -1,12 +1,15 @@
 """Judges the outputs that the last call left on the bench."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import torch
 
 from sce_judge import arena, precision
 from sce_judge.bench import Bench
+from sce_judge.draws import GIVEN, STOCK
+from sce_judge.expected import Expected
 from sce_judge.kernels import Piece
 from sce_judge.precision import Finding
 from sce_judge.verdict import Evidence, Rejected, Verdict
@@ -19,6 +22,19 @@ _POOLED_DRAWS = 8
 _SCALED_DRAWS = ("large", "small", "uneven", "spikes")
 
 
+@dataclass(frozen=True)
+class Value:
+    """An output, or an intermediate."""
+
+    got: torch.Tensor
+    name: str
+    number: int  # Among the outputs of each of `answers`.
+    answers: Iterator[Expected]  # With ties broken as PyTorch happens to, then by position.
+    # Where the program's last step is exact, a value near a tie that rounds the other way would be
+    # all the error there is. This allows one rounding to its type.
+    may_round: bool
+
+
 def check(bench: Bench) -> Verdict:
     """Against the float64 reference. Raises Rejected."""
     verdict = Verdict()
@@ -29,17 +45,35 @@ def check(bench: Bench) -> Verdict:
 
 def check_output(bench: Bench, output: int, verdict: Verdict) -> Finding:
     """Adds what was passed to `verdict`. Raises Rejected."""
-    finding = _judge(bench, output)
-    if _missed_by_chance(bench.outputs[output], finding):
-        finding = _judge_pooled(bench, output)
+    value = Value(
+        bench.outputs[output],
+        bench.task.output_names[output],
+        output,
+        bench.answers(),
+        may_round=bench.current == GIVEN,
+    )
+    finding, expected = _judge(bench, value)
+    if _missed_by_chance(value.got, finding):
+        finding, expected = _judge_pooled(bench, output), bench.expected
+    return _conclude(bench, value, finding, expected, verdict)
+
+
+def check_value(bench: Bench, value: Value, verdict: Verdict) -> Finding:
+    """As check_output, but on this draw alone."""
+    return _conclude(bench, value, *_judge(bench, value), verdict)
+
+
+def _conclude(
+    bench: Bench, value: Value, finding: Finding, expected: Expected, verdict: Verdict
+) -> Finding:
     if not finding.passed:
-        if _tests_overflow(bench, output, finding):
+        if _tests_overflow(bench, value, expected, finding):
             return Finding("accepted", finding.totals, math.inf)
-        raise Rejected(_rejection(bench, output, finding))
+        raise Rejected(_rejection(bench, value.got, value.name, finding))
     if finding.counts:
         error = finding.totals.relative_error
         verdict.add(Verdict(draws=[bench.current.name], relative_error=error, limit=finding.limit))
-    verdict.add(Verdict(notes=bench.expected.notes))
+    verdict.add(Verdict(notes=expected.notes))
     return finding
 
 
@@ -51,7 +85,7 @@ def check_quickly(bench: Bench, eager: Sequence[torch.Tensor] | None, slack: flo
     for output, (got, expected) in enumerate(zip(bench.outputs, eager, strict=True)):
         finding = compare_with_eager(bench, output, expected, slack)
         if _is_unwritten(got, finding):
-            raise Rejected(_rejection(bench, output, finding))
+            raise Rejected(_rejection(bench, got, bench.task.output_names[output], finding))
         if not finding.passed:
             return check(bench)
         verdict.add(Verdict(relative_error=finding.totals.relative_error, limit=finding.limit))
@@ -59,7 +93,8 @@ def check_quickly(bench: Bench, eager: Sequence[torch.Tensor] | None, slack: flo
 
 
 def compare_with_eager(bench: Bench, output: int, eager: torch.Tensor, slack: float) -> Finding:
-    got, limit = bench.outputs[output], slack * bench.task.limit(output)
+    got = bench.outputs[output]
+    limit = slack * bench.task.limit(got.dtype)
     if got.is_floating_point():
         limit = max(limit, slack * torch.finfo(got.dtype).eps / 2)
     with bench.session.phase("compare"):
@@ -67,12 +102,17 @@ def compare_with_eager(bench: Bench, output: int, eager: torch.Tensor, slack: fl
 
 
 def judge_fully(
-    bench: Bench, output: int, got: torch.Tensor, own: torch.Tensor, limit: float
+    bench: Bench,
+    expected: Expected,
+    output: int,
+    got: torch.Tensor,
+    own: torch.Tensor,
+    limit: float,
 ) -> Finding:
     """Allows for the error of `own`, and failing that, for how ill-conditioned the draw is."""
 
     def allowing_for(perturbed: torch.Tensor | None) -> Finding:
-        return bench.expected.using(
+        return expected.using(
             output,
             lambda pieces: precision.check_fully(bench.device, got, pieces, own, limit, perturbed),
         )
@@ -81,40 +121,41 @@ def judge_fully(
         finding = allowing_for(None)
     if finding.reason in ("wrong_result", "wrong_elements"):
         with bench.session.phase("conditioning"):
-            findings = map(allowing_for, bench.expected.perturbed(output))
+            findings = map(allowing_for, expected.perturbed(output))
             finding = next((each for each in findings if each.passed), finding)
     return finding
 
 
-def _judge(bench: Bench, output: int) -> Finding:
-    """Ties may be broken as PyTorch happens to break them, or by position."""
-    finding = _judge_against_expected(bench, output)
-    if (finding.passed and finding.counts) or bench.task.stable_trace is None:
-        return finding
-    with bench.expecting(bench.task.stable_trace):
-        stable = _judge_against_expected(bench, output)
-    return stable if stable.passed else finding
+def _judge(bench: Bench, value: Value) -> tuple[Finding, Expected]:
+    usual = next(value.answers)
+    finding = _judge_against(bench, value, usual)
+    stable = None if finding.passed and finding.counts else next(value.answers, None)
+    if stable is not None and (other := _judge_against(bench, value, stable)).passed:
+        return other, stable
+    return finding, usual
 
 
-def _judge_against_expected(bench: Bench, output: int) -> Finding:
-    device, got, limit = bench.device, bench.outputs[output], bench.task.limit(output)
+def _judge_against(bench: Bench, value: Value, expected: Expected) -> Finding:
+    device, got, limit = bench.device, value.got, bench.task.limit(value.got.dtype)
+    if value.may_round and got.is_floating_point():
+        limit = max(limit, torch.finfo(got.dtype).eps / 2)
     with bench.session.phase("reference"):
-        finding = bench.expected.using(
-            output, lambda pieces: precision.check_plainly(device, got, pieces(), limit)
+        finding = expected.using(
+            value.number, lambda pieces: precision.check_plainly(device, got, pieces(), limit)
         )
     if finding.passed or _is_unwritten(got, finding):
         return finding
     with bench.session.phase("own_error"):
-        own = bench.expected.own[output]
-    return judge_fully(bench, output, got, own, limit)
+        own = expected.own[value.number]
+    return judge_fully(bench, expected, value.number, got, own, limit)
 
 
-def _tests_overflow(bench: Bench, output: int, finding: Finding) -> bool:
+def _tests_overflow(bench: Bench, value: Value, expected: Expected, finding: Finding) -> bool:
     """A scaled draw grows or shrinks with each layer, until it says nothing about kernels."""
-    if bench.current.kind not in _SCALED_DRAWS or _is_unwritten(bench.outputs[output], finding):
+    if bench.current.kind not in _SCALED_DRAWS or _is_unwritten(value.got, finding):
         return False
     with bench.session.phase("conditioning"):
-        return bench.expected.is_out_of_range(output)
+        return expected.is_out_of_range(value.number)
 
 
 def _missed_by_chance(got: torch.Tensor, finding: Finding) -> bool:
@@ -124,7 +165,7 @@ def _missed_by_chance(got: torch.Tensor, finding: Finding) -> bool:
 
 def _judge_pooled(bench: Bench, output: int) -> Finding:
     """Leaves the bench as it was. The draw that missed is part of the pool."""
-    draw, samples = bench.current, []
+    draw, samples = STOCK if bench.current == GIVEN else bench.current, []
     with bench.put_back():
         for number in range(_POOLED_DRAWS):
             if number > 0:
@@ -137,7 +178,7 @@ def _judge_pooled(bench: Bench, output: int) -> Finding:
                 tensors = (bench.outputs[output], reference, bench.expected.own[output])
                 samples.append([tensor.flatten().clone() for tensor in tensors])
     got, reference, own = (torch.cat(column) for column in zip(*samples, strict=True))
-    limit = bench.task.limit(output)
+    limit = bench.task.limit(got.dtype)
     return precision.check_fully(bench.device, got, lambda: [Piece(reference)], own, limit)
 
 
@@ -149,11 +190,11 @@ def _is_unwritten(got: torch.Tensor, finding: Finding) -> bool:
     return not finding.passed and arena.holds_poison(got.flatten(), _index(got, finding))
 
 
-def _rejection(bench: Bench, output: int, finding: Finding) -> Verdict:
-    got, totals = bench.outputs[output], finding.totals
+def _rejection(bench: Bench, got: torch.Tensor, name: str, finding: Finding) -> Verdict:
+    totals = finding.totals
     evidence = Evidence(
         bench.current.name,
-        bench.task.output_names[output],
+        name,
         _index(got, finding),
         repr(totals.worst_expected),
         repr(totals.worst_got),

@@ -25,7 +25,7 @@ _SELECTING = {"max", "min", "amax", "amin", "argmax", "argmin"}
 
 @dataclass(frozen=True)
 class Draw:
-    kind: str  # stock, signed, large, small, uneven, near_one, large_mean, spikes or nan.
+    kind: str  # stock, given, signed, large, small, uneven, near_one, large_mean, spikes or nan.
     inputs: tuple[int, ...] = ()  # That get the mean, the spikes or the NaNs. The rest are signed.
     label: str = ""
     # The tallest spike is the very last element or the very first, and has this sign.
@@ -37,7 +37,7 @@ class Draw:
         return f"{self.kind}:{self.label}" if self.label else self.kind
 
 
-STOCK = Draw("stock")
+STOCK, GIVEN = Draw("stock"), Draw("given")
 
 
 def every_draw(task: Task, domains: list[Domain]) -> list[Draw]:
@@ -79,7 +79,8 @@ def copy_stock(task: Task, storages: list[torch.Tensor], fresh: list[torch.Tenso
         if (tensor.stride(), tensor.storage_offset()) == (layout.strides, layout.offset):
             storage.copy_(tensor.as_strided(storage.shape, (1,), 0))
         else:
-            layout.view(storage).copy_(tensor)
+            once = tuple(slice(None) if step else slice(1) for step in layout.strides)
+            layout.view(storage)[once].copy_(tensor[once])
 
 
 def redraw(

@@ -11,6 +11,7 @@ from torch import fx
 from sce_judge import slicing
 from sce_judge.arithmetic import Arithmetic
 from sce_judge.kernels import Piece
+from sce_judge.parts import Part
 from sce_judge.trace import Trace, name_of, operands_of, shape_of, size_of
 
 SLICE_ELEMENTS = 1 << 25
@@ -30,7 +31,7 @@ class Evaluator:
 
     def __init__(
         self,
-        trace: Trace,
+        trace: Trace | Part,
         inputs: Sequence[torch.Tensor],
         arithmetic: Arithmetic,
         slice_elements: int = SLICE_ELEMENTS,
@@ -62,7 +63,7 @@ class Evaluator:
         return self._kept[node]
 
     def _compute_whole(self, node: fx.Node) -> Any:
-        if node.op == "placeholder":
+        if node in self._inputs:
             return self._arithmetic.take(self._inputs[node])
         if node.op == "get_attr":
             constant = operator.attrgetter(node.target)(self._trace.module)
@@ -113,7 +114,7 @@ class Evaluator:
     def _compute_slice(
         self, node: fx.Node, dim: int, start: int, stop: int, done: dict[Any, Any]
     ) -> Any:
-        if node.op == "placeholder":
+        if node in self._inputs:
             return self._arithmetic.take(self._inputs[node].narrow(dim, start, stop - start))
         sources = self._sources(node, dim)
         if sources is None:
@@ -138,6 +139,8 @@ class Evaluator:
         return values[0].expand(shape) if name_of(node) == "expand" else self._apply(node, values)
 
     def _sources(self, node: fx.Node, dim: int) -> slicing.Sources | None:
+        if node in self._inputs:
+            return None
         known = node.meta.setdefault("sources", {})
         if dim not in known:
             sliceable = node.op == "call_function" and shape_of(node)[dim] > 1
@@ -155,7 +158,7 @@ class Evaluator:
             seen.add(item)
             sources = self._sources(current, along)
             if sources is None:
-                whole |= set() if current.op == "placeholder" else {current}
+                whole |= set() if current in self._inputs else {current}
                 continue
             for operand, source in zip(operands_of(current), sources, strict=True):
                 if source is None:
@@ -174,7 +177,7 @@ class Evaluator:
             return kept + max(largest // shape[dim], 4 * self._slice_elements)
 
         dims = [d for d in (range(len(shape)) if among is None else among) if shape[d] > 1]
-        if node.op != "placeholder":
+        if node not in self._inputs:
             dims = [d for d in dims if self._sources(node, d) is not None]
         return min(sorted(dims), key=elements_held, default=None)
 

@@ -3,6 +3,9 @@
 import functools
 import itertools
 import json
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -21,11 +24,27 @@ from sce_runtime.program import SceProgram
 Step = dict[str, Any]
 
 
+@dataclass(frozen=True)
+class Checkpoint:
+    """As in runtime/program.proto."""
+
+    call: str
+    steps: int
+    buffer: int
+    dtype: torch.dtype
+    shape: list[int]
+    strides: list[int]
+
+    @property
+    def elements(self) -> int:
+        return math.prod(self.shape)
+
+
 class Generated(Candidate):
     """Its launches run in the runner. Its fallback steps are PyTorch's code, and run here."""
 
     def __init__(self, session: Session, program: dict[str, Any], tf32: Tf32) -> None:
-        self._session, self._program, self._tf32 = session, program, tf32
+        self._session, self._program, self._tf32 = session, program | {"checkpoints": []}, tf32
         once = program.get("preparing_steps", 0)
         self._preparation: list[Step] = program["steps"][:once]
         self.steps: list[Step] = program["steps"][once:]
@@ -36,8 +55,43 @@ class Generated(Candidate):
         }
         self._permuted = {i: b for i, b in enumerate(described) if b.strides}
         self._stopwatch = Stopwatch(session.device)
+        self.checkpoints = [
+            Checkpoint(
+                each["call"],
+                each["steps"],
+                each["buffer"],
+                self.buffers[each["buffer"]].dtype,
+                *([*map(int, each["tensor"][field])] for field in ("shape", "strides")),
+            )
+            for each in program.get("checkpoints", ())
+        ]
 
     def call(self, placed: list[Placed], timeout_s: float, time_steps: bool) -> CallTime:
+        self._begin(placed, timeout_s)
+        time = self._take(self.steps, placed, timeout_s, time_steps, begins=True)
+        self._end(placed)
+        return time
+
+    def call_to_each(
+        self, checkpoints: list[Checkpoint], placed: list[Placed], timeout_s: float
+    ) -> Iterator[torch.Tensor]:
+        """Gives a view of each one's buffer, which the next steps may overwrite."""
+
+        def take(steps: list[Step]) -> None:
+            if steps:
+                with self._session.phase("candidate"):
+                    self._take(steps, placed, timeout_s, time_steps=False, begins=done == 0)
+
+        self._begin(placed, timeout_s)
+        done = 0
+        for each in checkpoints:
+            take(self.steps[done : each.steps])
+            done = max(done, each.steps)
+            yield placed[each.buffer].values.as_strided(each.shape, each.strides)
+        take(self.steps[done:])
+        self._end(placed)
+
+    def _begin(self, placed: list[Placed], timeout_s: float) -> None:
         for each in placed:
             if each.buffer.role == "prepared":
                 each.values.zero_()
@@ -45,11 +99,11 @@ class Generated(Candidate):
             placed[output].values.copy_(placed[source].values[: len(placed[output].values)])
         # Each draw has other weights, so they are prepared anew, before the clock starts.
         self._take(self._preparation, placed, timeout_s, time_steps=False, begins=False)
-        time = self._take(self.steps, placed, timeout_s, time_steps, begins=True)
+
+    def _end(self, placed: list[Placed]) -> None:
         for number, buffer in self._permuted.items():  # The checks take results row-major.
             values = placed[number].values[: buffer.elements]
             values.copy_(values.clone().as_strided(buffer.shape, buffer.strides).flatten())
-        return time
 
     def _take(
         self,

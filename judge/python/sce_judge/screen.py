@@ -29,7 +29,8 @@ class Screening:
 
 
 def screen(bench: Bench, batch: list[Candidate], best_ms: float) -> list[Screening]:
-    bench.draw(draws.quick_draw(bench.domains))
+    # Through many layers only the problem's own values keep their size.
+    bench.draw(draws.STOCK if bench.task.trace.is_deep else draws.quick_draw(bench.domains))
     eager = None
     try:
         with bench.session.phase("quick_reference"):

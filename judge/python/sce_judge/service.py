@@ -61,9 +61,9 @@ class Service:
             self._tasks.pop(key, None)
             return {"phases": self._phases_s.pop(key, {})}
         session.take_phases()
-        if op == "measure" and request["task"].get("tunes"):
-            with session.phase("await_tuning"):
-                session.warmers.wait_for(request["task"])
+        session.has_several_problems |= any(other != key for other in self._tasks)
+        if op == "measure" and self._awaits_warmer(key, request["task"]):
+            return {"later": True}
         with session.warmers.turn():
             reply = self._judge(key, request, tightly=False)
             if reply is None:
@@ -78,6 +78,11 @@ class Service:
             totals_s[f"{op}.{name}"] = totals_s.get(f"{op}.{name}", 0.0) + time_s
         _log_request(request, reply, phases_s)
         return reply
+
+    def _awaits_warmer(self, key: str, fields: Json) -> bool:
+        """What compiles quickly is not worth waiting for, unless a warmer has begun it."""
+        is_slow = fields.get("tunes") or (key in self._tasks and self._tasks[key].trace.is_deep)
+        return self._session.warmers.is_coming(fields, also_queued=bool(is_slow))
 
     def _judge(self, key: str, request: Json, tightly: bool) -> Json | None:
         """None if memory ran out."""

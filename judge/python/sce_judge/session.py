@@ -54,6 +54,7 @@ class Session:
             }
         self.runner = Runner([options["runner"], json.dumps(settings)], self.device.inherited_fds)
         self.warmers = Warmers(ordinal or 0, helpers, tuners)
+        self.has_several_problems = False
         self.phases_s: defaultdict[str, float] = defaultdict(float)
         self._phase, self._phase_began_s = "other", time.perf_counter()
 
@@ -62,10 +63,13 @@ class Session:
         return secrets.randbits(62)
 
     def reserve(self, size_bytes: int, tightly: bool) -> None:
-        """Makes the arena this large. Unless `tightly`, it keeps room for later problems."""
+        """Makes the arena this large. Unless `tightly`, it keeps room for later requests."""
         device = self.device
         roomy_bytes = device.largest_arena_bytes // 2
-        wanted = size_bytes if tightly else max(size_bytes, min(2 * size_bytes, roomy_bytes))
+        room_bytes = size_bytes if self.has_several_problems else size_bytes // 8
+        wanted = (
+            size_bytes if tightly else max(size_bytes, min(size_bytes + room_bytes, roomy_bytes))
+        )
         wanted += -wanted % _ARENA_GRAIN_BYTES
         most_bytes = wanted if tightly else max(wanted, roomy_bytes + _ARENA_GRAIN_BYTES)
         if size_bytes <= device.arena_bytes <= most_bytes:

@@ -78,9 +78,9 @@ class Task:
         has_ties = any(node.target in STABLE_FORMS for node in self.trace.calls())
         return Trace(self.template, stable=True) if has_ties else None
 
-    def limit(self, output: int) -> float:
+    def limit(self, dtype: torch.dtype) -> float:
         """Before PyTorch's own error widens it, which is all that a 16-bit type gets."""
-        if not self.outputs[output].dtype.is_floating_point:
+        if not dtype.is_floating_point:
             return 0.0
         return precision.TF32_LIMIT if self.limit_is_tf32 else precision.STRICT_LIMIT
 

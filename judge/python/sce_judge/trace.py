@@ -20,11 +20,14 @@ from torch.utils import _pytree as pytree
 
 from sce_torch.problem_fakes import faked
 from sce_torch.problem_instance import Instance
+from sce_torch.problem_origins import KeepingOrigins, NotingOrigins, results_of_calls
 
 aten = torch.ops.aten
 
 _SCALE_BLOCK = 128
 MATMULS = {"mm", "bmm", "addmm", "baddbmm", "mv", "addmv", "dot"}
+CONTRACTIONS = {*MATMULS, "_grouped_mm", "convolution"}
+_DEEP_CONTRACTIONS = 12
 # As sums and pointwise steps, these can be evaluated in slices.
 _DECOMPOSED = [
     aten.native_layer_norm,
@@ -140,7 +143,8 @@ class Trace:
         attention = DecomposedAttention()
 
         def call(*tensors: torch.Tensor) -> list[torch.Tensor]:
-            with sdpa_kernel(SDPBackend.MATH), attention:
+            file = instance.problem.source.origin
+            with sdpa_kernel(SDPBackend.MATH), attention, NotingOrigins(file):
                 return instance.call(tensors)
 
         rules = get_decompositions(_DECOMPOSED) | {aten._scaled_mm.default: _scaled_product}
@@ -149,13 +153,16 @@ class Trace:
         with faked(instance.tensors) as fakes, annotations.preserve_node_meta():
             module = make_fx(call, table)(*fakes)
             if any(_mutates(node) for node in module.graph.nodes):
-                again = torch.func.functionalize(fx.Interpreter(module).run)
+                again = torch.func.functionalize(KeepingOrigins(module).run)
                 module = make_fx(lambda *tensors: again(*tensors), table)(*fakes)
         module.graph.eliminate_dead_code()
         self.module = module
         self.has_attention = attention.found
         self.inputs = [node for node in module.graph.nodes if node.op == "placeholder"]
         self.outputs: list[fx.Node] = pytree.tree_leaves(module.graph.output_node().args)
+        self.results = results_of_calls(module.graph)
+        self.contractions = len([*self.calls(CONTRACTIONS.__contains__)])
+        self.is_deep = self.contractions >= _DEEP_CONTRACTIONS
 
     def calls(self, wanted: Callable[[str], bool] = bool) -> Iterator[fx.Node]:
         nodes = self.module.graph.nodes

@@ -1,17 +1,24 @@
 """The full check of one candidate."""
 
-from sce_judge import anchor, checks, draws, nan_check
+from sce_judge import anchor, checks, draws, given, nan_check, regions
 from sce_judge.bench import Bench
 from sce_judge.candidate import Candidate
+from sce_judge.draws import GIVEN, STOCK, Draw
 from sce_judge.verdict import Rejected, Verdict
 
 
 def verify(bench: Bench, candidate: Candidate, may_swallow_nan: bool = False) -> Verdict:
     verdict = Verdict(notes=list(bench.task.notes))
+    own = [GIVEN] if given.are_there() else []
     try:
         bench.admit(candidate)
-        verdict.add(anchor.check_own_inputs(bench))
-        for draw in draws.every_draw(bench.task, bench.domains)[1:]:
+        by_region = regions.can_check(bench)
+        proven = _check_regions(bench, own, verdict) if by_region else set()
+        verdict.add(anchor.check_own_inputs(bench, proven))
+        others = draws.every_draw(bench.task, bench.domains)[1:]
+        if by_region:  # Through many layers, the extreme ones would test only overflow.
+            others = [draw for draw in others if draw.kind == "nan"][:1]
+        for draw in others + own:
             bench.draw(draw)
             bench.poison()
             bench.call()
@@ -24,3 +31,14 @@ def verify(bench: Bench, candidate: Candidate, may_swallow_nan: bool = False) ->
         rejected.verdict.draws, rejected.verdict.notes = verdict.draws, verdict.notes
         return rejected.verdict
     return verdict
+
+
+def _check_regions(bench: Bench, own: list[Draw], verdict: Verdict) -> set[int]:
+    """Gives the outputs that are proven on the problem's own inputs."""
+    proven: set[int] = set()
+    for draw in dict.fromkeys([STOCK, draws.quick_draw(bench.domains), *own]):
+        bench.draw(draw)
+        passed, outputs = regions.check(bench)
+        verdict.add(passed)
+        proven |= outputs if draw in (STOCK, GIVEN) else set()
+    return proven

@@ -1,6 +1,6 @@
 """Processes that fill torch.compile's caches on disk ahead of the measurements.
 
-They only save time: if one fails or is late, the measurement compiles for itself. Every warmer gets
+They only save time: if one fails, the measurement compiles for itself. Every warmer gets
 every task, and the first that is free claims it. A mode that tunes its kernels must time them, so
 the warmers and the judge take turns on the GPU.
 """
@@ -20,7 +20,7 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
-_LONGEST_WAIT_S, _POLL_S = 300, 0.02
+_LONGEST_WAIT_S = 300
 
 _log = logging.getLogger(__name__)
 
@@ -64,6 +64,7 @@ class Warmers:
         self._folder = tempfile.TemporaryDirectory(prefix="sce-warmers-")
         self._board = Board(Path(self._folder.name))
         self._sent: set[str] = set()
+        self._first_asked_s: dict[str, float] = {}
 
     def prefetch(self, task: dict[str, Any]) -> None:
         """Never blocks."""
@@ -80,13 +81,18 @@ class Warmers:
             except OSError as error:
                 _log.warning("a warmer does not take %s: %s", task["name"], error)
 
-    def wait_for(self, task: dict[str, Any]) -> None:
-        """Until it is finished, or any warmer has gone. The caller must not hold the turn."""
-        end_s = time.monotonic() + _LONGEST_WAIT_S
-        while task["source_json"] in self._sent and not self._board.is_finished(task):
-            if time.monotonic() > end_s or any(each.poll() is not None for each in self._children):
-                return
-            time.sleep(_POLL_S)
+    def is_coming(self, task: dict[str, Any], also_queued: bool) -> bool:
+        """Whether to wait for it. If not, no warmer begins it any more."""
+        source, now_s = task["source_json"], time.monotonic()
+        if source not in self._sent or self._board.is_finished(task):
+            return False
+        waited_s = now_s - self._first_asked_s.setdefault(source, now_s)
+        if waited_s > _LONGEST_WAIT_S or any(each.poll() is not None for each in self._children):
+            return False
+        if not also_queued and self._board.claim(task):
+            self._board.finish(task)
+            return False
+        return True
 
     def turn(self) -> AbstractContextManager[None]:
         return self._board.turn()

@@ -8,6 +8,7 @@ import atexit
 import dataclasses
 import faulthandler
 import gc
+import importlib
 import json
 import logging
 import os
@@ -53,6 +54,10 @@ def main() -> None:
         session = Session(options)
         if options["generated"]:
             session.runner.start()
+        if options["generated"] and options.get("gpu") is not None:
+            # These take seconds, for which the first problem is being traced anyway.
+            for module in ("torch._dynamo", "torch._inductor.compile_fx"):
+                importlib.import_module(module)
         service = Service(session)
         gc.freeze()  # Collections would otherwise walk PyTorch's modules in the midst of a timing.
         gc.enable()

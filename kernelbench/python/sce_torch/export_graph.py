@@ -9,16 +9,17 @@ from torch.utils import _pytree as pytree
 
 from sce_torch.export_decompositions import decompositions
 from sce_torch.export_distribution import DistributionRecorder
-from sce_torch.export_lines import KeepingLines, NotingLines
 from sce_torch.export_overwrites import mark_overwrites, overwrite
 from sce_torch.export_values import encode, torch_name
 from sce_torch.problem import Instance, Problem, ProblemError
 from sce_torch.problem_effects import MAX_OPERATIONS, TOO_LONG, tensors_in
 from sce_torch.problem_fakes import faked
+from sce_torch.problem_origins import KeepingOrigins, NotingOrigins, origin_of, results_of_calls
 from sce_torch.problem_text import Refusal
 
 GRAPH_FORMAT = 1
 MAX_CONSTANT_ELEMENTS = 1 << 16
+_RESHAPES = (torch.ops.aten.view.default, torch.ops.aten._unsafe_view.default)
 _DTYPES = [
     "bool",
     "uint8",
@@ -68,13 +69,14 @@ def export_graph(problem: Problem, training: bool | None = None) -> dict[str, An
         "outputs": [
             {"tensor": t, "updates": u} for t, u in zip(writer.outputs, updates, strict=True)
         ],
+        "calls": list(writer.calls.items()),
         "dropout_disabled": instance.dropout_disabled,
     }
 
 
 def _trace(instance: Instance) -> torch.fx.GraphModule:
     def pure(*tensors: torch.Tensor) -> list[torch.Tensor]:
-        with NotingLines(instance.problem.source.origin):
+        with NotingOrigins(instance.problem.source.origin):
             return instance.call(tensors)
 
     with faked(instance.tensors) as fakes:
@@ -84,7 +86,7 @@ def _trace(instance: Instance) -> torch.fx.GraphModule:
         # functionalization, and leave in-place operators for a second round.
         schemas = [getattr(node.target, "_schema", None) for node in traced.graph.nodes]
         if any(schema is not None and schema.is_mutable for schema in schemas):
-            again = torch.func.functionalize(KeepingLines(traced).run)
+            again = torch.func.functionalize(KeepingOrigins(traced).run)
             traced = make_fx(lambda *tensors: again(*tensors), decompositions())(*fakes)
     traced.graph.eliminate_dead_code()
     mark_overwrites(traced.graph, instance.effects.updates, instance.effects.written)
@@ -101,7 +103,7 @@ class _Writer:
         if len(traced.graph.nodes) > MAX_OPERATIONS:
             raise Refusal(TOO_LONG)
         for node in traced.graph.nodes:
-            self._line = node.meta.get("line", 0)
+            self._line = origin_of(node).line
             if node.op == "placeholder":
                 self._results[node] = [self._add_tensor(node.meta["val"])]
                 self.inputs += self._results[node]
@@ -115,6 +117,12 @@ class _Writer:
                 self._results[node] = [self._results[node.args[0]][node.args[1]]]
             else:
                 self._add_operation(node)
+        self.calls: dict[int, str] = {}
+        for call, node in results_of_calls(traced.graph).items():
+            self.calls.setdefault(self._index(node), call)
+            while node.target in _RESHAPES and origin_of(node.args[0]).call == call:
+                node = node.args[0]
+                self.calls.setdefault(self._index(node), call)
 
     def _index(self, node: torch.fx.Node) -> int:
         return self._results[node][0]
@@ -140,8 +148,8 @@ class _Writer:
         arguments = [[name, encode(value, self._index)] for name, value in named.items()]
         self._results[node] = [self._add_tensor(leaf) for leaf in pytree.tree_leaves(results)]
         self.operations.append({"op": op, "arguments": arguments, "results": self._results[node]})
-        if line := node.meta.get("line"):
-            self.operations[-1]["line"] = line
+        if self._line:
+            self.operations[-1]["line"] = self._line
 
     def _add_constant(self, node: torch.fx.Node, value: torch.Tensor) -> None:
         if value.numel() > MAX_CONSTANT_ELEMENTS or value.is_meta:

@@ -1,7 +1,7 @@
 """PyTorch functions that do not trace to what they do, spelled out.
 
-The fast paths of its transformer layers would each be one opaque step, and `one_hot` would lose the
-check of its indices.
+The fast paths of its transformer layers would each be one opaque step, `one_hot` would lose the
+check of its indices, and only a GPU has a `histc` of integers.
 """
 
 from collections.abc import Callable
@@ -67,8 +67,20 @@ def _one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
     return tensor.new_zeros(*tensor.shape, num_classes).scatter(-1, tensor[..., None], 1)
 
 
+def _histogram(tensor: Tensor, *rest: Any, **named: Any) -> Tensor:
+    if tensor.is_floating_point():
+        return torch.histc(tensor, *rest, **named)
+    # Float32 holds every count and every value that matters, or else float64 does.
+    arguments = [abs(each) for each in (*rest, *named.values())]
+    is_small = any(arguments[1:]) and max(tensor.numel(), *arguments) < 1 << 24
+    wide = tensor.float() if is_small else tensor.double()
+    return torch.histc(wide, *rest, **named).to(tensor.dtype)
+
+
 SPELLED_OUT: dict[Any, Callable[..., Any]] = {
     F.one_hot: _one_hot,
+    torch.histc: _histogram,
+    Tensor.histc: _histogram,
     torch._native_multi_head_attention: _attention,
     torch._transformer_encoder_layer_fwd: _encoder_layer,
 }

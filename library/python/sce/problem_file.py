@@ -59,10 +59,14 @@ class ProblemFile:
         self._code = self._graph.python_code("self")
 
     @property
+    def tensors(self) -> list[torch.Tensor]:
+        """The kernels' inputs in the call that it was made from."""
+        return [self._inputs[position] for position in self.order]
+
+    @property
     def identity(self) -> Any:
         """All that the kernels depend on. No tensor's value is part of it."""
-        tensors = [self._inputs[position] for position in self.order]
-        layouts = [(list(t.shape), t.stride(), str(t.dtype)) for t in tensors]
+        layouts = [(list(t.shape), t.stride(), str(t.dtype)) for t in self.tensors]
         return [self._code.src, self._imports(), self._arguments, layouts]
 
     def text(self) -> str:
@@ -112,7 +116,7 @@ class ProblemFile:
         return f"float('{value}')" if isinstance(value, float) else repr(value)
 
     def _device(self) -> torch.device:
-        tensors = [self._inputs[position] for position in self.order]
+        tensors = self.tensors
         if not tensors:
             raise SceError("it takes no tensor")
         if any(type(tensor) not in (torch.Tensor, torch.nn.Parameter) for tensor in tensors):

@@ -14,8 +14,8 @@ import shutil
 import subprocess
 import sys
 import types
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -139,7 +139,9 @@ def _search(problem: ProblemFile, folder: Path, flags: Sequence[str]) -> None:
     if not (folder / "run.json").exists():  # A search resumes only on the file that it began with.
         file.write_text(problem.text(), "utf-8")
     try:
-        _call("run", "--problem", str(file), "--out", str(folder), "--resume", *flags)
+        with _handed_over(problem.tensors) as path:
+            run = ["run", "--problem", str(file), "--out", str(folder), "--resume", *flags]
+            _call(*run, SCE_GIVEN_VALUES=path)
         _call("export", str(folder), "--format", "modelnew")
     except SceError as error:
         details = [row["detail"] or "" for row in _results(folder).get("problems", ())]
@@ -148,6 +150,20 @@ def _search(problem: ProblemFile, folder: Path, flags: Sequence[str]) -> None:
             raise
         statement = file.read_text("utf-8").split("\n")[int(blamed[1]) - 1]
         raise SceError(f"{problem.users_line(statement)}{blamed[2]}") from None
+
+
+@contextmanager
+def _handed_over(tensors: Sequence[torch.Tensor]) -> Iterator[str]:
+    """A path at which the judge finds their values. It names memory, and no file on a disk."""
+    with open(os.memfd_create("sce-values"), "wb") as memory:
+        # Saving a view would save all that it is a view of.
+        is_part = [each.untyped_storage().nbytes() > 2 * each.nbytes for each in tensors]
+        pairs = zip(tensors, is_part, strict=True)
+        torch.save(
+            [each.detach().clone() if part else each.detach() for each, part in pairs], memory
+        )
+        memory.flush()
+        yield f"/proc/{os.getpid()}/fd/{memory.fileno()}"
 
 
 def _results(folder: Path) -> dict[str, Any]:
@@ -168,12 +184,13 @@ def _program_version(program: str) -> str:
     return done.stdout.strip().rpartition(" ")[2] if done.returncode == 0 else ""
 
 
-def _call(*arguments: str) -> None:
+def _call(*arguments: str, **variables: str) -> None:
     """Its progress goes to the logger `sce`, and to a terminal."""
     lines: collections.deque[str] = collections.deque(maxlen=20)
     with subprocess.Popen(
         [find_program(), *arguments],
-        env={"SCE_PYTHON": sys.executable, **os.environ, "SCE_CALLER_PID": str(os.getpid())},
+        env={"SCE_PYTHON": sys.executable, **os.environ, "SCE_CALLER_PID": str(os.getpid())}
+        | variables,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
         text=True,
