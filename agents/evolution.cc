@@ -24,7 +24,8 @@ void Evolution::Run(std::span<const ProgramGenes> given, const Written* written)
   CloseEpoch();
   RunEpochs(*this, options_.epochs, options_.generations);
   Conclude();
-  if (options_.pytorch_regions && task_.measured()) TryPyTorch();
+  const bool is_late = hooks_.past_limit && hooks_.past_limit();
+  if (options_.pytorch_regions && task_.measured() && !is_late) TryPyTorch();
 }
 
 void Evolution::TryPyTorch() {
@@ -71,8 +72,20 @@ bool Evolution::Breed(Round round) {
   return true;
 }
 
-// The Translator applies each child, and the judge screens it.
-void Evolution::Evaluate() { examiner_.Screen(std::exchange(children_, {}), round_); }
+// The Translator applies each child, and the judge screens it. One generation of a large program
+// can outlast a time limit, so there they go a few at a time.
+void Evolution::Evaluate() {
+  std::vector<Draft> left = std::exchange(children_, {});
+  const bool in_parts =
+      hooks_.past_limit && !left.empty() && translator_.CutFor(left[0].genes().partition).IsLarge();
+  for (auto next = left.begin(); next != left.end();) {
+    if (in_parts && population_.Leader() != nullptr && hooks_.out_of_time()) return;
+    const auto end =
+        in_parts ? next + std::min(next - left.begin() + 1, left.end() - next) : left.end();
+    examiner_.Screen({next, end}, round_);
+    next = end;
+  }
+}
 
 bool Evolution::Repair(int /*attempt*/) {
   children_ = revisor_.Repair(population_, round_);
@@ -80,13 +93,17 @@ bool Evolution::Repair(int /*attempt*/) {
 }
 
 void Evolution::Select() {
-  if (native_) examiner_.Screen(manager_.Recombine(population_), round_);
+  if (native_ && !(hooks_.past_limit && hooks_.past_limit()))
+    examiner_.Screen(manager_.Recombine(population_), round_);
   if (models_) models_->Finish();
 }
 
-// Emulating is too slow to do each epoch, so without a GPU only Conclude selects an elite.
+// Emulating is too slow to do each epoch, so without a GPU only Conclude selects an elite. The
+// first population's leader is mostly overtaken at once, and is verified only if that is needed.
 void Evolution::CloseEpoch() {
-  if (task_.measured() && !examiner_.WasPassed(round_)) SelectElite();
+  const bool can_wait = round_.epoch == 0 && !models_ && options_.team.workers == 0 &&
+                        !prophet_.AtRoofline(population_.Leader());
+  if (task_.measured() && !can_wait && !examiner_.WasPassed(round_)) SelectElite();
   if (hooks_.on_epoch_end) hooks_.on_epoch_end(population_, round_.epoch);
   if (!hooks_.goes_on || round_.epoch == 0) return;
   Conclude();

@@ -39,7 +39,8 @@ struct SearchResources {
 struct SearchHooks {
   std::function<void(Round)> on_round;
   std::function<void(const Population&, int epoch)> on_epoch_end;
-  std::function<bool()> out_of_time;
+  std::function<bool()> out_of_time;  // For more children.
+  std::function<bool()> past_limit;   // For anything but the winner's verdict and time.
   // May add to the Prophet's guidance before each epoch.
   std::function<void(const Evolution&, pb::Guidance&)> steer;
   // Gets Evolution::Winner after each epoch, also without a GPU. False ends the search.

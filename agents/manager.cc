@@ -195,6 +195,14 @@ std::vector<Manager::Idea> Manager::StartingIdeas() {
                                                       .join_siblings = true}));
   std::vector<ProgramGenes> folded;
   if (folded_cut.keys != cut.keys) folded = SeedGenes(folded_cut.program, target, task_.precision);
+  // Or else a fold that does not pay would hide that joining does.
+  if (folded_cut.program.cut.join_siblings && folded_cut.program.cut.fold_norms) {
+    const Cut& joined = translator_.CutFor(
+        GenesOf({.channels_last_results = true, .join_projections = true, .join_siblings = true}));
+    const std::vector<ProgramGenes> more = SeedGenes(joined.program, target, task_.precision);
+    folded.resize(1);
+    folded.insert(folded.begin() + 1, more.begin(), more.end());
+  }
   std::vector<RetrievedSeed> retrieved;
   if (retriever_ != nullptr) {
     retrieved = retriever_->Seeds(task_.shape, target, std::max(1, options_.seeds * 3 / 8));

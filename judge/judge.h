@@ -99,6 +99,9 @@ class Judge {
   // Never blocks. Call it as early as possible, in the order that the problems will run.
   virtual void Prefetch(const JudgeTask& task) = 0;
 
+  // Whether its baselines are still being compiled. Measure would then hold up other problems.
+  virtual bool IsPreparing(const JudgeTask& /*task*/) { return false; }
+
   // One quick draw and a time for each; send a whole generation at once. A child that is clearly
   // slower than `best_ms` (zero for none) or than an earlier one of the batch is timed once.
   // Passing this proves too little to report a kernel.

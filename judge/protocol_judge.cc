@@ -1,8 +1,6 @@
 #include "judge/protocol_judge.h"
 
-#include <chrono>
 #include <nlohmann/json.hpp>
-#include <thread>
 #include <utility>
 
 #include "base/error.h"
@@ -30,13 +28,12 @@ Verdict ProtocolJudge::Verify(const JudgeTask& task, const Executable& executabl
   return judge_protocol::DecodeVerdict(reply.at("verdict"));
 }
 
+bool ProtocolJudge::IsPreparing(const JudgeTask& task) {
+  return Ask(task, Request("preparing", task)).value("preparing", false);
+}
+
 Measurement ProtocolJudge::Measure(const JudgeTask& task, const Executable& executable) {
-  // While its baselines are being compiled, the judge serves other problems.
-  constexpr std::chrono::milliseconds kAskAgainAfter(100);
-  for (;; std::this_thread::sleep_for(kAskAgainAfter)) {
-    const nlohmann::json reply = Ask(task, Request("measure", task, {&executable, 1}));
-    if (!reply.contains("later")) return judge_protocol::DecodeMeasurement(reply);
-  }
+  return judge_protocol::DecodeMeasurement(Ask(task, Request("measure", task, {&executable, 1})));
 }
 
 std::vector<InjectedFault> ProtocolJudge::InjectFaults(const JudgeTask& task,

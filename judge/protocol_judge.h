@@ -13,6 +13,7 @@ class ProtocolJudge : public Judge {
   std::vector<Screening> Screen(const JudgeTask& task, std::span<const Executable> batch,
                                 double best_ms) override;
   Verdict Verify(const JudgeTask& task, const Executable& executable) override;
+  bool IsPreparing(const JudgeTask& task) override;
   Measurement Measure(const JudgeTask& task, const Executable& executable) override;
   std::vector<InjectedFault> InjectFaults(const JudgeTask& task,
                                           const Executable& executable) override;

@@ -45,6 +45,15 @@ bool HaveSameKinds(const Regions& a, const OtherRegions& b) {
                     [](const auto& x, const auto& y) { return x.kind() == y.kind(); });
 }
 
+// What suits float32 operands, which are converted on the way, is many times slower for others.
+bool HaveLikeOperands(const pb::RegionShape& a, const pb::RegionShape& b) {
+  const auto bytes = [](const pb::RegionShape& region) {
+    return region.sizes().contains("element_bytes") ? region.sizes().at("element_bytes") : 4;
+  };
+  const bool has_operands = a.kind() == "contract" || a.kind() == "conv" || a.kind() == "attention";
+  return !has_operands || bytes(a) == bytes(b);
+}
+
 int HeaviestRegion(const pb::ProblemShape& problem) {
   const auto points = [](const pb::RegionShape& region) {
     return region.sizes().contains("points") ? region.sizes().at("points") : 0;
@@ -159,6 +168,9 @@ std::vector<RetrievedSeed> Retriever::Seeds(const pb::ProblemShape& problem, con
     precedents[i] =
         state_->Search(index->second, Embed(problem.regions(i), problem.precision()), 2 * wanted,
                        wanted, target.sm, exclude_itself ? problem.key() : "");
+    std::erase_if(precedents[i], [&](const Precedent& each) {
+      return !HaveLikeOperands(problem.regions(i), each.record.problem().regions(each.region));
+    });
   }
 
   std::vector<RetrievedSeed> seeds;
@@ -172,7 +184,9 @@ std::vector<RetrievedSeed> Retriever::Seeds(const pb::ProblemShape& problem, con
       for (int i = 0; i < problem.regions_size(); ++i) {
         const std::vector<Precedent>& own = precedents[i];
         const auto* techniques = own.empty() ? nullptr : TechniquesOf(own[rank % own.size()]);
-        if (techniques != nullptr) *strategy.add_regions() = *techniques;
+        pb::RegionStrategy& region = *strategy.add_regions();
+        region.set_kind(problem.regions(i).kind());
+        if (techniques != nullptr) region = *techniques;
       }
     }
     if (taken.insert(CanonicalBytes(strategy)).second) {

@@ -29,7 +29,7 @@ using RunClock = std::chrono::steady_clock;
 // Under a time limit, problem i of n may breed until start + span * i / n of the limit has passed.
 // So what a quick problem leaves goes to later ones, and the last still get a first population.
 constexpr double kScheduleStart = 0.2;
-constexpr double kScheduleSpan = 0.7;
+constexpr double kScheduleSpan = 0.55;
 
 // Runs the problems of one stream on several threads.
 class Driver {
@@ -92,6 +92,7 @@ class Driver {
 
     SearchHooks hooks;
     hooks.out_of_time = [&] { return IsPast(due); };
+    if (config_.time_limit_s > 0) hooks.past_limit = [&] { return IsPast(1); };
     hooks.on_round = [&](Round round) {
       // A search that is cut short by another's failure must not be recorded as finished.
       if (abandoned_) throw EnvironmentError("the run was abandoned");

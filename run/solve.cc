@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <thread>
 #include <utility>
 
 #include "agents/delegation.h"
@@ -58,11 +59,22 @@ std::vector<std::string> FlagsOf(const Task& task, Judge& judge) {
   return flags;
 }
 
+// Whether to time the baselines. Other problems have the judge while those are being compiled.
+bool AwaitBaselines(const Task& task, const RunContext& run,
+                    const std::function<bool()>& past_limit) {
+  constexpr std::chrono::milliseconds kAskAgainAfter(100);
+  if (!run.request.config.baselines) return false;
+  for (; run.resources.judge.IsPreparing(task.judged);
+       std::this_thread::sleep_for(kAskAgainAfter)) {
+    if (past_limit && past_limit()) return false;
+  }
+  return true;
+}
+
 // The time that chose the winner is the least of many, and so a little too good to report.
-Verdict TimeAfresh(const Task& task, const Executable& executable, const RunContext& run,
+Verdict TimeAfresh(const Task& task, const Executable& executable, Judge& judge, bool baselines,
                    ProblemResult& result) {
-  Judge& judge = run.resources.judge;
-  if (!run.request.config.baselines) {
+  if (!baselines) {
     const Screening screening = judge.Screen(task.judged, {&executable, 1}).at(0);
     result.latency_ms = screening.latency_ms;
     return screening.verdict;
@@ -75,10 +87,9 @@ Verdict TimeAfresh(const Task& task, const Executable& executable, const RunCont
   return measurement.verdict;
 }
 
-Verdict TimeTritonAfresh(const Task& task, const std::string& source, const RunContext& run,
+Verdict TimeTritonAfresh(const Task& task, const std::string& source, Judge& judge, bool baselines,
                          ProblemResult& result) {
-  const bool baselines = run.request.config.baselines;
-  const Evaluation judged = EvaluateTriton(task, source, baselines, run.resources.judge);
+  const Evaluation judged = EvaluateTriton(task, source, baselines, judge);
   if (judged.verdict.accepted() && judged.measurement) {
     result.latency_ms = judged.measurement->candidate.median_ms;
     if (baselines) result.measurement = judged.measurement;
@@ -88,25 +99,32 @@ Verdict TimeTritonAfresh(const Task& task, const std::string& source, const RunC
 
 // The elite, once it has passed its final measurement too.
 const Candidate* MeasureWinner(const Task& task, const RunContext& run, Evolution& evolution,
-                               ProblemResult& result) {
+                               const std::function<bool()>& past_limit, ProblemResult& result) {
+  Judge& judge = run.resources.judge;
   for (int tries = 0; tries < kMostFinalMeasurements; ++tries) {
     const Candidate* elite = evolution.population().Elite();
     if (elite == nullptr) break;
+    const bool baselines = AwaitBaselines(task, run, past_limit);
     const bool triton = elite->written && elite->written->triton;
     const Executable executable = triton ? Executable() : evolution.ExecutableOf(*elite);
-    const Verdict verdict = triton ? TimeTritonAfresh(task, elite->written->source, run, result)
-                                   : TimeAfresh(task, executable, run, result);
+    const Verdict verdict =
+        triton ? TimeTritonAfresh(task, elite->written->source, judge, baselines, result)
+               : TimeAfresh(task, executable, judge, baselines, result);
     if (!verdict.accepted()) {
       evolution.DisqualifyElite(verdict);
       continue;
     }
     result.notes = verdict.notes;
+    if (run.request.config.baselines && !baselines) {
+      result.notes.emplace_back(
+          "the time limit came before PyTorch's baselines; `sce verify` times them");
+    }
     if (elite->time_ms() > kDataDependentRatio * result.latency_ms + kTimerJitterMs) {
       result.notes.push_back(fmt::format(
           "its time depends on the data: {:.4g} ms on the screening draw", elite->time_ms()));
     }
     if (run.request.config.inject_faults && !triton) {
-      result.injected_faults = run.resources.judge.InjectFaults(task.judged, executable);
+      result.injected_faults = judge.InjectFaults(task.judged, executable);
     }
     return elite;
   }
@@ -173,7 +191,7 @@ ProblemResult Solve(const Task& task, const RunContext& run, SearchHooks hooks) 
   ProblemResult result{
       .problem = task.problem, .measured = task.measured(), .precision = JudgedClass(task)};
   hooks.on_epoch_end = [&](const Population& population, int epoch) {
-    const Candidate* best = task.measured() ? population.Elite() : population.Leader();
+    const Candidate* best = task.measured() && epoch > 0 ? population.Elite() : population.Leader();
     result.best_ms_by_epoch.push_back(best != nullptr ? best->time_ms() : 0);
     run.history.Add(EpochRecords(task, population, epoch));
   };
@@ -187,6 +205,7 @@ ProblemResult Solve(const Task& task, const RunContext& run, SearchHooks hooks) 
       SteerByProfile(task, run, evolution, guidance);
     };
   }
+  const std::function<bool()> past_limit = hooks.past_limit;
   Evolution evolution(task, run.request.config.search, run.resources, std::move(hooks));
   bool awaiting = false;
   try {
@@ -210,8 +229,9 @@ ProblemResult Solve(const Task& task, const RunContext& run, SearchHooks hooks) 
   }
 
   const Population& population = evolution.population();
-  const Candidate* winner =
-      task.measured() ? MeasureWinner(task, run, evolution, result) : population.Elite();
+  const Candidate* winner = task.measured()
+                                ? MeasureWinner(task, run, evolution, past_limit, result)
+                                : population.Elite();
   if (winner != nullptr) {
     result.status = task.measured() ? "verified" : "emulated";
   } else if (winner = evolution.Winner(); winner != nullptr && !winner->verified()) {

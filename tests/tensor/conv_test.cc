@@ -110,6 +110,37 @@ TEST(Conv, CopiesAnInputThatHasItsChannelsLast) {
   }
 }
 
+TEST(Conv, RegroupsAFirstLayerAndDoesNotSpreadNaN) {
+  for (int seed = 0; seed < CaseCount(4); ++seed) {
+    std::mt19937_64 random(seed);
+    const auto axis = [&] {
+      const int64_t stride = Between(random, 1, 3);
+      const int64_t kernel = seed % 4 == 1 ? stride : Between(random, stride, 5);
+      return WindowAxis{.input = Between(random, 6, 14),
+                        .kernel = kernel,
+                        .stride = stride,
+                        .padding = Between(random, 0, kernel / 2)};
+    };
+    const Program program = ConvProgram({Between(random, 1, 3),
+                                         Between(random, 2, 7),
+                                         24,
+                                         {{{}, seed % 4 == 3 ? WindowAxis() : axis(), axis()}},
+                                         false,
+                                         1,
+                                         DType::kBF16,
+                                         seed % 3 == 0 ? "xwy" : "y"});
+    test::CheckOptions options = {.target = seed % 4 == 2 ? "sm_86" : "h100"};
+    const ProgramPlan plan = PlanForTinyChip(program, FirstSeed(program, options), options).value();
+    const Genes& genes = plan.regions[0].realised;
+    EXPECT_TRUE(genes.contains("regroup_input") && genes.contains("direct_copy"))
+        << ToString(genes);
+    EXPECT_EQ(PlanForTinyChip(program, genes, options).value().regions[0].realised, genes);
+    EXPECT_TRUE(test::EmulatesCorrectly(plan, options)) << seed;
+    options.adjust_inputs = [](test::Memory& memory) { memory[0][memory[0].size() / 2] = NAN; };
+    EXPECT_TRUE(test::EmulatesCorrectly(plan, options)) << seed;
+  }
+}
+
 TEST(Conv, CopiesPatchesOfRandomShapesThroughTensorMaps) {
   for (int seed = 0; seed < CaseCount(3); ++seed) {
     std::mt19937_64 random(seed);

@@ -93,6 +93,37 @@ TEST(DirectAttention, MasksOnlyTheChunksThatAnEdgeCrosses) {
   EXPECT_THAT(tables.at(3).values, ElementsAre(0, 2, 4));
 }
 
+// Batches see a run of the keys each: the middle, all, or none.
+TEST(DirectAttention, ScansAMaskFromDataAndReadsOnlyWhatItLeaves) {
+  using namespace tensor;  // NOLINT(google-build-using-namespace)
+  constexpr int64_t kQueries = 140, kKeys = 300, kDepth = 16;
+  for (const bool causal : {false, true}) {
+    Program program = AttentionProgram({6, kQueries, kKeys, kDepth, kDepth, causal, DType::kBF16});
+    program.buffers.push_back({"mask", BufferRole::kInput, DType::kBool, 3 * kKeys});
+    auto& attention = std::get<AttentionRegion>(program.regions[0]);
+    attention.zero_masked_rows = true;
+    attention.score = Select(Load(4, DType::kBool, Var(0, 6) / 2 * kKeys + Var(2, kKeys)),
+                             attention.score, FloatConst(-INFINITY));
+    const test::CheckOptions options = {.adjust_inputs = [](test::Memory& memory) {
+      for (int64_t i = 0; i < 3 * kKeys; ++i) memory[4][i] = (i >= 70 && i < 250) || i / kKeys == 1;
+    }};
+    Genes genes = DirectForm("overlap_softmax", 128);
+    genes["scan_mask"];
+    const ProgramPlan plan = PlanForTinyChip(program, genes, options).value();
+    EXPECT_EQ(plan.regions[0].kernels.at(0).blocks, causal ? 6 : 3);
+    EXPECT_TRUE(test::EmulatesCorrectly(plan, options));
+
+    test::Memory memory;
+    for (const Buffer& buffer : plan.program.buffers) memory.emplace_back(buffer.elements, 1.0);
+    options.adjust_inputs(memory);
+    memory[2][0] = NAN;
+    memory = test::Emulated(plan, memory);
+    EXPECT_EQ(memory[3][(kQueries - 1) * kDepth], 1.0);
+    const std::vector<double> first(memory[5].size() < 96 ? memory[5] : memory[6]);
+    EXPECT_THAT(std::vector(first.begin(), first.begin() + 2), ElementsAre(1, causal ? 2 : 4));
+  }
+}
+
 // One key wins each row by far, in the first, a middle or the last chunk.
 TEST(DirectAttention, MergesHugeScores) {
   constexpr int64_t kDepth = 8;

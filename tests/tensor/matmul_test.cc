@@ -112,34 +112,52 @@ TEST(Matmul, PacksOnlyTheOperandThatCannotBeCopied) {
   EXPECT_TRUE(test::EmulatesCorrectly(plan));
 }
 
-TEST(Matmul, FewRowsMeetWeightsInRegisters) {
-  struct Case {
-    int64_t m, ways;
-    DType weights;
-    const char* target;
-  };
-  for (const Case& each : {Case{1, 1, DType::kU8, "h100"}, Case{21, 2, DType::kI8, "sm_86"},
-                           Case{40, 4, DType::kBF16, "h100"}}) {
-    constexpr int64_t kN = 70, kK = 608;
-    Program program = MatmulProgram({each.m, kN, kK, 2, false, true, DType::kBF16});
-    program.buffers[1].type = each.weights;
-    const Expr at = test::Offset(test::Vars({2, kN, kK}), {kN * kK, kK, 1});
+TEST(Matmul, FewRowsStayInSharedMemory) {
+  constexpr DType kTypes[] = {DType::kU8, DType::kI8, DType::kBF16};
+  for (int seed = 0; seed < CaseCount(6); ++seed) {
+    std::mt19937_64 random(seed);
+    const DType type = kTypes[seed % 3];
+    const int64_t m = seed == 0 ? 1 : Between(random, 2, 64), n = Between(random, 5, 150);
+    const int64_t k = 32 * Between(random, 1, 50), batch = Between(random, 1, 2);
+    Program program = MatmulProgram({m, n, k, batch, false, true, DType::kBF16});
+    program.buffers[1].type = type;
+    const Expr at = test::Offset(test::Vars({batch, n, k}), {n * k, k, 1});
     // Bytes without a sign stand for two weights each.
-    const Expr place = Binary(Op::kFloorDiv, at, IndexConst(each.weights == DType::kU8 ? 2 : 1));
-    std::get<ContractRegion>(program.regions[0]).b =
-        Cast(Load(1, each.weights, place), DType::kF32);
-    Genes genes = Tiled(64, 64, {"weights_in_registers"});
-    if (each.ways > 1) genes["split_k"]["ways"] = each.ways;
+    const Expr place = Binary(Op::kFloorDiv, at, IndexConst(type == DType::kU8 ? 2 : 1));
+    std::get<ContractRegion>(program.regions[0]).b = Cast(Load(1, type, place), DType::kF32);
     const test::CheckOptions options = {
-        .target = each.target, .adjust_inputs = [&](auto& memory) {
-          for (size_t i = 0; i < memory[1].size() && !IsFloat(each.weights); ++i) {
-            memory[1][i] =
-                static_cast<double>(i * 37 % 256) - (each.weights == DType::kI8 ? 128 : 0);
+        .target = seed % 4 == 1 ? "sm_86" : "h100", .adjust_inputs = [&](auto& memory) {
+          for (size_t i = 0; i < memory[1].size() && !IsFloat(type); ++i) {
+            memory[1][i] = static_cast<double>(i * 37 % 256) - (type == DType::kI8 ? 128 : 0);
           }
         }};
-    const ProgramPlan plan = test::PlanFor(program, genes, options);
-    EXPECT_EQ(plan.regions[0].kernels[0].skeleton, "few_rows_matmul");
-    EXPECT_TRUE(test::EmulatesCorrectly(plan, options)) << each.m;
+    const Genes genes = RandomGenes(random, program, options, {"tensor_cores", "resident_rows"});
+    const ProgramPlan plan = PlanForTinyChip(program, genes, options).value();
+    EXPECT_EQ(plan.regions[0].kernels[0].skeleton, "resident_rows_matmul");
+    EXPECT_TRUE(test::EmulatesCorrectly(plan, options)) << seed << ": " << ToString(genes);
+  }
+}
+
+TEST(Matmul, FewRowsMeetSiblingsAndGatesInOneKernel) {
+  constexpr int64_t kM = 11, kN = 64, kK = 160;
+  for (const bool gated : {false, true}) {
+    Program program = MatmulProgram({kM, kN, kK, 1, false, true, DType::kBF16});
+    auto& product = std::get<ContractRegion>(program.regions[0]);
+    const int64_t n = gated ? kN : 24;
+    program.buffers.push_back({"d", BufferRole::kInput, DType::kBF16, n * kK});
+    product.siblings = {
+        {n, Load(3, DType::kBF16, test::Offset(test::Vars({1, n, kK}), {0, kK, 1}))}};
+    if (gated) {
+      product.stores[0].value = Binary(Op::kSub, Input(0, DType::kF32), Input(1, DType::kF32));
+    } else {
+      program.buffers.push_back({"e", BufferRole::kOutput, DType::kBF16, kM * n});
+      product.siblings[0].stores = {
+          {4, test::Offset(test::Vars({1, kM, n}), {0, n, 1}), Input(0, DType::kF32)}};
+    }
+    const ProgramPlan plan = PlanForTinyChip(program, FirstSeed(program, {}), {}).value();
+    ASSERT_EQ(plan.regions[0].kernels.size(), 1);
+    EXPECT_EQ(plan.regions[0].kernels[0].skeleton, "resident_rows_matmul");
+    EXPECT_TRUE(test::EmulatesCorrectly(plan)) << gated;
   }
 }
 

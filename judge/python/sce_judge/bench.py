@@ -43,6 +43,7 @@ class Bench:
         self.inputs = [t.view(s) for t, s in zip(task.inputs, self._storages, strict=True)]
         self._stock_seed: int | None = None
         self._calls = 0
+        self._given_integers: dict[int, torch.Tensor] = {}
         self.expected: Expected
         self._stable: Expected | None = None
         self._timeout_s = session.timeout_s or self._default_timeout_s()
@@ -73,9 +74,19 @@ class Bench:
             draws.redraw(self.device, self.task, known, self._storages, draw, seed)
             self._seal(draw, seed)
 
+    def keep_given_integers(self) -> None:
+        """Times depend on masks, lengths and indices, so later draws have the caller's, if any."""
+        if given.are_there():
+            self._given_integers = {
+                i: tensor
+                for i, tensor in enumerate(given.load())
+                if not tensor.is_floating_point() and self.task.slots[i].kind != "parameter"
+            }
+
     def load(self, tensors: list[torch.Tensor], seed: int) -> None:
         """Takes the tensors of the instance that `seed` gives, as the stock draw."""
         with self.session.phase("draw"):
+            tensors = [self._given_integers.get(i, tensor) for i, tensor in enumerate(tensors)]
             draws.copy_stock(self.task, self._storages, tensors)
             self._stock_seed = seed
             self._seal(STOCK, seed)

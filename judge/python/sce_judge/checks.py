@@ -151,8 +151,12 @@ def _judge_against(bench: Bench, value: Value, expected: Expected) -> Finding:
 
 
 def _tests_overflow(bench: Bench, value: Value, expected: Expected, finding: Finding) -> bool:
-    """A scaled draw grows or shrinks with each layer, until it says nothing about kernels."""
-    if bench.current.kind not in _SCALED_DRAWS or _is_unwritten(value.got, finding):
+    """A scaled draw grows or shrinks with each layer, until it says nothing about kernels.
+
+    In a deep program, so does any but the problem's own.
+    """
+    is_deep = bench.task.trace.is_deep and bench.current not in (STOCK, GIVEN)
+    if not (is_deep or bench.current.kind in _SCALED_DRAWS) or _is_unwritten(value.got, finding):
         return False
     with bench.session.phase("conditioning"):
         return expected.is_out_of_range(value.number)

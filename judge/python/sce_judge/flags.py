@@ -4,6 +4,7 @@ import torch
 
 from sce_judge import draws
 from sce_judge.bench import Bench
+from sce_judge.domains import Kind
 from sce_judge.expected import Expected
 
 _SAMPLE_ELEMENTS = 1 << 20
@@ -18,7 +19,8 @@ def find_flags(bench: Bench) -> list[str]:
     bench.draw(draws.STOCK)
     state = [tensor.clone() for tensor in bench.inputs[template.user_count :]]
     first, peak, first_is_noise = _look(bench)
-    bench.draw(draws.STOCK)
+    if any(domain.kind == Kind.DISCRETE for domain in bench.domains):
+        bench.draw(draws.STOCK)
     bench.draw(draws.quick_draw(bench.domains))
     for tensor, kept in zip(bench.inputs[template.user_count :], state, strict=True):
         tensor.copy_(kept)

@@ -32,6 +32,7 @@ def measure_repeatedly(
 ) -> list[dict[str, Any]]:
     """Without baselines, eager PyTorch still checks the timed calls."""
     bench.admit(candidate)
+    bench.keep_given_integers()
     bench.draw(STOCK)
     with baselines_for(bench, only_eager=not with_baselines) as baselines:
         for baseline in baselines:

@@ -29,6 +29,7 @@ class Screening:
 
 
 def screen(bench: Bench, batch: list[Candidate], best_ms: float) -> list[Screening]:
+    bench.keep_given_integers()
     # Through many layers only the problem's own values keep their size.
     bench.draw(draws.STOCK if bench.task.trace.is_deep else draws.quick_draw(bench.domains))
     eager = None

@@ -60,10 +60,10 @@ class Service:
         if op == "finish":
             self._tasks.pop(key, None)
             return {"phases": self._phases_s.pop(key, {})}
+        if op == "preparing":
+            return {"preparing": self._awaits_warmer(key, request["task"])}
         session.take_phases()
         session.has_several_problems |= any(other != key for other in self._tasks)
-        if op == "measure" and self._awaits_warmer(key, request["task"]):
-            return {"later": True}
         with session.warmers.turn():
             reply = self._judge(key, request, tightly=False)
             if reply is None:

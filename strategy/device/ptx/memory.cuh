@@ -48,6 +48,10 @@ template <class T>
 T load_coherent(const T* from) {
   return load_global(from);
 }
+template <class T>
+T load_ahead(const T* from) {
+  return load_global(from);
+}
 inline void prefetch_l2(const void*) {}
 
 inline uint32_t shared_address(const void* pointer) {
@@ -204,6 +208,15 @@ SCE_DEVICE void store_global(T* to, const T& value) {
 template <class T>
 SCE_DEVICE T load_streaming(const T* from) {
   SCE_PTX_LOAD(asm, "ld.global.cs.nc", "l"(from));
+}
+// The same, but it is not moved past a later barrier, and L2 fetches the neighbouring bytes too.
+template <class T>
+SCE_DEVICE T load_ahead(const T* from) {
+#if SCE_SM >= 80
+  SCE_PTX_LOAD(asm volatile, "ld.global.cs.L2::256B", "l"(from), : "memory");
+#else
+  return load_global(from);
+#endif
 }
 // For data that this kernel does not touch again.
 template <class T>

@@ -44,6 +44,52 @@ Rule Plain(ReduceOp op) {
   return [=](Site& site) { return Results{Over(site, op, site.type())}; };
 }
 
+// A few long rows, as of a token's experts, are added up where they are needed.
+Results Sum(Site& site) {
+  constexpr int64_t kMostRows = 8;
+  constexpr int64_t kShortestRow = 128;
+  const Shape shape = site.LayoutOf("self").shape;
+  const Shape dims = site.Dims("dim", static_cast<int>(shape.size()));
+  if (dims.size() != 1 || shape.size() < 2 || shape[dims[0]] > kMostRows || shape[dims[0]] < 2 ||
+      dims[0] + 2 != std::ssize(shape) || shape.back() < kShortestRow || !IsFloat(site.type())) {
+    return Plain(ReduceOp::kSum)(site);
+  }
+  const Tensor x = Terms(site);
+  Shape kept = shape;
+  kept[dims[0]] = 1;
+  return {site.Map(kept, site.type(), [&](Coords at) {
+    Scalar sum = x(at).As(site.type());
+    for (int64_t row = 1; row < shape[dims[0]]; ++row) {
+      at[dims[0]] = IndexConst(row);
+      sum = sum + x(at).As(site.type());
+    }
+    return sum;
+  })};
+}
+
+// Each bin counts its own elements. PyTorch takes the range from the data if none is given.
+Results Histogram(Site& site) {
+  constexpr double kMostComparisons = 1 << 28;
+  const Tensor x = site.Reshape(site.TensorArg(), {Volume(site.TensorArg().shape)});
+  const int64_t bins = site.Int("bins");
+  const double low = site.RealOr("min", 0), high = site.RealOr("max", 0);
+  const bool has_unit_bins =
+      low == 0 && (high == static_cast<double>(bins) || high + 1 == static_cast<double>(bins));
+  // Where an edge rounds, PyTorch's devices differ.
+  if (low >= high || !has_unit_bins || (x.type != DType::kF32 && IsFloat(x.type)) || bins > 1024 ||
+      static_cast<double>(bins) * static_cast<double>(x.shape[0]) > kMostComparisons) {
+    throw Unsupported();
+  }
+  return {site.Reduce(ReduceOp::kSum, {bins}, x.shape, [&](const Coords& bin, const Coords& at) {
+    const Scalar value = x(at).As(DType::kF32);
+    const Expr scaled = (value * static_cast<double>(bins)).expr();
+    const Scalar place =
+        Math("floor", Call("exact_divide", DType::kF32, {scaled, FloatConst(high)}));
+    const Scalar own = Eq(Min(place, static_cast<double>(bins - 1)), bin[0].As(DType::kF32));
+    return ((0.0 <= value) & (value <= high) & own).As(DType::kI32);
+  })};
+}
+
 Rule Position(ReduceOp op) {
   return [=](Site& site) { return Results{Over(site, op, site.TensorArg().type)}; };
 }
@@ -140,7 +186,8 @@ TableRows ReductionRows() {
   using enum ReduceOp;
   using reductions::Typed;
   return {
-      {"sum", Typed(reductions::Plain(kSum))},
+      {"sum", Typed(reductions::Sum)},
+      {"histc", reductions::Histogram},
       {"prod", Typed(reductions::Plain(kProd))},
       {"amax", reductions::Plain(kMax)},
       {"amin", reductions::Plain(kMin)},

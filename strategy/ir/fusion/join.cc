@@ -170,15 +170,17 @@ std::optional<Region> JoinRowsToMap(Region host, const RowRegion& guest) {
   return JoinRows(RowRegion{guest.outer, guest.reduced, {}, {}, stores}, guest);
 }
 
-// Data places the rows of a grouped product, which its epilogue can do.
+// Data places the rows of a grouped product, which its epilogue can do, and those of a cache.
 bool CanPlaceFor(const Region& host, const Store& store) {
-  if (!store.guard) return !store.offset->uses_data;
+  if (!store.guard && !store.offset->uses_data) return true;
   const std::vector<int> written = BuffersWritten(host);
   const auto is_written = [&](const Expr& load) {
     return std::ranges::binary_search(written, load->id);
   };
-  return std::holds_alternative<ContractRegion>(host) &&
-         std::ranges::none_of(Collect(store.offset, Op::kLoad), is_written) &&
+  const bool can = std::holds_alternative<ContractRegion>(host) ||
+                   (!store.guard && (std::holds_alternative<MapRegion>(host) ||
+                                     std::holds_alternative<RowRegion>(host)));
+  return can && std::ranges::none_of(Collect(store.offset, Op::kLoad), is_written) &&
          std::ranges::none_of(Collect(store.guard, Op::kLoad), is_written);
 }
 

@@ -33,6 +33,44 @@ bool MoveChannels(Pipeline& pipeline, const std::vector<Placement>& placements,
   return changed;
 }
 
+bool IsNarrow(DType type) { return IsFloat(type) && SizeOf(type) == 2; }
+
+bool IsNarrowConvolution(const Stage& stage) {
+  const auto* convolution = stage.AnchorAs<ConvRegion>();
+  return convolution != nullptr && IsNarrow(convolution->operand_type);
+}
+
+// For each stage, those before and after it that have the same images and should lie alike.
+std::vector<std::vector<int>> ImageNeighbours(const std::vector<Stage>& stages) {
+  std::vector<std::vector<int>> neighbours(stages.size());
+  for (int id = 0; id < std::ssize(stages); ++id) {
+    const Stage& stage = stages[id];
+    const Shape& shape = stage.layout.shape;
+    const bool convolves = IsNarrowConvolution(stage);
+    if (shape.size() < 3 || !(convolves || stage.CanInline() || stage.AnchorAs<WindowRegion>()))
+      continue;
+    for (const int producer : ProducersOf(stage)) {
+      const Shape& other = stages[producer].layout.shape;
+      if (stages[producer].kind == StageKind::kInput || other.size() < 3 || other[0] != shape[0] ||
+          (other[1] != shape[1] && !convolves)) {
+        continue;
+      }
+      neighbours[id].push_back(producer);
+      neighbours[producer].push_back(id);
+    }
+  }
+  return neighbours;
+}
+
+bool FollowsConvolution(int id, const std::vector<Stage>& stages,
+                        const std::vector<std::vector<int>>& neighbours) {
+  while (!IsNarrowConvolution(stages[id])) {
+    if (neighbours[id].empty() || std::ranges::min(neighbours[id]) > id) return false;
+    id = std::ranges::min(neighbours[id]);
+  }
+  return true;
+}
+
 }  // namespace
 
 bool PutChannelsLast(Pipeline& pipeline, const std::vector<Placement>& placements) {
@@ -41,13 +79,35 @@ bool PutChannelsLast(Pipeline& pipeline, const std::vector<Placement>& placement
 
 void KeepChannelsLast(const Graph& graph, Pipeline& pipeline,
                       const std::vector<Placement>& placements) {
-  std::vector<bool> chosen(pipeline.stages.size());
+  const std::vector<Stage>& stages = pipeline.stages;
+  std::vector<bool> chosen(stages.size());
   for (size_t id = 0; id < graph.tensors.size(); ++id) {
     const TensorType& tensor = graph.tensors[id];
     const int stage = pipeline.stage_of_tensor[id];
-    if (stage >= 0 && IsFloat(tensor.type) && SizeOf(tensor.type) == 2 &&
-        tensor.shape.size() >= 4 && tensor.strides[1] == 1) {
+    if (stage >= 0 && IsNarrow(tensor.type) && tensor.shape.size() >= 4 && tensor.strides[1] == 1 &&
+        tensor.shape[1] > 1) {
       chosen[stage] = true;
+    }
+  }
+  const std::vector<std::vector<int>> neighbours = ImageNeighbours(stages);
+  for (const Stage& stage : stages) {
+    const std::optional<int> source =
+        stage.kind == StageKind::kView ? ReferencedStage(stage.value) : std::nullopt;
+    if (!source || stage.value->args.size() < 3 || !IsNarrow(stage.layout.type)) continue;
+    const Expr& channel = stage.value->args[1];
+    const bool turns = channel->op == Op::kVar && channel->id == std::ssize(stage.layout.shape) - 1;
+    if (turns && FollowsConvolution(*source, stages, neighbours)) chosen[*source] = true;
+  }
+  std::vector<int> pending;
+  for (int id = 0; id < std::ssize(stages); ++id) {
+    if (chosen[id]) pending.push_back(id);
+  }
+  while (!pending.empty()) {
+    const int id = pending.back();
+    pending.pop_back();
+    for (const int other : neighbours[id]) {
+      if (!chosen[other]) pending.push_back(other);
+      chosen[other] = true;
     }
   }
   MoveChannels(pipeline, placements, chosen);

@@ -32,6 +32,13 @@ int OwnCost(const Stage& stage) {
   for (const Expr& call : Collect(stage.value, Op::kCall)) {
     // Ranks are a permutation only if every comparison sees the very same keys.
     if (call->name == "sort_key") cost += kCostlyWhenBroadcast - kFunctionCost;
+    // Tables of rotary angles serve every head. Integers that are looked up place whole rows.
+    const bool looks_up = ReferencedStage(call) && !IsFloat(stage.layout.type) &&
+                          std::ranges::any_of(call->args, [](const Expr& at) {
+                            return !Collect(at, Op::kCall).empty();
+                          });
+    if (call->name == "sin" || call->name == "cos") cost += kCostlyWhenBroadcast - kFunctionCost;
+    if (looks_up) cost += kCostlyWhenBroadcast;
     if (!ReferencedStage(call) && !IsCheap(call)) cost += kFunctionCost;
   }
   return cost + kFunctionCost * static_cast<int>(Collect(stage.value, Op::kDiv).size());
@@ -90,6 +97,7 @@ class Placer {
       if (const auto* product = stage.AnchorAs<ContractRegion>()) KeepIfScrambled(*product);
       if (stage.kind == StageKind::kPointwise) PlacePointwise(id);
       if (stage.kind == StageKind::kAnchor && stage.AnchorAs<RowRegion>() == nullptr &&
+          stage.AnchorAs<MapRegion>() == nullptr &&
           !(options_.separate_epilogues && IsContraction(*stage.anchor))) {
         KeepEpilogueOf(id);
       }
@@ -215,9 +223,13 @@ class Placer {
 
   void PlacePointwise(int id) {
     const Closure closure = ClosureOf(id);
+    // A product of one row stores the residual stream, as the epilogue of a larger one would.
+    const bool is_residual = readers_[id] > 1 && closure.reads_rows_of_its_size &&
+                             closure.full_reads > 1 && SizeOf(stages_[id].layout.type) == 2;
     if (closure.cost > kMaxCost) {
       placements_[id] = Placement::kStoredApart;
-    } else if (((readers_[id] > 1 || shared_[id]) && closure.cost > kCostlyWhenShared) ||
+    } else if (is_residual ||
+               ((readers_[id] > 1 || shared_[id]) && closure.cost > kCostlyWhenShared) ||
                (readers_[id] > 1 && closure.full_reads > kMaxSharedReads)) {
       Keep(id);
     }

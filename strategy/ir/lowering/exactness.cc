@@ -14,7 +14,7 @@ namespace {
 bool Jumps(const Graph& graph, const Operation& operation) {
   static const std::set<std::string_view> kSteps = {
       "floor",     "ceil", "trunc",     "round",        "frac", "sign", "sgn",
-      "threshold", "fmod", "remainder", "floor_divide", "sort", "topk"};
+      "threshold", "fmod", "remainder", "floor_divide", "sort", "topk", "histc"};
   const bool rounds = std::ranges::any_of(operation.arguments, [](const auto& argument) {
     return argument.first == "rounding_mode" && argument.second.kind != Argument::Kind::kNone;
   });

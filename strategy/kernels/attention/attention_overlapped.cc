@@ -5,6 +5,7 @@
 #include "strategy/ir/fusion/coordinates.h"
 #include "strategy/kernels/attention/attention.h"
 #include "strategy/kernels/attention/chunk_scores.h"
+#include "strategy/kernels/attention/mask_scan.h"
 #include "strategy/kernels/attention/operands.h"
 #include "strategy/kernels/attention/parameters.cuh"
 #include "strategy/kernels/matmul/index_arithmetic.h"
@@ -45,7 +46,7 @@ OverlappedChoices ResolveOverlappedChoices(const ScheduleContext& context, GeneR
   const auto& attention = std::get<AttentionRegion>(context.region);
   genes.DropAllBut({kBlockTile, kTensorCores, kOverlapSoftmax, kPingPong, kWgmma, kBulkCopy,
                     kSwizzledPanels, kPersistentTiles, kWarpSpecialization, kMultiStage,
-                    kDynamicTiles, kSkipMaskedTiles, kStreamingStores},
+                    kDynamicTiles, kSkipMaskedTiles, kScanMask, kStreamingStores},
                    "overlap_softmax has no use for it");
   for (const Technique& technique : {kWgmma, kBulkCopy, kSwizzledPanels, kPersistentTiles}) {
     genes.Add(technique);
@@ -190,8 +191,10 @@ std::optional<Refusal> AddOverlappedAttention(const ScheduleContext& context, Ge
       .threads = 128 * (choices.consumers + 1),
       .shared_bytes = choices.SharedBytes(attention)};
   AddJobQueue(builder.AddJobCounter(genes), kernel);
-  const int64_t chunks = AddChunkScores(
-      attention, {tile_queries, choices.chunk_keys, genes.Has(kSkipMaskedTiles)}, kernel);
+  const ScoreTiling tiling = {tile_queries, choices.chunk_keys, genes.Has(kSkipMaskedTiles),
+                              genes.Has(kScanMask)};
+  const int64_t chunks = AddChunkScores(attention, tiling, kernel);
+  if (tiling.scans_mask) AddMaskScan(attention, tiling, builder, kernel);
   AddParameters(kernel, RoleParameters{.kWgmma = true,
                                        .kBulkCopy = true,
                                        .kConsumerGroups = choices.consumers,

@@ -135,12 +135,12 @@ class OverlappedAttention {
         Index starts[kLoaders][1];
         Config::starts(args, job.batch, starts[kQueryLoader], starts[kKeyLoader],
                        starts[kValueLoader]);
-        body(job.tile, starts);
+        body(job, starts);
       });
     };
     const auto stream = [&](auto& slots, RingWriter<Config::kStages> ring, Loader loader) {
-      for_each_job([&](int tile, const Index(&starts)[kLoaders][1]) {
-        const auto range = ChunkRange<Config>::of_tile(tile);
+      for_each_job([&](const Job& job, const Index(&starts)[kLoaders][1]) {
+        const auto range = ChunkRange<Config>::of_tile(args, job.batch, job.tile);
         SCE_NO_UNROLL
         for (int chunk = range.first; chunk < range.end; ++chunk) {
           fill(slots, ring, map_of(args, loader), starts[loader][0], chunk);
@@ -149,8 +149,8 @@ class OverlappedAttention {
     };
     if (warp == kQueryLoader) {
       RingWriter<Config::kQuerySlots> ring{{&shared.query_ring}};
-      for_each_job([&](int tile, const Index(&starts)[kLoaders][1]) {
-        fill(shared.queries, ring, map_of(args, kQueryLoader), starts[kQueryLoader][0], tile);
+      for_each_job([&](const Job& job, const Index(&starts)[kLoaders][1]) {
+        fill(shared.queries, ring, map_of(args, kQueryLoader), starts[kQueryLoader][0], job.tile);
       });
     } else if (warp == kKeyLoader) {
       stream(shared.keys, {{&shared.key_ring}}, kKeyLoader);
@@ -166,7 +166,7 @@ class OverlappedAttention {
       bool started = false;
       shared.queue.for_each(args, kJobs, false, [&](uint32_t number) {
         const Job job = job_at(number);
-        const auto range = ChunkRange<Config>::of_tile(job.tile);
+        const auto range = ChunkRange<Config>::of_tile(args, job.batch, job.tile);
         const int query_slot = query_ring.acquire();
         int chunk = range.first;
         if (!started) step<false>(job, range, query_slot, chunk++);

@@ -21,7 +21,7 @@ class SplitAttention {
     const int batch = block_index() / kTiles % Config::kBatch;
     const int split = block_index() / kTiles / Config::kBatch;
     const Index top = Index(tile) * kTileRows;
-    Range range = Range::of_tile(tile);
+    Range range = Range::of_tile(args, batch, tile);
     const int64_t chunks = range.end - range.first;
     range.end = range.first + static_cast<int>(chunks * (split + 1) / Config::kSplits);
     range.first += static_cast<int>(chunks * split / Config::kSplits);

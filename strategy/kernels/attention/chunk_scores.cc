@@ -73,7 +73,8 @@ int64_t AddChunkScores(const AttentionRegion& attention, const ScoreTiling& tili
   TakeScale(mask);
   const int width = attention.keys % 2 == 0 ? 2 : 1;
   for (const auto& [name, score] :
-       {std::pair("score", mask.Score()), std::pair("open_score", mask.ScoreByData())}) {
+       {std::pair("score", mask.Score()),
+        std::pair("open_score", tiling.scans_mask ? mask.value : mask.ScoreByData())}) {
     kernel.functors.push_back({.name = name,
                                .extents = {attention.batch, attention.queries, attention.keys},
                                .vector_var = 2,

@@ -10,6 +10,7 @@ struct ScoreTiling {
   int64_t tile_queries;
   int64_t chunk_keys;
   bool skips_masked;
+  bool scans_mask = false;  // See mask_scan.h.
 };
 
 // The functor `scale`, and the constants that a row's last steps need.

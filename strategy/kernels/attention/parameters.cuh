@@ -52,6 +52,22 @@ SCE_PARAMETERS(RunningSoftmaxParameters) {
   SCE_PARAMETER(bool, kBFloat16);
 };
 
+SCE_PARAMETERS(MaskScanParameters) {
+  SCE_PARAMETER(int64_t, kQueries);
+  SCE_PARAMETER(int64_t, kKeys);
+  SCE_PARAMETER(int, kChunkKeys);
+  // Both are 1 if all queries see the same keys.
+  SCE_PARAMETER(int, kRows);
+  SCE_PARAMETER(int, kTiles);
+  SCE_PARAMETER(int, kThreads);
+};
+
+// Where a scan of the mask has left each tile's ChunkRange in args.ranges.
+SCE_PARAMETERS(ScannedRangeParameters) {
+  SCE_PARAMETER_OR(int, kScannedHeads, 0);  // That share their ranges. Zero if there is no scan.
+  SCE_PARAMETER_OR(int, kScannedTiles, 1);
+};
+
 // The shares of the output that the blocks of one tile make.
 SCE_PARAMETERS(ShareParameters) {
   SCE_PARAMETER(int64_t, kBatch);

@@ -6,11 +6,18 @@
 
 namespace sce::tensor {
 
-// The chunks that a tile of queries takes. No mask on position touches the open ones.
+// The chunks that a tile of queries takes. No mask on position touches the open ones, and after a
+// scan of the mask, none at all.
 template <class Config>
 struct ChunkRange {
-  static SCE_DEVICE ChunkRange of_tile(int tile) {
-    if constexpr (Config::kChunkTables) {
+  static SCE_DEVICE ChunkRange of_tile(const typename Config::Args& args, int batch, int tile) {
+    using Scanned = ScannedRangeParameters<Config>;
+    if constexpr (Scanned::kScannedHeads > 0) {
+      const int at = batch / Scanned::kScannedHeads * Scanned::kScannedTiles +
+                     (Scanned::kScannedTiles > 1 ? tile : 0);
+      const auto range = ptx::load_global(ptx::as_vector<4>(args.ranges + 4 * at));
+      return {range[0], range[1], range[2], range[3]};
+    } else if constexpr (Config::kChunkTables) {
       return {Config::first_chunk(tile), Config::end_chunk(tile), Config::first_open(tile),
               Config::end_open(tile)};
     } else {

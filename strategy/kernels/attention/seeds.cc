@@ -66,10 +66,10 @@ std::vector<Genes> SplitSeeds(const ScheduleContext& context, int64_t rows, int6
 std::vector<Genes> OverlappedSeeds(const ScheduleContext& context) {
   const auto& attention = std::get<AttentionRegion>(context.region);
   const auto seed = [&](int64_t m, int64_t n, std::initializer_list<Gene> more) {
-    return Realised(
-        context, With(MakeGenes({kTensorCores, kOverlapSoftmax, kSkipMaskedTiles, kBlockTile.m(m),
-                                 kBlockTile.n(n), kMultiStage.stages(2)}),
-                      more));
+    return Realised(context,
+                    With(MakeGenes({kTensorCores, kOverlapSoftmax, kSkipMaskedTiles, kScanMask,
+                                    kBlockTile.m(m), kBlockTile.n(n), kMultiStage.stages(2)}),
+                         more));
   };
   // Three consumers with short chunks are slower for each score, but may pad less.
   const auto padded = [&](int64_t m, int64_t n) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "strategy/ir/attention_mask.h"
 #include "strategy/kernels/attention/attention.h"
 #include "strategy/kernels/attention/operands.h"
 
@@ -14,8 +15,9 @@ std::vector<TechniqueSpec> AttentionTechniques(const ScheduleContext& context) {
   std::erase_if(specs, [](const TechniqueSpec& spec) {
     return spec.name == kSplitK.name || spec.name == kBlockSwizzle.name ||
            spec.name == kDirectCopy.name || spec.name == kWeightsInRegisters.name ||
-           spec.name == kStreamK.name || spec.name == kPingPong.name ||
-           spec.name == kPrefetchEpilogue.name || spec.name == kRolledEpilogue.name;
+           spec.name == kResidentRows.name || spec.name == kStreamK.name ||
+           spec.name == kPingPong.name || spec.name == kPrefetchEpilogue.name ||
+           spec.name == kRolledEpilogue.name;
   });
   constexpr int64_t kMostQueryTiles = 4096;  // Their ranges of keys live in constant memory.
   const auto spec = [&](const Technique& technique) -> TechniqueSpec& {
@@ -38,6 +40,9 @@ std::vector<TechniqueSpec> AttentionTechniques(const ScheduleContext& context) {
   specs.push_back(OfferIf(direct && GroupSize(attention) > 1, kGroupedHeads));
   specs.push_back(OfferIf(direct && context.target.HasWgmma(), kOverlapSoftmax));
   specs.push_back(OfferIf(direct && context.target.HasWgmma(), kPingPong));
+  specs.push_back(
+      OfferIf(direct && context.target.HasWgmma() && AttentionMask(attention).by_data->uses_data,
+              kScanMask));
   return specs;
 }
 

@@ -58,6 +58,15 @@ inline constexpr Technique kOverlapSoftmax = {
     .condition = "tensor cores on sm_90, and 16-bit heads of up to 256",
     .ptx_evidence = R"(cp\.async\.bulk\.tensor)"};
 
+inline constexpr Technique kScanMask = {
+    .name = "scan_mask",
+    .group = GeneGroup::kAlgorithm,
+    .relieves = Bound::kCompute,
+    .summary =
+        "A small kernel first finds the chunks of keys that a mask from a tensor hides, or "
+        "leaves whole. The former are skipped, and the latter need no mask.",
+    .condition = "overlap_softmax, skip_masked_tiles, and a mask that data decides"};
+
 std::vector<TechniqueSpec> AttentionTechniques(const ScheduleContext& context);
 std::vector<Genes> AttentionSeeds(const ScheduleContext& context);
 

@@ -4,6 +4,7 @@
 
 #include "strategy/kernels/conv/conv_rewrite.h"
 #include "strategy/kernels/conv/halo_conv.h"
+#include "strategy/kernels/conv/regrouped_input.h"
 #include "strategy/kernels/conv/techniques.h"
 #include "strategy/kernels/matmul/contraction.h"
 #include "strategy/kernels/matmul/seed_ranking.h"
@@ -28,6 +29,13 @@ bool WritesLongRows(const HaloConv& fit) {
 }
 
 }  // namespace
+
+std::vector<Genes> ImplicitSeeds(const ScheduleContext& context) {
+  const auto& conv = std::get<ConvRegion>(context.region);
+  const auto boxed = context.target.HasWgmma() ? AsPatchProduct(conv) : std::nullopt;
+  return boxed ? ContractionSeeds(context, boxed->product, boxed->maps)
+               : ContractionSeeds(context, AsContraction(conv));
+}
 
 std::vector<Genes> ConvSeeds(const ScheduleContext& context) {
   struct Shape {
@@ -62,18 +70,20 @@ std::vector<Genes> ConvSeeds(const ScheduleContext& context) {
   }
   std::vector<Genes> seeds = ranking.Best(6);
   // With too few tiles to fill the chip, only the implicit product can split the depth.
-  const auto& given = std::get<ConvRegion>(context.region);
-  const auto boxed = context.target.HasWgmma() ? AsPatchProduct(given) : std::nullopt;
-  std::vector<Genes> implicit = boxed ? ContractionSeeds(context, boxed->product, boxed->maps)
-                                      : ContractionSeeds(context, AsContraction(given));
-  if (seeds.empty()) return implicit;
-  if (HasChannelsLast(conv) && IsOn(implicit.front(), kDirectCopy)) {
+  std::vector<Genes> implicit = ImplicitSeeds(context);
+  if (seeds.empty()) {
+    seeds = implicit;
+  } else if (HasChannelsLast(conv) && IsOn(implicit.front(), kDirectCopy)) {
     // It copies an input that has its channels last as it lies.
     std::erase_if(implicit, [](const Genes& genes) { return !IsOn(genes, kDirectCopy); });
     implicit.resize(std::min<size_t>(implicit.size(), 6));
     seeds.insert(seeds.begin(), implicit.begin(), implicit.end());
   } else if (IsOn(implicit.front(), kSplitK)) {
     seeds.push_back(implicit.front());
+  }
+  if (RegroupingApplies(context)) {
+    const std::vector<Genes> regrouped = RegroupedSeeds(context);
+    seeds.insert(seeds.begin(), regrouped.begin(), regrouped.end());
   }
   return seeds;
 }

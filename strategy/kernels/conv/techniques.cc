@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "strategy/kernels/conv/conv_rewrite.h"
+#include "strategy/kernels/conv/regrouped_input.h"
 #include "strategy/kernels/matmul/tensor_cores.h"
 
 namespace sce::tensor {
@@ -39,6 +40,7 @@ std::vector<TechniqueSpec> OwnTechniques(const ScheduleContext& context) {
       OfferIf(halo && group_outputs < 128, kFoldOutputs,
               {kFoldOutputs.height.Among({1, 2, 4, 8}), kFoldOutputs.width.Among({1, 2, 4})}),
       OfferIf(halo && conv.transposed, kSkipEmptyPhases),
+      OfferIf(RegroupingApplies(context), kRegroupInput),
   };
 }
 
@@ -57,6 +59,11 @@ std::vector<TechniqueSpec> ConvTechniques(const ScheduleContext& context) {
        ContractionTechniques(context, AsContraction(std::get<ConvRegion>(context.region)))) {
     spec.required = spec.required && !HaloApplies(context);
     specs.push_back(std::move(spec));
+  }
+  if (!RegroupingApplies(context)) return specs;
+  const std::vector<TechniqueSpec> regrouped = RegroupedTechniques(context);
+  for (size_t i = OwnTechniques(context).size(); i < specs.size(); ++i) {
+    if (regrouped.at(i).applies) specs[i] = regrouped[i];
   }
   return specs;
 }

@@ -72,12 +72,24 @@ inline constexpr Technique kSkipEmptyPhases = {
     .summary = "Does not multiply for stride phases that no tap reaches.",
     .condition = "halo_tile, and a transposed convolution"};
 
+inline constexpr Technique kRegroupInput = {
+    .name = "regroup_input",
+    .group = GeneGroup::kAlgorithm,
+    .relieves = Bound::kMemory,
+    .summary =
+        "First rewrites the input with its channels last, and each square of stride by "
+        "stride pixels as one, so that an implicit product can copy it.",
+    .condition =
+        "16 bits, a result with its channels last, and input channels that are few or apart"};
+
 bool HaloApplies(const ScheduleContext& context);
 // The values of channel_stage.
 std::vector<int64_t> StageChannels(const ConvRegion& conv);
 // Those of a convolution with halo_tile.
 std::vector<TechniqueSpec> HaloTechniques(const ScheduleContext& context);
 std::vector<TechniqueSpec> ConvTechniques(const ScheduleContext& context);
+// Those without halo_tile and regroup_input.
+std::vector<Genes> ImplicitSeeds(const ScheduleContext& context);
 std::vector<Genes> ConvSeeds(const ScheduleContext& context);
 
 }  // namespace sce::tensor

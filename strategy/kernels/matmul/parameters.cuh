@@ -149,6 +149,27 @@ SCE_PARAMETERS(FewRowsParameters) {
   SCE_PARAMETER_OR(bool, kWeightsInRing, false);
 };
 
+SCE_PARAMETERS(WeightRunParameters) {
+  SCE_PARAMETER(int, kRun);          // The weights that a lane reads at once.
+  SCE_PARAMETER(int, kStoredInRun);  // The elements of their source that hold them.
+  SCE_PARAMETER(bool, kExpands);     // Otherwise those elements are the weights.
+  SCE_PARAMETER(int, kParts);        // The product's own weights, and its siblings'.
+  SCE_PARAMETER(bool, kBFloat16);
+};
+
+SCE_PARAMETERS(ResidentRowsParameters) {
+  SCE_PARAMETER(int, kM);
+  SCE_PARAMETER(int64_t, kN);
+  SCE_PARAMETER(int64_t, kK);
+  SCE_PARAMETER(int, kSplits);
+  SCE_PARAMETER(int, kRowWarps);
+  SCE_PARAMETER(int, kDepthWarps);
+  SCE_PARAMETER(int, kSteps);           // The runs of each row of weights in a lane's chunk.
+  SCE_PARAMETER(int, kResidentChunks);  // How much of k shared memory holds at a time.
+  SCE_PARAMETER(bool, kGated);
+  SCE_PARAMETER(int, kSharedBytes);
+};
+
 // Of weights that quantized_weights.h has recognized. The table first_bit says where each lies, and
 // the functor scales_b gives a run's zero point, scale and shift.
 SCE_PARAMETERS(QuantizedParameters) {
@@ -156,6 +177,8 @@ SCE_PARAMETERS(QuantizedParameters) {
   SCE_PARAMETER_OR(int, kWholeZero, 0);
   SCE_PARAMETER_OR(bool, kHasZero, false);
   SCE_PARAMETER_OR(bool, kIsScaled, false);
+  // Whether each eight weights come in the order of the table `order`.
+  SCE_PARAMETER_OR(bool, kReorders, false);
 };
 
 SCE_PARAMETERS(ScalarProductParameters) {

@@ -31,8 +31,10 @@ SCE_DEVICE void expand_quantized(const Vector<uint32_t, kWords>& run, const RunS
   for (int i = 0; i < kPairs; ++i) {
     const int low = Config::first_bit(2 * i);
     const int high = Config::first_bit(2 * i + 1);
-    const uint32_t bytes = ptx::spread_bytes(run[low / 32] >> low % 8, low / 8 % 4,
-                                             run[high / 32] >> high % 8, high / 8 % 4);
+    const uint32_t bytes = low % 32 < 16 && high == low + 16
+                               ? run[low / 32] >> low % 32
+                               : ptx::spread_bytes(run[low / 32] >> low % 8, low / 8 % 4,
+                                                   run[high / 32] >> high % 8, high / 8 % 4);
     uint32_t pair;
     if constexpr (Quantized::kBits == 8) {
       // The sign bit stands for -128.

@@ -29,7 +29,9 @@ class ContractionResolver {
   Resolution Resolve() && {
     const std::optional<MapRegion> finish =
         job_.splits > 1 ? std::optional(SplitK()) : std::nullopt;
-    if (genes_.Has(kTensorCores) && genes_.Has(kWeightsInRegisters)) {
+    if (genes_.Has(kTensorCores) && genes_.Has(kResidentRows)) {
+      kernels().push_back(ResidentRowsKernel(job_, genes_));
+    } else if (genes_.Has(kTensorCores) && genes_.Has(kWeightsInRegisters)) {
       kernels().push_back(FewRowsKernel(job_, genes_));
     } else if (genes_.Has(kTensorCores)) {
       PlanTensorCores();
@@ -187,6 +189,7 @@ std::optional<RegionPlan> ResolveMapped(const ScheduleContext& context,
                                         const Genes& asked) {
   const auto heeds = [&](const Genes& genes) {
     if (mapped->maps.scales) return IsOn(genes, kTensorCores) && IsOn(genes, kByteOperands);
+    if (IsOn(genes, kResidentRows)) return IsOn(genes, kTensorCores) && !mapped->maps.parts.empty();
     return IsOn(genes, kTensorCores) && IsOn(genes, kDirectCopy) && IsOn(genes, kBulkCopy);
   };
   if (!mapped || !heeds(asked) || (!mapped->maps.parts.empty() && IsOn(asked, kSplitK)))

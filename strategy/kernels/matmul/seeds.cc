@@ -4,6 +4,7 @@
 #include "strategy/ir/frozen/constants.h"
 #include "strategy/kernels/matmul/contraction.h"
 #include "strategy/kernels/matmul/epilogue.h"
+#include "strategy/kernels/matmul/few_rows.h"
 #include "strategy/kernels/matmul/mapped_seeds.h"
 #include "strategy/kernels/matmul/matmul_kernels.h"
 #include "strategy/kernels/matmul/seed_ranking.h"
@@ -78,6 +79,8 @@ class ContractionSeeder {
       const bool first = !b_.copyable || (product_.m <= 32 && product_.k >= 1024);
       seeds.insert(seeds.begin() + (first ? 0 : 2),
                    {FewRows(64, 3), With(FewRows(64, 8), {kMultiStage.stages(3)}), FewRows(64, 8)});
+      const std::vector<Genes> resident = ResidentRowsSeeds(product_);
+      seeds.insert(seeds.begin() + (first ? 0 : 2), resident.begin(), resident.end());
     }
     // Split products can miss the strict limit on unlucky data; plain float32 cannot.
     if (terms_ > 1) seeds.back() = Scalar(128, 128);

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "strategy/kernels/matmul/contraction.h"
+#include "strategy/kernels/matmul/few_rows.h"
 #include "strategy/kernels/matmul/index_arithmetic.h"
 #include "strategy/kernels/matmul/mapped_seeds.h"
 #include "strategy/kernels/matmul/matmul_kernels.h"
@@ -99,7 +100,12 @@ Resolution ResolveApart(const ScheduleContext& context, const ContractRegion& pr
 std::vector<Genes> SiblingSeeds(const ScheduleContext& context, const ContractRegion& product) {
   const std::optional<MappedProduct> joined = AsOneProduct(context, product);
   if (!joined) return ContractionSeeds(context, EachProduct(product).front());
-  return MappedSeeds(context, joined->product, 4, joined->maps);
+  std::vector<Genes> seeds = MappedSeeds(context, joined->product, 4, joined->maps);
+  if (FewRowsApplies(context, joined->product)) {
+    const std::vector<Genes> resident = ResidentRowsSeeds(product);
+    seeds.insert(seeds.begin() + (product.m <= 32 ? 0 : 2), resident.begin(), resident.end());
+  }
+  return seeds;
 }
 
 Resolution ResolveSiblings(const ScheduleContext& context, const ContractRegion& product,

@@ -143,6 +143,20 @@ inline constexpr Technique kWeightsInRegisters = {
     .condition = "tensor cores, up to 64 rows of 16 bits, and weights that lie along k",
     .ptx_evidence = R"(mma\.sync)"};
 
+inline constexpr struct ResidentRowsTechnique : Technique {
+  TechniqueParameter warps{this, "warps"};
+  TechniqueParameter blocks{this, "blocks"};
+  TechniqueParameter loads{this, "loads"};
+} kResidentRows = {
+    {.name = "resident_rows",
+     .group = GeneGroup::kAlgorithm,
+     .relieves = Bound::kMemory,
+     .summary = "Keeps the first operand in shared memory. Up to `warps` warps in `blocks` blocks "
+                "on each multiprocessor read the second straight into registers, `loads` vectors "
+                "of each row ahead, and expand quantized weights there.",
+     .condition = "tensor cores, up to 64 rows of 16 bits, and weights that lie along k",
+     .ptx_evidence = R"(mma\.sync)"}};
+
 inline constexpr Technique kSkipMaskedTiles = {
     .name = "skip_masked_tiles",
     .group = GeneGroup::kAlgorithm,

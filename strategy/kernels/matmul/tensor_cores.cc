@@ -92,6 +92,7 @@ std::optional<Refusal> PlanBuilder::AddRegion(const Region& region,
   if (const auto* refusal = std::get_if<Refusal>(&added)) return *refusal;
   std::ranges::move(std::get<RegionPlan>(added).kernels, std::back_inserter(plan.kernels));
   std::ranges::move(std::get<RegionPlan>(added).new_buffers, std::back_inserter(plan.new_buffers));
+  last_added_ = {std::get<RegionPlan>(added).realised, std::get<RegionPlan>(added).repairs};
   return std::nullopt;
 }
 

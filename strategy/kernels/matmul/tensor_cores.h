@@ -65,6 +65,8 @@ class PlanBuilder {
   std::optional<JobCounter> AddJobCounter(const GeneReader& genes);
   // Appends the kernels of a region that uses this plan's buffers.
   std::optional<Refusal> AddRegion(const Region& region, const std::optional<Genes>& genes = {});
+  // Of the last such region, without its kernels and buffers.
+  const RegionPlan& last_added() const { return last_added_; }
 
   RegionPlan plan;
 
@@ -72,6 +74,7 @@ class PlanBuilder {
   const ScheduleContext& context_;
   std::optional<int> flags_;
   int counters_ = 0;
+  RegionPlan last_added_;
 };
 
 bool TensorCoresTake(const Target& target, DType operand_type);
