@@ -21,6 +21,8 @@ void DeclareExportCommand(Command& sce) {
       .Option("--suite-dir", &request->suite_dir,
               "A KernelBench checkout, whose own Model classes to derive from")
       .Option("--out", &request->out, "The folder for the files; by default RUN/export")
+      .Option("--cubins", &request->cubins,
+              "Also write the compiled kernels, so that Python need not compile them")
       .Run([request] {
         const auto [files, refusals] = ExportRun(*request);
         for (const std::filesystem::path& file : files) fmt::print("{}\n", file.string());

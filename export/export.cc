@@ -17,6 +17,7 @@
 #include "run/earlier_run.h"
 #include "run/results.h"
 #include "run/run_directory.h"
+#include "strategy/codegen/compiler.h"
 #include "strategy/codegen/standalone.h"
 #include "strategy/schedule/resolve.h"
 
@@ -33,10 +34,24 @@ std::string Provenance(const RunJson& row, const std::string& device) {
   return text + fmt::format("It is {}: it has not been run on a GPU.", row.value("status", ""));
 }
 
+// A folder beside the export, with a file for each of its kernels.
+void AddCubins(const ProgramPlan& plan, const Shipment& shipment, ExportedFiles& files) {
+  const auto compilation = Compiler().Compile(plan, Backend::kCuda);
+  if (const auto* failure = std::get_if<CompileFailure>(&compilation))
+    throw InputError(failure->log);
+  const std::vector<Step>& compiled = std::get<CompiledProgram>(compilation).executable.steps;
+  for (size_t i = 0; i < compiled.size(); ++i) {
+    if (const auto* launch = std::get_if<Launch>(&shipment.program.executable.steps.at(i))) {
+      files[fmt::format("{}.cubins/{}.cubin", shipment.name, launch->entry)] =
+          ReadFile(std::get<Launch>(compiled[i]).binary);
+    }
+  }
+}
+
 // The kernel is planned again, so it must be shown to be the one that was judged.
 Shipment ShipmentOf(Problem problem, const GivenStrategy& winner, const RunJson& row,
                     const std::string& precision, const RunJson& results,
-                    const std::filesystem::path& run) {
+                    const std::filesystem::path& run, ExportedFiles* cubins) {
   if (problem.graph == nullptr) throw InputError(problem.error);
   if (row.value("digest", "") != problem.digest) {
     throw InputError("the problem has changed since the run; give --suite-dir the same checkout");
@@ -64,6 +79,7 @@ Shipment ShipmentOf(Problem problem, const GivenStrategy& winner, const RunJson&
     shipment.comment += "\nThis release of sce spells the strategy otherwise than the run did.";
     LogWarning("{}: its source differs from the run's; `sce verify` judges today's", problem.name);
   }
+  if (cubins != nullptr && !winner.written) AddCubins(plan, shipment, *cubins);
   return shipment;
 }
 
@@ -106,6 +122,9 @@ ExportOutcome ExportRun(const ExportRequest& request) {
   if (std::ranges::count(formats, format) == 0) {
     throw InputError(UnknownNameMessage("format", format, formats));
   }
+  if (request.cubins && format != "modelnew" && format != "operator") {
+    throw InputError("--cubins is for the formats modelnew and operator");
+  }
   const std::filesystem::path run =
       RunDirectory::HoldsRun(request.run / "search") ? request.run / "search" : request.run;
   RunRequest earlier = VerificationOf(run);
@@ -144,7 +163,8 @@ ExportOutcome ExportRun(const ExportRequest& request) {
     const RunJson& row = *std::find_if(
         rows.begin(), rows.end(), [&](const RunJson& each) { return each.at("id") == problem.id; });
     try {
-      Shipment shipment = ShipmentOf(problem, *winner, row, earlier.config.precision, results, run);
+      Shipment shipment = ShipmentOf(problem, *winner, row, earlier.config.precision, results, run,
+                                     request.cubins ? &files : nullptr);
       if (!twins.empty()) shipment.problem = TwinOf(problem, twins);
       shipments.push_back(std::move(shipment));
       if (format == "cuda") files.merge(AsCudaLibrary(shipments.back()));

@@ -43,6 +43,7 @@ struct ExportRequest {
   std::string problems;  // As for --problems; empty for all.
   std::filesystem::path suite_dir;
   std::filesystem::path out;
+  bool cubins = false;  // Also the compiled kernels, as the judge ran them.
 };
 
 struct ExportOutcome {

@@ -53,7 +53,7 @@ def chain(launches, negates_after=None, shared_bytes=0, **output):
             call = {"op": "aten.neg.default", "arguments": [["self", view]], "results": [view]}
             steps.append({"fallback": {"call": json.dumps(call)}})
     described = {"buffers": buffers, "steps": steps, "arena_bytes": 8 * COUNT}
-    program = SceProgram(described, lambda _: b"", LIBRARY.read_bytes())
+    program = SceProgram(described, lambda launch: (b"", launch["entry"]), LIBRARY.read_bytes())
     program.gpu = Adder()
     return program
 

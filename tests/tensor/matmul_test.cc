@@ -112,10 +112,11 @@ TEST(Matmul, PacksOnlyTheOperandThatCannotBeCopied) {
   EXPECT_TRUE(test::EmulatesCorrectly(plan));
 }
 
-TEST(Matmul, FewRowsStayInSharedMemory) {
+TEST(Matmul, FewRowsMeetWeightsInRegisters) {
   constexpr DType kTypes[] = {DType::kU8, DType::kI8, DType::kBF16};
-  for (int seed = 0; seed < CaseCount(6); ++seed) {
+  for (int seed = 0; seed < CaseCount(9); ++seed) {
     std::mt19937_64 random(seed);
+    const bool resident = seed % 9 < 6;
     const DType type = kTypes[seed % 3];
     const int64_t m = seed == 0 ? 1 : Between(random, 2, 64), n = Between(random, 5, 150);
     const int64_t k = 32 * Between(random, 1, 50), batch = Between(random, 1, 2);
@@ -131,9 +132,12 @@ TEST(Matmul, FewRowsStayInSharedMemory) {
             memory[1][i] = static_cast<double>(i * 37 % 256) - (type == DType::kI8 ? 128 : 0);
           }
         }};
-    const Genes genes = RandomGenes(random, program, options, {"tensor_cores", "resident_rows"});
+    Genes genes = RandomGenes(random, program, options,
+                              {"tensor_cores", "resident_rows", "weights_in_registers"});
+    if (!resident) genes.erase("resident_rows");
     const ProgramPlan plan = PlanForTinyChip(program, genes, options).value();
-    EXPECT_EQ(plan.regions[0].kernels[0].skeleton, "resident_rows_matmul");
+    EXPECT_EQ(plan.regions[0].kernels[0].skeleton,
+              resident ? "resident_rows_matmul" : "few_rows_matmul");
     EXPECT_TRUE(test::EmulatesCorrectly(plan, options)) << seed << ": " << ToString(genes);
   }
 }

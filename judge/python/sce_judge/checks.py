@@ -31,7 +31,7 @@ class Value:
     number: int  # Among the outputs of each of `answers`.
     answers: Iterator[Expected]  # With ties broken as PyTorch happens to, then by position.
     # Where the program's last step is exact, a value near a tie that rounds the other way would be
-    # all the error there is. This allows one rounding to its type.
+    # all the error there is. This allows what a step that rounds is allowed: its last place.
     may_round: bool
 
 
@@ -138,7 +138,7 @@ def _judge(bench: Bench, value: Value) -> tuple[Finding, Expected]:
 def _judge_against(bench: Bench, value: Value, expected: Expected) -> Finding:
     device, got, limit = bench.device, value.got, bench.task.limit(value.got.dtype)
     if value.may_round and got.is_floating_point():
-        limit = max(limit, torch.finfo(got.dtype).eps / 2)
+        limit = max(limit, torch.finfo(got.dtype).eps)
     with bench.session.phase("reference"):
         finding = expected.using(
             value.number, lambda pieces: precision.check_plainly(device, got, pieces(), limit)

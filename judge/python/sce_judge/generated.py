@@ -146,7 +146,7 @@ class Generated(Candidate):
         read = functools.cache(lambda path: Path(path).read_bytes())
         return SceProgram(
             self._program | {"buffers": buffers},
-            lambda launch: read(launch["binary"]),
+            lambda launch: (read(launch["binary"]), launch["entry"]),
             self._session.launcher.read_bytes(),
         )
 

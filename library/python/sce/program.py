@@ -106,6 +106,8 @@ def make_kernels(problem: ProblemFile, precision: str, flags: Sequence[str]) -> 
         assert spec is not None and spec.loader is not None
         sys.modules[exported.stem] = loaded = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(loaded)
+        if exported.with_suffix(".cubins").is_dir():
+            loaded._SCE_KERNELS.cubins = exported.with_suffix(".cubins")
         layers = layers_of(result, problem, (folder / f"{name}.py").read_text("utf-8"))
     trim(cache, _MOST_CACHED)
     return Kernels(loaded, result, folder, layers)
@@ -142,7 +144,13 @@ def _search(problem: ProblemFile, folder: Path, flags: Sequence[str]) -> None:
         with _handed_over(problem.tensors) as path:
             run = ["run", "--problem", str(file), "--out", str(folder), "--resume", *flags]
             _call(*run, SCE_GIVEN_VALUES=path)
-        _call("export", str(folder), "--format", "modelnew")
+        _call(
+            "export",
+            str(folder),
+            "--format",
+            "modelnew",
+            *["--cubins"] * (problem.device.type == "cuda"),
+        )
     except SceError as error:
         details = [row["detail"] or "" for row in _results(folder).get("problems", ())]
         blamed = re.search(rf"{file.name}:(\d+): (.*)", "\n".join([*details, str(error)]))

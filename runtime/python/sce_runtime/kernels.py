@@ -2,7 +2,10 @@
 
 import base64
 import functools
+import itertools
 import json
+import operator
+import pathlib
 import zlib
 from collections.abc import Sequence
 from typing import Any
@@ -18,6 +21,7 @@ _SCE_HOOKS = torch.nn.modules.module._global_forward_hooks
 _SCE_PRE_HOOKS = torch.nn.modules.module._global_forward_pre_hooks
 _SCE_FORWARD_AD = torch.autograd.forward_ad
 _sce_tracks_gradients, _sce_casts = torch.is_grad_enabled, torch._C._is_any_autocast_enabled
+_sce_address_of = torch._C.TensorBase.data_ptr
 _sce_in_dynamo = torch.compiler.is_dynamo_compiling
 
 
@@ -27,7 +31,9 @@ class SceKernels:
     def __init__(self, source: str, sm: int, flags: list[str], program: str, launcher: str) -> None:
         self.source, self.sm, self.flags = source, sm, flags
         image = zlib.decompress(base64.b64decode(launcher))
-        self.program = SceProgram(json.loads(program), lambda _: self.cubin, image)
+        self.program = SceProgram(json.loads(program), self._code_of, image)
+        self.cubins: pathlib.Path | None = None  # The folder that `sce export --cubins` wrote.
+        self._apart: Sequence[int] = ()  # The addresses of the last tensors that did not overlap.
         self._changed = [i for i, buffer in enumerate(self.program.inputs) if buffer.is_changed]
         self._unfit: dict[torch.device, str] = {}
         # PyTorch's quick check that tensors are like some that passed, with gradients off and on.
@@ -36,6 +42,12 @@ class SceKernels:
     @functools.cached_property
     def cubin(self) -> bytes:
         return sce_compile(sce_load_nvrtc(), self.source, self.flags)
+
+    def _code_of(self, launch: dict[str, Any]) -> tuple[bytes, str]:
+        entry = launch["entry"]
+        if self.cubins is None:
+            return self.cubin, entry
+        return (self.cubins / f"{entry}.cubin").read_bytes(), entry.rpartition("_")[0]
 
     def objection(self, tensors: Sequence[torch.Tensor]) -> str:
         """Why the kernels cannot stand in for PyTorch in this call; empty if they can."""
@@ -99,13 +111,18 @@ class SceKernels:
         """Empty unless an input that the program changes shares memory with another."""
         if not self._changed:
             return ""
-        starts = [tensor.data_ptr() for tensor in tensors]
-        ends = [start + span for start, span in zip(starts, self._span_bytes, strict=True)]
-        for slot in self._changed:
-            for other, start in enumerate(starts):
-                if start < ends[slot] and starts[slot] < ends[other] and other != slot:
-                    name = self.program.inputs[slot].name
+        starts, before, spans = [*map(_sce_address_of, tensors)], self._apart, self._span_bytes
+        if starts == before:
+            return ""
+        # Of a model's hundreds of tensors, few move from call to call.
+        moved = [*itertools.compress(itertools.count(), map(operator.ne, starts, before))]
+        for one in moved if before else self._changed:
+            start, end = starts[one], starts[one] + spans[one]
+            for other in range(len(starts)) if one in self._changed else self._changed:
+                if start < starts[other] + spans[other] and starts[other] < end and other != one:
+                    name = self.program.inputs[one if one in self._changed else other].name
                     return f"it changes {name}, whose memory another tensor shares"
+        self._apart = starts
         return ""
 
     @functools.cached_property

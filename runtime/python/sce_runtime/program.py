@@ -21,11 +21,14 @@ _SCE_KEPT_ARENA_BYTES = 16 << 20
 class SceProgram:
     """Any thread may run it, on any stream and GPU, and inside a CUDA graph of its own.
 
-    `cubin_of` gives the code of a launch, and `launcher` is the image of the launcher's library.
+    `code_of` gives a launch's cubin and its entry in that. `launcher` is the launcher's library.
     """
 
     def __init__(
-        self, program: dict[str, Any], cubin_of: Callable[[dict[str, Any]], bytes], launcher: bytes
+        self,
+        program: dict[str, Any],
+        code_of: Callable[[dict[str, Any]], tuple[bytes, str]],
+        launcher: bytes,
     ) -> None:
         self.gpu = SceGpu()
         self.buffers = [SceBuffer(fields) for fields in program["buffers"]]
@@ -34,7 +37,7 @@ class SceProgram:
         once = program.get("preparing_steps", 0)
         self.preparation: list[dict[str, Any]] = program["steps"][:once]
         self.steps: list[dict[str, Any]] = program["steps"][once:]
-        self._cubin_of, self._launcher = cubin_of, launcher
+        self._code_of, self._launcher = code_of, launcher
         self._layout = SceLayout(self.buffers)
         self._arena_bytes = int(program["arena_bytes"])
         self._prepared_bytes = int(program.get("prepared_bytes", 0))
@@ -58,7 +61,8 @@ class SceProgram:
         module_of = functools.cache(self.gpu.load)
 
         def function_of(launch: dict[str, Any]) -> int | None:
-            return self.gpu.function(module_of(self._cubin_of(launch)), launch["entry"])
+            cubin, entry = self._code_of(launch)
+            return self.gpu.function(module_of(cubin), entry)
 
         with self._lock, torch.cuda.device(device):
             if device not in self._loaded:

@@ -6,9 +6,7 @@
 // neighbours, which are one load, where the instruction would have it take pairs.
 #pragma once
 
-#include "strategy/kernels/matmul/operand_format.cuh"
-#include "strategy/kernels/matmul/parameters.cuh"
-#include "strategy/kernels/matmul/quantized_weights.cuh"
+#include "strategy/kernels/matmul/weight_runs.cuh"
 
 namespace sce::tensor {
 
@@ -26,10 +24,11 @@ class FewRows {
     const int first = static_cast<int>(int64_t{kChunks} * split / Config::kSplits);
     const int end = static_cast<int>(int64_t{kChunks} * (split + 1) / Config::kSplits);
     const Index top = Index(tile) * Config::kTileN + 16 * warp_index();
+    const Runs weights[2] = {{args, batch, row_of(top, 0)}, {args, batch, row_of(top, 1)}};
     Slot* slots = shared_memory<Slot>();
     const auto fetch = [&](int chunk, int slot) {
       if (chunk < end) {
-        if constexpr (kRing) copy_weights(args, batch, top, chunk, slots[slot]);
+        if constexpr (kRing) copy_weights(weights, chunk, slots[slot]);
         copy_rows(args, batch, chunk, slots[slot]);
       }
       ptx::cp_async_commit();
@@ -38,7 +37,7 @@ class FewRows {
     for (int i = 0; i < kStages - 1; ++i) fetch(first + i, i);
     Run runs[kSteps][2];
     SCE_UNROLL
-    for (int step = 0; step < kSteps; ++step) load(args, batch, top, k_of(first, step), runs[step]);
+    for (int step = 0; step < kSteps; ++step) load(args, weights, k_of(first, step), runs[step]);
     Sums sums = {};
     int slot = 0;
     SCE_NO_UNROLL
@@ -50,7 +49,7 @@ class FewRows {
       if constexpr (kRing) {
         SCE_UNROLL
         for (int step = 0; step < kSteps; ++step) {
-          load(args, batch, top, k_of(min_of(chunk + 1, end - 1), step), next[step]);
+          load(args, weights, k_of(min_of(chunk + 1, end - 1), step), next[step]);
         }
       }
       SCE_UNROLL
@@ -61,12 +60,12 @@ class FewRows {
             runs[step][half].words =
                 ptx::load_shared(&slots[slot].weights[2 * step + half][thread_index()]);
         }
-        multiply(args, batch, top, k_of(chunk, step), runs[step], slots[slot], step, sums);
+        multiply(args, weights, k_of(chunk, step), runs[step], slots[slot], step, sums);
         if constexpr (kRing) {
           runs[step][0].scales = next[step][0].scales;
           runs[step][1].scales = next[step][1].scales;
         } else if (chunk + 1 < end) {
-          load(args, batch, top, k_of(chunk + 1, step), runs[step]);
+          load(args, weights, k_of(chunk + 1, step), runs[step]);
         }
       }
       if (++slot == kStages) slot = 0;
@@ -85,33 +84,18 @@ class FewRows {
   static constexpr int kChunks = ceil_div(Config::kK, kChunk);
   static constexpr int kSteps = kChunk / (4 * kRun);
   using Sums = float[kOctets][4];
-  using Stored = typename Config::Stored;
-  // In words, or the compiler would give each byte a register.
-  static constexpr int kPerWord = 4 / sizeof(Stored);
-  using Source = Vector<uint32_t, Config::kStoredInRun / kPerWord>;
-
+  using Runs = WeightRuns<Config>;
+  using Run = typename Runs::Run;
   static constexpr bool kRing = FewRowsParameters<Config>::kWeightsInRing;
-  static constexpr bool kQuantized = QuantizedParameters<Config>::kBits > 0;
-
-  struct Run {
-    Source words;
-    RunScales scales;
-  };
 
   struct Rows {
     Packed<8> rows[8 * kOctets][kChunk / 8];
   };
   struct RowsAndWeights : Rows {
-    Source weights[2 * kSteps][kThreads];
+    typename Runs::Words weights[2 * kSteps][kThreads];
   };
   using Slot = Conditional<kRing, RowsAndWeights, Rows>;
   static_assert(kStages * sizeof(Slot) <= Config::kSharedBytes);
-
-  // A quarter of a warp reads a piece of each of four runs in two rows. This puts those in
-  // different banks, and moves no piece out of its 128 bytes.
-  static SCE_DEVICE int place_of(int row, int piece) {
-    return piece ^ (row % 2 * (kRun == 8 ? 4 : 1)) ^ (kRun == 32 ? piece / 8 % 2 * 2 : 0);
-  }
 
   static SCE_DEVICE Index k_of(int chunk, int step) {
     return Index(chunk) * kChunk + (4 * step + lane_index() % 4) * kRun;
@@ -132,89 +116,49 @@ class FewRows {
       const bool inside = row < Config::kM && exists(k);
       Index offset[1];
       Config::offset_a(args, batch, min_of(row, Config::kM - 1), inside ? k : 0, offset);
-      ptx::cp_async<16>(&slot.rows[row][place_of(row, column / 8)], args.source_a + offset[0],
+      ptx::cp_async<16>(&slot.rows[row][Runs::place_of(row, column / 8)], args.source_a + offset[0],
                         inside ? 16 : 0);
     }
   }
 
   // Almost a chunk before they are needed.
-  static SCE_DEVICE void load(const Args& args, int batch, Index top, Index k, Run (&runs)[2]) {
+  static SCE_DEVICE void load(const Args& args, const Runs (&weights)[2], Index k, Run (&runs)[2]) {
     SCE_UNROLL
     for (int half = 0; half < 2; ++half) {
-      Index offset[1];
-      Config::offset_b(args, batch, row_of(top, half), exists(k) ? k : 0, offset);
       if constexpr (!kRing)
-        runs[half].words =
-            ptx::load_global(reinterpret_cast<const Source*>(args.source_b + offset[0]));
-      if constexpr (kQuantized) {
-        RunScales& scales = runs[half].scales;
-        Config::scales_b(args, batch, row_of(top, half), exists(k) ? k / kRun : 0, scales.zero,
-                         scales.scale, scales.shift);
-      }
+        runs[half].words = ptx::load_global(weights[half].words_at(exists(k) ? k : 0));
+      runs[half].scales = weights[half].scales_at(args, exists(k) ? k : 0);
     }
   }
 
   // Each thread copies the runs that it will read.
-  static SCE_DEVICE void copy_weights(const Args& args, int batch, Index top, int chunk,
-                                      RowsAndWeights& slot) {
+  static SCE_DEVICE void copy_weights(const Runs (&weights)[2], int chunk, RowsAndWeights& slot) {
     SCE_UNROLL
     for (int half = 0; half < 2; ++half) {
       SCE_UNROLL
       for (int step = 0; step < kSteps; ++step) {
         const Index k = k_of(chunk, step);
-        Index offset[1];
-        Config::offset_b(args, batch, row_of(top, half), exists(k) ? k : 0, offset);
-        ptx::cp_async<sizeof(Source)>(&slot.weights[2 * step + half][thread_index()],
-                                      args.source_b + offset[0]);
+        ptx::cp_async<sizeof(typename Runs::Words)>(&slot.weights[2 * step + half][thread_index()],
+                                                    weights[half].words_at(exists(k) ? k : 0));
       }
     }
   }
 
-  static SCE_DEVICE void expand(const Args& args, int batch, Index row, Index k, const Run& loaded,
-                                uint32_t (&pairs)[kRun / 2]) {
-    const Source& run = loaded.words;
-    if constexpr (kQuantized) {
-      expand_quantized<Config>(run, loaded.scales, pairs);
-      SCE_UNROLL
-      for (uint32_t& pair : pairs) pair = exists(k) ? pair : 0;
-    } else if constexpr (Config::kExpands) {
-      decltype(widen(Stored{})) stored[kRun];
-      SCE_UNROLL
-      for (int i = 0; i < kRun; ++i) {
-        const int at = i * Config::kStoredInRun / kRun;
-        const uint32_t bits = run[at / kPerWord] >> at % kPerWord * (32 / kPerWord);
-        stored[i] = widen(bit_cast<Stored>(static_cast<ptx::Bits<Stored>>(bits)));
-      }
-      float weights[kRun];
-      Config::expand_b(args, batch, row, exists(k) ? k : 0, stored, weights);
-      SCE_UNROLL
-      for (int i = 0; i < kRun / 2; ++i) {
-        const float pair[2] = {weights[2 * i], weights[2 * i + 1]};
-        pairs[i] = exists(k) ? pack<Config::kBFloat16, false>(pair)[0] : 0;
-      }
-    } else {
-      SCE_UNROLL
-      for (int i = 0; i < kRun / 2; ++i) pairs[i] = exists(k) ? run[i] : 0;
-    }
-  }
-
-  static SCE_DEVICE void multiply(const Args& args, int batch, Index top, Index k,
+  static SCE_DEVICE void multiply(const Args& args, const Runs (&weights)[2], Index k,
                                   const Run (&runs)[2], const Slot& slot, int step, Sums& sums) {
-    uint32_t upper[kRun / 2], lower[kRun / 2];
-    expand(args, batch, row_of(top, 0), k, runs[0], upper);
-    expand(args, batch, row_of(top, 1), k, runs[1], lower);
+    uint32_t pairs[2][kRun / 2];
+    SCE_UNROLL
+    for (int half = 0; half < 2; ++half)
+      weights[half].expand(args, k, exists(k), runs[half], pairs[half]);
     SCE_UNROLL
     for (int piece = 0; piece < kRun / 8; ++piece) {
-      const int at = place_of(lane_index() / 4, (4 * step + lane_index() % 4) * (kRun / 8) + piece);
+      const int at =
+          Runs::place_of(lane_index() / 4, (4 * step + lane_index() % 4) * (kRun / 8) + piece);
       SCE_UNROLL
       for (int octet = 0; octet < kOctets; ++octet) {
-        const Packed<8> row = ptx::load_shared(&slot.rows[8 * octet + lane_index() / 4][at]);
-        SCE_UNROLL
-        for (int i = 0; i < 4; i += 2) {
-          const int j = 4 * piece + i;
-          ptx::mma<Config::kBFloat16>(sums[octet], {upper[j], lower[j], upper[j + 1], lower[j + 1]},
-                                      row[i], row[i + 1]);
-        }
+        multiply_piece<Config>(pairs, piece,
+                               ptx::load_shared(&slot.rows[8 * octet + lane_index() / 4][at]),
+                               sums[octet]);
       }
     }
   }

@@ -8,8 +8,5 @@ namespace sce::tensor {
 bool FewRowsApplies(const ScheduleContext& context, const ContractRegion& product);
 // Repairs `genes` where they do not go together.
 KernelPlan FewRowsKernel(const MatmulJob& job, GeneReader& genes);
-KernelPlan ResidentRowsKernel(const MatmulJob& job, GeneReader& genes);
-// For a product that FewRowsApplies to.
-std::vector<Genes> ResidentRowsSeeds(const ContractRegion& product);
 
 }  // namespace sce::tensor

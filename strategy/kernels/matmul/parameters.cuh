@@ -139,12 +139,8 @@ SCE_PARAMETERS(FewRowsParameters) {
   SCE_PARAMETER(int64_t, kK);
   SCE_PARAMETER(int, kTileN);
   SCE_PARAMETER(int, kSplits);
-  SCE_PARAMETER(int, kRun);          // The weights that a lane reads at once.
-  SCE_PARAMETER(int, kStoredInRun);  // The elements of their source that hold them.
-  SCE_PARAMETER(bool, kExpands);     // Otherwise those elements are the weights.
-  SCE_PARAMETER(int, kChunk);        // The steps of k in a stage of the ring.
+  SCE_PARAMETER(int, kChunk);  // The steps of k in a stage of the ring.
   SCE_PARAMETER(int, kStages);
-  SCE_PARAMETER(bool, kBFloat16);
   SCE_PARAMETER(int, kSharedBytes);
   SCE_PARAMETER_OR(bool, kWeightsInRing, false);
 };

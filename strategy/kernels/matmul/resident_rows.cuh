@@ -33,8 +33,9 @@ class ResidentRows {
       SCE_UNROLL
       for (int step = 0; step < kSteps; ++step) {
         const Index k = k_of(min_of(number, max_of(end - 1, 0)), step);
-        chunk[step][0] = upper.load(args, exists(k) ? k : 0);
-        chunk[step][1] = lower.load(args, exists(k) ? k : 0);
+        const Index at = exists(k) ? k : 0;
+        chunk[step][0] = {ptx::load_ahead(upper.words_at(at)), upper.scales_at(args, at)};
+        chunk[step][1] = {ptx::load_ahead(lower.words_at(at)), lower.scales_at(args, at)};
       }
       ptx::sync_warp();  // Or the compiler would put the loads off until they are needed.
     };
@@ -54,7 +55,7 @@ class ResidentRows {
           uint32_t pairs[2][kRun / 2];
           upper.expand(args, k, exists(k), chunk[step][0], pairs[0]);
           lower.expand(args, k, exists(k), chunk[step][1], pairs[1]);
-          multiply(pairs, (at - begin) * kSteps + step, sums);
+          multiply(pairs, at - begin, step, sums);
         }
       };
       SCE_NO_UNROLL
@@ -90,8 +91,7 @@ class ResidentRows {
   using Sums = float[kOctets][4];
   using Chunk = typename Runs::Run[kSteps][2];
 
-  // A quarter of a warp reads four neighbouring pieces in each of two rows.
-  using Row = Packed<8>[kPieces + 4];
+  using Row = Packed<8>[kPieces];
   using PartialRow = float[16 * Config::kRowWarps + 4];
   static_assert(Config::kM * sizeof(Row) <= Config::kSharedBytes);
   static_assert(kDepthWarps * Config::kM * sizeof(PartialRow) <= Config::kSharedBytes);
@@ -106,14 +106,12 @@ class ResidentRows {
   }
 
   static SCE_DEVICE void copy_rows(const Args& args, int batch, int begin, int stop) {
-    constexpr int kInRun = kRun / 8;
     const auto for_each_piece = [&](auto body) {
-      for (int i = thread_index(); i < Config::kM * kPieces; i += kThreads) {
+      for (uint32_t i = thread_index(); i < Config::kM * kPieces; i += kThreads) {
         const int row = i / kPieces, piece = i % kPieces;
         if (piece >= (stop - begin) * (kChunk / 8)) continue;
-        const int place =
-            piece / (4 * kInRun) * 4 * kInRun + piece % kInRun * 4 + piece / kInRun % 4;
-        body(row, Index(begin) * kChunk + 8 * piece, &shared_memory<Row>()[row][place]);
+        body(row, Index(begin) * kChunk + 8 * piece,
+             &shared_memory<Row>()[row][Runs::place_of(row, piece)]);
       }
     };
     for_each_piece([&](int row, Index k, Packed<8>* place) {
@@ -131,21 +129,23 @@ class ResidentRows {
     sync_block();
   }
 
-  static SCE_DEVICE void multiply(const uint32_t (&pairs)[2][kRun / 2], int step, Sums& sums) {
+  static SCE_DEVICE void multiply(const uint32_t (&pairs)[2][kRun / 2], int chunk, int step,
+                                  Sums& sums) {
+    // Where chunks are whole periods of the order, only a chunk's start is not a constant.
+    constexpr bool kPeriodic = kChunk >= 64;
+    const int start = chunk * (kChunk / 8);
     SCE_UNROLL
     for (int piece = 0; piece < kRun / 8; ++piece) {
+      const int within = (4 * step + lane_index() % 4) * (kRun / 8) + piece;
       SCE_UNROLL
       for (int octet = 0; octet < kOctets; ++octet) {
-        const Row& row = shared_memory<Row>()[min_of(8 * octet + lane_index() / 4, Config::kM - 1)];
-        const Packed<8> eight =
-            ptx::load_shared(&row[4 * (step * (kRun / 8) + piece) + lane_index() % 4]);
-        SCE_UNROLL
-        for (int i = 0; i < 4; i += 2) {
-          const int j = 4 * piece + i;
-          ptx::mma<Config::kBFloat16>(sums[octet],
-                                      {pairs[0][j], pairs[1][j], pairs[0][j + 1], pairs[1][j + 1]},
-                                      eight[i], eight[i + 1]);
-        }
+        const int row = 8 * octet + 8 <= Config::kM
+                            ? 8 * octet + lane_index() / 4
+                            : min_of(8 * octet + lane_index() / 4, Config::kM - 1);
+        const int place =
+            kPeriodic ? start + Runs::place_of(row, within) : Runs::place_of(row, start + within);
+        multiply_piece<Config>(pairs, piece, ptx::load_shared(&shared_memory<Row>()[row][place]),
+                               sums[octet]);
       }
     }
   }

@@ -6,6 +6,7 @@
 #include "strategy/kernels/matmul/few_rows.h"
 #include "strategy/kernels/matmul/index_arithmetic.h"
 #include "strategy/kernels/matmul/matmul_choices.h"
+#include "strategy/kernels/matmul/resident_rows.h"
 
 namespace sce::tensor {
 namespace {

@@ -4,9 +4,9 @@
 #include "strategy/ir/frozen/constants.h"
 #include "strategy/kernels/matmul/contraction.h"
 #include "strategy/kernels/matmul/epilogue.h"
-#include "strategy/kernels/matmul/few_rows.h"
 #include "strategy/kernels/matmul/mapped_seeds.h"
 #include "strategy/kernels/matmul/matmul_kernels.h"
+#include "strategy/kernels/matmul/resident_rows.h"
 #include "strategy/kernels/matmul/seed_ranking.h"
 
 namespace sce::tensor {
@@ -80,7 +80,7 @@ class ContractionSeeder {
       seeds.insert(seeds.begin() + (first ? 0 : 2),
                    {FewRows(64, 3), With(FewRows(64, 8), {kMultiStage.stages(3)}), FewRows(64, 8)});
       const std::vector<Genes> resident = ResidentRowsSeeds(product_);
-      seeds.insert(seeds.begin() + (first ? 0 : 2), resident.begin(), resident.end());
+      seeds.insert(seeds.begin() + (first ? 1 : 3), resident.begin(), resident.end());
     }
     // Split products can miss the strict limit on unlucky data; plain float32 cannot.
     if (terms_ > 1) seeds.back() = Scalar(128, 128);

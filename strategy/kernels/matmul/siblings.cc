@@ -8,6 +8,7 @@
 #include "strategy/kernels/matmul/index_arithmetic.h"
 #include "strategy/kernels/matmul/mapped_seeds.h"
 #include "strategy/kernels/matmul/matmul_kernels.h"
+#include "strategy/kernels/matmul/resident_rows.h"
 
 namespace sce::tensor {
 namespace {

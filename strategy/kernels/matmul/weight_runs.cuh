@@ -17,9 +17,9 @@ class WeightRuns {
   static constexpr bool kQuantized = QuantizedParameters<Config>::kBits > 0;
   // In words, or the compiler would give each byte a register.
   static constexpr int kPerWord = 4 / sizeof(Stored);
-  using Words = Vector<uint32_t, Config::kStoredInRun / kPerWord>;
 
  public:
+  using Words = Vector<uint32_t, Config::kStoredInRun / kPerWord>;
   static constexpr bool kReorders = QuantizedParameters<Config>::kReorders;
 
   struct Run {
@@ -37,14 +37,21 @@ class WeightRuns {
     words_ = reinterpret_cast<const Words*>(source + offset[0]);
   }
 
-  SCE_DEVICE Run load(const Args& args, Index k) const {
-    const Index number = static_cast<Index>(static_cast<ptx::Bits<Index>>(k) / kRun);
-    Run run = {ptx::load_ahead(words_ + number)};
+  SCE_DEVICE const Words* words_at(Index k) const { return words_ + number_of(k); }
+
+  SCE_DEVICE RunScales scales_at(const Args& args, Index k) const {
+    RunScales scales = {};
     if constexpr (kQuantized) {
-      Config::scales_b(args, batch_, row_, number, run.scales.zero, run.scales.scale,
-                       run.scales.shift);
+      Config::scales_b(args, batch_, row_, number_of(k), scales.zero, scales.scale, scales.shift);
     }
-    return run;
+    return scales;
+  }
+
+  // Where a piece of eight values of the other operand lies in its row of shared memory. A quarter
+  // of a warp reads a piece of each of four runs in two rows. This puts those in different banks,
+  // and moves no piece out of its 128 bytes. Any other order would slow the copy down severalfold.
+  static SCE_DEVICE int place_of(int row, int piece) {
+    return piece ^ (row % 2 * (kRun == 8 ? 4 : 1)) ^ (kRun == 32 ? piece / 8 % 2 * 2 : 0);
   }
 
   // Gives zeros unless it `exists`.
@@ -87,9 +94,25 @@ class WeightRuns {
   }
 
  private:
+  static SCE_DEVICE Index number_of(Index k) {
+    return static_cast<Index>(static_cast<ptx::Bits<Index>>(k) / kRun);
+  }
+
   int batch_;
   Index row_;
   const Words* words_;
 };
+
+// Adds the products of two rows of expanded weights and eight values of each of eight rows.
+template <class Config, int kPairs>
+SCE_DEVICE void multiply_piece(const uint32_t (&pairs)[2][kPairs], int piece,
+                               const Packed<8>& eight, float* sums) {
+  SCE_UNROLL
+  for (int i = 0; i < 4; i += 2) {
+    const int j = 4 * piece + i;
+    ptx::mma<Config::kBFloat16>(sums, {pairs[0][j], pairs[1][j], pairs[0][j + 1], pairs[1][j + 1]},
+                                eight[i], eight[i + 1]);
+  }
+}
 
 }  // namespace sce::tensor
