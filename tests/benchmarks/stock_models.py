@@ -133,9 +133,12 @@ def compare(name, flags):
     ours, row = optimized(name, model, inputs, flags)
     ours()
     row["ready_s"] = time.perf_counter() - began_s
+    loop_ms(ours, 2)
     contenders = {"sce": ours} | {mode: compiled(name, model, inputs, mode) for mode in MODES}
-    for call in contenders.values():
-        loop_ms(call, 3)
+    # sce has switched these guards on, and they would slow torch.compile's calls down.
+    with torch._dynamo.config.patch(skip_nnmodule_hook_guards=True):
+        for mode in MODES:
+            loop_ms(contenders[mode], 3)
     times_ms = time_ms(contenders)
     row["speedup"] = min(times_ms[mode] for mode in MODES) / times_ms["sce"]
     return {"model": name, **row, "wall_ms": times_ms}

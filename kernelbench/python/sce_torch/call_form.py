@@ -82,10 +82,12 @@ class _Delivery:
 
     def write(self, returned: Any, after: list[torch.Tensor]) -> list[str]:
         effects, slots = self._instance.effects, self._instance.slots
-        lines = [
-            f"tensors[{slot}].copy_(outputs[{effects.updates.index(slot)}])"
-            for slot in effects.written
+        writes = [
+            (f"tensors[{i}]", f"outputs[{effects.updates.index(i)}]") for i in effects.written
         ]
+        lines = [f"{target}.copy_({value})" for target, value in writes]
+        if len(writes) > 2:
+            lines = [f"sce_write([{', '.join(f'({t}, {value})' for t, value in writes)}])"]
         values = tensors_in(returned) + [after[slot] for slot in effects.appended]
         for value in values:
             if id(value) not in self._names:

@@ -48,6 +48,14 @@ def sce_lay_out(parts: list[tuple[torch.Tensor, Any, Any, int]]) -> list[torch.T
     return [storage.as_strided(*layout) for _, *layout in parts]
 
 
+def sce_write(writes: list[tuple[torch.Tensor, torch.Tensor]]) -> None:
+    """Gives each target its value, with one launch for all the counters of a model's layers."""
+    if copies := [pair for pair in writes if pair[0] is not pair[1]]:
+        torch._foreach_copy_([target for target, _ in copies], [value for _, value in copies])
+    if len(copies) < len(writes):  # The kernels have written these in place.
+        torch.autograd.graph.increment_version([target for target, _ in writes])
+
+
 def sce_warn(reason: str) -> None:
     if not torch.compiler.is_compiling():
         warnings.warn(f"PyTorch runs this call, since {reason}", stacklevel=3)

@@ -209,11 +209,11 @@ template <class T>
 SCE_DEVICE T load_streaming(const T* from) {
   SCE_PTX_LOAD(asm, "ld.global.cs.nc", "l"(from));
 }
-// The same, but it is not moved past a later barrier, and L2 fetches the neighbouring bytes too.
+// Also for such data. It is not moved past a later barrier, and L2 fetches its whole line.
 template <class T>
 SCE_DEVICE T load_ahead(const T* from) {
 #if SCE_SM >= 80
-  SCE_PTX_LOAD(asm volatile, "ld.global.cs.L2::256B", "l"(from), : "memory");
+  SCE_PTX_LOAD(asm volatile, "ld.global.L1::no_allocate.L2::128B", "l"(from), : "memory");
 #else
   return load_global(from);
 #endif

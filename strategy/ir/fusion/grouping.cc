@@ -11,7 +11,7 @@ namespace sce::lowering {
 namespace {
 
 // Each reduction holds registers, and each store a kernel parameter.
-constexpr size_t kMaxReductions = 8;
+constexpr size_t kMaxReductions = 12;
 constexpr size_t kMaxStores = 24;
 constexpr size_t kMaxBuffersRead = 64;
 // How far back to look for a region that reads the same data.

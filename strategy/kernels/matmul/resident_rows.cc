@@ -7,10 +7,14 @@
 #include "strategy/kernels/matmul/weight_runs.h"
 
 namespace sce::tensor {
+namespace {
+
+// Loads in flight need what shared memory leaves of L1.
+constexpr int64_t kMostSharedBytes = 130 << 10;
+
+}  // namespace
 
 KernelPlan ResidentRowsKernel(const MatmulJob& job, GeneReader& genes) {
-  // Loads in flight need what shared memory leaves of L1.
-  constexpr int64_t kMostSharedBytes = 130 << 10;
   const ContractRegion& product = job.product;
   const Target& target = job.context.target;
   genes.DropAllBut({kBlockTile, kTensorCores, kResidentRows, kAsyncCopy, kSplitK, kStreamingStores},
@@ -83,7 +87,12 @@ std::vector<Genes> ResidentRowsSeeds(const ContractRegion& product) {
     return MakeGenes({kTensorCores, kBlockTile.m(64), kBlockTile.n(64), kResidentRows.warps(warps),
                       kResidentRows.blocks(blocks), kResidentRows.loads(loads)});
   };
-  return {seed(16, 1, 4), seed(product.m <= 16 ? 28 : 20, 1, 2)};
+  std::vector<Genes> seeds = {seed(16, 1, 4), seed(product.m <= 16 ? 28 : 20, 1, 2)};
+  // Where the rows do not fit, each block can keep a part of them.
+  if (2 * product.m * product.k > kMostSharedBytes && product.siblings.empty()) {
+    seeds[1] = With(seed(20, 1, product.m <= 16 ? 2 : 1), {kSplitK.ways(2)});
+  }
+  return seeds;
 }
 
 }  // namespace sce::tensor
