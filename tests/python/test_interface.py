@@ -214,6 +214,28 @@ def test_random_numbers_are_refused_at_the_users_line(flags, device):
         sce.optimize(block, draw_for_block(device), flags)
 
 
+def test_a_random_number_that_nothing_uses_still_moves_the_generator(flags, device):
+    class LayerDrop(nn.Module):
+        def forward(self, x):
+            chance = torch.rand([])
+            return x if self.training and chance < 0.1 else x.tanh()
+
+    module, x = LayerDrop().eval(), torch.randn(9, 24, device=device)
+    results = []
+    for each in (module, sce.optimize(module, x, flags)):
+        torch.manual_seed(1)
+        results.append((each(x), torch.rand(3)))
+    torch.testing.assert_close(*results)
+
+
+def test_the_callers_own_values_are_judged_and_reach_no_file(flags, device, home):
+    module, x = nn.Softplus().eval(), torch.randn(11, 24, device=device)
+    fast = sce.optimize(module, x, flags)
+    assert "given" in fast.result["draws"]
+    row = bytes(x[0].cpu().view(torch.uint8).tolist())
+    assert not [file for file in home.rglob("*") if file.is_file() and row in file.read_bytes()]
+
+
 def test_the_backend_keeps_views_across_a_graph_break_and_follows_shapes(flags, device):
     def step(cache, x):
         slot, y = cache[: len(x)], x.relu()

@@ -91,6 +91,18 @@ TEST_F(Histories, GivesTheCostModelWhatWasMeasured) {
   EXPECT_THAT(history.CostSamples({.excluded_problems = {"8"}}), IsEmpty());
 }
 
+TEST_F(Histories, AProductTakesNoSeedFromOperandsOfAnotherWidth) {
+  const auto product = [&](int64_t element_bytes) {
+    pb::ProblemShape shape = ShapeOf(std::to_string(element_bytes), RowSum(64, 1024));
+    shape.mutable_regions(0)->set_kind("contract");
+    (*shape.mutable_regions(0)->mutable_sizes())["element_bytes"] = element_bytes;
+    return shape;
+  };
+  History history = Open();
+  history.Add(std::vector{Win(product(4), 4), Win(product(2), 2)});
+  EXPECT_THAT(Marks(Retriever(history), product(2)), ElementsAre(2));
+}
+
 TEST_F(Histories, SeedsComeFromSimilarShapesAndOnlyFromWins) {
   pb::Record screened = RowWin(1024, 9, 0.1F);
   screened.set_outcome(pb::Record::SCREENED);

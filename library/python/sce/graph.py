@@ -111,11 +111,14 @@ class CapturedGraph:
         if _loses_to_eager(kernels.result):
             raise SceError("its own kernels are faster here")
         overlap, run_kernels = exported._SCE_KERNELS.overlap, exported._sce_run
+        draws = problem.unused_draws
 
         def run(*inputs: Any) -> Any:
             tensors = [inputs[position] for position in order]
             if reason := overlap(tensors):
                 return self._in_pytorch(reason)(*inputs)
+            for draw in draws:
+                draw()
             results = list(run_kernels(None, tensors))
             for number, permutation in permutations.items():
                 results[number] = results[number].permute(permutation)

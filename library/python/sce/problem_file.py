@@ -3,10 +3,11 @@
 The graph holds the user's own calls of PyTorch, so the problem's baselines time those.
 """
 
+import functools
 import operator
 import re
 import types
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -54,6 +55,7 @@ class ProblemFile:
         # The positions of the kernels' inputs among the graph's, in the kernels' order.
         self.order = sorted(kinds, key=lambda position: _KINDS.index(kinds[position]))
         self.device = self._device()
+        self.unused_draws = self._take_unused_draws()
         self._check_nodes()
         self.permutations = self._store_results_densely()
         self._code = self._graph.python_code("self")
@@ -125,6 +127,15 @@ class ProblemFile:
         if len({tensor.device for tensor in tensors + results}) > 1:
             raise SceError("its tensors are on several devices")
         return tensors[0].device
+
+    def _take_unused_draws(self) -> list[Callable[[], Any]]:
+        """LayerDrop draws a number in eval() mode too. Only the generator's state shows it."""
+        nodes = self._graph.find_nodes(op="call_function", target=torch.rand)
+        unused = [node for node in nodes if not (node.users or node.all_input_nodes)]
+        draws = [functools.partial(torch.rand, *node.args, **node.kwargs) for node in unused]
+        for node in unused:
+            self._graph.erase_node(node)
+        return [*draws]
 
     def _check_nodes(self) -> None:
         switches = [n.args[0] for n in self._graph.nodes if n.target is torch._C._set_grad_enabled]

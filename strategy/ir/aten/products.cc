@@ -90,16 +90,16 @@ Tensor Multiply(Site& site, std::string_view left, std::string_view right) {
   if (b.rank() == 1) shape_b.push_back(1);
   shape_a.insert(shape_a.begin(), 3 - shape_a.size(), 1);
   shape_b.insert(shape_b.begin(), 3 - shape_b.size(), 1);
-  // PyTorch spells some linear layers as a batch of single rows, with the weights repeated.
-  if (b.rank() == 3 && shape_a[1] == 1 && site.LayoutOf(right).strides[0] == 0 &&
+  // PyTorch spells some linear layers as a batch of products, with the weights repeated.
+  const bool in_attention = IsInAttention(site.graph(), site.operation());
+  if (b.rank() == 3 && (shape_a[1] == 1 || !in_attention) && site.LayoutOf(right).strides[0] == 0 &&
       SizeOf(a.type) == 2) {
     const Tensor weights = site.View({1, shape_b[1], shape_b[2]}, b.type, b);
-    const Tensor rows = site.Reshape(a, {1, shape_a[0], shape_a[2]});
+    const Tensor rows = site.Reshape(a, {1, shape_a[0] * shape_a[1], shape_a[2]});
     return site.Reshape(site.MatMul(rows, weights, site.type()), site.shape());
   }
-  const bool any_rows =
-      IsInAttention(site.graph(), site.operation()) ||
-      IsQuantized(site.graph(), site.operation(), static_cast<int>(site.Get(right).integer));
+  const bool any_rows = in_attention || IsQuantized(site.graph(), site.operation(),
+                                                    static_cast<int>(site.Get(right).integer));
   const Tensor product =
       site.MatMul(site.Reshape(a, shape_a), site.Reshape(b, shape_b), site.type(), any_rows);
   return site.Reshape(product, site.shape());

@@ -98,6 +98,13 @@ void KeepChannelsLast(const Graph& graph, Pipeline& pipeline,
     const bool turns = channel->op == Op::kVar && channel->id == std::ssize(stage.layout.shape) - 1;
     if (turns && FollowsConvolution(*source, stages, neighbours)) chosen[*source] = true;
   }
+  // Between two convolutions too, whatever order PyTorch has there.
+  for (int id = 0; id < std::ssize(stages); ++id) {
+    if (!IsNarrowConvolution(stages[id])) continue;
+    for (const int other : neighbours[id]) {
+      if (other < id && FollowsConvolution(other, stages, neighbours)) chosen[other] = true;
+    }
+  }
   std::vector<int> pending;
   for (int id = 0; id < std::ssize(stages); ++id) {
     if (chosen[id]) pending.push_back(id);

@@ -26,22 +26,31 @@ bool IsCheap(const Expr& call) {
          IsIndexCheck(*call);
 }
 
+bool LooksUp(const Expr& call) {
+  return ReferencedStage(call) && std::ranges::any_of(call->args, [](const Expr& at) {
+           return !Collect(at, Op::kCall).empty();
+         });
+}
+
 int OwnCost(const Stage& stage) {
   if (stage.kind != StageKind::kPointwise) return 0;
   int cost = 1;
   for (const Expr& call : Collect(stage.value, Op::kCall)) {
     // Ranks are a permutation only if every comparison sees the very same keys.
     if (call->name == "sort_key") cost += kCostlyWhenBroadcast - kFunctionCost;
-    // Tables of rotary angles serve every head. Integers that are looked up place whole rows.
-    const bool looks_up = ReferencedStage(call) && !IsFloat(stage.layout.type) &&
-                          std::ranges::any_of(call->args, [](const Expr& at) {
-                            return !Collect(at, Op::kCall).empty();
-                          });
-    if (call->name == "sin" || call->name == "cos") cost += kCostlyWhenBroadcast - kFunctionCost;
-    if (looks_up) cost += kCostlyWhenBroadcast;
+    // Integers that are looked up place whole rows.
+    if (LooksUp(call) && !IsFloat(stage.layout.type)) cost += kCostlyWhenBroadcast;
     if (!ReferencedStage(call) && !IsCheap(call)) cost += kFunctionCost;
   }
   return cost + kFunctionCost * static_cast<int>(Collect(stage.value, Op::kDiv).size());
+}
+
+// Tables of rotary angles serve every head.
+bool TakesSines(const Stage& stage) {
+  return stage.kind == StageKind::kPointwise &&
+         std::ranges::any_of(Collect(stage.value, Op::kCall), [](const Expr& call) {
+           return call->name == "sin" || call->name == "cos";
+         });
 }
 
 // How many times the stage evaluates its operands.
@@ -63,7 +72,8 @@ class Placer {
         producers_(stages_.size()),
         readers_(stages_.size()),
         shared_(stages_.size()),
-        costs_(stages_.size()) {
+        costs_(stages_.size()),
+        takes_sines_(stages_.size()) {
     for (int output : pipeline.outputs) {
       placements_[output] = Placement::kStored;
       ++readers_[output];
@@ -74,6 +84,7 @@ class Placer {
       if (placements_[id] == Placement::kUnused) placements_[id] = Placement::kInlined;
       producers_[id] = ProducersOf(stages_[id]);
       costs_[id] = OwnCost(stages_[id]);
+      takes_sines_[id] = TakesSines(stages_[id]);
       const bool shared_view = placements_[id] == Placement::kInlined &&
                                stages_[id].kind == StageKind::kView &&
                                (readers_[id] > 1 || shared_[id]);
@@ -95,6 +106,10 @@ class Placer {
         if (MustKeepFor(stage, operand)) Keep(operand);
       }
       if (const auto* product = stage.AnchorAs<ContractRegion>()) KeepIfScrambled(*product);
+      if (stage.AnchorAs<RowRegion>() != nullptr ||
+          (stage.kind == StageKind::kPointwise && placements_[id] == Placement::kStored)) {
+        KeepBiasesOfScores(id);
+      }
       if (stage.kind == StageKind::kPointwise) PlacePointwise(id);
       if (stage.kind == StageKind::kAnchor && stage.AnchorAs<RowRegion>() == nullptr &&
           stage.AnchorAs<MapRegion>() == nullptr &&
@@ -113,6 +128,9 @@ class Placer {
     bool reads_computed = false;
     bool reads_rows_of_its_size = false;
     bool reads_quantized = false;
+    bool takes_sines = false;
+
+    bool IsCostlyWhenBroadcast() const { return takes_sines || cost >= kCostlyWhenBroadcast; }
   };
 
   void Keep(int id) {
@@ -149,12 +167,13 @@ class Placer {
   }
 
   Closure ClosureOf(int id) const {
-    Closure closure{.cost = costs_[id]};
+    Closure closure{.cost = costs_[id], .takes_sines = takes_sines_[id]};
     const int64_t elements = stages_[id].Elements();
     for (int other : Reach(id, [](const Stage&) { return true; })) {
       const Stage& stage = stages_[other];
       if (placements_[other] == Placement::kInlined) {
         closure.cost += costs_[other];
+        closure.takes_sines |= takes_sines_[other];
         continue;
       }
       if (stage.Elements() >= elements) ++closure.full_reads;
@@ -175,13 +194,13 @@ class Placer {
     if (reader.kind == StageKind::kFolded || reader.AnchorAs<SegmentRegion>() != nullptr)
       return false;
     if (reader.CanInline()) {
-      return repeats >= kBroadcastFactor && ClosureOf(operand).cost >= kCostlyWhenBroadcast;
+      return repeats >= kBroadcastFactor && ClosureOf(operand).IsCostlyWhenBroadcast();
     }
     const Closure closure = ClosureOf(operand);
     if (reader.AnchorAs<RowRegion>() != nullptr || reader.AnchorAs<ScanRegion>() != nullptr) {
       // A value for each row of an earlier reduction is finished there, while the row is in cache.
       return closure.reads_rows_of_its_size ||
-             (repeats >= kBroadcastFactor && closure.cost >= kCostlyWhenBroadcast);
+             (repeats >= kBroadcastFactor && closure.IsCostlyWhenBroadcast());
     }
     if (options_.materialize_prologue == MaterializePrologue::kAlways) return true;
     const auto* product = reader.AnchorAs<ContractRegion>();
@@ -199,8 +218,32 @@ class Placer {
                       options_.materialize_prologue == MaterializePrologue::kWhenCheaper);
   }
 
+  // A bias that is looked up by relative position serves every sequence of a batch. It is stored
+  // once, in the scores' order.
+  void KeepBiasesOfScores(int reader) {
+    const int64_t scores = EvaluationsOf(stages_[reader]);
+    const auto varies = [&](const Stage& s) { return s.Elements() * kBroadcastFactor > scores; };
+    const std::set<int> operands = Reach(reader, varies);
+    const auto multiplies = [&](int id) {
+      const auto* product = stages_[id].AnchorAs<ContractRegion>();
+      return product != nullptr && product->batch > 1 && stages_[id].Elements() == scores;
+    };
+    if (std::ranges::none_of(operands, multiplies)) return;
+    const auto looks_up = [&](int id) {
+      return placements_[id] == Placement::kInlined && IsFloat(stages_[id].layout.type) &&
+             std::ranges::any_of(Collect(stages_[id].value, Op::kCall), LooksUp);
+    };
+    for (const int id : operands) {
+      if (varies(stages_[id]) || placements_[id] != Placement::kInlined) continue;
+      if (looks_up(id) ||
+          std::ranges::any_of(Reach(id, [](const Stage&) { return true; }), looks_up)) {
+        Keep(id);
+      }
+    }
+  }
+
   // Rows that reach a 16-bit product through a permutation that no strides describe, as attention's
-  // heads do, are stored in the product's order by the region that makes them.
+  // heads and an image's windows do, are stored in the product's order by their own region.
   void KeepIfScrambled(const ContractRegion& product) {
     if (product.batch != 1 || SizeOf(product.operand_type) != 2) return;
     const std::optional<int> view = ReferencedStage(product.a);
@@ -218,7 +261,8 @@ class Placer {
     }
     const Expr offset =
         Dot({value->args.begin(), value->args.end()}, stages_[*source].layout.strides).expr();
-    if (Collect(offset, Op::kCall).empty() && !StrideAlong(offset, 2)) Keep(*view);
+    const bool is_strided = StrideAlong(offset, 1) && StrideAlong(offset, 2);
+    if (Collect(offset, Op::kCall).empty() && !is_strided) Keep(*view);
   }
 
   void PlacePointwise(int id) {
@@ -263,6 +307,7 @@ class Placer {
   std::vector<int> readers_;  // Stages and outputs.
   std::vector<bool> shared_;  // Whether it is read through a view that has several readers.
   std::vector<int> costs_;
+  std::vector<bool> takes_sines_;
 };
 
 Expr ResolveReferences(const Expr& expr, const Pipeline& pipeline,
