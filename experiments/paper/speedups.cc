@@ -156,8 +156,8 @@ Section EpochSpeedups(const RunJson& results) {
   Section section{
       .title = "Gain by epoch",
       .text =
-          "From the elite's screening time at the end of each epoch, for the problems whose "
-          "first population had a verified kernel. The other tables have the fresh final "
+          "From the screening times of the first population's fastest kernel, which may not have "
+          "been verified, and of each epoch's elite. The other tables have the fresh final "
           "measurement, and so differ a little.",
       .columns = {"After", "Problems", "Mean over eager", "Geometric mean over eager",
                   "Time saved since the first population", "Problems that gained over 3%"},

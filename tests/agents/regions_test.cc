@@ -48,6 +48,21 @@ TEST(RegionSearch, TwinsShareTheirGenesAndTheWinnerHasEachRegionAtItsFastest) {
   EXPECT_GT(compared, 8);
 }
 
+TEST(RegionSearch, OutOfTimeOnlyALargeProgramDropsTheSeedsThatItHasNotBegun) {
+  const auto screened = [](int regions) {
+    const Task task = test::FakeTask(SoftmaxesSideBySide(std::vector(regions, 1)));
+    test::FakeResources resources;
+    const auto late = [] { return true; };
+    Evolution evolution(task, test::SmallSearch(), resources.Get(),
+                        {.out_of_time = late, .past_limit = late});
+    evolution.Run();
+    EXPECT_NE(evolution.population().Elite(), nullptr);
+    return resources.judge.screened.size();
+  };
+  EXPECT_EQ(screened(13), 1);
+  EXPECT_EQ(screened(2), 4);
+}
+
 TEST(RegionSearch, TheSlowestRegionGetsTheMostTries) {
   const Task task = test::FakeTask(test::SoftmaxProblem({1, 0}));
   test::FakeResources resources;

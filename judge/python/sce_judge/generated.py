@@ -44,7 +44,8 @@ class Generated(Candidate):
     """Its launches run in the runner. Its fallback steps are PyTorch's code, and run here."""
 
     def __init__(self, session: Session, program: dict[str, Any], tf32: Tf32) -> None:
-        self._session, self._program, self._tf32 = session, program | {"checkpoints": []}, tf32
+        self._session, self._tf32 = session, tf32
+        self._program: dict[str, Any] = program | {"checkpoints": []}
         once = program.get("preparing_steps", 0)
         self._preparation: list[Step] = program["steps"][:once]
         self.steps: list[Step] = program["steps"][once:]

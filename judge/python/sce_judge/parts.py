@@ -20,7 +20,8 @@ class Part:
     @classmethod
     def ending_in(cls, node: fx.Node, trace: Trace, known: Container[fx.Node]) -> "Part":
         """It starts from `known` values and the trace's inputs. The first tells it its device."""
-        inputs, nodes, pending = dict.fromkeys(trace.inputs[:1]), {}, [node]
+        inputs, pending = dict.fromkeys(trace.inputs[:1]), [node]
+        nodes: dict[fx.Node, None] = {}
         while pending:
             current = pending.pop()
             if current in known or current.op == "placeholder":

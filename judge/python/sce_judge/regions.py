@@ -71,7 +71,8 @@ def check(bench: Bench) -> tuple[Verdict, set[int]]:
 def _checkpoints(bench: Bench) -> list[Checkpoint]:
     """Those that name a value of the judge's own trace, once each."""
     assert isinstance(bench.candidate, Generated)
-    results, found = bench.task.trace.results, {}
+    results = bench.task.trace.results
+    found: dict[str, Checkpoint] = {}
     for each in bench.candidate.checkpoints:
         value = value_of(results[each.call]) if each.call in results else None
         if value is not None and (value.numel(), value.dtype) == (each.elements, each.dtype):
