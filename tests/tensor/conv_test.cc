@@ -141,6 +141,16 @@ TEST(Conv, RegroupsAFirstLayerAndDoesNotSpreadNaN) {
   }
 }
 
+TEST(Conv, CopiesSmallImagesAndPacksLargerWeightsThatLieOtherwise) {
+  const WindowAxis axis = {.input = 4, .kernel = 3, .padding = 1};
+  const Program program =
+      ConvProgram({2, 64, 64, {{{}, axis, axis}}, false, 1, DType::kBF16, "xy"});
+  const ProgramPlan plan = PlanForTinyChip(program, FirstSeed(program, {}), {}).value();
+  const Genes& genes = plan.regions[0].realised;
+  EXPECT_TRUE(genes.contains("direct_copy") && genes.contains("pack_b")) << ToString(genes);
+  EXPECT_TRUE(test::EmulatesCorrectly(plan));
+}
+
 TEST(Conv, CopiesPatchesOfRandomShapesThroughTensorMaps) {
   for (int seed = 0; seed < CaseCount(3); ++seed) {
     std::mt19937_64 random(seed);

@@ -61,14 +61,13 @@ class ContractionSeeder {
     } else if (Applies(kDirectCopy)) {
       const std::vector<Genes> direct = Direct();
       // Packing the larger operand may cost more than converting it on the way.
-      const bool copies_most =
-          (a_.copyable && b_.copyable) || (a_.bytes > b_.bytes ? a_ : b_).copyable;
+      const bool copies_most = (a_.copyable && b_.copyable) || CopiesTheLarger();
       seeds.insert(copies_most ? seeds.begin() : seeds.end(), direct.begin(), direct.end());
     }
     if (Applies(kDirectCopy) && Applies(kWgmma) && HasMaps() && !Applies(kSkipMaskedTiles)) {
       // With few rows or a short k, two blocks on a multiprocessor may do as well.
       const bool thin = std::min(product_.m, product_.n) <= 128 || product_.k <= 256;
-      const bool copies_most = Applies(kByteOperands) || (a_.bytes > b_.bytes ? a_ : b_).copyable;
+      const bool copies_most = Applies(kByteOperands) || CopiesTheLarger();
       const std::vector<Genes> mapped = MappedSeeds(context_, product_, thin ? 3 : 4, maps_);
       if (SizeOf(product_.operand_type) == 2 || Applies(kByteOperands)) {
         seeds.insert(copies_most ? seeds.begin() : seeds.end(), mapped.begin(), mapped.end());
@@ -136,6 +135,9 @@ class ContractionSeeder {
              {kBlockTile.m(64), kBlockTile.n(n), kPersistentTiles, kDirectCopy, kStreamingStores});
     return genes;
   }
+
+  // Every tap reads an image again, so that counts as larger than its weights.
+  bool CopiesTheLarger() const { return (maps_.patches || a_.bytes > b_.bytes ? a_ : b_).copyable; }
 
   bool HasMaps() const {
     const auto has_map = [](const MatmulOperand& operand) {
