@@ -35,11 +35,11 @@ def check(bench: Bench) -> tuple[Verdict, set[int]]:
     traces = [trace for trace in (task.trace, task.stable_trace) if trace]
     plans = [_parts_of(trace, checkpoints) for trace in traces]
     unneeded = last_uses(plans[0])
+    given = {n: t for trace in traces for n, t in zip(trace.inputs, bench.inputs, strict=True)}
     values: dict[str, torch.Tensor] = {}
 
     def expecting(number: int) -> Iterator[Expected]:
-        for trace, parts in zip(traces, plans, strict=True):
-            given = dict(zip(trace.inputs, bench.inputs, strict=True))
+        for parts in plans:
             starts = parts[number].inputs
             tensors = [given[n] if n in given else values[origin_of(n).call] for n in starts]
             yield Expected(task, tensors, bench.seed, parts[number])

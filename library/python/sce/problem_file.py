@@ -132,10 +132,11 @@ class ProblemFile:
         """LayerDrop draws a number in eval() mode too. Only the generator's state shows it."""
         nodes = self._graph.find_nodes(op="call_function", target=torch.rand)
         unused = [node for node in nodes if not (node.users or node.all_input_nodes)]
-        draws = [functools.partial(torch.rand, *node.args, **node.kwargs) for node in unused]
+        draws: list[Callable[[], Any]] = []
         for node in unused:
+            draws.append(functools.partial(torch.rand, *node.args, **node.kwargs))
             self._graph.erase_node(node)
-        return [*draws]
+        return draws
 
     def _check_nodes(self) -> None:
         switches = [n.args[0] for n in self._graph.nodes if n.target is torch._C._set_grad_enabled]

@@ -155,6 +155,10 @@ class Placer {
     return reached;
   }
 
+  std::set<int> Reach(int id) const {
+    return Reach(id, [](const Stage&) { return true; });
+  }
+
   // The inlined pointwise stages that `id` reads, directly or through views.
   std::set<int> ComputedOperands(int id) const {
     if (stages_[id].kind == StageKind::kView && placements_[id] == Placement::kInlined) return {};
@@ -169,7 +173,7 @@ class Placer {
   Closure ClosureOf(int id) const {
     Closure closure{.cost = costs_[id], .takes_sines = takes_sines_[id]};
     const int64_t elements = stages_[id].Elements();
-    for (int other : Reach(id, [](const Stage&) { return true; })) {
+    for (int other : Reach(id)) {
       const Stage& stage = stages_[other];
       if (placements_[other] == Placement::kInlined) {
         closure.cost += costs_[other];
@@ -235,10 +239,7 @@ class Placer {
     };
     for (const int id : operands) {
       if (varies(stages_[id]) || placements_[id] != Placement::kInlined) continue;
-      if (looks_up(id) ||
-          std::ranges::any_of(Reach(id, [](const Stage&) { return true; }), looks_up)) {
-        Keep(id);
-      }
+      if (looks_up(id) || std::ranges::any_of(Reach(id), looks_up)) Keep(id);
     }
   }
 

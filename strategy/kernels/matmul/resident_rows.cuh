@@ -62,7 +62,7 @@ class ResidentRows {
       for (; number + kDepthWarps < stop; number += 2 * kDepthWarps) {
         load(number + kDepthWarps, odd);
         take(number, even);
-        load(min_of(number + 2 * kDepthWarps, last_of(number, end)), even);
+        load(last_of(number, end), even);
         take(number + kDepthWarps, odd);
       }
       if (number < stop) take(number, even);
