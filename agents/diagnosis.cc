@@ -44,7 +44,8 @@ std::array<int64_t, 3> LaunchDemands(const RegionPlan& region) {
 
 int64_t BufferBytes(const ProgramPlan& plan) {
   int64_t bytes = 0;
-  for (const Buffer& buffer : plan.program.buffers) bytes += buffer.elements * SizeOf(buffer.type);
+  for (const Buffer& buffer : plan.program.buffers)
+    bytes += buffer.elements.hint() * SizeOf(buffer.type);
   return bytes;
 }
 

@@ -29,7 +29,7 @@ void ReportLaunches(const Executable& executable, pb::Evaluation& evaluation) {
     const auto& launch = std::get<Launch>(step);
     pb::KernelReport& report = *evaluation.add_kernels();
     report.set_skeleton(launch.entry);
-    report.set_blocks(static_cast<uint32_t>(launch.blocks));
+    report.set_blocks(static_cast<uint32_t>(launch.blocks.hint()));
     report.set_threads(launch.threads);
     report.set_shared_bytes(static_cast<int>(launch.shared_bytes));
     report.set_registers(launch.resources.registers);
@@ -75,7 +75,7 @@ void SetApplication(const Draft& draft, const Application& application,
       pb::KernelReport& report = *evaluation.add_kernels();
       report.set_region(static_cast<int>(region));
       report.set_skeleton(kernel.skeleton);
-      report.set_blocks(static_cast<uint32_t>(kernel.blocks));
+      report.set_blocks(static_cast<uint32_t>(kernel.blocks.hint()));
       report.set_threads(kernel.threads);
       report.set_shared_bytes(static_cast<int>(kernel.shared_bytes));
       if (compiled == nullptr) continue;

@@ -1,6 +1,7 @@
 #include "agents/examiner.h"
 
 #include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <utility>
@@ -134,7 +135,7 @@ void Examiner::ScreenTriton(const Draft& draft, Round round) {
   }
   Record(screening);
   Admit(draft, screening);
-  if (!judged.verdict.accepted()) return;
+  if (!judged.verdict.accepted() || !task_.problem.graph->ranges.symbols.empty()) return;
   pb::Evaluation verification = Begin(draft, kVerifyStage, round);
   SetVerdict(judged.verdict, verification);
   Record(verification);
@@ -206,7 +207,40 @@ void Examiner::TakeIn(const Population& island, const Examiner& its_examiner) {
   refused_.insert(its_examiner.refused_.begin(), its_examiner.refused_.end());
 }
 
+// Without a GPU, at those of the sizes that are small enough.
+Verdict Examiner::VerifyOverRanges(const Candidate& candidate) {
+  if (candidate.written)
+    return {.reason = Reason::kUndecided,
+            .detail = "a language model's kernel is for one size, and these sizes vary"};
+  const Compilation compilation =
+      translator_.Compile(*candidate.plan, task_.measured() ? Backend::kCuda : Backend::kEmulator);
+  if (const auto* failure = std::get_if<CompileFailure>(&compilation)) {
+    return {.reason = Reason::kNoModel, .detail = "it does not compile: " + FirstErrors(*failure)};
+  }
+  const Executable& executable = std::get<CompiledProgram>(compilation).executable;
+  std::optional<Verdict> first;
+  if (task_.measured()) first = judge_.Verify(task_.judged, executable);
+  std::vector<std::string> checked;
+  for (const auto& [sample, judged, can_be_emulated] : SizedTasks(task_)) {
+    if (first && !first->accepted()) return *first;
+    if (!task_.measured() && !can_be_emulated) continue;
+    checked.push_back(sample.json);
+    if (task_.measured() && checked.size() == 1) continue;  // Those are the hints.
+    Verdict verdict = judge_.Verify(judged, Bind(executable, sample.values));
+    judge_.Finish(judged);
+    if (!verdict.accepted()) verdict.detail = fmt::format("at {}: {}", sample.json, verdict.detail);
+    if (!first || !verdict.accepted()) first = verdict;
+  }
+  if (!first)
+    return {.reason = Reason::kUndecided,
+            .detail = "too large to emulate; check it on a GPU with `sce verify`"};
+  if (first->accepted())
+    first->notes.push_back(fmt::format("checked at {}", fmt::join(checked, ", ")));
+  return *first;
+}
+
 Verdict Examiner::VerdictOn(const Candidate& candidate) {
+  if (!task_.problem.graph->ranges.symbols.empty()) return VerifyOverRanges(candidate);
   if (candidate.written && candidate.written->triton) {
     return EvaluateTriton(task_, candidate.written->source, false, judge_).verdict;
   }

@@ -73,6 +73,7 @@ class Examiner {
   Verdict VerdictOn(const Candidate& candidate);
   CompiledProgram CompiledOf(const Candidate& candidate) const;
   Verdict Emulate(const Candidate& candidate);
+  Verdict VerifyOverRanges(const Candidate& candidate);
   void Record(const pb::Evaluation& evaluation);
   void Admit(Draft draft, const pb::Evaluation& screening, bool aligned = false);
 

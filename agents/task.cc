@@ -3,9 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
 #include "base/hash.h"
 #include "rag/record.h"
+#include "strategy/ir/binding.h"
 #include "strategy/ir/partition.h"
 
 namespace sce {
@@ -22,6 +24,10 @@ Precision KernelPrecision(const std::string& precision_class, const Program& pro
   return precision_class == "strict" || multiplies ? Precision::kStrict : Precision::kTf32;
 }
 
+bool CanBeEmulated(const Work& work) {
+  return work.LeastBytes() <= kMostEmulatedBytes && work.contraction_flops <= kMostEmulatedFlops;
+}
+
 int64_t CertainBytes(const Graph& graph) {
   const Work work = CountWork(graph);
   return work.LeastBytes() - work.constant_bytes;
@@ -30,9 +36,11 @@ int64_t CertainBytes(const Graph& graph) {
 // To the history a problem with frozen weights is another one, since its times are.
 pb::ProblemShape ShapeOf(const Problem& problem, const Program& program, Precision precision) {
   const bool frozen = problem.graph->HasFrozenWeights();
-  return DescribeProblem(frozen ? Digest(problem.digest + " frozen") : problem.digest,
+  const std::string key =
+      program.sizes.empty() ? problem.digest : Digest(problem.digest + problem.graph_digest);
+  return DescribeProblem(frozen ? Digest(key + " frozen") : key,
                          frozen ? problem.name + " (frozen weights)" : problem.name, problem.family,
-                         program, precision);
+                         Bind(program), precision);
 }
 
 }  // namespace
@@ -65,11 +73,24 @@ std::optional<JudgeTask> EmulatedTask(const Task& task) {
   if (task.problem.small_graph != nullptr) {
     judged.source_json = task.problem.small_spec;
     judged.least_bytes = CertainBytes(*task.problem.small_graph);
-  } else if (task.work.LeastBytes() > kMostEmulatedBytes ||
-             task.work.contraction_flops > kMostEmulatedFlops) {
+  } else if (!CanBeEmulated(task.work)) {
     return std::nullopt;
   }
   return judged;
+}
+
+std::vector<SizedTask> SizedTasks(const Task& task) {
+  std::vector<SizedTask> tasks;
+  for (const SizeRanges::Sample& sample : task.problem.graph->ranges.samples) {
+    const Work work = CountWork(Bind(*task.problem.graph, sample.values));
+    nlohmann::json spec = nlohmann::json::parse(task.judged.source_json);
+    spec["sizes"] = nlohmann::json::parse(sample.json);
+    JudgeTask judged = task.judged;
+    judged.source_json = spec.dump();
+    judged.least_bytes = work.LeastBytes() - work.constant_bytes;
+    tasks.push_back({sample, judged, CanBeEmulated(work)});
+  }
+  return tasks;
 }
 
 std::string JudgedClass(const Task& task) {

@@ -40,6 +40,15 @@ inline constexpr double kMostEmulatedFlops = 1e9;
 // The problem at its small shape if it has one, else at its own. Empty if that is too large.
 std::optional<JudgeTask> EmulatedTask(const Task& task);
 
+// The problem at other values of the sizes that vary.
+struct SizedTask {
+  const SizeRanges::Sample& sample;
+  JudgeTask judged;
+  bool can_be_emulated;
+};
+// One for each sample of the graph's ranges.
+std::vector<SizedTask> SizedTasks(const Task& task);
+
 // "strict", "tf32", "torch" or "16-bit".
 std::string JudgedClass(const Task& task);
 

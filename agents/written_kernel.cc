@@ -212,8 +212,8 @@ std::variant<ProgramSource, CompileFailure> ParseWritten(const std::string& sour
 }
 
 std::string AsWritten(const ProgramPlan& plan) {
-  const auto [text, executable, target] = EmitProgram(plan);
-  if (executable.IsPrepared()) return "";
+  const auto [text, executable, target, symbols] = EmitProgram(plan);
+  if (executable.IsPrepared() || symbols > 0) return "";
   std::string comments;
   for (const Buffer& buffer : executable.buffers) {
     if (buffer.role == BufferRole::kInput || buffer.role == BufferRole::kOutput) continue;

@@ -42,7 +42,10 @@ void AddCubins(const ProgramPlan& plan, const Shipment& shipment, ExportedFiles&
   const std::vector<Step>& compiled = std::get<CompiledProgram>(compilation).executable.steps;
   for (size_t i = 0; i < compiled.size(); ++i) {
     if (const auto* launch = std::get_if<Launch>(&shipment.program.executable.steps.at(i))) {
-      files[fmt::format("{}.cubins/{}.cubin", shipment.name, launch->entry)] =
+      const std::string band = shipment.program.symbols > 0
+                                   ? fmt::format("{}/", shipment.problem.graph->ranges.most_product)
+                                   : "";
+      files[fmt::format("{}.cubins/{}{}.cubin", shipment.name, band, launch->entry)] =
           ReadFile(std::get<Launch>(compiled[i]).binary);
     }
   }
@@ -72,8 +75,11 @@ Shipment ShipmentOf(Problem problem, const GivenStrategy& winner, const RunJson&
   if (const auto* refusal = std::get_if<Refusal>(&resolution)) throw InputError(refusal->detail);
   const auto& plan = std::get<ProgramPlan>(resolution);
   const std::string stem = RunDirectory::KernelStem(problem);
+  // Bands are named after the first.
+  const std::string named =
+      plan.program.sizes.empty() ? stem : RunDirectory::KernelStem({.id = 1, .name = problem.name});
   Shipment shipment{problem, SourceOf(plan, winner.written ? &*winner.written : nullptr),
-                    "sce_" + ReplaceAll(ToLower(stem.substr(stem.find('/') + 1)), "-", "_"),
+                    "sce_" + ReplaceAll(ToLower(named.substr(named.find('/') + 1)), "-", "_"),
                     Provenance(row, results.value("device", ""))};
   if (!winner.written && EmitStandalone(plan, problem.name) != ReadText(run / (stem + ".cu"))) {
     shipment.comment += "\nThis release of sce spells the strategy otherwise than the run did.";
@@ -128,7 +134,9 @@ ExportOutcome ExportRun(const ExportRequest& request) {
   const std::filesystem::path run =
       RunDirectory::HoldsRun(request.run / "search") ? request.run / "search" : request.run;
   RunRequest earlier = VerificationOf(run);
-  if (format == "solution" && earlier.selection.suite != kWorkloadsSuite) {
+  if (format == "solution" &&
+      (earlier.selection.suite != kWorkloadsSuite ||
+       ToLower(earlier.selection.suite_dir.extension().string()) == ".py")) {
     throw InputError("--format solution is for a run on a definition or a task.yml; use modelnew");
   }
   const bool from_catalogue = earlier.selection.suite_dir.empty();
@@ -149,13 +157,16 @@ ExportOutcome ExportRun(const ExportRequest& request) {
   const RunJson results = ReadRunJson(run / "results.json");
   ExportOutcome outcome;
   ExportedFiles files;
-  std::vector<Shipment> shipments;
+  std::vector<Bands> shipments;
   const std::vector<Problem> problems = LoadProblems(earlier.selection);
   std::vector<Problem> twins;
   if (from_catalogue && !request.suite_dir.empty()) {
     earlier.selection.suite_dir = absolute(request.suite_dir);
     twins = LoadProblems(earlier.selection);
   }
+  const auto refuse = [&](const Problem& problem, const InputError& error) {
+    outcome.refusals.push_back(fmt::format("{} {}: {}", problem.id, problem.name, error.what()));
+  };
   for (const Problem& problem : problems) {
     const auto winner = std::ranges::find(winners, problem.id, &GivenStrategy::problem);
     if (winner == winners.end()) continue;
@@ -166,10 +177,17 @@ ExportOutcome ExportRun(const ExportRequest& request) {
       Shipment shipment = ShipmentOf(problem, *winner, row, earlier.config.precision, results, run,
                                      request.cubins ? &files : nullptr);
       if (!twins.empty()) shipment.problem = TwinOf(problem, twins);
-      shipments.push_back(std::move(shipment));
-      if (format == "cuda") files.merge(AsCudaLibrary(shipments.back()));
+      if (shipment.program.symbols == 0 || shipments.empty()) shipments.emplace_back();
+      shipments.back().push_back(std::move(shipment));
     } catch (const InputError& error) {
-      outcome.refusals.push_back(fmt::format("{} {}: {}", problem.id, problem.name, error.what()));
+      refuse(problem, error);
+    }
+  }
+  for (const Bands& bands : shipments) {
+    try {
+      if (format == "cuda") files.merge(AsCudaLibrary(bands));
+    } catch (const InputError& error) {
+      refuse(bands[0].problem, error);
     }
   }
   if (format != "cuda") {
@@ -179,9 +197,9 @@ ExportOutcome ExportRun(const ExportRequest& request) {
       if (!modules[i].refusal.empty()) {
         outcome.refusals.push_back(modules[i].refusal);
       } else if (format == "solution") {
-        joined.push_back(nlohmann::json::array({shipments[i].problem.spec, modules[i].text}));
+        joined.push_back(nlohmann::json::array({shipments[i][0].problem.spec, modules[i].text}));
       } else {
-        files[shipments[i].name + (format == "operator" ? "_op.py" : ".py")] = modules[i].text;
+        files[shipments[i][0].name + (format == "operator" ? "_op.py" : ".py")] = modules[i].text;
       }
     }
     if (!joined.empty()) {

@@ -23,8 +23,13 @@ struct Shipment {
 // The CUDA of a plan, or of `written` if that is not null. Throws InputError.
 ProgramSource SourceOf(const ProgramPlan& plan, const Written* written);
 
-// NAME.cu and NAME.h, by their names. Throws InputError if PyTorch must run a step.
-std::map<std::string, std::string> AsCudaLibrary(const Shipment& shipment);
+// What goes behind one interface: a problem's kernels, or where sizes vary, those of each band of
+// them, the smallest first. All have the same name.
+using Bands = std::vector<Shipment>;
+
+// NAME.cu and NAME.h, and two more files for each band, by their names. Throws InputError if
+// PyTorch must run a step.
+std::map<std::string, std::string> AsCudaLibrary(const Bands& bands);
 
 // A file with a ModelNew that launches the kernels directly, or through a custom operator.
 struct PythonFile {
@@ -32,10 +37,10 @@ struct PythonFile {
   std::string refusal;  // Why the model's call cannot be written down; `text` is then empty.
 };
 
-std::vector<PythonFile> AsPython(const std::vector<Shipment>& shipments, bool as_operator);
+std::vector<PythonFile> AsPython(const std::vector<Bands>& shipments, bool as_operator);
 
 // Lines that point `buffers[i]` into `workspace`, for each scratch buffer. Adds to `bytes`.
-std::string CarveScratch(const Executable& executable, int64_t& bytes);
+std::string CarveScratch(const Executable& executable, Extent& bytes);
 
 struct ExportRequest {
   std::filesystem::path run;

@@ -21,8 +21,8 @@ std::string PythonText(const std::string& text) {
 // The package sce_runtime as one text, each module after those that it imports.
 std::string RuntimeText() {
   std::string text;
-  for (const char* module : {"calls", "fallback", "gpu", "launcher", "nvrtc", "buffers", "steps",
-                             "program", "kernels"}) {
+  for (const char* module : {"calls", "formulas", "fallback", "gpu", "launcher", "nvrtc", "buffers",
+                             "steps", "program", "kernels", "bands"}) {
     const std::string source =
         ReadText(ResourcePath(fmt::format("runtime/python/sce_runtime/{}.py", module)));
     for (const std::string_view line : Split(source, '\n')) {
@@ -32,37 +32,55 @@ std::string RuntimeText() {
   return text;
 }
 
+std::string KernelsText(const Shipment& shipment) {
+  const auto& [text, executable, target, symbols] = shipment.program;
+  return FillInResource(
+      "export/templates/kernels.py.in",
+      {{"source", PythonText(DeviceHeaders().Inline(text, {}))},
+       {"sm", std::to_string(target.sm)},
+       {"architecture", target.Architecture()},
+       {"program", PythonText(ToJson(ToProto(executable, *shipment.problem.graph)))}});
+}
+
 // `fields` are those that sce_torch.call_form gives.
-std::string ModuleText(const Shipment& shipment, std::map<std::string, std::string> fields,
+std::string ModuleText(const Bands& bands, std::map<std::string, std::string> fields,
                        bool as_operator) {
-  const Graph& graph = *shipment.problem.graph;
+  const Shipment& first = bands[0];
+  const bool is_sized = first.program.symbols > 0;
   nlohmann::json fallbacks = nlohmann::json::array();
-  for (const Step& step : shipment.program.executable.steps) {
-    if (const auto* fallback = std::get_if<FallbackRegion>(&step)) {
-      fallbacks.push_back(fallback->op.substr(0, fallback->op.rfind('.')));
+  std::string comment, kernels;
+  for (const Shipment& band : bands) {
+    for (const Step& step : band.program.executable.steps) {
+      if (const auto* fallback = std::get_if<FallbackRegion>(&step)) {
+        fallbacks.push_back(fallback->op.substr(0, fallback->op.rfind('.')));
+      }
     }
+    comment += AsComment(band.comment, "#");
+    kernels += (is_sized ? ", " : "") + KernelsText(band);
   }
   const std::string folder = "export/templates/";
+  const std::string operator_file = is_sized ? "sized_operator.py.in" : "operator.py.in";
+  const std::string operate = is_sized ? "_sce_operate" : "torch.ops.sce." + first.name;
   fields.insert(
-      {{"comment", AsComment(shipment.comment, "#")},
-       {"problem", shipment.problem.source},
+      {{"comment", comment},
+       {"problem", first.problem.source},
        {"runtime", RuntimeText()},
        {"fallbacks", fallbacks.dump()},
-       {"source", PythonText(DeviceHeaders().Inline(shipment.program.text, {}))},
-       {"sm", std::to_string(shipment.program.target.sm)},
-       {"architecture", shipment.program.target.Architecture()},
-       {"program", PythonText(ToJson(ToProto(shipment.program.executable, graph)))},
+       {"kernels",
+        is_sized ? fmt::format("SceBands({}{})", first.program.symbols, kernels) : kernels},
        {"operator",
-        as_operator ? FillInResource(folder + "operator.py.in", {{"name", shipment.name}}) : ""},
-       {"run", as_operator ? "torch.ops.sce." + shipment.name : "_SCE_KERNELS.program.run"}});
+        as_operator ? FillInResource(folder + operator_file, {{"name", first.name}}) : ""},
+       {"run", as_operator ? operate
+               : is_sized  ? "_SCE_KERNELS.run"
+                           : "_SCE_KERNELS.program.run"}});
   return FillInResource(folder + "model.py.in", fields);
 }
 
 }  // namespace
 
-std::vector<PythonFile> AsPython(const std::vector<Shipment>& shipments, bool as_operator) {
+std::vector<PythonFile> AsPython(const std::vector<Bands>& shipments, bool as_operator) {
   nlohmann::json specs = nlohmann::json::array();
-  for (const Shipment& shipment : shipments) specs.push_back(shipment.problem.spec);
+  for (const Bands& bands : shipments) specs.push_back(bands.back().problem.spec);
   const nlohmann::json forms =
       AskPython("sce_torch.call_form",
                 {{"specs", specs}, {"launcher", FindHelper("sce-launcher.so").string()}});

@@ -203,7 +203,8 @@ ProblemSelection WithWorkloadsAsSuite(ProblemSelection selection) {
   if (found == selection.files.end() || !selection.suite.empty()) return selection;
   if (selection.files.size() > 1) {
     throw InputError(fmt::format(
-        "{}: each of its workloads is a problem, so give it a run of its own", found->string()));
+        "{}: each of its workloads or bands of sizes is a problem, so give it a run of its own",
+        found->string()));
   }
   selection.suite = kWorkloadsSuite;
   selection.suite_dir = *found;
@@ -254,6 +255,8 @@ std::optional<Problem> ProblemStream::Next() {
       problem.small_spec = suite::CatalogueSpec(state_->selection.suite, problem.id, "small");
     }
   }
+  // All bands of a problem stand behind one interface.
+  problem.row_major_results = problem.graph && !problem.graph->ranges.symbols.empty();
   if (problem.family.empty()) problem.family = problem.graph ? FamilyOf(*problem.graph) : "fused";
   for (std::shared_ptr<const Graph>* graph : {&problem.graph, &problem.small_graph}) {
     if (*graph == nullptr || !state_->selection.frozen_weights) continue;

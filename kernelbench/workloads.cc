@@ -17,6 +17,7 @@ namespace {
 using nlohmann::json;
 
 constexpr int64_t kMostTaskBytes = 1 << 20;
+constexpr int64_t kMostProblemBytes = 4 << 20;
 
 json ValueOf(const YAML::Node& node) {
   if (!node.IsScalar()) {
@@ -55,12 +56,20 @@ json TaskOf(const std::filesystem::path& file) {
 
 bool HasWorkloads(const std::filesystem::path& file) {
   const std::string ending = ToLower(file.extension().string());
+  if (ending == ".py") {
+    try {
+      return ("\n" + ReadText(file, workloads::kMostProblemBytes)).find("\nsize_ranges") !=
+             std::string::npos;
+    } catch (const InputError&) {
+      return false;  // Loading it says why.
+    }
+  }
   return ending == ".json" || ending == ".yml" || ending == ".yaml";
 }
 
 std::map<int, Problem> ListWorkloads(const std::filesystem::path& file) {
   nlohmann::json request = {{"file", std::filesystem::absolute(file).lexically_normal().string()}};
-  if (ToLower(file.extension().string()) != ".json") request["task"] = workloads::TaskOf(file);
+  if (ToLower(file.extension().string()).ends_with("ml")) request["task"] = workloads::TaskOf(file);
   std::map<int, Problem> problems;
   for (const nlohmann::json& entry : AskPython("sce_torch.benchmarks", request)) {
     const int id = static_cast<int>(problems.size()) + 1;

@@ -1,4 +1,5 @@
-// Files of other benchmarks that hold one computation at many sizes. Each size is a problem.
+// Files that hold one computation at many sizes. Each size of another benchmark's file is a
+// problem, and so is each band of a problem file's ranges.
 #pragma once
 
 #include <filesystem>
@@ -12,7 +13,8 @@ namespace sce {
 // The suite whose `suite_dir` is such a file.
 inline constexpr std::string_view kWorkloadsSuite = "workloads";
 
-// Whether it is named like a definition of SOL-ExecBench or FlashInfer-Bench, or a GPU MODE task.
+// Whether it is named like a definition of SOL-ExecBench or FlashInfer-Bench, or a GPU MODE task,
+// or has size_ranges.
 bool HasWorkloads(const std::filesystem::path& file);
 
 // Numbered from 1, with their names and specs. Throws InputError.

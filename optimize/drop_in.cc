@@ -8,8 +8,8 @@
 #include "base/arithmetic.h"
 #include "base/paths.h"
 #include "export/export.h"
+#include "export/size_parameters.h"
 #include "strategy/codegen/device_headers.h"
-#include "strategy/codegen/spelling.h"
 
 namespace sce {
 namespace {
@@ -36,21 +36,22 @@ bool UpdatesElementwise(const Program* program, const SolveParameter& pointer) {
   });
 }
 
-std::string TunedPart(const Subject& subject, const DropIn& parts) {
-  const Executable& executable = parts.tuned->executable;
-  int64_t scratch_bytes = 0;
+// The function `run`. With `ranges` it is that of the general kernels.
+std::string RunPart(const Subject& subject, const Executable& executable, const Program* program,
+                    const SizeRanges* ranges) {
+  const SizeParameters sizes(ranges != nullptr ? *ranges : SizeRanges());
+  Extent scratch_bytes;
   std::string placing = CarveScratch(executable, scratch_bytes);
   std::vector<std::string> extents;
   for (const SolveParameter& pointer : PointersOf(subject)) {
     const Buffer& buffer = executable.buffers[pointer.buffer];
-    const int64_t bytes = buffer.elements * SizeOf(buffer.type);
+    const Extent bytes = buffer.elements * SizeOf(buffer.type);
     const std::string given = fmt::format("given[{}]", extents.size());
     extents.push_back(
         fmt::format("{{{}, {}, {}}}", given, bytes, buffer.role == BufferRole::kOutput));
     placing += fmt::format("  buffers[{}] = {};\n", pointer.buffer, given);
     if (pointer.old_value < 0) continue;
-    if (buffer.overwrites == pointer.old_value ||
-        UpdatesElementwise(parts.tuned_program, pointer)) {
+    if (buffer.overwrites == pointer.old_value || UpdatesElementwise(program, pointer)) {
       placing += fmt::format("  buffers[{}] = {};\n", pointer.old_value, given);
       continue;
     }
@@ -60,53 +61,27 @@ std::string TunedPart(const Subject& subject, const DropIn& parts) {
         pointer.old_value, scratch_bytes, given, bytes);
     scratch_bytes += RoundUp(bytes, 256);
   }
-  return DropInPart("tuned.cu.in", {{"extents", fmt::to_string(fmt::join(extents, ", "))},
-                                    {"scratch_bytes", std::to_string(scratch_bytes)},
-                                    {"count", std::to_string(executable.buffers.size())},
-                                    {"placing", placing}});
+  const std::string condition =
+      ranges == nullptr ? fmt::format("aligned_and_apart({{{}}})", fmt::join(extents, ", "))
+                        : sizes.condition;
+  return DropInPart(
+      "run.cu.in",
+      {{"space", ranges != nullptr ? "general" : "tuned"},
+       {"parameters",
+        sizes.declared.empty() ? "" : ", " + sizes.declared.substr(0, sizes.declared.rfind(','))},
+       {"reals", sizes.reals},
+       {"condition", condition.empty() ? "true" : condition},
+       {"sizes", sizes.whole},
+       {"scratch_bytes", scratch_bytes.Spelled()},
+       {"count", std::to_string(executable.buffers.size())},
+       {"placing", placing}});
 }
 
 std::string GeneralPart(const Subject& subject, const GeneralProgram& general) {
-  std::string parameters;
-  std::string setting;
-  for (size_t i = 0; i < subject.scalars.size(); ++i) {
-    parameters += fmt::format(", {} s{}", subject.scalars[i].whole ? "int64_t" : "double", i);
-    setting += fmt::format("  a.s{0} = s{0};  // {1}\n", i, subject.scalars[i].name);
-  }
-  const std::vector<SolveParameter> pointers = PointersOf(subject);
-  std::string sizing;
-  std::string placing;
-  for (int id = 0; id < std::ssize(general.buffers); ++id) {
-    const std::string_view type = codegen::TypeName(general.buffers[id].type);
-    const auto given = std::ranges::find(pointers, id, &SolveParameter::buffer);
-    if (given != pointers.end()) {
-      placing += fmt::format("  a.b{} = static_cast<{}*>(given[{}]);\n", id, type,
-                             given - pointers.begin());
-      continue;
-    }
-    const std::string bytes = fmt::format("elements(a, {}) * sizeof({})", id, type);
-    sizing +=
-        fmt::format("  const size_t at{} = bytes;\n  bytes += round_up({}, 256);\n", id, bytes);
-    placing += fmt::format("  a.b{0} = reinterpret_cast<{1}*>(workspace + at{0});\n", id, type);
-    const auto updated = std::ranges::find(pointers, id, &SolveParameter::old_value);
-    if (updated == pointers.end()) continue;
-    placing +=
-        fmt::format("  insist(cudaMemcpyAsync(a.b{}, given[{}], {}, cudaMemcpyDeviceToDevice));\n",
-                    id, updated - pointers.begin(), bytes);
-  }
-  std::string kernels;
-  std::string launches;
-  for (int step = 0; step < general.steps; ++step) {
-    kernels += fmt::format("static __global__ void plain{0}(Args a) {{ step{0}(a); }}\n", step);
-    launches +=
-        fmt::format("  plain{}<<<kBlocks, kGeneralThreads, kGeneralSharedBytes>>>(a);\n", step);
-  }
-  return DropInPart("general.cu.in", {{"kernels", kernels},
-                                      {"parameters", parameters},
-                                      {"setting", setting},
-                                      {"sizing", sizing},
-                                      {"placing", placing},
-                                      {"launches", launches}});
+  constexpr size_t kAfterTheTuned = 100'000;
+  const ProgramSource source = EmitProgram(general.plan, kAfterTheTuned);
+  return PortableForNvcc(source, "general") + "#include \"strategy/device/drop_in.cuh\"\n" +
+         RunPart(subject, source.executable, &general.plan.program, &general.ranges);
 }
 
 std::string SolvePart(const Subject& subject, const DropIn& parts) {
@@ -158,14 +133,12 @@ std::string DropInSource(const Subject& subject, const DropIn& parts) {
     if (std::ranges::any_of(subject.parameters, uses))
       text += fmt::format("#include <{}>\n", header);
   }
-  const std::string plain =
-      general ? parts.general->text + GeneralPart(subject, *parts.general) : "";
+  const std::string plain = general ? GeneralPart(subject, *parts.general) : "";
   if (parts.tuned != nullptr) {
-    ProgramSource both = *parts.tuned;
-    both.text += "\n" + plain;
-    text += ForNvcc(both, {"drop_in.cuh"}) + TunedPart(subject, parts);
+    text += ForNvcc(*parts.tuned, {"drop_in.cuh"}, plain) +
+            RunPart(subject, parts.tuned->executable, parts.tuned_program, nullptr);
   } else {
-    text += DeviceHeaders().Inline("#include \"strategy/device/drop_in.cuh\"\n" + plain, {});
+    text += DeviceHeaders().Inline(plain + "#include \"strategy/device/drop_in.cuh\"\n", {});
   }
   if (parts.original) text += DropInPart("original.cu.in", {{"kernel", subject.kernel_text}});
   return text + SolvePart(subject, parts);

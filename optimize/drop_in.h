@@ -3,8 +3,8 @@
 
 #include <string>
 
+#include "optimize/other_sizes.h"
 #include "optimize/subject.h"
-#include "strategy/codegen/general/general.h"
 #include "strategy/codegen/program_source.h"
 
 namespace sce {

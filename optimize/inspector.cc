@@ -158,12 +158,12 @@ std::vector<SizeCheck> Inspector::CheckOtherSizes(CandidateFile file,
       checks.push_back({label, judge_.Evaluate(task.judged, file).verdict});
     } else if (submission.general != nullptr && EmulatedTask(task)) {
       Compiler compiler;
-      const auto built = CompileForEmulator(*submission.general, *problem.graph, values,
-                                            task_.hardware.target, compiler);
-      const auto* executable = std::get_if<Executable>(&built);
+      const auto built = compiler.Compile(submission.general->plan, Backend::kEmulator);
+      const auto* compiled = std::get_if<CompiledProgram>(&built);
       checks.push_back(
-          {label, executable != nullptr
-                      ? judge_.Verify(task.judged, *executable)
+          {label, compiled != nullptr
+                      ? judge_.Verify(task.judged, Bind(compiled->executable,
+                                                        submission.general->SymbolValuesOf(values)))
                       : Verdict{Reason::kNoModel, std::get<CompileFailure>(built).log}});
     }
     judge_.Finish(task.judged);

@@ -4,12 +4,15 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <numeric>
 #include <set>
 
 #include "base/files.h"
+#include "base/text.h"
 #include "kernelbench/suite.h"
-#include "strategy/schedule/random.h"
+#include "strategy/ir/partition.h"
+#include "strategy/schedule/resolve.h"
 
 namespace sce {
 namespace {
@@ -71,31 +74,6 @@ ScalarValues SmallMultiples(const Subject& subject) {
   return values;
 }
 
-// A prime is no multiple of anything, so no index simplifies by chance.
-double PrimeFrom(int64_t least) {
-  for (int64_t divisor = 2; divisor * divisor <= least; ++divisor) {
-    if (least % divisor != 0) continue;
-    ++least;
-    divisor = 1;
-  }
-  return static_cast<double>(least);
-}
-
-ScalarValues Sampled(const Subject& subject, Random& random) {
-  constexpr int64_t kSmallSizes = 64;
-  ScalarValues values;
-  for (const auto& [name, tuned, whole] : subject.scalars) {
-    const auto size = static_cast<int64_t>(tuned);
-    const int64_t least = size < kSmallSizes ? 5 : size + kSmallSizes;
-    double value = tuned * (0.5 + random.Uniform() / 2);
-    while (whole && (value = PrimeFrom(least + random.Below(std::max(least, kSmallSizes))),
-                     std::ranges::count(values, value) != 0)) {
-    }
-    values.push_back(value);
-  }
-  return values;
-}
-
 }  // namespace
 
 std::vector<Resized> OtherSizes(const Subject& subject, const std::filesystem::path& folder) {
@@ -113,25 +91,35 @@ std::vector<Resized> OtherSizes(const Subject& subject, const std::filesystem::p
 }
 
 std::variant<GeneralProgram, std::string> GeneralKernels(const Subject& subject) {
-  const int needed =
-      codegen::SamplesNeeded(static_cast<int>(subject.scalars.size()), CountWhole(subject));
-  if (needed == 0) return "it has more than seven sizes";
-  Random random(1);
-  std::vector<ScalarValues> samples(needed + 2);
-  for (ScalarValues& sample : samples) sample = Sampled(subject, random);
-  const TempDir folder("sce-sizes");
-  const std::vector<Resized> loaded = LoadAt(subject, samples, folder.path());
-  if (std::ssize(loaded) < needed) return "the reference does not run at arbitrary sizes";
-
-  std::vector<const Graph*> graphs;
-  std::vector<codegen::Scalar> scalars;
-  for (const SubjectScalar& scalar : subject.scalars)
-    scalars.push_back({scalar.name, scalar.whole});
-  for (const Resized& each : loaded) {
-    graphs.push_back(each.problem.graph.get());
-    for (size_t i = 0; i < scalars.size(); ++i) scalars[i].samples.push_back(each.values[i]);
+  std::string text =
+      subject.problem + "\n_sce_reads_sizes = True\nsize_products = [2**48]\nsize_ranges = {";
+  for (const SubjectScalar& scalar : subject.scalars) {
+    text += fmt::format("'{}': {}, ", scalar.name, scalar.whole ? "range(1, 2**31)" : "float");
   }
-  return Generalize(graphs, std::move(scalars));
+  const TempDir folder("sce-sizes");
+  const std::filesystem::path file = folder.path() / "reference.py";
+  WriteFileAtomically(file, subject.scalars.empty() ? subject.problem : text + "}\n");
+  try {
+    const Problem problem = LoadProblemFile(file);
+    ProgramResolution resolution =
+        Resolve(*problem.graph, {}, FindTarget("t4"), Precision::kStrict);
+    if (const auto* refusal = std::get_if<Refusal>(&resolution)) return refusal->detail;
+    auto& plan = std::get<ProgramPlan>(resolution);
+    const std::vector<std::string> operators = FallbackOps(plan.program);
+    if (!operators.empty()) return "it has no kernel for " + operators[0] + " at any size";
+    return GeneralProgram{std::move(plan), problem.graph->ranges};
+  } catch (const InputError& error) {
+    return ReplaceAll(error.what(), file.string(), "the reference");
+  }
+}
+
+std::vector<int64_t> GeneralProgram::SymbolValuesOf(const std::vector<double>& scalars) const {
+  std::vector<int64_t> values;
+  for (const Symbol& symbol : ranges.symbols) {
+    const double value = scalars.at(values.size());
+    values.push_back(symbol.is_real ? std::bit_cast<int64_t>(value) : static_cast<int64_t>(value));
+  }
+  return values;
 }
 
 }  // namespace sce

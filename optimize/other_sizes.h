@@ -8,7 +8,7 @@
 
 #include "kernelbench/problem.h"
 #include "optimize/subject.h"
-#include "strategy/codegen/general/general.h"
+#include "strategy/schedule/program_plan.h"
 
 namespace sce {
 
@@ -22,7 +22,17 @@ struct Resized {
 // Their files go to `folder`.
 std::vector<Resized> OtherSizes(const Subject& subject, const std::filesystem::path& folder);
 
-// Plain kernels for any size, or why there are none.
+// Plain kernels that take the subject's scalars at run time, in their order, on any GPU and at any
+// alignment.
+struct GeneralProgram {
+  ProgramPlan plan;
+  SizeRanges ranges;
+
+  // For Bind.
+  std::vector<int64_t> SymbolValuesOf(const std::vector<double>& scalars) const;
+};
+
+// Or why there are none.
 std::variant<GeneralProgram, std::string> GeneralKernels(const Subject& subject);
 
 }  // namespace sce

@@ -1,6 +1,5 @@
 // Reduces a program to what retrieval compares. The names of sizes and operations are stored.
 #include <algorithm>
-#include <functional>
 #include <numeric>
 #include <set>
 
@@ -9,10 +8,6 @@
 
 namespace sce {
 namespace {
-
-int64_t ProductOf(const std::vector<int64_t>& extents) {
-  return std::accumulate(extents.begin(), extents.end(), int64_t{1}, std::multiplies<>());
-}
 
 int64_t ProductOf(const WindowAxes& axes, int64_t WindowAxis::*field) {
   return axes[0].*field * axes[1].*field * axes[2].*field;
@@ -39,7 +34,7 @@ class ShapeWriter {
   explicit ShapeWriter(pb::RegionShape& shape) : shape_(shape) {}
 
   void operator()(const MapRegion& map) {
-    Size("points", ProductOf(map.extents));
+    Size("points", Volume(map.extents));
     Size("rank", std::ssize(map.extents));
     Size("alignment", RowAlignment(map.extents.back()));
     const int last = static_cast<int>(map.extents.size()) - 1;
@@ -58,7 +53,7 @@ class ShapeWriter {
                        value->args[1]->op == Op::kLoad;
       Count(dot ? "contract" : "reduce_tensors");
     }
-    Rows(ProductOf(row.outer), ProductOf(row.reduced), contiguous,
+    Rows(Volume(row.outer), Volume(row.reduced), contiguous,
          contiguous ? row.reduced.back() : row.outer.back());
     Size("reductions", std::ssize(row.reductions));
     Size("element_stores", std::ssize(row.element_stores));
@@ -66,8 +61,7 @@ class ShapeWriter {
 
   void operator()(const ScanRegion& scan) {
     const bool contiguous = ReadsContiguously(scan.value, static_cast<int>(scan.outer.size()));
-    Rows(ProductOf(scan.outer), scan.length, contiguous,
-         contiguous ? scan.length : scan.outer.back());
+    Rows(Volume(scan.outer), scan.length, contiguous, contiguous ? scan.length : scan.outer.back());
   }
 
   void operator()(const SegmentRegion& sums) {

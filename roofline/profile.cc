@@ -34,7 +34,7 @@ CostProfile ProfileOf(const Program& program, std::span<const RegionPlan> plans)
     }
     for (const KernelPlan& kernel : plans[i].kernels) {
       if (kernel.prepares) continue;
-      region.launches.push_back({kernel.skeleton, kernel.work, kernel.blocks, kernel.threads,
+      region.launches.push_back({kernel.skeleton, kernel.work, kernel.blocks.hint(), kernel.threads,
                                  kernel.min_blocks_per_sm, kernel.shared_bytes});
     }
     profile.regions.push_back(std::move(region));

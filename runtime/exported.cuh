@@ -13,13 +13,14 @@
 
 namespace sce::runtime {
 
-// Describes a program to its launcher. The bases of a call are the program's buffers.
+// Describes a program to its launcher. The bases of a call are the program's buffers, and then
+// its formulas' values.
 class ExportedSteps {
  public:
   explicit ExportedSteps(Launcher& launcher) : launcher_(launcher) {}
 
-  void clear(int buffer, size_t bytes) { launcher_.Clear({buffer, 0}, bytes); }
-  void carry(int from, int to, size_t bytes) { launcher_.Carry({from, 0}, {to, 0}, bytes); }
+  void clear(int buffer, Place bytes) { launcher_.Clear({buffer, 0}, bytes); }
+  void carry(int from, int to, Place bytes) { launcher_.Carry({from, 0}, {to, 0}, bytes); }
 
   template <class Kernel>
   void launch(Kernel* kernel, KernelShape shape, std::initializer_list<int> buffers) {

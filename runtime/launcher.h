@@ -10,10 +10,12 @@
 
 namespace sce::runtime {
 
-// A call gives a list of addresses, its bases. Each buffer lies at a fixed distance from one.
+// A call gives a list of numbers, its bases: addresses, and whatever depends on sizes that vary. A
+// kernel's argument is a constant plus up to two of them. A base of -1 stands for none.
 struct Place {
   long long base;
   long long offset_bytes;
+  long long second_base = -1;
 };
 
 struct KernelShape {
@@ -21,7 +23,8 @@ struct KernelShape {
   unsigned threads;
   unsigned shared_bytes;
   unsigned cluster_blocks;
-  unsigned overlaps;  // Whether it may begin before the previous kernel has ended.
+  unsigned overlaps;     // Whether it may begin before the previous kernel has ended.
+  int blocks_base = -1;  // If it has one, that gives its blocks.
 };
 
 // For launches that follow each other with no step of PyTorch's between them, in the context that
@@ -45,17 +48,18 @@ class Launcher {
   // Run queues nothing, and returns kMisalignedAddress, unless it lies at a multiple of 256 bytes.
   void RequireAligned(Place place) { aligned_.Append(place); }
   // Each call begins by zeroing these bytes.
-  void Clear(Place place, size_t bytes) { transfers_.Append({place, {-1, 0}, bytes}); }
+  void Clear(Place place, Place bytes) { transfers_.Append({place, {-1, 0}, bytes}); }
   // Each call begins by copying these bytes, unless both places are the same.
-  void Carry(Place from, Place to, size_t bytes) { transfers_.Append({to, from, bytes}); }
+  void Carry(Place from, Place to, Place bytes) { transfers_.Append({to, from, bytes}); }
 
-  // The kernel takes a pointer to each place. Fails if this card cannot launch it.
+  // The kernel takes each place as an argument. Fails if this card cannot launch it.
   cuda::Result Add(cuda::Function function, KernelShape shape, const Place* places, size_t count) {
     const Kernel kernel{function, shape, places_.size(), count};
     if (const cuda::Result result = Configure(kernel)) return result;
     kernels_.Append(kernel);
-    for (size_t i = 0; i < count; ++i) {
-      places_.Append(places[i]);
+    const Place blocks = {shape.blocks_base, shape.blocks_base < 0 ? shape.blocks : 0};
+    for (size_t i = 0; i <= count; ++i) {
+      places_.Append(i < count ? places[i] : blocks);
       addresses_.Append(0);
       if (i >= arguments_.size()) arguments_.Append(nullptr);
     }
@@ -98,12 +102,12 @@ class Launcher {
     cuda::Function function;
     KernelShape shape;
     size_t first_place;
-    size_t places;
+    size_t places;  // Its arguments. One more follows them, which is its number of blocks.
   };
   struct Transfer {
     Place to;
     Place from;  // Its base is negative for zeros.
-    size_t bytes;
+    Place bytes;
   };
   // One for each stream, since the launches of one graph wait for each other.
   struct Replay {
@@ -133,16 +137,24 @@ class Launcher {
   };
 
   static cuda::Address At(Place place, const cuda::Address* bases) {
-    return bases[place.base] + place.offset_bytes;
+    return (place.base < 0 ? 0 : bases[place.base]) + place.offset_bytes +
+           (place.second_base < 0 ? 0 : bases[place.second_base]);
   }
 
-  static cuda::LaunchConfig ConfigOf(const Kernel& kernel, cuda::Stream stream) {
-    const KernelShape& shape = kernel.shape;
-    return {{shape.blocks, 1, 1}, {shape.threads, 1, 1}, shape.shared_bytes, stream, nullptr, 0};
+  // In the present call. The driver refuses the largest.
+  unsigned BlocksOf(const Kernel& kernel) {
+    const cuda::Address blocks = addresses_[kernel.first_place + kernel.places];
+    return blocks > ~0U ? ~0U : static_cast<unsigned>(blocks);
+  }
+
+  static cuda::LaunchConfig ConfigOf(const KernelShape& shape, unsigned blocks,
+                                     cuda::Stream stream) {
+    return {{blocks, 1, 1}, {shape.threads, 1, 1}, shape.shared_bytes, stream, nullptr, 0};
   }
 
   cuda::Result Configure(const Kernel& kernel) const {
-    const auto [blocks, threads, shared_bytes, cluster_blocks, overlaps] = kernel.shape;
+    const auto [blocks, threads, shared_bytes, cluster_blocks, overlaps, blocks_base] =
+        kernel.shape;
     // The limit only rises, since any launcher may have this function in a larger shape.
     int most_bytes = 0;
     cuda::Result result =
@@ -160,7 +172,7 @@ class Launcher {
     if (cluster_blocks > 1) {
       const cuda::LaunchAttribute cluster{cuda::kClusterDimension,
                                           {static_cast<int>(cluster_blocks), 1, 1}};
-      cuda::LaunchConfig config = ConfigOf(kernel, nullptr);
+      cuda::LaunchConfig config = ConfigOf(kernel.shape, blocks, nullptr);
       config.attributes = &cluster;
       config.attribute_count = 1;
       result = api_.resident_clusters(&resident, kernel.function, &config);
@@ -184,9 +196,9 @@ class Launcher {
       const cuda::Address to = At(transfer.to, bases);
       cuda::Result result = cuda::kSuccess;
       if (transfer.from.base < 0) {
-        result = api_.memset_async(to, 0, transfer.bytes, stream);
+        result = api_.memset_async(to, 0, At(transfer.bytes, bases), stream);
       } else if (const cuda::Address from = At(transfer.from, bases); from != to) {
-        result = api_.copy_async(to, from, transfer.bytes, stream);
+        result = api_.copy_async(to, from, At(transfer.bytes, bases), stream);
       }
       if (result != cuda::kSuccess) return result;
     }
@@ -200,7 +212,7 @@ class Launcher {
 
   cuda::Result Queue(const Kernel& kernel, cuda::Stream stream, bool follows_kernel) {
     const cuda::LaunchAttribute overlap{cuda::kProgrammaticStreamSerialization, {1}};
-    cuda::LaunchConfig config = ConfigOf(kernel, stream);
+    cuda::LaunchConfig config = ConfigOf(kernel.shape, BlocksOf(kernel), stream);
     config.attributes = &overlap;
     config.attribute_count = follows_kernel && kernel.shape.overlaps != 0 ? 1 : 0;
     return api_.launch(&config, kernel.function, ArgumentsOf(kernel), nullptr);
@@ -252,11 +264,10 @@ class Launcher {
       const Kernel& kernel = kernels_[i];
       cuda::Address* replayed = replayed_.begin() + replay.first_address + kernel.first_place;
       const cuda::Address* wanted = addresses_.begin() + kernel.first_place;
-      const size_t bytes = kernel.places * sizeof(cuda::Address);
-      if (bytes == 0 || memcmp(replayed, wanted, bytes) == 0) continue;
+      if (memcmp(replayed, wanted, (kernel.places + 1) * sizeof(cuda::Address)) == 0) continue;
       const KernelShape& shape = kernel.shape;
       const cuda::KernelNodeParameters parameters{kernel.function,
-                                                  {shape.blocks, 1, 1},
+                                                  {BlocksOf(kernel), 1, 1},
                                                   {shape.threads, 1, 1},
                                                   shape.shared_bytes,
                                                   ArgumentsOf(kernel),
@@ -267,7 +278,7 @@ class Launcher {
       if (const cuda::Result result = api_.graph_set_kernel(replay.exec, node, &parameters)) {
         return result;
       }
-      for (size_t place = 0; place < kernel.places; ++place) replayed[place] = wanted[place];
+      for (size_t place = 0; place <= kernel.places; ++place) replayed[place] = wanted[place];
     }
     return cuda::kSuccess;
   }

@@ -30,12 +30,10 @@ void sce_require_aligned(Launcher* launcher, const Place* place) {
   launcher->RequireAligned(*place);
 }
 
-void sce_clear(Launcher* launcher, const Place* place, size_t bytes) {
-  launcher->Clear(*place, bytes);
-}
+void sce_clear(Launcher* launcher, const Place* places) { launcher->Clear(places[0], places[1]); }
 
-void sce_carry(Launcher* launcher, const Place* places, size_t bytes) {
-  launcher->Carry(places[0], places[1], bytes);
+void sce_carry(Launcher* launcher, const Place* places) {
+  launcher->Carry(places[0], places[1], places[2]);
 }
 
 Result sce_add(Launcher* launcher, sce::cuda::Function function, const KernelShape* shape,

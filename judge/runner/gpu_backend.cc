@@ -140,13 +140,14 @@ class GpuBackend : public Backend {
     const std::vector<Buffer>& buffers = call.executable.buffers;
     for (int id = 0; call.first && id < std::ssize(buffers); ++id) {
       if (buffers[id].role != BufferRole::kZeroed || buffers[id].elements == 0) continue;
-      launcher.Clear({id, 0}, buffers[id].elements * SizeOf(buffers[id].type));
+      launcher.Clear({id, 0}, {-1, buffers[id].elements * SizeOf(buffers[id].type)});
     }
     for (const Step& step : call.executable.steps) {
       const auto& launch = std::get<Launch>(step);
       std::vector<runtime::Place> places;
       places.reserve(launch.buffers.size());
       for (const int id : launch.buffers) places.push_back({id, 0});
+      for (const Extent size : launch.sizes) places.push_back({-1, size});
       const runtime::KernelShape shape{
           static_cast<unsigned>(launch.blocks), static_cast<unsigned>(launch.threads),
           static_cast<unsigned>(launch.shared_bytes), static_cast<unsigned>(launch.cluster_blocks),

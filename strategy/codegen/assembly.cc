@@ -14,11 +14,16 @@ namespace {
 // -1.
 int NearestFree(const Buffer& wanted, int step, const std::vector<Buffer>& buffers,
                 const std::vector<int>& busy_until) {
-  const auto distance = [&](int id) { return std::abs(buffers[id].elements - wanted.elements); };
+  const auto distance = [&](int id) {
+    return std::abs(buffers[id].elements.hint() - wanted.elements.hint());
+  };
   int nearest = -1;
   for (int id = 0; id < std::ssize(buffers); ++id) {
     if (busy_until[id] >= step || buffers[id].type != wanted.type ||
         buffers[id].role != wanted.role)
+      continue;
+    if (!IsAtMost(buffers[id].elements, wanted.elements) &&
+        !IsAtMost(wanted.elements, buffers[id].elements))
       continue;
     if (nearest < 0 || distance(id) < distance(nearest)) nearest = id;
   }
@@ -69,13 +74,18 @@ void AddSteps(const ProgramPlan& plan, std::span<const KernelSource> sources, bo
       if (kernel.prepares != preparing) continue;
       const bool follows_launch =
           steps.size() > first && std::holds_alternative<Launch>(steps.back());
+      Shape sizes;
+      for (size_t symbol = 0; symbol < plan.program.sizes.size(); ++symbol) {
+        if ((source.symbols >> symbol & 1) != 0) sizes.push_back(plan.program.sizes[symbol]);
+      }
       steps.emplace_back(Launch{.entry = source.entry,
                                 .buffers = source.buffers,
                                 .blocks = kernel.blocks,
                                 .threads = kernel.threads,
                                 .cluster_blocks = kernel.cluster_blocks,
                                 .shared_bytes = kernel.shared_bytes,
-                                .overlaps = kernel.awaits_previous && follows_launch});
+                                .overlaps = kernel.awaits_previous && follows_launch,
+                                .sizes = sizes});
     }
   }
 }
@@ -136,7 +146,7 @@ void ShareScratch(Executable& executable) {
           buffers.push_back(old[id]);
           busy_until.emplace_back();
         }
-        buffers[home[id]].elements = std::max(buffers[home[id]].elements, old[id].elements);
+        buffers[home[id]].elements = Greater(buffers[home[id]].elements, old[id].elements);
         busy_until[home[id]] = lasts ? steps : last_use[id];
       }
       *place = home[id];

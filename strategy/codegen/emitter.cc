@@ -49,15 +49,17 @@ bool NeedsWideIndex(const KernelPlan& plan, const BufferUses& uses) {
   constexpr double kLargest = 0x1p31 - 0x1p26;
   for (const Functor& functor : plan.functors) {
     double points = 1;
-    for (const int64_t extent : functor.extents) points *= static_cast<double>(extent);
+    for (const Extent extent : functor.extents) points *= static_cast<double>(extent.most());
+    if (points > kLargest && points < kUnbounded)
+      points = static_cast<double>(Volume(functor.extents).most());
     if (points > kLargest) return true;
     for (const Expr& result : functor.results) {
       if (result->type == DType::kIndex && IsWide(result)) return true;
     }
   }
-  return static_cast<double>(plan.blocks) * plan.threads > kLargest ||
+  return static_cast<double>(plan.blocks.most()) * plan.threads > kLargest ||
          std::any_of(uses.begin(), uses.end(), [&](const auto& use) {
-           return static_cast<double>(use.second.buffer->elements) > kLargest;
+           return static_cast<double>(use.second.buffer->elements.most()) > kLargest;
          });
 }
 
@@ -66,10 +68,42 @@ std::string PointerType(const BufferUse& use) {
                      use.Independent() ? " __restrict__" : "");
 }
 
+uint32_t SymbolsOf(const KernelPlan& plan) {
+  uint32_t symbols = 0;
+  const auto note = [&](const Expr& expr) { symbols |= expr ? expr->symbols : 0; };
+  for (const Constant& constant : plan.constants) symbols |= constant.value.symbols();
+  for (const Functor& functor : plan.functors) {
+    std::ranges::for_each(functor.results, note);
+    for (const Store& store : functor.stores) {
+      for (const Expr& part : {store.offset, store.value, store.guard}) note(part);
+    }
+  }
+  return symbols;
+}
+
+// The members of Args that give the values of the constants that vary.
+std::string ValuesOf(const KernelPlan& plan) {
+  std::string text;
+  for (const Constant& constant : plan.constants) {
+    if (!constant.value.varies()) continue;
+    const Expr size = IndexConst(constant.value);
+    text += fmt::format("    SCE_DEVICE {} value({}) const {{ return {}; }}\n", TypeOf(size),
+                        constant.name.substr(1) + "Extent", SizeText(size, "size"));
+  }
+  return text;
+}
+
 std::string ConstantsOf(const KernelPlan& plan) {
   std::string text;
   for (const auto& [name, value, is_flag] : plan.constants) {
-    const Expr constant = IntConst(value, is_flag ? DType::kBool : DType::kIndex);
+    if (value.varies()) {
+      text += fmt::format(
+          "  enum class {0}Extent : int64_t {{ kMost = {1}, kDivisor = {2} }};\n"
+          "  static constexpr {0}Extent k{0}{{}};\n",
+          name.substr(1), value.most(), value.divisor());
+      continue;
+    }
+    const Expr constant = IntConst(value.hint(), is_flag ? DType::kBool : DType::kIndex);
     text +=
         fmt::format("  static constexpr {} {} = {};\n", TypeOf(constant), name, Literal(constant));
   }
@@ -108,6 +142,15 @@ KernelSource EmitKernel(const KernelPlan& plan, std::span<const Buffer> buffers,
     members += fmt::format("    {} {};\n", codegen::PointerType(uses.at(buffer)), name);
     arguments.push_back(uses.at(buffer).member);
   }
+
+  source.symbols = codegen::SymbolsOf(plan);
+  for (size_t i = 0; i < kMostSymbols; ++i) {
+    if ((source.symbols >> i & 1) == 0) continue;
+    arguments.push_back(fmt::format("size{}", i));
+    parameters.push_back("int64_t " + arguments.back());
+    members += fmt::format("    {};\n", parameters.back());
+  }
+  members += codegen::ValuesOf(plan);
 
   std::string& text = source.text;
   for (const std::string& header :

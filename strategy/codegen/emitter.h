@@ -13,6 +13,7 @@ struct KernelSource {
   std::string text;          // Includes its skeleton as "strategy/kernels/...".
   std::string entry;         // An extern "C" kernel.
   std::vector<int> buffers;  // The entry point takes one pointer for each.
+  uint32_t symbols = 0;      // After those, it takes the value of each of these.
 };
 
 // `suffix` ends the names of the entry point and of its namespace, for kernels that share a file.

@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "runtime/program.h"
+#include "strategy/ir/binding.h"
 
 namespace sce {
 namespace {
@@ -22,7 +24,35 @@ void Fill(Field* field, const Values& values) {
   field->Assign(values.begin(), values.end());
 }
 
-void AddStep(const Step& step, pb::Program& program) {
+// Writes sizes as the program's fields hold them.
+class SizeWriter {
+ public:
+  explicit SizeWriter(pb::Program& program) : program_(program) {}
+
+  int64_t operator()(Extent size) {
+    if (!size.varies()) return size.hint();
+    const auto [place, is_new] = places_.try_emplace(size.hash(), program_.formulas_size());
+    if (is_new) program_.add_formulas(size.Spelled());
+    return -1 - place->second;
+  }
+
+  template <typename Field>
+  void Fill(Field* field, const Shape& sizes) {
+    field->Clear();
+    for (const Extent size : sizes) field->Add((*this)(size));
+  }
+
+  void Describe(const Shape& shape, const Shape& strides, pb::Program::Tensor& tensor) {
+    Fill(tensor.mutable_shape(), shape);
+    Fill(tensor.mutable_strides(), strides);
+  }
+
+ private:
+  pb::Program& program_;
+  std::map<uint64_t, int> places_;
+};
+
+void AddStep(const Step& step, SizeWriter& size, pb::Program& program) {
   if (const auto* fallback = std::get_if<FallbackRegion>(&step)) {
     pb::Program::Fallback& written = *program.add_steps()->mutable_fallback();
     written.set_op(fallback->op);
@@ -36,7 +66,8 @@ void AddStep(const Step& step, pb::Program& program) {
   if (!launch.binary.empty()) written.set_binary(absolute(launch.binary).string());
   written.set_entry(launch.entry);
   Fill(written.mutable_buffers(), launch.buffers);
-  written.set_blocks(launch.blocks);
+  written.set_blocks(size(launch.blocks));
+  size.Fill(written.mutable_sizes(), launch.sizes);
   written.set_threads(launch.threads);
   written.set_cluster_blocks(launch.cluster_blocks);
   written.set_shared_bytes(static_cast<int32_t>(launch.shared_bytes));
@@ -66,7 +97,8 @@ Step StepOf(const pb::Program::Step& step, const pb::Program& program) {
                 .threads = launch.threads(),
                 .cluster_blocks = launch.cluster_blocks(),
                 .shared_bytes = launch.shared_bytes(),
-                .overlaps = launch.overlaps()};
+                .overlaps = launch.overlaps(),
+                .sizes = {launch.sizes().begin(), launch.sizes().end()}};
 }
 
 Buffer BufferOf(const pb::Program::Buffer& buffer, const pb::Program& program) {
@@ -85,56 +117,86 @@ Buffer BufferOf(const pb::Program::Buffer& buffer, const pb::Program& program) {
           {buffer.tensor().strides().begin(), buffer.tensor().strides().end()}};
 }
 
-}  // namespace
-
-pb::Program ToProto(const Executable& executable) {
-  pb::Program program;
+void Write(const Executable& executable, SizeWriter& size, pb::Program& program) {
+  const Arenas arenas(executable.buffers);
   for (const Buffer& buffer : executable.buffers) {
+    const Extent offset_bytes = arenas.offsets_bytes[program.buffers_size()];
     pb::Program::Buffer& written = *program.add_buffers();
     written.set_name(buffer.name);
     written.set_role(std::string(kRoleNames.at(static_cast<size_t>(buffer.role))));
     written.set_type(std::string(NameOf(buffer.type == DType::kIndex ? DType::kI64 : buffer.type)));
-    written.set_elements(buffer.elements);
+    written.set_elements(size(buffer.elements));
+    if (buffer.elements.varies())
+      written.set_size_bytes(size(buffer.elements * SizeOf(buffer.type)));
+    written.set_arena_offset_bytes(size(offset_bytes));
     if (buffer.overwrites >= 0) written.set_overwrites(buffer.overwrites);
     if (buffer.role == BufferRole::kInput) written.set_frozen(buffer.constant);
-    if (!buffer.strides.empty()) {
-      Fill(written.mutable_tensor()->mutable_shape(), buffer.shape);
-      Fill(written.mutable_tensor()->mutable_strides(), buffer.strides);
-    }
-    const int64_t bytes = RoundUp(buffer.elements * SizeOf(buffer.type), kBufferAlignmentBytes);
-    if (buffer.role == BufferRole::kPrepared) {
-      written.set_arena_offset_bytes(program.prepared_bytes());
-      program.set_prepared_bytes(program.prepared_bytes() + bytes);
-    } else if (buffer.role == BufferRole::kScratch || buffer.role == BufferRole::kZeroed) {
-      written.set_arena_offset_bytes(program.arena_bytes());
-      program.set_arena_bytes(program.arena_bytes() + bytes);
-    }
+    if (!buffer.strides.empty())
+      size.Describe(buffer.shape, buffer.strides, *written.mutable_tensor());
   }
+  program.set_arena_bytes(size(arenas.scratch_bytes));
+  program.set_prepared_bytes(arenas.prepared_bytes);
   program.set_preparing_steps(static_cast<int32_t>(executable.preparing_steps));
   program.set_checks_indices(executable.checks_indices);
-  for (const Step& step : executable.steps) AddStep(step, program);
-  for (const Checkpoint& checkpoint : executable.checkpoints) {
+  for (const Step& step : executable.steps) AddStep(step, size, program);
+}
+
+}  // namespace
+
+Arenas::Arenas(const std::vector<Buffer>& buffers) {
+  for (const Buffer& buffer : buffers) {
+    const bool is_scratch =
+        buffer.role == BufferRole::kScratch || buffer.role == BufferRole::kZeroed;
+    offsets_bytes.emplace_back();
+    if (!is_scratch && buffer.role != BufferRole::kPrepared) continue;
+    Extent& end = is_scratch ? scratch_bytes : prepared_bytes;
+    offsets_bytes.back() = end;
+    end += RoundUp(buffer.elements * SizeOf(buffer.type), kBufferAlignmentBytes);
+  }
+}
+
+Executable Bind(Executable executable, SymbolValues values) {
+  executable.buffers = Bind(executable.buffers, values);
+  for (Step& step : executable.steps) {
+    if (auto* launch = std::get_if<Launch>(&step)) {
+      launch->blocks = launch->blocks.At(values);
+      launch->sizes = Bind(launch->sizes, values);
+    } else {
+      step = std::get<FallbackRegion>(Bind(Region(std::get<FallbackRegion>(step)), values));
+    }
+  }
+  for (Checkpoint& each : executable.checkpoints) each.layout = Bind(each.layout, values);
+  return executable;
+}
+
+pb::Program ToProto(const Executable& executable) {
+  const Executable bound = Bind(executable);
+  pb::Program program;
+  SizeWriter size(program);
+  Write(bound, size, program);
+  for (const Checkpoint& checkpoint : bound.checkpoints) {
     pb::Program::Checkpoint& written = *program.add_checkpoints();
     written.set_call(checkpoint.call);
     written.set_steps(checkpoint.steps);
     written.set_buffer(checkpoint.buffer);
-    Fill(written.mutable_tensor()->mutable_shape(), checkpoint.layout.shape);
-    Fill(written.mutable_tensor()->mutable_strides(), checkpoint.layout.strides);
+    size.Describe(checkpoint.layout.shape, checkpoint.layout.strides, *written.mutable_tensor());
   }
   return program;
 }
 
 pb::Program ToProto(const Executable& executable, const Graph& graph) {
-  pb::Program program = ToProto(executable);
-  program.clear_checkpoints();
+  pb::Program program;
+  SizeWriter size(program);
+  Write(executable, size, program);
+  Fill(program.mutable_conditions(), graph.ranges.Conditions());
+  if (!graph.ranges.symbols.empty()) program.set_most_product(graph.ranges.most_product);
   for (pb::Program::Step& step : *program.mutable_steps()) {
     if (step.has_launch()) step.mutable_launch()->clear_binary();
   }
   int buffer = 0;
   for (const TensorType& tensor : InterfaceOf(executable, graph)) {
     pb::Program::Tensor& written = *program.mutable_buffers(buffer++)->mutable_tensor();
-    Fill(written.mutable_shape(), tensor.shape);
-    Fill(written.mutable_strides(), tensor.strides);
+    size.Describe(tensor.shape, tensor.strides, written);
     written.set_offset(tensor.offset);
   }
   for (const GraphOutput& output : graph.outputs) {
@@ -151,7 +213,7 @@ std::vector<TensorType> InterfaceOf(const Executable& executable, const Graph& g
     TensorType& dense = tensors.emplace_back(graph.tensors[output.tensor]);
     dense.offset = 0;
     if (!executable.buffers.at(tensors.size() - 1).strides.empty()) continue;
-    int64_t stride = 1;
+    Extent stride = 1;
     for (size_t i = dense.shape.size(); i-- > 0; stride *= dense.shape[i])
       dense.strides[i] = stride;
   }

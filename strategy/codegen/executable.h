@@ -26,13 +26,14 @@ struct Launch {
   std::filesystem::path binary;  // A cubin, or a shared object for the emulator.
   std::string entry;
   std::vector<int> buffers;  // The entry point takes one pointer for each.
-  int64_t blocks = 1;
+  Extent blocks = 1;
   int threads = 1;
   int cluster_blocks = 1;  // Also compiled into the cubin, so a plain launch is enough.
   int64_t shared_bytes = 0;
   KernelResources resources;
   // It may begin before the previous kernel has ended, and itself waits for that one.
   bool overlaps = false;
+  Shape sizes;  // The entry point takes these after its pointers.
 };
 
 using Step = std::variant<Launch, FallbackRegion>;
@@ -55,10 +56,22 @@ struct Executable {
 // The graph's inputs, then its outputs as the kernels write them.
 std::vector<TensorType> InterfaceOf(const Executable& executable, const Graph& graph);
 
-// Lays the scratch buffers out in one arena, and the prepared ones in another. Include
-// runtime/program.h to use the result.
+// For one call. Without values, it is for the hints.
+Executable Bind(Executable executable, SymbolValues values = {});
+
+// Lays the scratch buffers out in one arena, and the prepared ones in another.
+struct Arenas {
+  explicit Arenas(const std::vector<Buffer>& buffers);
+
+  Shape offsets_bytes;  // Of each buffer in its own.
+  Extent scratch_bytes;
+  Extent prepared_bytes;
+};
+
+// Sizes that vary have their hints. Include runtime/program.h to use the result.
 pb::Program ToProto(const Executable& executable);
-// Also says how the caller's tensors are laid out, and names no binary.
+// This one has formulas for them. It also says how the caller's tensors are laid out, and names no
+// binary.
 pb::Program ToProto(const Executable& executable, const Graph& graph);
 
 std::string ToJson(const Executable& executable);

@@ -14,7 +14,7 @@ namespace {
 
 bool IsSum(const Expr& node) {
   return node->type == DType::kIndex &&
-         (node->op == Op::kAdd || (node->op == Op::kMul && node->args[1]->op == Op::kConst));
+         (node->op == Op::kAdd || (node->op == Op::kMul && ExtentIn(node->args[1])));
 }
 
 // A partial sum can overflow where the whole does not.
@@ -149,18 +149,23 @@ Value FunctionBody::PrintSum(const Expr& sum, const OperandPrinter& operand) {
   bool per_lane = false;
   for (auto [atom, factor] : form.terms) {
     if (atom->op == Op::kVar && atom->id == group_var_ && factor % width_ == 0) {
-      atom = Var(vector_var_, atom->integer * width_);
+      atom = Var(vector_var_, atom->extent * width_);
       factor /= width_;
     }
     Value value = operand(atom);
-    if (form.terms.size() == 1 && factor == 1 && !has_constant && IsWide(atom) == IsWide(sum))
+    if (form.terms.size() == 1 && factor == 1 && !has_constant && form.constant == 0 &&
+        IsWide(atom) == IsWide(sum))
       return value;
     per_lane |= value.per_lane;
     if (wide && !IsWide(atom)) value.text = "int64_t{" + value.text + "}";
-    text += factor < 0 ? (text.empty() ? "-" : " - ") : (text.empty() ? "" : " + ");
-    text +=
-        std::abs(factor) == 1 ? value.text : fmt::format("{} * {}", value.text, std::abs(factor));
+    const bool falls = factor.hint() < 0;
+    const Extent step = falls ? -factor : factor;
+    text += falls ? (text.empty() ? "-" : " - ") : (text.empty() ? "" : " + ");
+    text += value.text;
+    if (step != 1)
+      text += " * " + (step.varies() ? operand(IndexConst(step)).text : step.Spelled());
   }
+  if (form.constant != 0) text += " + " + operand(IndexConst(form.constant)).text;
   if (has_constant) {
     const int64_t constant = sum->args[1]->integer;
     text += fmt::format(" {} {}", constant < 0 ? '-' : '+', std::abs(constant));
@@ -170,8 +175,9 @@ Value FunctionBody::PrintSum(const Expr& sum, const OperandPrinter& operand) {
 
 Value FunctionBody::Print(const Expr& node, const OperandPrinter& operand) {
   if (node->op == Op::kConst) return {Literal(node)};
+  if (node->op == Op::kSize) return Define(TypeOf(node), SizeText(node), false);
   if (node->op == Op::kVar && node->id == group_var_) {
-    const Expr whole = Var(vector_var_, node->integer * width_);
+    const Expr whole = Var(vector_var_, node->extent * width_);
     return Define(TypeOf(node),
                   fmt::format("static_cast<uint{}_t>({}) / {}", IsWide(whole) ? 64 : 32,
                               operand(whole).text, width_),

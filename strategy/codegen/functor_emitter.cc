@@ -258,7 +258,7 @@ class FunctorWriter {
   // A broadcast operand, such as a bias, is read again and again whatever the functor says.
   bool TouchedOnce(const Expr& offset) const {
     for (int id = 0; id < lanes_.group_var(); ++id) {
-      if (functor_.extents[id] > 1 && !UsesVar(offset, id)) return false;
+      if (functor_.extents[id].most() > 1 && !UsesVar(offset, id)) return false;
     }
     return true;
   }

@@ -59,7 +59,7 @@ bool NeedsDataGuard(const Expr& branch, const Expr& condition, const BufferUses&
 }
 
 bool InRange(const Expr& offset, const Buffer& buffer) {
-  return offset->bounds.min >= 0 && offset->bounds.max < buffer.elements;
+  return LiesBelow(offset, buffer.elements);
 }
 
 }  // namespace sce::codegen

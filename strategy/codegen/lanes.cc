@@ -22,7 +22,7 @@ std::vector<Neighbours> FindNeighbours(const std::vector<Expr>& offsets,
   std::vector<Neighbours> sets;
   for (size_t lane = 0; lane < offsets.size(); ++lane) {
     if (guards[lane]->op == Op::kConst && guards[lane]->integer == 0) continue;
-    const int64_t constant = expr_internal::AffineOf(offsets[lane]).constant;
+    const int64_t constant = expr_internal::AffineOf(offsets[lane]).constant.constant_term();
     const Expr base = Binary(Op::kSub, offsets[lane], IndexConst(constant));
     auto set = std::find_if(sets.begin(), sets.end(), [&](const Neighbours& other) {
       return Equal(other.base, base) && Equal(other.guard, guards[lane]);
@@ -45,12 +45,11 @@ Lanes::Lanes(const Functor& functor)
     coordinates_.assign(width_, first);
     return;
   }
-  const int64_t extent = functor.extents.at(vector_var_);
+  const Extent extent = functor.extents.at(vector_var_);
   first[vector_var_] =
       functor.aligned_offset
-          ? Var(vector_var_, std::max<int64_t>(extent - width_ + 1, 1))
-          : Binary(Op::kMul, Var(group_var_, std::max<int64_t>(extent / width_, 1)),
-                   IndexConst(width_));
+          ? Var(vector_var_, Greater(extent - width_ + 1, 1))
+          : Binary(Op::kMul, Var(group_var_, Greater(extent / width_, 1)), IndexConst(width_));
   for (int lane = 0; lane < width_; ++lane) {
     coordinates_.push_back(first);
     coordinates_.back()[vector_var_] = Binary(Op::kAdd, first[vector_var_], IndexConst(lane));

@@ -28,35 +28,89 @@ std::string UsingDirectives(std::string_view text) {
   return directives;
 }
 
-std::string LaunchCalls(const Executable& executable, bool preparing) {
-  std::string calls;
-  for (size_t i = 0; i < executable.buffers.size(); ++i) {
-    const Buffer& buffer = executable.buffers[i];
-    const int64_t bytes = buffer.elements * SizeOf(buffer.type);
-    if (preparing != (buffer.role == BufferRole::kPrepared)) continue;
-    if (buffer.overwrites >= 0) {
-      calls += fmt::format("  steps.carry({}, {}, {});\n", buffer.overwrites, i, bytes);
-    } else if (preparing || buffer.role == BufferRole::kZeroed) {
-      calls += fmt::format("  steps.clear({}, {});\n", i, bytes);
+// The function `launch` or `prepare`.
+class LaunchWriter {
+ public:
+  LaunchWriter(const ProgramSource& program, bool preparing)
+      : program_(program), preparing_(preparing) {}
+
+  std::string Function(const std::string& space) {
+    const std::string calls = Calls();
+    const size_t buffers = program_.executable.buffers.size();
+    std::string sizes, bases;
+    for (size_t i = 0; !preparing_ && i < program_.symbols; ++i)
+      sizes += fmt::format("long long size{}, ", i);
+    for (size_t i = 0; i < formulas_.size(); ++i) {
+      bases += fmt::format("  bases[{}] = reinterpret_cast<void*>({});\n", buffers + i,
+                           preparing_ ? Extent(formulas_[i].hint()) : formulas_[i]);
     }
+    if (!bases.empty()) {
+      bases = fmt::format(
+          "  void* bases[{}];\n  memcpy(bases, buffers, {} * sizeof(void*));\n{}  buffers = "
+          "bases;\n",
+          buffers + formulas_.size(), buffers, bases);
+    }
+    return FillInResource("strategy/codegen/launch.cu.in",
+                          {{"space", space},
+                           {"action", preparing_ ? "prepare" : "launch"},
+                           {"using", UsingDirectives(program_.text)},
+                           {"calls", calls},
+                           {"sizes", sizes},
+                           {"bases", bases}});
   }
-  const std::span<const Step> steps = executable.steps;
-  const size_t once = executable.preparing_steps;
-  for (const Step& step : preparing ? steps.first(once) : steps.subspan(once)) {
-    const auto* launch = std::get_if<Launch>(&step);
-    if (launch == nullptr) return "  steps.status = cudaErrorNotSupported;\n";
-    calls += fmt::format(
-        "  steps.launch({}, {{/*blocks=*/{}, /*threads=*/{}, /*shared_bytes=*/{}, "
-        "/*cluster_blocks=*/{}, /*overlaps=*/{}}}, {{{}}});\n",
-        launch->entry, launch->blocks, launch->threads, launch->shared_bytes,
-        launch->cluster_blocks, launch->overlaps, fmt::join(launch->buffers, ", "));
+
+ private:
+  int BaseOf(Extent formula) {
+    const auto place = std::ranges::find(formulas_, formula) - formulas_.begin();
+    if (place == std::ssize(formulas_)) formulas_.push_back(formula);
+    return static_cast<int>(std::ssize(program_.executable.buffers) + place);
   }
-  return calls;
-}
+
+  std::string BytesOf(const Buffer& buffer) {
+    const Extent bytes = buffer.elements * SizeOf(buffer.type);
+    return bytes.varies() ? fmt::format("{{{}, 0}}", BaseOf(bytes))
+                          : fmt::format("{{-1, {}}}", bytes);
+  }
+
+  std::string Calls() {
+    const Executable& executable = program_.executable;
+    std::string calls;
+    for (size_t i = 0; i < executable.buffers.size(); ++i) {
+      const Buffer& buffer = executable.buffers[i];
+      if (preparing_ != (buffer.role == BufferRole::kPrepared)) continue;
+      if (buffer.overwrites >= 0) {
+        calls += fmt::format("  steps.carry({}, {}, {});\n", buffer.overwrites, i, BytesOf(buffer));
+      } else if (preparing_ || buffer.role == BufferRole::kZeroed) {
+        calls += fmt::format("  steps.clear({}, {});\n", i, BytesOf(buffer));
+      }
+    }
+    const std::span<const Step> steps = executable.steps;
+    const size_t once = executable.preparing_steps;
+    for (const Step& step : preparing_ ? steps.first(once) : steps.subspan(once)) {
+      const auto* launch = std::get_if<Launch>(&step);
+      if (launch == nullptr) return "  steps.status = cudaErrorNotSupported;\n";
+      std::vector<int> arguments = launch->buffers;
+      for (const Extent size : launch->sizes) arguments.push_back(BaseOf(size));
+      const std::string base = launch->blocks.varies()
+                                   ? fmt::format(", /*blocks_base=*/{}", BaseOf(launch->blocks))
+                                   : "";
+      calls += fmt::format(
+          "  steps.launch({}, {{/*blocks=*/{}, /*threads=*/{}, /*shared_bytes=*/{}, "
+          "/*cluster_blocks=*/{}, /*overlaps=*/{}{}}}, {{{}}});\n",
+          launch->entry, launch->blocks.hint(), launch->threads, launch->shared_bytes,
+          launch->cluster_blocks, launch->overlaps, base, fmt::join(arguments, ", "));
+    }
+    return calls;
+  }
+
+  const ProgramSource& program_;
+  bool preparing_;
+  Shape formulas_;
+};
 
 }  // namespace
 
-ProgramSource EmitProgram(const ProgramPlan& plan) {
+ProgramSource EmitProgram(const ProgramPlan& plan, size_t first_kernel) {
   // Every header comes first, so that the generated part stands together at the end.
   std::string includes;
   std::string kernels;
@@ -73,18 +127,25 @@ ProgramSource EmitProgram(const ProgramPlan& plan) {
         sources.push_back(std::move(nameless));
         continue;
       }
-      sources.push_back(
-          EmitKernel(kernel, plan.program.buffers, fmt::format("_{}", sources.size())));
+      sources.push_back(EmitKernel(kernel, plan.program.buffers,
+                                   fmt::format("_{}", first_kernel + sources.size())));
       const std::string& text = sources.back().text;
       const size_t includes_end = text.find("\n\n") + 1;
       includes += text.substr(0, includes_end);
       kernels += fmt::format("\n// Region {}.{}", i, text.substr(includes_end));
     }
   }
-  return {includes + kernels, Assemble(plan, sources), plan.target};
+  return {includes + kernels, Assemble(plan, sources), plan.target, plan.program.sizes.size()};
 }
 
-std::string ForNvcc(const ProgramSource& program, const std::vector<std::string>& more_headers) {
+std::string PortableForNvcc(const ProgramSource& program, const std::string& space) {
+  return FillInResource("strategy/codegen/portable.cu.in",
+                        {{"kernels", program.text}, {"space", space}}) +
+         LaunchWriter(program, /*preparing=*/false).Function(space);
+}
+
+std::string ForNvcc(const ProgramSource& program, const std::vector<std::string>& more_headers,
+                    const std::string& more_text) {
   std::string includes;
   for (const std::string& header : more_headers) {
     includes += fmt::format("#include \"strategy/device/{}\"\n", header);
@@ -103,15 +164,11 @@ std::string ForNvcc(const ProgramSource& program, const std::vector<std::string>
       {{"condition", only_hopper ? "defined(__CUDA_ARCH_FEAT_SM90_ALL)"
                                  : fmt::format("__CUDA_ARCH__ >= {}0", program.target.sm)},
        {"includes", includes},
-       {"kernels", ReplaceAll(kernels, "extern \"C\" __global__", "static __global__")},
-       {"using", UsingDirectives(kernels)},
-       {"calls", LaunchCalls(program.executable, /*preparing=*/false)}});
-  if (program.executable.IsPrepared()) {
-    text += FillInResource("strategy/codegen/preparation.cu.in",
-                           {{"using", UsingDirectives(kernels)},
-                            {"calls", LaunchCalls(program.executable, /*preparing=*/true)}});
-  }
-  return headers.Inline(text, {});
+       {"kernels", ReplaceAll(kernels, "extern \"C\" __global__", "static __global__")}});
+  text += LaunchWriter(program, /*preparing=*/false).Function("tuned");
+  if (program.executable.IsPrepared())
+    text += LaunchWriter(program, /*preparing=*/true).Function("tuned");
+  return headers.Inline(text + more_text, {});
 }
 
 std::string BuildAdvice(const Target& target) {

@@ -51,6 +51,10 @@ std::string Literal(const Expr& constant) {
   return fmt::format("{}{{{}}}", type, value);
 }
 
+std::string SizeText(const Expr& size, std::string_view prefix) {
+  return fmt::format("static_cast<{}>({})", TypeOf(size), size->extent.Spelled(prefix));
+}
+
 std::string Identifier(std::string name) {
   constexpr std::string_view kReserved =
       " alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t "
@@ -62,7 +66,7 @@ std::string Identifier(std::string name) {
       "static_cast struct switch template this thread_local throw true try typedef typeid typename "
       "typeof union unsigned using virtual void volatile wchar_t while xor xor_eq "
       "thread thread_index Args BFloat16 Config Half Index int8_t int16_t int64_t uint8_t "
-      "Float8E4M3 Float8E5M2 "
+      "Float8E4M3 Float8E5M2 value "
       "EOF INFINITY NAN NULL errno linux stderr stdin stdout unix ";
   if (kReserved.find(" " + name + " ") != std::string_view::npos) name += '_';
   return name;

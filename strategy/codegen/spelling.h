@@ -17,6 +17,8 @@ bool IsWide(const Expr& index);
 std::string_view TypeOf(const Expr& expr);
 
 std::string Literal(const Expr& constant);
+// An expression of the type of `size`, over the symbols' values in `args`.
+std::string SizeText(const Expr& size, std::string_view prefix = "args.size");
 
 // `name`, changed if it is a keyword or a name that generated source uses.
 std::string Identifier(std::string name);

@@ -53,18 +53,23 @@ std::string HeaderComment(const ProgramPlan& plan, const std::vector<Buffer>& bu
 
 std::string EmitStandalone(const ProgramPlan& plan, std::string_view title) {
   const ProgramSource program = EmitProgram(plan);
-  const auto entry = [](std::string_view name) {
+  const auto entry = [](std::string_view name, size_t symbols) {
+    std::string declared, passed;
+    for (size_t i = 0; i < symbols; ++i) {
+      declared += fmt::format("long long size{}, ", i);
+      passed += fmt::format("size{}, ", i);
+    }
     return fmt::format(
-        "\nextern \"C\" cudaError_t sce_{0}(void* const* buffers, cudaStream_t stream) {{\n"
-        "  return sce::tuned::{0}(buffers, stream);\n}}\n",
-        name);
+        "\nextern \"C\" cudaError_t sce_{0}(void* const* buffers, {1}cudaStream_t stream) {{\n"
+        "  return sce::tuned::{0}(buffers, {2}stream);\n}}\n",
+        name, declared, passed);
   };
   std::string text = HeaderComment(plan, program.executable.buffers, title) + ForNvcc(program, {});
   if (program.executable.IsPrepared()) {
     text += "\n// Call it once, first. It fills the kept buffers from the frozen weights." +
-            entry("prepare");
+            entry("prepare", 0);
   }
-  return text + entry("launch");
+  return text + entry("launch", program.symbols);
 }
 
 }  // namespace sce

@@ -6,6 +6,8 @@
 #include <stdint.h>
 #include <stdio.h>
 
+#include "strategy/device/extent.cuh"
+
 namespace sce {
 
 // Each method that can fail returns false, and leaves the reason in complaint().

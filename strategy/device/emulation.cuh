@@ -74,7 +74,7 @@ void call_kernel(void (*kernel)(Pointers...), void* const* buffers) {
   struct Call {
     Call(void (*target)(Pointers...), Pointers... pointers) { target(pointers...); }
   };
-  Call{kernel, static_cast<Pointers>(*buffers++)...};
+  Call{kernel, reinterpret_cast<Pointers>(*buffers++)...};
 }
 
 }  // namespace sce::emulation

@@ -308,4 +308,7 @@ SCE_DEVICE T gelu_tanh(T x) {
   return x * sigmoid(x * (static_cast<T>(kScale) + static_cast<T>(kScale * 0.044715) * x * x));
 }
 
+// A float64 argument comes among the sizes.
+SCE_DEVICE double from_bits(int64_t bits) { return bit_cast<double>(bits); }
+
 }  // namespace sce::math

@@ -9,12 +9,14 @@
 // device sees a template over that Config, which checks the constants. A parameter is a bool, an
 // int, an enumeration, or an int64_t, which in the kernel is an int wherever that holds its value.
 //
+// SCE_EXTENT declares one that may vary from call to call. extent.cuh says how to read it.
+//
 // A parameter with a default may be missing from Config, as it is from kernels that were stored
 // before it existed, so a skeleton reads it as TileParameters<Config>::kBackwards.
 #pragma once
 
 #if defined(__CUDACC__) || defined(SCE_EMULATE)
-#include "strategy/device/common.cuh"
+#include "strategy/device/extent.cuh"
 
 namespace sce {
 
@@ -32,6 +34,7 @@ constexpr bool kHasParameters = ((sizeof(Groups<Config>) > 0) && ...);
   struct Group
 #define SCE_PARAMETER(Type, name) \
   static_assert(kHolds<Type, Config::name>, #name " is out of the range of " #Type)
+#define SCE_EXTENT(name) static_assert(most_of(Config::name) >= 0)
 #define SCE_PARAMETER_OR(Type, name, otherwise)                    \
   template <class Given, class = void>                             \
   struct name##Of {                                                \
@@ -48,6 +51,7 @@ constexpr bool kHasParameters = ((sizeof(Groups<Config>) > 0) && ...);
 
 #define SCE_PARAMETERS(Group) struct Group
 #define SCE_PARAMETER(Type, name) KernelParameter<Type, #name> name
+#define SCE_EXTENT(name) KernelParameter<Extent, #name> name
 #define SCE_PARAMETER_OR(Type, name, otherwise) \
   KernelParameter<Type, #name, static_cast<int64_t>(otherwise)> name = Type { otherwise }
 #endif

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 
 namespace sce::emulator {
@@ -38,6 +39,7 @@ Machine::Machine(const Launch& launch, emulation::Entry entry, std::vector<Globa
                  uint64_t seed)
     : launch_(launch), entry_(entry), buffers_(std::move(buffers)), random_(seed) {
   for (const GlobalBuffer& buffer : buffers_) pointers_.push_back(buffer.memory->data());
+  for (const Extent size : launch.sizes) pointers_.push_back(std::bit_cast<void*>(size.hint()));
 }
 
 EmulationResult Machine::Run(Clock::time_point deadline) {

@@ -92,7 +92,7 @@ Expr AttentionMask::Score() const {
   return Select(by_position, ScoreByData(), FloatConst(attention_mask::kHidden));
 }
 
-Coverage CoverageOf(const Expr& by_position, int64_t batch, Span queries, Span keys) {
+Coverage CoverageOf(const Expr& by_position, Extent batch, Span queries, Span keys) {
   const auto within = [](int id, Span span) {
     return Binary(Op::kAdd, Var(id, span.end - span.first), IndexConst(span.first));
   };

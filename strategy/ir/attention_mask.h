@@ -31,7 +31,7 @@ struct Span {
 enum class Coverage : uint8_t { kNone, kSome, kAll };
 
 // Where in a box, in all batches, a condition on position holds. kSome if that is not known.
-Coverage CoverageOf(const Expr& by_position, int64_t batch, Span queries, Span keys);
+Coverage CoverageOf(const Expr& by_position, Extent batch, Span queries, Span keys);
 
 // The share of all pairs of a query and a key that the mask leaves: to a percent or two
 // for a causal or banded one, and zero if data decides.

@@ -87,7 +87,10 @@ Expr SurvivingOperand(Op op, const Expr& a, const Expr& b) {
 
 }  // namespace
 
-Expr IndexConst(int64_t value) { return IntConst(value, DType::kIndex); }
+Expr IndexConst(Extent value) {
+  if (!value.varies()) return IntConst(value.hint(), DType::kIndex);
+  return Seal({.op = Op::kSize, .type = DType::kIndex, .extent = value});
+}
 
 Expr IntConst(int64_t value, DType type) {
   if (IsFloat(type)) return FloatConst(static_cast<double>(value), type);
@@ -107,9 +110,9 @@ Expr FloatConst(double value, DType type) {
       std::isnan(value) ? 0 : static_cast<int64_t>(std::clamp(value, -0x1p63, kLargest)), type);
 }
 
-Expr Var(int id, int64_t extent) {
+Expr Var(int id, Extent extent) {
   if (extent == 1) return IndexConst(0);
-  return Seal({.op = Op::kVar, .type = DType::kIndex, .id = id, .integer = extent});
+  return Seal({.op = Op::kVar, .type = DType::kIndex, .id = id, .extent = extent});
 }
 
 Expr Input(int id, DType type) {

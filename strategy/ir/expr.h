@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "strategy/ir/dtype.h"
+#include "strategy/ir/extent.h"
 
 namespace sce {
 
@@ -37,6 +38,7 @@ enum class Op : uint8_t {
   kAnd,  // Logical on booleans, bitwise on integers.
   kOr,
   kNot,
+  kSize,  // An index that is the same throughout a call: `extent`, which varies.
 };
 
 // Inclusive bounds of an index expression. One that data decides has bounds of +-kUnbounded.
@@ -44,7 +46,6 @@ struct Interval {
   int64_t min;
   int64_t max;
 };
-inline constexpr int64_t kUnbounded = int64_t{1} << 62;
 
 struct Node;
 using Expr = std::shared_ptr<const Node>;
@@ -55,20 +56,23 @@ struct Node {
   DType type;
   std::vector<Expr> args;
   int id = 0;
-  int64_t integer = 0;  // An integer or boolean constant's value; a kVar's extent.
+  int64_t integer = 0;  // An integer or boolean constant's value.
+  Extent extent;        // Of a kVar or a kSize.
   double real = 0;      // A float constant's value.
   std::string name;
   uint64_t hash = 0;  // Structural, and the same in every process.
   Interval bounds = {-kUnbounded, kUnbounded};
+  Extent least, most;      // The same within one call.
+  uint32_t symbols = 0;    // A bit for each that it or a node below depends on.
   bool uses_data = false;  // Whether it or a node below is a kLoad, a kInput or an index check.
 };
 
 // The builders fold constants and simplify index arithmetic, using the coordinates' extents:
 // a coordinate of extent 1 is the constant 0. They throw std::logic_error on mismatched types.
-Expr IndexConst(int64_t value);
+Expr IndexConst(Extent value);
 Expr IntConst(int64_t value, DType type);
 Expr FloatConst(double value, DType type = DType::kF32);
-Expr Var(int id, int64_t extent);
+Expr Var(int id, Extent extent);
 Expr Input(int id, DType type);
 Expr Load(int buffer, DType stored, Expr offset);
 // To a narrower float than float32, it rounds to that type and stays float32.
@@ -99,9 +103,16 @@ std::vector<Expr> Collect(const Expr& expr, Op op);
 bool UsesVar(const Expr& expr, int id);
 
 Interval BoundsOf(const Expr& index);
+// Whether 0 <= index < end, as far as that can be shown.
+bool LiesBelow(const Expr& index, Extent end);
+// The value of a kSize, or of an index that is a constant.
+std::optional<Extent> ExtentIn(const Expr& index);
 
 // How `index` moves when coordinate `id` grows by one, if that is the same everywhere.
-std::optional<int64_t> StrideAlong(const Expr& index, int id);
+std::optional<Extent> StrideAlong(const Expr& index, int id);
+// How far that is, for choices and estimates; `otherwise` if it is not the same everywhere. A
+// stride that varies is never zero or one.
+int64_t DistanceAlong(const Expr& index, int id, int64_t otherwise);
 // Whether `index` provably stays the same along each aligned run of `length` values of coordinate
 // `id`.
 bool IsConstantInRuns(const Expr& index, int id, int64_t length);

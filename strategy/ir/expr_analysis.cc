@@ -66,6 +66,10 @@ void Spell(const Expr& expr, std::string& text) {
     text += IsFloat(expr->type) ? fmt::format("{}", expr->real) : std::to_string(expr->integer);
     return;
   }
+  if (op == Op::kSize) {
+    text += fmt::format("({})", expr->extent);
+    return;
+  }
   if (op == Op::kVar || op == Op::kInput) {
     text += fmt::format("{}{}", op == Op::kVar ? "c" : "input", expr->id);
     return;
@@ -155,8 +159,22 @@ bool UsesVar(const Expr& expr, int id) {
 
 Interval BoundsOf(const Expr& index) { return index->bounds; }
 
-std::optional<int64_t> StrideAlong(const Expr& index, int id) {
-  int64_t stride = 0;
+bool LiesBelow(const Expr& index, Extent end) {
+  return index->bounds.min >= 0 && (index->bounds.max < end.least() || IsLess(index->most, end));
+}
+
+std::optional<Extent> ExtentIn(const Expr& index) {
+  if (index->op == Op::kSize) return index->extent;
+  return index->op == Op::kConst ? std::optional<Extent>(index->integer) : std::nullopt;
+}
+
+int64_t DistanceAlong(const Expr& index, int id, int64_t otherwise) {
+  const Extent stride = StrideAlong(index, id).value_or(otherwise);
+  return std::max<int64_t>(std::abs(stride.hint()), stride.varies() ? 2 : 0);
+}
+
+std::optional<Extent> StrideAlong(const Expr& index, int id) {
+  Extent stride;
   for (const auto& [atom, factor] : expr_internal::AffineOf(index).terms) {
     if (atom->op == Op::kVar) {
       if (atom->id == id) stride += factor;
@@ -172,6 +190,8 @@ int64_t DivisorOf(const Expr& index) {
   switch (index->op) {
     case Op::kConst:
       return std::abs(index->integer);
+    case Op::kSize:
+      return index->extent.divisor();
     case Op::kMul:
       return DivisorOf(args[0]) * DivisorOf(args[1]);
     case Op::kAdd:
@@ -191,9 +211,9 @@ bool IsConstantInRuns(const Expr& index, int id, int64_t length) {
   constexpr int kWithinRun = 1 << 20;  // No region has so many coordinates.
   const Expr split = Rewrite(index, [&](const Expr& node) -> Expr {
     if (node->op != Op::kVar || node->id != id) return nullptr;
-    const Expr run = Var(id, (node->integer + length - 1) / length);
+    const Expr run = Var(id, CeilDiv(node->extent, length));
     return Binary(Op::kAdd, Binary(Op::kMul, run, IndexConst(length)),
-                  Var(kWithinRun, std::min(length, node->integer)));
+                  Var(kWithinRun, std::min(length, node->extent.most())));
   });
   return !UsesVar(split, kWithinRun);
 }

@@ -16,23 +16,23 @@ Expr Plain(Op op, Expr a, Expr b, DType type = DType::kIndex) {
   return Seal({.op = op, .type = type, .args = {std::move(a), std::move(b)}});
 }
 
-// The divisor of a quotient or remainder by a positive constant, else 0.
-int64_t ConstantDivisor(const Expr& atom, Op op) {
-  if (atom->op != op || atom->args[1]->op != Op::kConst) return 0;
-  return std::max<int64_t>(atom->args[1]->integer, 0);
+// The divisor of a quotient or remainder by a positive size, else 0.
+Extent DivisorIn(const Expr& atom, Op op) {
+  const Extent divisor = atom->op == op ? ExtentIn(atom->args[1]).value_or(0) : Extent();
+  return divisor.least() > 0 ? divisor : Extent();
 }
 
-Expr Quotient(const Expr& index, int64_t divisor);
-Expr Remainder(const Expr& index, int64_t divisor);
+Expr Quotient(const Expr& index, Extent divisor);
+Expr Remainder(const Expr& index, Extent divisor);
 
 // Undoes one split of an index x: c (x / c) + x % c is x, and c (x / c % d) + x % c is x % (c d).
 bool Recombine(Affine& sum) {
   for (const Term& low : sum.terms) {
-    const int64_t divisor = ConstantDivisor(low.atom, Op::kMod);
+    const Extent divisor = DivisorIn(low.atom, Op::kMod);
     if (divisor == 0) continue;
     for (const Term& high : sum.terms) {
       if (high.factor != low.factor * divisor) continue;
-      const int64_t period = ConstantDivisor(high.atom, Op::kMod);
+      const Extent period = DivisorIn(high.atom, Op::kMod);
       if (period == 0 && high.atom->op != Op::kFloorDiv) continue;
       const Expr whole = low.atom->args[0];
       const Expr upper = Quotient(whole, divisor);
@@ -50,8 +50,8 @@ Expr Build(Affine sum) {
   while (Recombine(sum)) {
   }
   std::sort(sum.terms.begin(), sum.terms.end(), [](const Term& a, const Term& b) {
-    return std::tuple(-std::abs(a.factor), a.atom->id, a.atom->hash) <
-           std::tuple(-std::abs(b.factor), b.atom->id, b.atom->hash);
+    return std::tuple(-std::abs(a.factor.hint()), a.atom->id, a.atom->hash) <
+           std::tuple(-std::abs(b.factor.hint()), b.atom->id, b.atom->hash);
   });
   Expr result;
   for (const auto& [atom, factor] : sum.terms) {
@@ -62,7 +62,7 @@ Expr Build(Affine sum) {
   return sum.constant == 0 ? result : Plain(Op::kAdd, result, IndexConst(sum.constant));
 }
 
-Expr Combine(const Expr& a, int64_t a_factor, const Expr& b, int64_t b_factor) {
+Expr Combine(const Expr& a, Extent a_factor, const Expr& b, Extent b_factor) {
   Affine sum;
   sum.Add(a, a_factor);
   sum.Add(b, b_factor);
@@ -76,64 +76,65 @@ struct Digits {
   Expr low;
 };
 
-Digits Split(const Expr& index, int64_t unit) {
+Digits Split(const Expr& index, Extent unit) {
   const Affine sum = AffineOf(index);
   Affine high;
   Affine low{.constant = sum.constant};
   for (const auto& [atom, factor] : sum.terms) {
-    if (factor % unit == 0) {
-      high.terms.push_back({atom, factor / unit});
+    if (const std::optional<Extent> times = ExactQuotient(factor, unit)) {
+      high.terms.push_back({atom, *times});
     } else {
       low.terms.push_back({atom, factor});
     }
   }
-  const int64_t least = Build(low)->bounds.min;
-  high.constant = FloorQuotient(least <= -kUnbounded / 2 ? low.constant : least, unit);
+  const Extent least = Build(low)->least;
+  high.constant = WholeQuotient(least.least() <= -kUnbounded / 2 ? low.constant : least, unit);
   low.constant -= high.constant * unit;
   return {Build(std::move(high)), Build(std::move(low))};
 }
 
-bool Below(const Expr& index, int64_t limit) {
-  return index->bounds.min >= 0 && index->bounds.max < limit;
-}
-
 // A proper factor of `divisor` at which `index` splits with no carry, else 0.
-int64_t CarryFreeUnit(const Expr& index, int64_t divisor) {
+Extent CarryFreeUnit(const Expr& index, Extent divisor) {
   for (const Term& term : AffineOf(index).terms) {
-    const int64_t unit = std::gcd(term.factor, divisor);
-    if (unit > 1 && unit < divisor && Below(Split(index, unit).low, unit)) return unit;
+    const Extent unit = CommonFactor(term.factor, divisor);
+    if (unit != 1 && unit != divisor && unit.least() > 0 && LiesBelow(Split(index, unit).low, unit))
+      return unit;
   }
   return 0;
 }
 
 // Of an index with no term that the divisor divides.
-Expr ReducedQuotient(const Expr& index, int64_t divisor) {
-  if (Below(index, divisor)) return IndexConst(0);
-  if (const int64_t unit = CarryFreeUnit(index, divisor)) {
+Expr ReducedQuotient(const Expr& index, Extent divisor) {
+  if (LiesBelow(index, divisor)) return IndexConst(0);
+  if (const std::optional<Extent> size = ExtentIn(index))
+    return IndexConst(FloorDiv(*size, divisor));
+  if (const Extent unit = CarryFreeUnit(index, divisor); unit != 0) {
     return Quotient(Split(index, unit).high, divisor / unit);
   }
-  if (const int64_t inner = ConstantDivisor(index, Op::kFloorDiv)) {
+  if (const Extent inner = DivisorIn(index, Op::kFloorDiv); inner != 0) {
     return Quotient(index->args[0], inner * divisor);
   }
-  if (const int64_t period = ConstantDivisor(index, Op::kMod); period && period % divisor == 0) {
+  if (const Extent period = DivisorIn(index, Op::kMod);
+      period != 0 && ExactQuotient(period, divisor)) {
     return Remainder(Quotient(index->args[0], divisor), period / divisor);
   }
   return Plain(Op::kFloorDiv, index, IndexConst(divisor));
 }
 
-Expr Quotient(const Expr& index, int64_t divisor) {
+Expr Quotient(const Expr& index, Extent divisor) {
   const auto [high, low] = Split(index, divisor);
   return Combine(high, 1, ReducedQuotient(low, divisor), 1);
 }
 
-Expr Remainder(const Expr& index, int64_t divisor) {
+Expr Remainder(const Expr& index, Extent divisor) {
   const Expr low = Split(index, divisor).low;
-  if (Below(low, divisor)) return low;
-  if (const int64_t unit = CarryFreeUnit(low, divisor)) {
+  if (LiesBelow(low, divisor)) return low;
+  if (const Extent unit = CarryFreeUnit(low, divisor); unit != 0) {
     const Digits digits = Split(low, unit);
     return Combine(Remainder(digits.high, divisor / unit), unit, digits.low, 1);
   }
-  if (const int64_t period = ConstantDivisor(low, Op::kMod); period && period % divisor == 0) {
+  if (const Extent period = DivisorIn(low, Op::kMod);
+      period != 0 && ExactQuotient(period, divisor)) {
     return Remainder(low->args[0], divisor);
   }
   return Plain(Op::kMod, low, IndexConst(divisor));
@@ -145,14 +146,15 @@ Expr Negative(const Expr& difference) {
   if (difference->bounds.max < 0) return IntConst(1, DType::kBool);
   if (difference->bounds.min >= 0) return IntConst(0, DType::kBool);
   const Affine sum = AffineOf(difference);
-  int64_t unit = 0;
-  for (const Term& term : sum.terms) unit = std::gcd(unit, term.factor);
+  int64_t unit = (sum.constant - sum.constant.constant_term()).divisor();
+  for (const Term& term : sum.terms) unit = std::gcd(unit, term.factor.divisor());
   Affine left;
   Affine right;
   for (const auto& [atom, factor] : sum.terms) {
-    (factor > 0 ? left : right).terms.push_back({atom, std::abs(factor) / unit});
+    const bool rises = factor.hint() > 0;
+    (rises ? left : right).terms.push_back({atom, (rises ? factor : -factor) / unit});
   }
-  const int64_t constant = FloorQuotient(sum.constant, unit);
+  const Extent constant = FloorDiv(sum.constant, unit);
   if (left.terms.empty()) {
     return Plain(Op::kLe, IndexConst(constant + 1), Build(right), DType::kBool);
   }
@@ -169,15 +171,15 @@ Expr Equality(const Expr& a, const Expr& b, bool equal) {
 
 }  // namespace
 
-void Affine::Add(const Expr& index, int64_t factor) {
+void Affine::Add(const Expr& index, Extent factor) {
   if (factor == 0) return;
-  if (index->op == Op::kConst) {
-    constant += index->integer * factor;
+  if (const std::optional<Extent> size = ExtentIn(index)) {
+    constant += *size * factor;
   } else if (index->op == Op::kAdd) {
     Add(index->args[0], factor);
     Add(index->args[1], factor);
-  } else if (index->op == Op::kMul && index->args[1]->op == Op::kConst) {
-    Add(index->args[0], factor * index->args[1]->integer);
+  } else if (index->op == Op::kMul && ExtentIn(index->args[1])) {
+    Add(index->args[0], factor * ExtentIn(index->args[1]).value());
   } else {
     const auto same = std::find_if(terms.begin(), terms.end(),
                                    [&](const Term& term) { return Equal(term.atom, index); });
@@ -196,19 +198,20 @@ Affine AffineOf(const Expr& index) {
 }
 
 Expr SimplifyIndex(Op op, const Expr& a, const Expr& b) {
-  const bool by_positive = b->op == Op::kConst && b->integer > 0;
+  const std::optional<Extent> size = ExtentIn(b);
+  const bool by_positive = size && size->least() > 0;
   switch (op) {
     case Op::kAdd:
       return Combine(a, 1, b, 1);
     case Op::kSub:
       return Combine(a, 1, b, -1);
     case Op::kMul:
-      if (a->op == Op::kConst) return Combine(a, 0, b, a->integer);
-      return b->op == Op::kConst ? Combine(a, b->integer, b, 0) : nullptr;
+      if (const std::optional<Extent> factor = ExtentIn(a)) return Combine(a, 0, b, *factor);
+      return size ? Combine(a, *size, b, 0) : nullptr;
     case Op::kFloorDiv:
-      return by_positive ? Quotient(a, b->integer) : nullptr;
+      return by_positive ? Quotient(a, *size) : nullptr;
     case Op::kMod:
-      return by_positive ? Remainder(a, b->integer) : nullptr;
+      return by_positive ? Remainder(a, *size) : nullptr;
     case Op::kMin:
     case Op::kMax: {
       const Interval difference = Combine(a, 1, b, -1)->bounds;

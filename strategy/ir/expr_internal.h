@@ -11,6 +11,8 @@ namespace sce::expr_internal {
 // Fills in the hash, bounds and uses_data, and simplifies nothing.
 Expr Seal(Node node);
 
+uint64_t MixHash(uint64_t hash, uint64_t value);
+
 // For b != 0.
 constexpr int64_t FloorQuotient(int64_t a, int64_t b) {
   return a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
@@ -22,12 +24,12 @@ constexpr int64_t FloorRemainder(int64_t a, int64_t b) { return a - FloorQuotien
 struct Affine {
   struct Term {
     Expr atom;
-    int64_t factor;
+    Extent factor;
   };
   std::vector<Term> terms;
-  int64_t constant = 0;
+  Extent constant;
 
-  void Add(const Expr& index, int64_t factor);
+  void Add(const Expr& index, Extent factor);
 };
 Affine AffineOf(const Expr& index);
 

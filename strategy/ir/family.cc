@@ -43,10 +43,10 @@ std::string_view FamilyOfReductions(const Graph& graph) {
   int64_t largest_input = 0;
   int user_inputs = 0;
   for (const GraphInput& input : graph.inputs) {
-    largest_input = std::max(largest_input, graph.tensors[input.tensor].Elements());
+    largest_input = std::max(largest_input, graph.tensors[input.tensor].Elements().hint());
     if (input.kind == InputKind::kUser) ++user_inputs;
   }
-  const int64_t output = graph.tensors[graph.outputs.at(0).tensor].Elements();
+  const int64_t output = graph.tensors[graph.outputs.at(0).tensor].Elements().hint();
   if (output == largest_input) return "norm";
   return output == 1 && user_inputs > 1 ? "loss" : "reduce";
 }

@@ -22,7 +22,7 @@ bool SameConstants(const Argument& a, const Argument& b) {
   for (size_t i = 0; i < a.items.size(); ++i) {
     if (!SameConstants(a.items[i], b.items[i])) return false;
   }
-  return a.integer == b.integer && a.text == b.text &&
+  return a.integer == b.integer && a.text == b.text && Equal(a.formula, b.formula) &&
          std::bit_cast<uint64_t>(a.real) == std::bit_cast<uint64_t>(b.real);
 }
 
@@ -67,25 +67,37 @@ std::string InputDifference(const Graph& a, const Graph& b) {
 
 }  // namespace
 
-int64_t TensorType::Elements() const {
-  int64_t elements = 1;
-  for (int64_t extent : shape) elements *= extent;
-  return elements;
-}
+Extent TensorType::Elements() const { return Volume(shape); }
 
-int64_t TensorType::StorageElements() const {
+Extent TensorType::StorageElements() const {
   if (Elements() == 0) return 0;
-  int64_t last = offset;
+  Extent last = offset;
   for (size_t i = 0; i < shape.size(); ++i) last += (shape[i] - 1) * strides[i];
   return last + 1;
 }
 
 bool IsRowMajor(const TensorType& layout) {
-  int64_t stride = 1;
+  Extent stride = 1;
   for (size_t i = layout.shape.size(); i-- > 0; stride *= layout.shape[i]) {
-    if (layout.shape[i] > 1 && layout.strides[i] != stride && layout.Elements() > 0) return false;
+    if (layout.shape[i] != 1 && layout.strides[i] != stride && layout.Elements() != 0) return false;
   }
   return true;
+}
+
+std::vector<std::string> SizeRanges::Conditions() const {
+  std::vector<std::string> conditions;
+  std::string room = std::to_string(most_product);
+  for (size_t i = 0; i < symbols.size(); ++i) {
+    const Symbol& symbol = symbols[i];
+    if (symbol.is_real) continue;
+    conditions.push_back(fmt::format("size{} >= {}", i, symbol.least));
+    conditions.push_back(fmt::format("size{} <= min_of({}, {})", i, symbol.most, room));
+    if (symbol.divisor > 1)
+      conditions.push_back(fmt::format("size{} % {} == 0", i, symbol.divisor));
+    room = fmt::format("floor_div({}, size{})", room, i);
+  }
+  for (const Extent extent : positive) conditions.push_back(fmt::format("{} >= 1", extent));
+  return conditions;
 }
 
 bool IsChannelsLastResult(const Graph& graph, const GraphOutput& output) {
@@ -94,7 +106,7 @@ bool IsChannelsLastResult(const Graph& graph, const GraphOutput& output) {
       layout.shape.size() < 4 || IsRowMajor(layout)) {
     return false;
   }
-  for (std::vector<int64_t>* each : {&layout.shape, &layout.strides})
+  for (Shape* each : {&layout.shape, &layout.strides})
     std::rotate(each->begin() + 1, each->begin() + 2, each->end());
   return IsRowMajor(layout);
 }

@@ -1,4 +1,4 @@
-// A problem's exported graph: functional ATen operators over tensors of fixed shape.
+// A problem's exported graph: functional ATen operators over tensors of fixed rank.
 // docs/problems.md describes the JSON that it is read from. Immutable once read.
 #pragma once
 
@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "strategy/ir/dtype.h"
+#include "strategy/ir/expr.h"
 
 namespace sce {
 
@@ -18,13 +19,13 @@ namespace sce {
 // start.
 struct TensorType {
   DType type = DType::kF32;
-  std::vector<int64_t> shape;
-  std::vector<int64_t> strides;
-  int64_t offset = 0;
+  Shape shape;
+  Shape strides;
+  Extent offset;
 
-  int64_t Elements() const;
+  Extent Elements() const;
   // Elements from the storage's start through the last one addressed.
-  int64_t StorageElements() const;
+  Extent StorageElements() const;
 
   bool operator==(const TensorType&) const = default;
 };
@@ -36,10 +37,11 @@ struct Argument {
   // kEnum is a dtype, device, layout or memory format: `text` is its name, such as "float32".
   enum class Kind : uint8_t { kNone, kBool, kInt, kFloat, kString, kEnum, kTensor, kList };
   Kind kind = Kind::kNone;
-  int64_t integer = 0;  // A bool's or an int's value; a tensor's index in Graph::tensors.
+  Extent integer;  // A bool's or an int's value; a tensor's index in Graph::tensors.
   double real = 0;
   std::string text;
   std::vector<Argument> items;
+  Expr formula;  // In the place of `real`, for a float that depends on symbols.
 };
 
 struct Operation {
@@ -65,7 +67,26 @@ struct GraphOutput {
   int updates = -1;  // The input whose new value this is, or -1 for a result of forward().
 };
 
+// The sizes that a graph takes at run time.
+struct SizeRanges {
+  // Values at which its kernels must be checked.
+  struct Sample {
+    std::vector<int64_t> values;
+    std::string json;  // The same by name, as a problem's spec takes them.
+  };
+
+  std::vector<Symbol> symbols;
+  Shape sizes;                        // For each symbol.
+  int64_t most_product = kUnbounded;  // Of those that are not real.
+  Shape positive;                     // Each must be at least one, which the ranges do not promise.
+  std::vector<Sample> samples;        // The ends of the ranges, and ragged sizes within them.
+
+  // Over size0, size1 and so on: conditions that all hold where the graph does.
+  std::vector<std::string> Conditions() const;
+};
+
 struct Graph {
+  SizeRanges ranges;  // Without symbols if every size is a constant.
   std::vector<TensorType> tensors;
   // The tensors among forward()'s arguments, then parameters, module buffers, and tensors that are
   // plain attributes of modules. Python scalars are baked into the operations. Input i is buffer i

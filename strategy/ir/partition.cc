@@ -99,10 +99,10 @@ FallbackRegion DescribeFallback(const Graph& graph, const Stage& call, const Pip
     views[tensor] = {table.BufferOf(stage, allocates), pipeline.stages[stage].layout};
     writes.insert(views[tensor].buffer);
   }
-  return {operation.op,
-          FallbackCallJson(operation, views, allocates),
-          {reads.begin(), reads.end()},
-          {writes.begin(), writes.end()}};
+  FallbackRegion region{
+      operation.op, "", {reads.begin(), reads.end()}, {writes.begin(), writes.end()}};
+  region.call_json = FallbackCallJson(operation, views, allocates, region.formulas);
+  return region;
 }
 
 // As in Program::anchors, whether it is constant or not.
@@ -149,14 +149,20 @@ std::vector<Group> CanonicalGroups(Pipeline& pipeline, const std::vector<Placeme
 }  // namespace
 }  // namespace lowering
 
-Program Partition(const Graph& given, const PartitionOptions& options) {
+Program Partition(const Graph& given, const PartitionOptions& asked) {
+  PartitionOptions options = asked;
+  if (!given.ranges.symbols.empty()) {  // These take only constant sizes.
+    options.reorder_sums = options.fold_norms = options.fold_pools = options.fold_reductions =
+        false;
+    options.join_projections = false;
+  }
   const std::optional<Graph> joined =
       options.join_projections ? WithProjectionsJoined(given) : std::nullopt;
   const Graph& graph = joined ? *joined : given;
   lowering::Pipeline pipeline = lowering::Lower(graph, options);
   std::vector<lowering::Placement> placements = PlaceStages(pipeline, options);
   KeepConstantStages(graph, pipeline, placements);
-  Program program{.cut = options};
+  Program program{.cut = options, .sizes = given.ranges.sizes};
   program.cut.join_projections = joined.has_value();
   program.cut.reorder_sums = !pipeline.bypassed.empty();
   // Beside its contraction a reordered sum saves nothing, and rounds otherwise than the results

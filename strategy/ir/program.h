@@ -25,15 +25,15 @@ struct Buffer {
   std::string name;  // A C identifier, unique in the program.
   BufferRole role;
   DType type;
-  int64_t elements;
+  Extent elements;
   // Of an output that is only partly written: the input whose values it starts with. No region
   // reads that input, so the two may be the same memory. Of a zeroed or prepared buffer: the one
   // whose values it starts with in place of zeros.
   int overwrites = -1;
   bool constant = false;  // It is a frozen weight, or made from those alone.
   // Of an output that is not row-major; else empty.
-  std::vector<int64_t> shape;
-  std::vector<int64_t> strides;
+  Shape shape;
+  Shape strides;
 };
 
 // A buffer that holds the result of one of Graph::calls, where the judge can look at it.
@@ -55,6 +55,7 @@ struct Program {
   std::vector<Checkpoint> checkpoints;
   // How it was cut, less the options that are off by default and changed nothing.
   PartitionOptions cut;
+  Shape sizes;  // Those that each call gives, as in SizeRanges.
 };
 
 }  // namespace sce

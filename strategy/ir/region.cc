@@ -98,8 +98,8 @@ const Store* CombiningStore(const std::vector<Store>& stores) {
   return found == stores.end() ? nullptr : &*found;
 }
 
-RowRegion SoftmaxRows(const std::vector<int64_t>& outer, int64_t length, const Expr& score,
-                      int buffer, bool zero_masked_rows) {
+RowRegion SoftmaxRows(const Shape& outer, Extent length, const Expr& score, int buffer,
+                      bool zero_masked_rows) {
   using lowering::Scalar;
   const Scalar top = Input(0, score->type);
   const Scalar power = Math("exp", Scalar(score) - top);
@@ -107,7 +107,7 @@ RowRegion SoftmaxRows(const std::vector<int64_t>& outer, int64_t length, const E
   if (zero_masked_rows) {
     weight = Where(Eq(top, -std::numeric_limits<double>::infinity()), 0, weight);
   }
-  const lowering::Shape shape = lowering::Concat(outer, {length});
+  const Shape shape = lowering::Concat(outer, {length});
   return {outer,
           {length},
           {{ReduceOp::kMax, score}, {ReduceOp::kSum, power.expr()}},

@@ -37,7 +37,7 @@ struct Store {
 // Coordinates follow `extents`. Dimensions are merged where every access allows it, and the last
 // is the one along which the first store is contiguous. There is at least one.
 struct MapRegion {
-  std::vector<int64_t> extents;
+  Shape extents;
   std::vector<Store> stores;
 };
 
@@ -53,8 +53,8 @@ struct Reduction {
 // Coordinates follow `outer`, then `reduced`; each has at least one, merged and ordered by falling
 // stride. Input(j) is the result of reduction j.
 struct RowRegion {
-  std::vector<int64_t> outer;
-  std::vector<int64_t> reduced;
+  Shape outer;
+  Shape reduced;
   std::vector<Reduction> reductions;
   std::vector<Store> row_stores;      // Once a row; outer coordinates only.
   std::vector<Store> element_stores;  // Once an element.
@@ -63,8 +63,8 @@ struct RowRegion {
 // An inclusive scan. Coordinates follow `outer` (at least one), then the position in scan order.
 // In `stores`, Input(0) is the scanned value at that position.
 struct ScanRegion {
-  std::vector<int64_t> outer;
-  int64_t length;
+  Shape outer;
+  Extent length;
   ReduceOp op;
   Expr value;
   std::vector<Store> stores;
@@ -101,7 +101,7 @@ using WindowAxes = std::array<WindowAxis, 3>;
 // null for pooling, over (c, tap d, h, w); `stores` over (n, c, output d, h, w), with the result as
 // Input(0).
 struct WindowRegion {
-  int64_t batch;
+  Extent batch;
   int64_t channels;
   WindowAxes axes;
   ReduceOp op;  // kSum or kMax.
@@ -113,7 +113,7 @@ struct WindowRegion {
 // Another product of a ContractRegion's first operand. One without stores is a gate: it is the only
 // sibling, it has the region's own n, and the region's own stores take its sum as Input(1).
 struct Sibling {
-  int64_t n;
+  Extent n;
   Expr b;
   std::vector<Store> stores;
 };
@@ -124,10 +124,10 @@ inline constexpr int64_t kScaleBlock = 128;
 // Batched matrix product. `a` is over (batch, m, k), `b` over (batch, n, k), and `stores` over
 // (batch, m, n), with the product as Input(0). The first store's offset moves least along n.
 struct ContractRegion {
-  int64_t batch;
-  int64_t m;
-  int64_t n;
-  int64_t k;
+  Extent batch;
+  Extent m;
+  Extent n;
+  Extent k;
   DType operand_type;  // The operator's own type. Operands fit a narrow one exactly, or are FP8
                        // values times the scales of their blocks.
   Expr a;
@@ -136,8 +136,8 @@ struct ContractRegion {
   std::vector<Sibling> siblings;
 
   bool IsGated() const { return !siblings.empty() && siblings[0].stores.empty(); }
-  int64_t AllColumns() const {
-    int64_t columns = n;
+  Extent AllColumns() const {
+    Extent columns = n;
     for (const Sibling& sibling : siblings) columns += sibling.n;
     return columns;
   }
@@ -147,7 +147,7 @@ struct ContractRegion {
 // tap d, h, w) whether transposed or not, and `stores` over (n, output channel, d, h, w), with the
 // sum as Input(0). A bias is part of the stores.
 struct ConvRegion {
-  int64_t batch;
+  Extent batch;
   int64_t in_channels;
   int64_t out_channels;
   int64_t groups;
@@ -164,9 +164,9 @@ struct ConvRegion {
 // `score` is over (batch, query, key) and `stores` over (batch, query, value depth), each with its
 // product as Input(0).
 struct AttentionRegion {
-  int64_t batch;
-  int64_t queries;
-  int64_t keys;
+  Extent batch;
+  Extent queries;
+  Extent keys;
   int64_t depth;
   int64_t value_depth;
   DType operand_type;
@@ -187,6 +187,7 @@ struct FallbackRegion {
   std::string call_json;  // Its arguments and results, with tensors as views of buffers.
   std::vector<int> reads;
   std::vector<int> writes;
+  Shape formulas;  // The sizes in the call that vary.
 };
 
 using Region = std::variant<MapRegion, RowRegion, ScanRegion, WindowRegion, ContractRegion,
@@ -206,7 +207,7 @@ std::vector<Store> SubstituteVarsInStores(std::vector<Store> stores, std::span<c
 const Store* CombiningStore(const std::vector<Store>& stores);
 
 // The softmax of `score` over rows of `length`, written densely to `buffer`.
-RowRegion SoftmaxRows(const std::vector<int64_t>& outer, int64_t length, const Expr& score,
-                      int buffer, bool zero_masked_rows);
+RowRegion SoftmaxRows(const Shape& outer, Extent length, const Expr& score, int buffer,
+                      bool zero_masked_rows);
 
 }  // namespace sce

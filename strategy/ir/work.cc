@@ -11,6 +11,7 @@
 
 #include "base/text.h"
 #include "strategy/ir/attention_mask.h"
+#include "strategy/ir/binding.h"
 #include "strategy/ir/expr_internal.h"
 #include "strategy/ir/frozen/constants.h"
 #include "strategy/ir/fusion/coordinates.h"
@@ -27,8 +28,8 @@ int64_t DistinctValues(const Expr& offset) {
   std::multimap<int64_t, int64_t> extents_by_stride;
   for (const Expr& var : Collect(offset, Op::kVar)) {
     // Any other coordinate is held at one value.
-    const int64_t stride = std::abs(StrideAlong(offset, var->id).value_or(0));
-    if (stride != 0) extents_by_stride.emplace(stride, var->integer);
+    const int64_t stride = DistanceAlong(offset, var->id, 0);
+    if (stride != 0) extents_by_stride.emplace(stride, var->extent.hint());
   }
   int64_t count = 1;
   int64_t reach = 0;
@@ -79,7 +80,8 @@ struct Demand {
       if (const auto threshold = ThresholdOf(var_bound)) {
         const auto& [var, limit] = *threshold;
         Visit(WithVar(expr, var->id, Var(var->id, limit)), false);
-        Visit(WithVar(expr, var->id, Scalar(Var(var->id, var->integer - limit)) + limit), false);
+        Visit(WithVar(expr, var->id, Scalar(Var(var->id, var->extent.hint() - limit)) + limit),
+              false);
         return;
       }
     }
@@ -178,8 +180,8 @@ class ReadCounter {
       int64_t points = 1;
       int64_t used = 1;
       for (const Expr& var : Collect(load, Op::kVar)) {
-        points *= var->integer;
-        used *= var->id < 2 ? var->integer : InputsUsed(axes.at(var->id - 2), transposed);
+        points *= var->extent.hint();
+        used *= var->id < 2 ? var->extent.hint() : InputsUsed(axes.at(var->id - 2), transposed);
       }
       if (DistinctValues(load->args[0]) == points) Need(load, used);
     }
@@ -326,7 +328,7 @@ std::optional<double> MultiplyAdds(const Graph& graph, const Operation& operatio
     const bool transposed = std::ranges::any_of(operation.arguments, [](const auto& argument) {
       return argument.first == "transposed" && argument.second.integer != 0;
     });
-    const int64_t filter = Volume({shape(1).begin() + 1, shape(1).end()});
+    const int64_t filter = Volume(std::span(shape(1)).subspan(1));
     return per_element(transposed ? operands[0] : operation.results.at(0), filter);
   }
   if (name == "_scaled_dot_product_flash_attention_for_cpu") {
@@ -364,6 +366,7 @@ double MultiplyAdds(const Region& region) {
 }  // namespace lowering
 
 Work CountWork(const Graph& graph) {
+  if (!graph.ranges.symbols.empty()) return CountWork(Bind(graph));
   Work work;
   Program program = Partition(graph, {});
   lowering::AssumeDrawnRanges(graph, program);
@@ -392,6 +395,7 @@ Work CountWork(const Graph& graph) {
 }
 
 std::optional<Work> CountWork(const Program& program, size_t region) {
+  if (!program.sizes.empty()) return CountWork(Bind(program), region);
   const Region& own = program.regions.at(region);
   if (std::holds_alternative<FallbackRegion>(own)) return std::nullopt;
   Program alone{.buffers = program.buffers, .regions = {own}};

@@ -1,8 +1,11 @@
 #include "strategy/schedule/catalogue.h"
 
+#include <algorithm>
 #include <array>
 
+#include "strategy/ir/binding.h"
 #include "strategy/schedule/communication.h"
+#include "strategy/schedule/resolve.h"
 #include "strategy/schedule/typical_regions.h"
 
 namespace sce {
@@ -26,7 +29,20 @@ std::vector<TechniqueSpec> TechniquesFor(const ScheduleContext& context) {
 
 std::vector<Genes> SeedsFor(const ScheduleContext& context) {
   const std::optional<Scheduler> scheduler = SchedulerFor(context.region);
-  return scheduler ? scheduler->seeds(context) : std::vector<Genes>();
+  if (!scheduler) return {};
+  if (!Varies(context.region)) return scheduler->seeds(context);
+  // Those for the hints, as far as they serve the other sizes too.
+  const Region bound = Bind(context.region);
+  const std::vector<Buffer> buffers = Bind(context.buffers);
+  std::vector<Genes> seeds;
+  for (const Genes& genes : scheduler->seeds({bound, buffers, context.target, context.precision})) {
+    const Resolution resolution = ResolveRegion(context, genes);
+    const auto* plan = std::get_if<RegionPlan>(&resolution);
+    if (plan != nullptr && std::ranges::count(seeds, plan->realised) == 0)
+      seeds.push_back(plan->realised);
+  }
+  if (seeds.empty()) seeds.emplace_back();
+  return seeds;
 }
 
 Genes FirstSeedFor(const ScheduleContext& context) {

@@ -21,23 +21,32 @@ struct ParameterName {
 
 struct ParameterValue {
   const char* name;
-  int64_t value;
+  Extent value;
   bool is_flag;
   bool is_default;
 };
 
+template <class T>
+constexpr bool kIsNumber = extent_internal::Operand<T> && !std::is_same_v<T, bool>;
+
 // It has no default constructor, so a group that leaves out a parameter does not compile. A flag
-// takes only a bool, and a number only a number. Throws std::logic_error if the type is too narrow.
+// takes only a bool, and a number only a number. Throws std::logic_error if the type is too narrow,
+// and NotConstant if the value varies and the type is not Extent.
 template <class Type, ParameterName kName, int64_t... kDefault>
 struct KernelParameter : ParameterValue {
   template <class Value>
-  requires(std::is_same_v<Value, Type> ||
-           (std::is_integral_v<Value> && std::is_integral_v<Type> && !std::is_same_v<Value, bool> &&
-            !std::is_same_v<Type, bool>)) KernelParameter(Value given)
-      : ParameterValue{kName.text, static_cast<int64_t>(given), std::is_same_v<Type, bool>,
-                       ((static_cast<int64_t>(given) == kDefault) || ...)} {
-    if (static_cast<int64_t>(static_cast<Type>(given)) != value) {
-      throw std::logic_error(std::string(name) + " cannot hold " + std::to_string(value));
+  requires(std::is_same_v<Value, Type> || (kIsNumber<Value> && kIsNumber<Type>))
+      KernelParameter(Value given)
+      : ParameterValue{kName.text, {}, std::is_same_v<Type, bool>} {
+    if constexpr (std::is_same_v<Type, Extent>) {
+      value = given;
+    } else {
+      const auto number = static_cast<int64_t>(given);
+      if (static_cast<int64_t>(static_cast<Type>(number)) != number) {
+        throw std::logic_error(std::string(name) + " cannot hold " + std::to_string(number));
+      }
+      value = number;
+      is_default = ((number == kDefault) || ...);
     }
   }
 };

@@ -22,7 +22,7 @@ namespace sce {
 // not move are made once; the rest are scalar.
 struct Functor {
   std::string name;
-  std::vector<int64_t> extents;
+  Shape extents;
   int vector_var = 0;
   int width = 1;
   std::vector<DType> inputs;
@@ -34,10 +34,11 @@ struct Functor {
   bool streaming = false;  // Marks its accesses as touched once, to be evicted first.
 };
 
-// `static constexpr int name`, or long long where the value needs it. AddParameters makes them.
+// `static constexpr int name`, or long long where the value needs it. One that varies is an
+// enumeration (extent.cuh). AddParameters makes them.
 struct Constant {
   std::string name;
-  int64_t value;
+  Extent value;
   bool is_flag = false;  // A bool.
 };
 
@@ -78,7 +79,7 @@ struct KernelPlan {
   std::vector<TypeAlias> types;
   std::vector<Functor> functors;
   std::vector<BufferBinding> bindings;
-  int64_t blocks = 1;
+  Extent blocks = 1;
   int threads = 256;
   int min_blocks_per_sm = 1;
   int cluster_blocks = 1;

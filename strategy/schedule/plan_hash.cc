@@ -32,6 +32,7 @@ class PlanBytes {
     AddOne(text.size());
     bytes_ += text;
   }
+  void AddOne(Extent extent) { AddOne(extent.hash()); }
   void AddOne(const Expr& expr) { AddOne(expr ? expr->hash : 0); }
   void AddOne(const Store& s) { Add(s.buffer, s.offset, s.value, s.guard); }
   void AddOne(const Buffer& b) { Add(b.name, b.role, b.type, b.elements); }

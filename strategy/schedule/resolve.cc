@@ -24,8 +24,8 @@ std::optional<Refusal> CheckLaunchLimits(const KernelPlan& kernel, const Target&
                                kernel.shared_bytes, target.name, target.shared_bytes_per_block)};
   }
   const int largest_cluster = target.HasClusters() ? kLargestCluster : 1;
-  if (kernel.threads < 1 || kernel.threads > kMostThreads || kernel.blocks < 1 ||
-      kernel.blocks > std::numeric_limits<int32_t>::max() || kernel.cluster_blocks < 1 ||
+  if (kernel.threads < 1 || kernel.threads > kMostThreads || kernel.blocks.hint() < 1 ||
+      kernel.blocks.hint() > std::numeric_limits<int32_t>::max() || kernel.cluster_blocks < 1 ||
       kernel.cluster_blocks > largest_cluster || kernel.blocks % kernel.cluster_blocks != 0) {
     return Refusal{RefusalReason::kLaunchLimit,
                    fmt::format("{} cannot launch {} blocks of {} threads in clusters of {}",
@@ -85,7 +85,12 @@ bool OverlapLaunches(ProgramPlan& plan) {
 Resolution ResolveRegion(const ScheduleContext& context, const Genes& genes) {
   const std::optional<Scheduler> scheduler = SchedulerFor(context.region);
   if (!scheduler) return RegionPlan{};
-  Resolution resolution = scheduler->resolve(context, genes);
+  Resolution resolution;
+  try {
+    resolution = scheduler->resolve(context, genes);
+  } catch (const NotConstant& error) {
+    return Refusal{RefusalReason::kUnsupported, error.what()};
+  }
   if (const auto* plan = std::get_if<RegionPlan>(&resolution)) {
     for (const KernelPlan& kernel : plan->kernels) {
       if (std::optional<Refusal> refusal = CheckLaunchLimits(kernel, context.target))

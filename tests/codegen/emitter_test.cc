@@ -248,7 +248,7 @@ TEST(Standalone, EveryKindOfRegionCompilesWithPlainNvcc) {
   const auto plan = std::get<ProgramPlan>(Resolve(program, seed, target, Precision::kTf32));
   const std::string text = EmitStandalone(plan, "a title\n#error that ends badly \\");
   EXPECT_THAT(text, HasSubstr("//     vectorize(width=4)"));
-  EXPECT_THAT(text, testing::ContainsRegex("steps.clear.[0-9]+, 4000000"));
+  EXPECT_THAT(text, testing::ContainsRegex("steps.clear.[0-9]+, .-1, 4000000"));
   EXPECT_THAT(text, HasSubstr("steps.launch(sce_clear_buffers_0"));
   EXPECT_EQ(Count(text, "#include \""), 0);
   EXPECT_EQ(Count(text, "\n#error"), 0);

@@ -115,7 +115,7 @@ TEST(Emulator, WhatHasNoModelIsUnverified) {
 TEST(Emulator, APlantedFaultFailsTheCheck) {
   const ProgramPlan plan = PlanFor(Relu(1539), Vectorized(4));
   ProgramPlan short_grid = plan;
-  --short_grid.regions[0].kernels[0].blocks;
+  short_grid.regions[0].kernels[0].blocks -= 1;
   EXPECT_FALSE(EmulatesCorrectly(short_grid));
   ProgramPlan wrong_index = plan;
   wrong_index.regions[0].kernels[0].functors[0].results[0] =

@@ -104,7 +104,8 @@ def test_compiled_kernels_take_the_place_of_the_source(run, sce, tmp_path):
     assert sce("export", run, "--format", "cuda", *flags)[0] == 2
     assert sce("export", run, "--format", "modelnew", *flags)[0] == 0
     kernels = load(tmp_path, "sce_001_norm.py")["_SCE_KERNELS"]
-    kernels.cubins, kernels.source = tmp_path / "export" / "sce_001_norm.cubins", "#error"
+    kernels.use_cubins(tmp_path / "export" / "sce_001_norm.cubins")
+    kernels.source = "#error"
     for step in kernels.program.steps:
         cubin, entry = kernels._code_of(step["launch"])
         assert cubin.startswith(b"\x7fELF") and b"\0%b\0" % entry.encode() in cubin

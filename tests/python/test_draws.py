@@ -11,10 +11,14 @@ from sce import draws
 HELPERS = Path(draws.__file__).with_name("problem.py.in").read_text().partition("{graph}")[2]
 
 
+def draw_like(tensor):
+    return draws.draw_like(tensor, list(tensor.shape), list(tensor.stride()), str)
+
+
 def redrawn(tensor):
     names = {"torch": torch}
     exec(HELPERS.partition("class Model")[0], names)
-    drawn = eval(draws.draw_like(tensor), names)
+    drawn = eval(draw_like(tensor), names)
     assert (drawn.shape, drawn.stride(), drawn.dtype) == (
         tensor.shape,
         tensor.stride(),
@@ -50,4 +54,4 @@ def test_a_mask_hides_no_row_whole(kind):
 
 
 def test_no_token_is_written_down():
-    assert "31337" not in draws.draw_like(torch.tensor([[5, 31337, 7]]))
+    assert "31337" not in draw_like(torch.tensor([[5, 31337, 7]]))

@@ -144,7 +144,7 @@ def test_shapes_that_keep_changing_start_no_search_each(flags, device, monkeypat
     searched = []
 
     def refuse(problem, *_, **__):
-        searched.append(problem.identity[-1][0][0][0])
+        searched.append("any" if problem.sizes else len(problem.tensors[0]))
         raise sce.SceError("this is a test")
 
     monkeypatch.setattr(sce.dynamo, "make_kernels", refuse)
@@ -153,7 +153,7 @@ def test_shapes_that_keep_changing_start_no_search_each(flags, device, monkeypat
         for length in [*range(2, 30), *[17] * 40]:
             x = torch.randn(length, device=device)
             assert torch.equal(fast(x), x.sin())
-    assert searched == [2, 3, 4, 17]
+    assert searched == [2, "any", 3, 4, 17]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Tiny models from transformers, unmodified, through sce.optimize and against eager."""
 
 import copy
+import warnings
 
 import pytest
 import torch
@@ -63,3 +64,22 @@ def test_stock_models_run_on_sces_kernels_alone(flags, device, names):
     assert fast.result["status"] in ("verified", "emulated") and not fast.result["fallback_ops"]
     assert all(name in sce.report(fast) for name in names.split())
     assert_like_eager(fast, copy.deepcopy(models), draw, calls=1, atol=2e-3, rtol=2e-3)
+
+
+def test_generate_with_a_growing_cache_needs_no_search_for_each_length(flags, device, monkeypatch):
+    searches, make = [], sce.dynamo.make_kernels
+    monkeypatch.setattr(
+        sce.dynamo, "make_kernels", lambda *a, **k: searches.append(a[0].sizes) or make(*a, **k)
+    )
+    config = transformers.LlamaConfig(**DECODER | {"use_cache": True, "eos_token_id": None})
+    model = transformers.LlamaForCausalLM(config).to(device).eval()
+    prompt, named = torch.randint(3, 40, (2, 9), device=device), {"max_new_tokens": 12}
+    named |= {"do_sample": False, "output_logits": True, "return_dict_in_generate": True}
+    expected = model.generate(prompt, **named)
+    options = {"flags": [*flags, "--precision", "strict"]}
+    model.forward = torch.compile(model.forward, backend=sce.backend, options=options)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "PyTorch runs")
+        got = model.generate(prompt, **named)
+    torch.testing.assert_close(got.logits, expected.logits, atol=2e-3, rtol=2e-3)
+    assert len(searches) <= 3 and searches[-1] is not None

@@ -24,7 +24,7 @@ class Adder(StandInDriver):
     def parameter_count(self, function):
         return 2
 
-    def execute(self, function, addresses):
+    def execute(self, function, addresses, blocks):
         source, target = ((ctypes.c_float * COUNT).from_address(each) for each in addresses)
         target[:] = [value + 1 for value in source]
 

@@ -17,6 +17,7 @@ from stand_in_driver import StandInDriver
 
 from sce_judge.device import Cpu
 from sce_judge.runner import Runner
+from sce_runtime.formulas import SceSizes
 
 ON_GPU = bool(os.environ.get("SCE_TEST_GPU"))
 FLAGS = ["-xc++", "-std=c++20", "-O1", "-w", "-shared", "-fPIC", "-nostdlib", "-fvisibility=hidden"]
@@ -64,8 +65,15 @@ def load_export(file):
 
 def equipped(exported):
     if not ON_GPU:
-        kernels = exported._SCE_KERNELS
-        kernels.program.gpu, kernels.cubin = EmulatedGpu(kernels), b""
+        for kernels in getattr(exported._SCE_KERNELS, "bands", [exported._SCE_KERNELS]):
+            kernels.program.gpu, kernels.cubin = EmulatedGpu(kernels), b""
+        run = exported.SceProgram.run
+
+        def noting_sizes(program, *arguments, **named):
+            program.gpu.sizes = program._sizes
+            return run(program, *arguments, **named)
+
+        exported.SceProgram.run = noting_sizes
     return exported
 
 
@@ -74,7 +82,7 @@ class EmulatedGpu(StandInDriver):
 
     def __init__(self, kernels):
         super().__init__()
-        self._kernels = kernels
+        self._kernels, self.sizes = kernels, SceSizes()
         steps = kernels.program.preparation + kernels.program.steps
         self._launches = [step["launch"] for step in steps if "launch" in step]
         self._numbers = itertools.cycle(range(len(self._launches)))
@@ -89,19 +97,23 @@ class EmulatedGpu(StandInDriver):
         return 1 + number
 
     def parameter_count(self, function):
-        return len(self._launches[function - 1]["buffers"])
+        launch = self._launches[function - 1]
+        return len(launch["buffers"]) + len(launch.get("sizes", ()))
 
-    def execute(self, function, addresses):
+    def execute(self, function, arguments, blocks):
         _, device, runner = _machine()
         launch, buffers = self._launches[function - 1], self._kernels.program.buffers
         number = ctypes.c_int(function - 1)
-        sizes = [4, *(buffers[buffer].size_bytes for buffer in launch["buffers"])]
+        count = len(launch["buffers"])
+        addresses, symbols = arguments[:count], [ctypes.c_int64(n).value for n in arguments[count:]]
+        sizes = [4, *(self.sizes.value(buffers[buffer].size_bytes) for buffer in launch["buffers"])]
         places = list(zip([ctypes.addressof(number), *addresses], sizes, strict=True))
         offsets = list(itertools.accumulate((n + -n % 256 for n in sizes[:-1]), initial=0))
         start = device.view(0, 1).data_ptr()
         for (address, size), offset in zip(places, offsets, strict=True):
             ctypes.memmove(start + offset, address, size)
         alone = launch | {"binary": str(self._library), "buffers": list(range(len(sizes)))}
+        alone |= {"blocks": blocks, "sizes": symbols}
         program = {
             "buffers": [{"role": "output", "type": "uint8", "elements": size} for size in sizes],
             "steps": [{"launch": alone}],

@@ -13,7 +13,7 @@ using Point = std::vector<int64_t>;
 
 // Calls body(prefix followed by each point of `extents`), in row-major order.
 template <class Body>
-void ForEachPoint(const Point& prefix, const Point& extents, const Body& body) {
+void ForEachPoint(const Point& prefix, const Shape& extents, const Body& body) {
   Point point = prefix;
   point.resize(prefix.size() + extents.size());
   int64_t count = 1;

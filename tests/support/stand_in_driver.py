@@ -114,16 +114,16 @@ class StandInDriver:
             "cuGraphLaunch": ([handle], self._replay),
         }
 
-    def _kernel(self, function, arguments):
-        return function, [arguments[i][0] for i in range(self.parameter_count(function))]
+    def _kernel(self, function, arguments, shape):
+        return function, [arguments[i][0] for i in range(self.parameter_count(function))], shape[0]
 
     def _launch(self, config, function, arguments):
         assert config[0].shape[6] <= self._most_shared_bytes[function]
         if self._capture is not None:
-            self._capture.append(self._kernel(function, arguments))
+            self._capture.append(self._kernel(function, arguments, config[0].shape))
             return
         self.calls.append("launch")
-        self.execute(*self._kernel(function, arguments))
+        self.execute(*self._kernel(function, arguments, config[0].shape))
 
     def _copy(self, target, source, size):
         self.calls.append("copy")
@@ -142,7 +142,8 @@ class StandInDriver:
 
     def _set(self, graph, node, kernel):
         self.calls.append("update")
-        self._graphs[graph - 1][node - 1] = self._kernel(kernel[0].function, kernel[0].arguments)
+        new = kernel[0]
+        self._graphs[graph - 1][node - 1] = self._kernel(new.function, new.arguments, new.shape)
 
     def _replay(self, graph):
         self.calls.append("replay")

@@ -76,7 +76,7 @@ class Bench:
 
     def keep_given_integers(self) -> None:
         """Times depend on masks, lengths and indices, so later draws have the caller's, if any."""
-        if given.are_there():
+        if given.are_there(self.task.problem):
             self._given_integers = {
                 i: tensor
                 for i, tensor in enumerate(given.load())

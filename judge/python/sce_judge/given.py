@@ -4,12 +4,16 @@ import os
 
 import torch
 
+from sce_torch.problem import Problem
+
 _VARIABLE, _NAME = "SCE_GIVEN_VALUES", "/memfd:sce-values"
 
 
-def are_there() -> bool:
-    """Not for a job on another machine, where the same path means something else."""
-    return os.path.realpath(os.environ.get(_VARIABLE, "/")).startswith(_NAME)
+def are_there(problem: Problem) -> bool:
+    """Not at other sizes, nor on another machine, where the same path means something else."""
+    return problem.is_as_written and os.path.realpath(os.environ.get(_VARIABLE, "/")).startswith(
+        _NAME
+    )
 
 
 def load() -> list[torch.Tensor]:

@@ -9,7 +9,7 @@ from sce_judge.verdict import Rejected, Verdict
 
 def verify(bench: Bench, candidate: Candidate, may_swallow_nan: bool = False) -> Verdict:
     verdict = Verdict(notes=list(bench.task.notes))
-    own = [GIVEN] if given.are_there() else []
+    own = [GIVEN] if given.are_there(bench.task.problem) else []
     try:
         bench.admit(candidate)
         by_region = regions.can_check(bench)

@@ -12,11 +12,12 @@ import torch
 from sce_torch import problem, problem_modes
 from sce_torch import problem_objects as objects
 from sce_torch.call_guards import Guards, literal, names_in_use
+from sce_torch.export_formulas import SYMBOLIC
 from sce_torch.export_graph import export_graph
+from sce_torch.export_symbols import Symbols
 from sce_torch.helper import serve
 from sce_torch.problem_effects import owner_of, same_view, tensors_in
 from sce_torch.problem_fakes import faked
-from sce_torch.problem_instance import Instance
 from sce_torch.problem_text import ProblemError, Refusal
 
 
@@ -34,12 +35,20 @@ def _fields(loaded: problem.Problem) -> dict[str, str]:
     instance = loaded.blank()
     if any(getattr(instance.model, table) for table in objects.HOOK_TABLES):
         raise Refusal("the model hooks its own forward(); move that code into forward()")
+    if loaded.band and loaded.band.ranges.are_read_in_forward:
+        raise Refusal("it takes its sizes from globals; take them from its arguments")
     instance.effects  # noqa: B018 - found now, since it cannot be on fake tensors.
-    with faked(instance.tensors) as fakes, problem_modes.on_device("cpu"), _StaysOnDevice():
-        with problem_modes.NoDropout(), names_in_use() as names:
-            returned, after = instance.run(fakes)
-        delivery = _Delivery(instance, fakes).write(returned, after)
-    guards = Guards(instance, names, _faithful_modes(loaded))
+    symbols = Symbols(instance)
+    with faked(symbols.instance.tensors, symbols.shapes) as fakes, problem_modes.on_device("cpu"):
+        with (
+            _StaysOnDevice(),
+            problem_modes.NoDropout(),
+            symbols.running(),
+            names_in_use() as names,
+        ):
+            returned, after = symbols.instance.run(fakes)
+        delivery = _Delivery(symbols, fakes).write(returned, after)
+    guards = Guards(symbols, names, _faithful_modes(loaded))
     has_init_inputs = hasattr(loaded.module, "get_init_inputs")
     return {
         "init_inputs": "get_init_inputs() or []" if has_init_inputs else "[]",
@@ -54,12 +63,12 @@ def _faithful_modes(loaded: problem.Problem) -> list[bool | None]:
 
     None stands for the modes that its constructor leaves.
     """
-    graph = export_graph(loaded)
+    graph = export_graph(loaded, symbolic=False)
     tuned = graph | {"dropout_disabled": False}
     modes: list[bool | None] = [None] if graph == tuned else []
     for training in (False, True):
         try:
-            modes += [training] if export_graph(loaded, training) == tuned else []
+            modes += [training] if export_graph(loaded, training, False) == tuned else []
         except ProblemError:  # Its dropout is on.
             continue
     return modes
@@ -76,8 +85,9 @@ class _StaysOnDevice(problem_modes.Override):
 class _Delivery:
     """Turns the kernels' dense `outputs` into all that the call does to `self` and `tensors`."""
 
-    def __init__(self, instance: Instance, fakes: list[torch.Tensor]) -> None:
-        self._instance, self._fakes = instance, fakes
+    def __init__(self, symbols: Symbols, fakes: list[torch.Tensor]) -> None:
+        self._instance, self._fakes, self._formulas = symbols.instance, fakes, symbols.formulas
+        self._sizes = [f"tensors[{len(fakes) + i}]" for i in range(len(symbols.names))]
         self._names = {id(fake): f"tensors[{slot}]" for slot, fake in enumerate(fakes)}
 
     def write(self, returned: Any, after: list[torch.Tensor]) -> list[str]:
@@ -106,21 +116,21 @@ class _Delivery:
         if any(values[number].dtype != base.dtype for number in numbers):
             raise Refusal("it returns a view of another type; add clone()")
         if slot >= 0:
-            return [
-                f"y{n} = sce_view(tensors[{slot}], {_layout(values[n], base.storage_offset())})"
-                for n in numbers
-            ]
+            layouts = {n: self._layout(values[n], base.storage_offset()) for n in numbers}
+            return [f"y{n} = sce_view(tensors[{slot}], {text})" for n, text in layouts.items()]
         if value.is_contiguous() and all(same_view(values[n], value) for n in numbers):
             first, *others = numbers
             return [f"y{first} = outputs[{first}]", *(f"y{n} = y{first}.detach()" for n in others)]
         start = min(values[number].storage_offset() for number in numbers)
-        parts = ", ".join(f"(outputs[{n}], {_layout(values[n], start)})" for n in numbers)
+        parts = ", ".join(f"(outputs[{n}], {self._layout(values[n], start)})" for n in numbers)
         return [f"[{', '.join(f'y{n}' for n in numbers)}] = sce_lay_out([{parts}])"]
 
     def _of(self, value: Any) -> str:
         kind = type(value)
         if isinstance(value, torch.Tensor):
             return self._names[id(value)]
+        if isinstance(value, SYMBOLIC):
+            return self._formulas.spelled(value, self._sizes)
         if isinstance(value, dict):
             pairs = (f"{literal(key)}: {self._of(item)}" for key, item in value.items())
             text = f"{{{', '.join(pairs)}}}"
@@ -143,9 +153,9 @@ class _Delivery:
             raise Refusal(f"it returns a {kind.__name__}; define that at the top of the file")
         return f"__import__({kind.__module__!r}, fromlist=['_']).{kind.__qualname__}"
 
-
-def _layout(tensor: torch.Tensor, start: int) -> str:
-    return f"{list(tensor.shape)}, {list(tensor.stride())}, {tensor.storage_offset() - start}"
+    def _layout(self, tensor: torch.Tensor, start: int) -> str:
+        parts = [list(tensor.shape), list(tensor.stride()), tensor.storage_offset() - start]
+        return ", ".join(map(self._of, parts))
 
 
 def _answer(request: dict[str, Any]) -> list[dict[str, str]]:

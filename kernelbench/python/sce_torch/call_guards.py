@@ -14,7 +14,8 @@ from typing import Any
 import torch
 
 from sce_torch import problem_objects as objects
-from sce_torch.problem_instance import Instance
+from sce_torch.export_formulas import SYMBOLIC
+from sce_torch.export_symbols import Symbols
 from sce_torch.problem_text import Refusal
 
 _OTHER_ARGUMENTS = "the arguments are not positional and like those of get_inputs()"
@@ -58,9 +59,11 @@ def _is_literal(value: Any) -> bool:
 
 class Guards:
     """`lines` is the body of a function of `self`, `args` and `objects`. It returns why PyTorch
-    must run the call, or else the graph's inputs. `objects` lists what only identity can tell."""
+    must run the call, or else the graph's inputs, followed by the sizes that vary. `objects` lists
+    what only identity can tell."""
 
-    def __init__(self, instance: Instance, names: set[str], modes: list[bool | None]) -> None:
+    def __init__(self, symbols: Symbols, names: set[str], modes: list[bool | None]) -> None:
+        instance = symbols.instance
         self.lines: list[str] = []
         self.objects: list[str] = []
         self._names = names
@@ -70,7 +73,9 @@ class Guards:
         # The instance's own model may have had its dropout switched off.
         model = instance.problem.build_model("meta")
         roots = instance.roots() | {"self": model, "args": tuple(instance.arguments)}
+        roots["globals()"] = {n: v for n, v in roots["globals()"].items() if n not in symbols.names}
         arguments: list[str] = []
+        varying: list[tuple[Any, str]] = []  # Each with the text that gives it.
         entered: dict[int, str] = {}
         for path, value in objects.walk(roots):
             if (text := self._expression(roots, path)) is None:
@@ -78,6 +83,10 @@ class Guards:
             if path[0].key == "args" and isinstance(value, torch.Tensor):
                 self._require(f"isinstance({text}, torch.Tensor)", path)
                 arguments.append(text)
+                varying += [(size, f"{text}.shape[{dim}]") for dim, size in enumerate(value.shape)]
+            elif isinstance(value, SYMBOLIC):
+                self._require(f"isinstance({text}, {value.node.pytype.__name__})", path)
+                varying.append((value, text))
             elif id(value) in entered:
                 self._require(f"{text} is {entered[id(value)]}", path)
             else:
@@ -89,7 +98,13 @@ class Guards:
             self._expression(roots, slot.paths[0]) or objects.expression(slot.paths[0])
             for slot in instance.slots[instance.user_count :]
         ]
-        self.lines.append(f"return [{', '.join(arguments + state)}]")
+        sizes = [f"size{number}" for number in range(len(symbols.names))]
+        self.lines += map("{} = {}".format, sizes, symbols.recovered(varying))
+        for value, text in varying:
+            if isinstance(value, SYMBOLIC) and not text.rpartition(".")[2].startswith("shape"):
+                same = f"{text} == {symbols.formulas.spelled(value, sizes)}"
+                self.lines.append(f"if not {same}: return {_OTHER_ARGUMENTS!r}")
+        self.lines.append(f"return [{', '.join(arguments + state + sizes)}]")
 
     def _expression(self, roots: objects.Roots, path: objects.Path) -> str | None:
         """None for what forward() does not look at."""

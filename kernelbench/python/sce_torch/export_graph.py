@@ -1,15 +1,19 @@
 """Traces a problem into the graph that strategy/ir/graph.h reads. No tensor is allocated."""
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch._subclasses.functional_tensor import FunctionalTensorMode, dispatch_functionalize
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils import _pytree as pytree
 
 from sce_torch.export_decompositions import decompositions
 from sce_torch.export_distribution import DistributionRecorder
+from sce_torch.export_formulas import SYMBOLIC, Formulas
 from sce_torch.export_overwrites import mark_overwrites, overwrite
+from sce_torch.export_symbols import Symbols
 from sce_torch.export_values import encode, torch_name
 from sce_torch.problem import Instance, Problem, ProblemError
 from sce_torch.problem_effects import MAX_OPERATIONS, TOO_LONG, tensors_in
@@ -36,8 +40,13 @@ _DTYPES = [
 ]
 
 
-def export_graph(problem: Problem, training: bool | None = None) -> dict[str, Any]:
-    """In the mode that the model comes in, unless `training` is given. Raises ProblemError."""
+def export_graph(
+    problem: Problem, training: bool | None = None, symbolic: bool = True
+) -> dict[str, Any]:
+    """In the mode that the model comes in, unless `training` is given. Raises ProblemError.
+
+    Unless `symbolic`, sizes that vary are constants.
+    """
     model = problem.build_model("meta")
     if training is not None:
         model.train(training)
@@ -48,10 +57,12 @@ def export_graph(problem: Problem, training: bool | None = None) -> dict[str, An
             arguments = problem.make_inputs("cpu")
     instance = Instance(problem, model, arguments)
     drawn, updates = tensors_in(arguments), instance.effects.updates
+    symbols = Symbols(instance, symbolic)
     with problem.blame("forward()"):
-        traced = _trace(instance)
+        traced = _trace(symbols)
     with problem.blame("export"):
-        writer = _Writer(traced)
+        writer = _Writer(traced, symbols.formulas)
+        ranges = symbols.described()
     if not updates:
         raise ProblemError(f"{problem.source.origin}: forward() returns no tensor")
 
@@ -71,30 +82,39 @@ def export_graph(problem: Problem, training: bool | None = None) -> dict[str, An
         ],
         "calls": list(writer.calls.items()),
         "dropout_disabled": instance.dropout_disabled,
-    }
+    } | ranges
 
 
-def _trace(instance: Instance) -> torch.fx.GraphModule:
-    def pure(*tensors: torch.Tensor) -> list[torch.Tensor]:
-        with NotingOrigins(instance.problem.source.origin):
-            return instance.call(tensors)
+def _trace(symbols: Symbols) -> torch.fx.GraphModule:
+    instance = symbols.instance
 
-    with faked(instance.tensors) as fakes:
-        tracer = make_fx(torch.func.functionalize(pure), decompositions())
+    def functionalize(function: Callable[..., Any]) -> Callable[..., Any]:
+        if symbols.names:  # The other is quicker, but turns some symbols into numbers.
+            return dispatch_functionalize(function, FunctionalTensorMode())
+        return torch.func.functionalize(function)
+
+    def pure(*arguments: Any) -> list[torch.Tensor]:
+        with NotingOrigins(instance.problem.source.origin), symbols.running():
+            return instance.call(arguments[: len(instance.tensors)])
+
+    with faked(instance.tensors, symbols.shapes) as tensors:
+        fakes = [*tensors, *symbols.numbers]
+        tracer = make_fx(functionalize(pure), decompositions())
         traced: torch.fx.GraphModule = tracer(*fakes)
         # PyTorch's own composite operators, such as the recurrent layers, expand only below
         # functionalization, and leave in-place operators for a second round.
         schemas = [getattr(node.target, "_schema", None) for node in traced.graph.nodes]
         if any(schema is not None and schema.is_mutable for schema in schemas):
-            again = torch.func.functionalize(KeepingOrigins(traced).run)
+            again = functionalize(KeepingOrigins(traced).run)
             traced = make_fx(lambda *tensors: again(*tensors), decompositions())(*fakes)
-    traced.graph.eliminate_dead_code()
-    mark_overwrites(traced.graph, instance.effects.updates, instance.effects.written)
+        traced.graph.eliminate_dead_code()
+        mark_overwrites(traced.graph, instance.effects.updates, instance.effects.written)
     return traced
 
 
 class _Writer:
-    def __init__(self, traced: torch.fx.GraphModule) -> None:
+    def __init__(self, traced: torch.fx.GraphModule, formulas: Formulas) -> None:
+        self._formulas = formulas
         self.tensors: list[dict[str, Any]] = []
         self.operations: list[dict[str, Any]] = []
         self.inputs: list[int] = []
@@ -104,6 +124,8 @@ class _Writer:
             raise Refusal(TOO_LONG)
         for node in traced.graph.nodes:
             self._line = origin_of(node).line
+            if isinstance(node.meta.get("val"), SYMBOLIC):
+                continue
             if node.op == "placeholder":
                 self._results[node] = [self._add_tensor(node.meta["val"])]
                 self.inputs += self._results[node]
@@ -137,15 +159,17 @@ class _Writer:
         self.tensors.append(
             {
                 "dtype": torch_name(value.dtype),
-                "shape": list(value.shape),
-                "strides": list(value.stride()),
-                "offset": value.storage_offset(),
+                "shape": [self._formulas.size(size) for size in value.shape],
+                "strides": [self._formulas.stride(stride) for stride in value.stride()],
+                "offset": self._formulas.size(value.storage_offset()),
             }
         )
         return len(self.tensors) - 1
 
     def _emit(self, node: torch.fx.Node, op: str, named: dict[str, Any], results: Any) -> None:
-        arguments = [[name, encode(value, self._index)] for name, value in named.items()]
+        arguments = [
+            [name, encode(value, self._index, self._formulas)] for name, value in named.items()
+        ]
         self._results[node] = [self._add_tensor(leaf) for leaf in pytree.tree_leaves(results)]
         self.operations.append({"op": op, "arguments": arguments, "results": self._results[node]})
         if self._line:

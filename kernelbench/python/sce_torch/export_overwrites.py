@@ -60,7 +60,12 @@ def _view(node: Any, base: fx.Node, whole: torch.Tensor) -> Any:
         return whole
     if node.target not in _VIEWS or (inner := _view(node.args[0], base, whole)) is None:
         return None
-    return inner if len(node.args) == 1 else node.target(inner, *node.args[1:])
+    return inner if len(node.args) == 1 else node.target(inner, *_values(node.args[1:]))
+
+
+def _values(arguments: Any) -> Any:
+    """A node among them is a size that varies."""
+    return fx.node.map_arg(arguments, lambda node: node.meta["val"])
 
 
 def _part_written(
@@ -83,7 +88,7 @@ def _part_written(
         into.storage_offset(),
     ] == [*place.values()]
     if keeps_rest and node.target in _SCATTERS:
-        inner = _SCATTERS[node.target](window, *node.args[2:])
+        inner = _SCATTERS[node.target](window, *_values(node.args[2:]))
         return _part_written(node.args[1], base, whole, inner)
     if keeps_rest and (indexed := _indexed(node, window)):
         return {"source": indexed.pop("source"), **place, **indexed}
@@ -105,7 +110,7 @@ def _indexed(node: fx.Node, window: torch.Tensor) -> dict[str, Any] | None:
     if positions.dim() != 1 or positions.itemsize == 1 or window.dim() == 0:
         return None
     dim %= window.dim()
-    if list(values.shape) != [*window.shape[:dim], len(positions), *window.shape[dim + 1 :]]:
+    if list(values.shape) != [*window.shape[:dim], *positions.shape, *window.shape[dim + 1 :]]:
         return None
     wraps = node.target is aten.index_put.default
     return {"source": source, "index": index, "dim": dim, "wraps": wraps}
@@ -116,6 +121,8 @@ def _reads(base: fx.Node, results: list[fx.Node], apart_from: fx.Node) -> bool:
     while pending:
         if (node := pending.pop()) not in seen:
             seen.add(node)
+            if isinstance(node.meta.get("val"), torch.SymInt):  # It takes only a shape.
+                continue
             operands = (node.args[node.target in _IGNORING :], node.kwargs)
             fx.node.map_arg(operands, pending.append)
     return base in seen

@@ -6,6 +6,8 @@ from typing import Any
 
 import torch
 
+from sce_torch.export_formulas import SYMBOLIC, Formulas
+
 _ENUMS = (torch.dtype, torch.layout, torch.memory_format)
 
 
@@ -13,12 +15,18 @@ def torch_name(value: object) -> str:
     return str(value).removeprefix("torch.")
 
 
-def encode(value: Any, tensor_index: Callable[[Any], int]) -> Any:
+def encode(value: Any, tensor_index: Callable[[Any], int], formulas: Formulas) -> Any:
     """`tensor_index` numbers the graph nodes that stand for tensors. Raises TypeError."""
     if isinstance(value, torch.fx.Node):
-        return {"tensor": tensor_index(value)}
+        if not isinstance(value.meta.get("val"), SYMBOLIC):
+            return {"tensor": tensor_index(value)}
+        value = value.meta["val"]
+    if isinstance(value, float):
+        value = formulas.tagged.get(value, value)
+    if isinstance(value, SYMBOLIC):
+        return formulas.argument(value)
     if isinstance(value, list | tuple):
-        return [encode(item, tensor_index) for item in value]
+        return [encode(item, tensor_index, formulas) for item in value]
     if isinstance(value, float) and not math.isfinite(value):
         return {"float": str(value)}
     if isinstance(value, _ENUMS):

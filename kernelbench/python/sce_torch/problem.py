@@ -18,6 +18,7 @@ from torch.utils import _pytree as pytree
 from sce_torch import problem_modes
 from sce_torch import problem_objects as objects
 from sce_torch.problem_instance import Instance, state_of
+from sce_torch.problem_ranges import Band, Ranges
 from sce_torch.problem_scope import Scope
 from sce_torch.problem_source import Spec, read_source
 from sce_torch.problem_text import ProblemError, Refusal, Source
@@ -41,6 +42,14 @@ class Problem:
         for name, form in (("Model", "class Model(nn.Module)"), ("get_inputs", "def get_inputs()")):
             if not callable(getattr(self.module, name, None)):
                 raise ProblemError(f"{source.origin}: defines no `{name}`; add `{form}`")
+        self.band: Band | None = None
+        self.is_as_written = True  # Whether its sizes are the file's own.
+        if hasattr(self.module, "size_ranges"):
+            ranges = Ranges(vars(self.module), source.origin)
+            self.band = Band(ranges, source.band)
+            sizes = source.sizes or self.band.hints
+            self.is_as_written = sizes == ranges.own
+            vars(self.module).update(sizes)
 
     def init_inputs(self) -> list[Any]:
         with self.blame("get_init_inputs()"), self.scope.active():

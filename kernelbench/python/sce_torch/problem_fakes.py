@@ -1,12 +1,15 @@
 """Runs a problem's code on tensors that hold no data, in a form that tracers can follow."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 from unittest import mock
 
 import torch
+from torch._dispatch.python import enable_python_dispatcher
 from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from sce_torch import problem_modes
@@ -20,8 +23,8 @@ _ATTENTION_FORWARD = torch.nn.MultiheadAttention.forward
 
 
 @contextmanager
-def faked(tensors: Sequence[torch.Tensor]) -> Iterator[Tensors]:
-    """Yields CPU tensors of the same layout that hold no data.
+def faked(tensors: Sequence[torch.Tensor], shapes: ShapeEnv | None = None) -> Iterator[Tensors]:
+    """Yields CPU tensors of the same layout that hold no data. `shapes` has their symbols.
 
     Inside, batch and instance norm update their running statistics by ordinary in-place operators.
     PyTorch's own kernels do it without declaring so, which no tracer can see.
@@ -30,7 +33,8 @@ def faked(tensors: Sequence[torch.Tensor]) -> Iterator[Tensors]:
     with (
         torch.inference_mode(False),
         torch.no_grad(),
-        FakeTensorMode(allow_non_fake_inputs=True),
+        FakeTensorMode(allow_non_fake_inputs=True, shape_env=shapes),
+        enable_python_dispatcher() if shapes else nullcontext(),  # It has the rules for symbols.
         # oneDNN would hide recurrent layers inside operators that only a CPU has.
         torch.backends.mkldnn.flags(False, allow_tf32=None),
         _Traceable(),
@@ -109,8 +113,8 @@ def _normalize(
     wide = x.to(torch.promote_types(x.dtype, torch.float32))
     if use_input_statistics:
         var, mean = torch.var_mean(wide, dims, correction=0, keepdim=True)
-        count = x.numel() // max(mean.numel(), 1)
-        unbias = count / max(count - 1, 1)
+        count = math.prod(x.shape[dim] for dim in dims)
+        unbias = count / torch.sym_max(count - 1, 1)
         for running, value, scale in ((running_mean, mean, 1.0), (running_var, var, unbias)):
             if running is not None:
                 batch = value.flatten(1).mean(0)

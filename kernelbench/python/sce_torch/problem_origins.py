@@ -21,7 +21,7 @@ from sce_torch.problem_modes import Override
 class Origin:
     line: int = 0  # The innermost in the problem's file.
     call: str = ""  # Such as "linear#7". Empty unless it returned one float tensor.
-    form: tuple[torch.Size, torch.dtype] | None = None  # Of that tensor.
+    form: str = ""  # That tensor's shape and type.
 
 
 class NotingOrigins(Override):
@@ -39,7 +39,7 @@ class NotingOrigins(Override):
         if isinstance(result, torch.Tensor) and result.is_floating_point():
             self._calls += 1
             name = f"{getattr(func, '__name__', 'call')}#{self._calls}"
-            origin = Origin(line, name, (result.shape, result.dtype))
+            origin = Origin(line, name, _form(result))
         _note(self._graph, origin)
         return result
 
@@ -63,9 +63,14 @@ def results_of_calls(graph: fx.Graph) -> dict[str, fx.Node]:
     for node in graph.nodes:
         origin, value = origin_of(node), node.meta.get("val")
         is_computed = node.op == "call_function" and isinstance(value, torch.Tensor)
-        if is_computed and origin.form == (value.shape, value.dtype):
+        if is_computed and origin.form == _form(value):
             results[origin.call] = node
     return results
+
+
+def _form(tensor: torch.Tensor) -> str:
+    """As text, since comparing sizes that are symbols would make the outcome a condition."""
+    return f"{tensor.shape} {tensor.dtype}"
 
 
 def _note(graph: fx.Graph, origin: Origin) -> None:

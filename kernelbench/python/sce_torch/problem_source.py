@@ -2,7 +2,8 @@
 
 A spec is `{"file": PATH}` or `{"suite": NAME, "id": N, "shape": "full" | "small"}`. The file of a
 benchmark, whose problems are defined with dropout off, has `"without_dropout": true`. A file
-that holds many sizes has the `"workload"` that sce_torch.benchmarks lists.
+that holds many sizes has the `"workload"` that sce_torch.benchmarks lists. One with size_ranges
+may have a `"band"`, and `"sizes"` by name.
 """
 
 import json
@@ -33,7 +34,8 @@ def read_source(spec: Spec | str) -> Source:
             return leetgpu.source_of(path, text)
         originals = re.findall(rf'^{_COPY_MARK}(".*")$', text, re.M)
         file = Path(json.loads(originals[-1])) if originals else path.absolute()
-        return Source(fields["file"], text, file, without_dropout)
+        band, sizes = fields.get("band"), fields.get("sizes")
+        return Source(fields["file"], text, file, without_dropout, band=band, sizes=sizes)
     origin = f"{fields['suite']} problem {fields['id']}"
     entry = catalogue.entries(fields["suite"]).get(fields["id"])
     if entry is None:

@@ -25,6 +25,8 @@ class Source:
     file: Path | None = None  # Its `__file__`, beside which it imports.
     without_dropout: bool = False
     import_folders: tuple[Path, ...] = ()  # Where else it imports from.
+    band: int | None = None  # The most that the product of its size_ranges may be.
+    sizes: dict[str, float] | None = None  # Their values, if not the band's hints.
 
 
 def read_text(path: Path, most_bytes: int = MAX_FILE_BYTES) -> str:

@@ -1,19 +1,24 @@
 """Describes how to draw tensors that resemble the user's, without writing their values down."""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
+import sympy
 import torch
+
+Spelling = Callable[[Any], str]
 
 _SAMPLE_ELEMENTS = 1 << 20
 
 
-def draw_like(tensor: torch.Tensor) -> str:
-    """An expression for problem.py.in, with the tensor's type, shape and strides."""
-    shape, strides = list(tensor.shape), list(tensor.stride())
+def draw_like(tensor: torch.Tensor, shape: list[Any], strides: list[Any], spell: Spelling) -> str:
+    """An expression for problem.py.in. Its `shape` and `strides` may be in symbols."""
     last = sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
-    count = last + 1 if tensor.numel() else 0
-    row = shape[-1] if shape and strides[-1] == 1 and count and count % shape[-1] == 0 else count
-    size = f"[{count // (row or 1)}, {row}]"
+    count = sympy.expand(last + 1 if tensor.numel() else 0)
+    rows = sympy.expand(count / shape[-1]) if shape and strides[-1] == 1 and count != 0 else None
+    has_rows = rows is not None and rows.is_integer
+    size = f"[{spell(rows)}, {spell(shape[-1])}]" if has_rows else f"[1, {spell(count)}]"
     sample = tensor.detach()
     while sample.numel() > _SAMPLE_ELEMENTS:
         longest = max(range(sample.dim()), key=sample.size)
@@ -28,8 +33,9 @@ def draw_like(tensor: torch.Tensor) -> str:
     elif tensor.is_floating_point():
         values = _floats(sample.double(), size, torch.finfo(tensor.dtype).min)
     else:
-        values = _integers(sample.long(), size, count)
-    return f"_laid_out({values}, {shape}, {strides}, {tensor.dtype})"
+        values = _integers(sample.long(), size, spell(count))
+    layout = ", ".join(f"[{', '.join(map(spell, each))}]" for each in (shape, strides))
+    return f"_laid_out({values}, {layout}, {tensor.dtype})"
 
 
 def _floats(sample: torch.Tensor, size: str, lowest: float) -> str:
@@ -51,10 +57,10 @@ def _floats(sample: torch.Tensor, size: str, lowest: float) -> str:
     return f"{_rounded(least)} + torch.rand({size}) * {_rounded(most - least)}"
 
 
-def _integers(sample: torch.Tensor, size: str, count: int) -> str:
+def _integers(sample: torch.Tensor, size: str, count: str) -> str:
     """Within the range that was seen, so that an index stays one. It is cut to a power of two."""
     least, most = int(sample.min()), int(sample.max())
-    if count > 1 and bool((sample.diff() == 1).all()):
+    if len(sample) > 1 and bool((sample.diff() == 1).all()):
         return f"torch.arange({count}) + {min(least, 0)}"
     bound = 1 << (max(most + 1, 1).bit_length() - 1)
     if least < 0 and len(sample[sample < 0].unique()) == 1:  # Such as a label to be ignored.

@@ -13,14 +13,17 @@ from sce.autocast import uses_autocast, with_casts_written_out
 from sce.errors import SceError
 from sce.problem_file import ProblemFile, is_number
 from sce.program import Kernels
+from sce.sizes import Sizes, number_in
 
 _NOISE, _NOISE_MS = 1.01, 0.003
-# Of one graph. After the first shapes, another is searched only once it has come often.
+# Of one graph. After the first searches, a single shape is searched only once it has come often.
 _FIRST_SEARCHES, _MOST_SEARCHES, _CALLS_FOR_A_SEARCH, _MOST_COUNTED = 2, 16, 32, 4096
-_CHANGING = "its shapes or numbers keep changing; for generate(), use a static cache"
+_CHANGING = "its shapes or numbers keep changing"
 
 # Gives the kernels of a problem, in a precision class. Raises SceError.
 Supplier = Callable[[ProblemFile, str], Kernels]
+# Gives the function that runs a call, from the values of the sizes that vary.
+_Runners = Callable[[list[Any]], Callable[..., Any]]
 
 
 def precision_class() -> str:
@@ -46,6 +49,9 @@ class CapturedGraph:
         torch._dynamo.config.skip_nnmodule_hook_guards = False
         self._graph, self._supplier, self._frozen = graph, supplier, frozen
         self._runners: dict[Any, Callable[..., Any]] = {}
+        self._bands: list[tuple[str, Sizes, _Runners]] = []  # Each with its precision class.
+        self._why_no_bands = ""
+        self._searches = 0
         self._calls: collections.Counter[Any] = collections.Counter()
         nodes = graph.graph.find_nodes(op="placeholder")
         examples = [node.meta.get("example_value") for node in nodes]
@@ -60,16 +66,25 @@ class CapturedGraph:
 
     def __call__(self, *inputs: Any) -> Any:
         key = self._key(inputs)
-        if key not in self._runners:
-            if self._has_come_too_seldom(key):
-                return self._in_pytorch(_CHANGING)(*inputs)
-            try:
-                self._runners[key] = self._runner(*self.kernels(inputs))
-            except SceError as error:
-                self._runners[key] = self._in_pytorch(str(error))
-        return self._runners[key](*inputs)
+        if (runner := self._runners.get(key)) is None:
+            runner = self._from_a_band(inputs, key[0])
+            if runner is None and self._has_come_too_seldom(key):
+                return self._in_pytorch(_CHANGING + self._why_no_bands)(*inputs)
+            if len(self._runners) >= _MOST_COUNTED:
+                self._runners.clear()
+            runner = self._runners[key] = runner or self._for_one_shape(inputs)
+        return runner(*inputs)
 
-    def kernels(self, inputs: Sequence[Any]) -> tuple[ProblemFile, Kernels]:
+    def sizes(self, inputs: Sequence[Any]) -> Sizes:
+        """Raises SceError."""
+        if uses_autocast(self._graph):
+            raise SceError("under autocast each shape needs a search of its own")
+        floats = [i for i in self._numbers if isinstance(number_in(inputs[i]), float)]
+        if any(isinstance(inputs[i], torch.Tensor | bool) for i in {*self._numbers} - {*floats}):
+            raise SceError("it reads a whole number from a tensor, or takes a flag")
+        return Sizes(self._graph.graph, inputs, floats)
+
+    def kernels(self, inputs: Sequence[Any], sizes: Sizes | None) -> tuple[ProblemFile, Kernels]:
         """Raises SceError."""
         values = pytree.tree_leaves([n.meta.get("example_value") for n in self._graph.graph.nodes])
         tracked = any(isinstance(each, torch.Tensor) and each.grad_fn for each in values)
@@ -82,51 +97,82 @@ class CapturedGraph:
         if uses_autocast(graph):
             ProblemFile(graph, inputs, self._frozen)  # Its refusals name the user's own calls.
             graph = with_casts_written_out(graph, inputs)
-        problem = ProblemFile(graph, inputs, self._frozen)
+        problem = ProblemFile(graph, inputs, self._frozen, sizes)
         return problem, self._supplier(problem, precision_class())
 
+    def _from_a_band(self, inputs: Sequence[Any], precision: str) -> Callable[..., Any] | None:
+        for known, sizes, runner_at in self._bands:
+            if known == precision and (values := sizes.of(inputs)) is not None:
+                return runner_at(values)
+        if (
+            not (self._numbers or self._resizable)
+            or self._why_no_bands
+            or len(self._bands) >= _MOST_SEARCHES
+        ):
+            return None
+        try:
+            sizes = self.sizes(inputs)
+            self._bands.append((precision, sizes, self._runners_of(*self.kernels(inputs, sizes))))
+        except SceError as error:
+            self._why_no_bands = f", and no kernels take them all: {error}"
+            return None
+        return self._bands[-1][2](sizes.own)
+
+    def _for_one_shape(self, inputs: Sequence[Any]) -> Callable[..., Any]:
+        self._searches += 1
+        try:
+            return self._runners_of(*self.kernels(inputs, None))([])
+        except SceError as error:
+            return self._in_pytorch(str(error))
+
     def _has_come_too_seldom(self, key: Any) -> bool:
-        """A growing cache has a new shape in every call, and searching each would never pay."""
-        if len(self._runners) < _FIRST_SEARCHES:
+        """Searching a shape that never comes again would not pay."""
+        if self._searches < _FIRST_SEARCHES:
             return False
         if len(self._calls) >= _MOST_COUNTED:
             self._calls.clear()
         self._calls[key] += 1
-        return self._calls[key] < _CALLS_FOR_A_SEARCH or len(self._runners) >= _MOST_SEARCHES
+        return self._calls[key] < _CALLS_FOR_A_SEARCH or self._searches >= _MOST_SEARCHES
 
     def _key(self, inputs: Sequence[Any]) -> Any:
         if not (self._numbers or self._resizable):
-            return precision_class()
-        numbers = [inputs[i] for i in self._numbers]
+            return (precision_class(),)
         return (
             precision_class(),
-            *(each.item() if isinstance(each, torch.Tensor) else each for each in numbers),
-            *((inputs[i].shape, inputs[i].stride()) for i in self._resizable),
+            *[number_in(inputs[i]) for i in self._numbers],
+            *[(inputs[i].shape, inputs[i].stride()) for i in self._resizable],
         )
 
-    def _runner(self, problem: ProblemFile, kernels: Kernels) -> Callable[..., Any]:
-        order, permutations, exported = problem.order, problem.permutations, kernels.exported
-        if reason := exported._SCE_KERNELS.unfit(problem.device):
+    def _runners_of(self, problem: ProblemFile, kernels: Kernels) -> _Runners:
+        order, permutations, draws = problem.order, problem.permutations, problem.unused_draws
+        exported, run_kernels = kernels.exported._SCE_KERNELS, kernels.exported._sce_run
+        if reason := exported.unfit(problem.device):
             raise SceError(reason)
-        if _loses_to_eager(kernels.result):
-            raise SceError("its own kernels are faster here")
-        overlap, run_kernels = exported._SCE_KERNELS.overlap, exported._sce_run
-        draws = problem.unused_draws
-
-        def run(*inputs: Any) -> Any:
-            tensors = [inputs[position] for position in order]
-            if reason := overlap(tensors):
-                return self._in_pytorch(reason)(*inputs)
-            for draw in draws:
-                draw()
-            results = list(run_kernels(None, tensors))
-            for number, permutation in permutations.items():
-                results[number] = results[number].permute(permutation)
-            return results
-
+        if _loses_to_eager(kernels.result) and not (problem.sizes and problem.sizes.is_declared):
+            return lambda _: self._in_pytorch("its own kernels are faster here")
         if torch._C._is_any_autocast_enabled():  # The steps that PyTorch runs have their casts.
             run_kernels = torch.autocast(problem.device.type, enabled=False)(run_kernels)
-        return torch.no_grad()(run) if torch.is_grad_enabled() else run
+
+        def runner_at(sizes: list[Any]) -> Callable[..., Any]:
+            bound = exported.at(tuple(exported.split(sizes)[1])) if sizes else exported
+            if bound is None:
+                return self._in_pytorch("one of its tensors is empty")
+            overlap = bound.overlap
+
+            def run(*inputs: Any) -> Any:
+                tensors = [inputs[position] for position in order]
+                if reason := overlap(tensors):
+                    return self._in_pytorch(reason)(*inputs)
+                for draw in draws:
+                    draw()
+                results = list(run_kernels(None, tensors + sizes))
+                for number, permutation in permutations.items():
+                    results[number] = results[number].permute(permutation)
+                return results
+
+            return torch.no_grad()(run) if torch.is_grad_enabled() else run
+
+        return runner_at
 
     def _in_pytorch(self, reason: str) -> Callable[..., Any]:
         def run(*inputs: Any) -> Any:

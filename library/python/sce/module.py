@@ -17,11 +17,13 @@ from typing import Any
 
 import torch
 
+from sce.declared import Declared
 from sce.errors import SceError
 from sce.graph import CapturedGraph
 from sce.layers import table_of
 from sce.problem_file import ProblemFile
 from sce.program import FROZEN, Kernels, flags_for, make_kernels
+from sce.sizes import DECLARED
 
 # A module may do one thing in its first call, such as filling a table, and another from then on.
 _SEARCHING_CALLS = 2
@@ -77,22 +79,23 @@ def _stand_in(original: torch.nn.Module, calls: "_Calls") -> Any:
 class _Calls:
     """Sends the calls that are like the example through torch.compile."""
 
-    def __init__(self, outline: Any, supply: "_Supply", first: Kernels) -> None:
-        self._outline, self._supply, self.first = outline, supply, first
+    def __init__(self, outline: Any, declared: Declared, supply: "_Supply", first: Kernels) -> None:
+        self._outline, self._declared, self._supply, self.first = outline, declared, supply, first
         self._compiled = _compile(supply.stand_in_for)
 
     def for_a_copy(self) -> "_Calls":
-        return _Calls(self._outline, self._supply, self.first)
+        return _Calls(self._outline, self._declared, self._supply, self.first)
 
     def make(self, module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if _outline((args, kwargs)) != self._outline:
+        marked = self._declared.marked((args, kwargs))
+        if marked is None or _outline(marked) != self._outline:
             warnings.warn(f"PyTorch runs this call, since {_UNLIKE}", stacklevel=3)
             return module(*args, **kwargs)
         if not self._supply.searching_calls:
-            return self._compiled(module, args, kwargs)
+            return self._compiled(module, *marked)
         try:
             with torch._dynamo.config.patch(allow_rnn=True):
-                return self._compiled(module, args, kwargs)
+                return self._compiled(module, *marked)
         finally:
             self._supply.searching_calls -= 1
 
@@ -132,10 +135,15 @@ def _first_kernels(module: torch.nn.Module, call: tuple[Any, Any], supply: _Supp
 
     def stopping(graph: torch.fx.GraphModule) -> Callable[..., Any]:
         def stop(*given: Any) -> None:
-            problem, kernels = supply.stand_in_for(graph).kernels(given)
+            captured = supply.stand_in_for(graph)
+            varies = any(t.shape[dim] > 1 for t in given for dim in getattr(t, DECLARED, ()))
+            sizes = None
+            with contextlib.nullcontext() if varies else contextlib.suppress(SceError):
+                sizes = captured.sizes(given)
+            problem, kernels = captured.kernels(given, sizes)
             exported = kernels.exported._SCE_KERNELS
             if kernels.result.get("frozen_weights") and not exported.unfit(problem.device):
-                exported.program.prepare([given[position] for position in problem.order])
+                exported.prepare(problem.tensors + (sizes.own if sizes else []))
             raise _Found(kernels)
 
         return stop
@@ -162,6 +170,9 @@ def _first_kernels(module: torch.nn.Module, call: tuple[Any, Any], supply: _Supp
 def _outline(value: Any) -> Any:
     """Of an object only its class, since torch.compile checks what it holds."""
     if isinstance(value, torch.Tensor):
+        if varying := getattr(value, DECLARED, None):
+            fixed = [size for dim, size in enumerate(value.shape) if dim not in varying]
+            return fixed, value.dtype, value.device
         return value.shape, value.stride(), value.dtype, value.device
     if isinstance(value, list | tuple):
         return [_outline(item) for item in value]
@@ -187,19 +198,23 @@ def optimize(
     flags: Sequence[str] = (),
     *,
     kwargs: Mapping[str, Any] | None = None,
+    ranges: Mapping[int, range] | None = None,
     frozen: bool = False,
     mode: str | None = None,
 ) -> Any:
     """`example_inputs` and `kwargs` are forward()'s arguments. `flags` go to `sce run`.
 
-    With `frozen`, work on the weights alone is done now, on a snapshot. Raises SceError.
+    `ranges` gives the sizes that some dimensions of the first tensor may have. With `frozen`, work
+    on the weights alone is done now, on a snapshot. Raises SceError.
     """
     if isinstance(module, Optimized):
         module = module.original
     args, named = _as_call(module, example_inputs)
     call = (args, named | dict(kwargs or {}))
     supply = _Supply(flags_for(flags, frozen, mode))
-    return _stand_in(module, _Calls(_outline(call), supply, _first_kernels(module, call, supply)))
+    declared = Declared(call, ranges or {})
+    first, *_ = (_first_kernels(module, each, supply) for each in declared.corners(call))
+    return _stand_in(module, _Calls(_outline(declared.marked(call)), declared, supply, first))
 
 
 def report(optimized: Optimized) -> str:

@@ -17,6 +17,7 @@ from torch.utils import _pytree as pytree
 
 from sce.draws import draw_like
 from sce.errors import SceError
+from sce.sizes import Sizes, number_in
 
 # These change no value once autocast's casts are written out. Their results go only to each other.
 _WITHOUT_EFFECT = {
@@ -35,9 +36,19 @@ def is_number(node: fx.Node, value: Any) -> bool:
 
 
 class ProblemFile:
-    """Raises SceError for a graph that kernels cannot stand in for."""
+    """Raises SceError for a graph that kernels cannot stand in for.
 
-    def __init__(self, captured: fx.GraphModule, inputs: Sequence[Any], frozen: bool) -> None:
+    Without `sizes`, it is for the shapes and numbers of these inputs alone.
+    """
+
+    def __init__(
+        self,
+        captured: fx.GraphModule,
+        inputs: Sequence[Any],
+        frozen: bool,
+        sizes: Sizes | None = None,
+    ) -> None:
+        self.sizes = sizes
         self._graph = fx.Graph()
         self._graph.output(self._graph.graph_copy(captured.graph, {}))
         self._inputs, self._arguments = inputs, []
@@ -45,13 +56,17 @@ class ProblemFile:
         for position, node in enumerate(self._graph.find_nodes(op="placeholder")):
             value = inputs[position]
             if is_number(node, value):
-                self._arguments.append(self._bake(node, value))
+                self._arguments.append(self._number(node, position))
                 continue
             # Another of the module's graphs may write a buffer, as it does a cache.
             is_buffer = "_buffers_" in node.name and (not frozen or _is_statistic(node))
+            is_buffer = is_buffer and not (
+                sizes and node.meta["example_value"]._has_symbolic_sizes_strides
+            )
             kinds[position] = _KINDS[1 if isinstance(value, torch.nn.Parameter) else 2 * is_buffer]
             self._arguments.append(f"{'self.' * (kinds[position] != 'input')}x{position}")
         self._kinds = kinds
+        self._placeholders = self._graph.find_nodes(op="placeholder")
         # The positions of the kernels' inputs among the graph's, in the kernels' order.
         self.order = sorted(kinds, key=lambda position: _KINDS.index(kinds[position]))
         self.device = self._device()
@@ -68,11 +83,25 @@ class ProblemFile:
     @property
     def identity(self) -> Any:
         """All that the kernels depend on. No tensor's value is part of it."""
-        layouts = [(list(t.shape), t.stride(), str(t.dtype)) for t in self.tensors]
-        return [self._code.src, self._imports(), self._arguments, layouts]
+        spell = self.sizes.spelled if self.sizes else str
+        layouts = [[*map(spell, sum(self._layout(position), []))] for position in self.order]
+        types = [str(tensor.dtype) for tensor in self.tensors]
+        ranges = self.sizes and self.sizes.identity
+        return [self._code.src, self._imports(), self._arguments, layouts, types, ranges]
+
+    def _layout(self, position: int) -> list[list[Any]]:
+        """An input's shape and strides."""
+        if self.sizes is None:
+            return [list(self._inputs[position].shape), list(self._inputs[position].stride())]
+        example = self._placeholders[position].meta["example_value"]
+        return [[*map(self.sizes.expression, each)] for each in (example.shape, example.stride())]
 
     def text(self) -> str:
-        draws = {position: draw_like(self._inputs[position]) for position in self.order}
+        spell, names = (self.sizes.spelled, self.sizes.names) if self.sizes else (str, [])
+        draws = {}
+        for position in self.order:
+            shape, strides = self._layout(position)
+            draws[position] = draw_like(self._inputs[position], shape, strides, spell)
         forms = {
             "parameter": "\n        self.x{} = torch.nn.Parameter({}, requires_grad=False)",
             "buffer": "\n        self.register_buffer('x{}', {})",
@@ -81,13 +110,14 @@ class ProblemFile:
         template = Path(__file__).with_name("problem.py.in").read_text("utf-8")
         return template.format(
             imports="\n".join(self._imports()),
+            sizes=f"\n{self.sizes.text()}\n" if self.sizes else "",
             graph=self._code.src.strip() + "\n",
             state="".join(
                 forms[self._kinds[p]].format(p, draws[p]) for p in self.order[len(users) :]
             ),
-            parameters="".join(f", x{position}" for position in users),
+            parameters="".join(f", {name}" for name in [*map("x{}".format, users), *names]),
             arguments="".join(f", {argument}" for argument in self._arguments),
-            inputs="".join(f"\n        {draws[position]}," for position in users),
+            inputs="".join(f"\n        {each}," for each in [*map(draws.get, users), *names]),
         )
 
     def users_line(self, statement: str) -> str:
@@ -107,12 +137,17 @@ class ProblemFile:
         names = set(re.findall(r"(\w+) = ", statement.partition(";")[0]))
         return next((node for node in self._graph.nodes if node.name in names), None)
 
-    def _bake(self, node: fx.Node, value: Any) -> str:
+    def _number(self, node: fx.Node, position: int) -> str:
+        value = self._inputs[position]
         if isinstance(value, torch.Tensor):
             for item in list(node.users):
                 item.replace_all_uses_with(node)
                 self._graph.erase_node(item)
-            value = value.item()
+        example, value = node.meta.get("example_value"), number_in(value)
+        if self.sizes and isinstance(value, float):
+            return self.sizes.name_of_float(position)
+        if self.sizes and isinstance(example, torch.SymInt):
+            return self.sizes.spelled(example)
         if not isinstance(value, bool | int | float):
             raise SceError(f"it takes a {type(value).__name__}, which is no tensor or number")
         return f"float('{value}')" if isinstance(value, float) else repr(value)

@@ -42,7 +42,7 @@ _log = logging.getLogger("sce")
 @dataclass(frozen=True)
 class Kernels:
     exported: types.ModuleType  # The file that `sce export` wrote.
-    result: dict[str, Any]  # The problem's row of results.json.
+    result: dict[str, Any]  # The problem's row of results.json, for the first call's band.
     folder: Path  # The run directory.
     layers: list[Layer]
 
@@ -99,15 +99,17 @@ def make_kernels(problem: ProblemFile, precision: str, flags: Sequence[str]) -> 
         if not exported.exists():
             where = f"cuda:{problem.device.index or 0}" if on_gpu else "cpu"
             _search(problem, folder, ["--device", where, *flags])
-        (result,) = _results(folder)["problems"]
-        if result["status"] != "verified" and on_gpu:
-            raise SceError(f"its kernel is {result['status']}: {result['detail']}; see {folder}")
+        bands = _results(folder)["problems"]
+        for row in bands:
+            if row["status"] != "verified" and on_gpu:
+                raise SceError(f"its kernel is {row['status']}: {row['detail']}; see {folder}")
+        result = bands[problem.sizes.band if problem.sizes else 0]
         spec = importlib.util.spec_from_file_location(exported.stem, exported)
         assert spec is not None and spec.loader is not None
         sys.modules[exported.stem] = loaded = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(loaded)
         if exported.with_suffix(".cubins").is_dir():
-            loaded._SCE_KERNELS.cubins = exported.with_suffix(".cubins")
+            loaded._SCE_KERNELS.use_cubins(exported.with_suffix(".cubins"))
         layers = layers_of(result, problem, (folder / f"{name}.py").read_text("utf-8"))
     trim(cache, _MOST_CACHED)
     return Kernels(loaded, result, folder, layers)
@@ -131,8 +133,9 @@ def _is_outdated(folder: Path, exported: Path) -> bool:
     version = _program_version(find_program())
     if version and (results.get("versions") or {}).get("sce") != version:
         return True
-    status = results["problems"][0]["status"]
-    return status != "paused" and not (status in ("verified", "emulated") and exported.exists())
+    statuses = {row["status"] for row in results["problems"]}
+    is_done = statuses <= {"verified", "emulated"} and exported.exists()
+    return "paused" not in statuses and not is_done
 
 
 def _search(problem: ProblemFile, folder: Path, flags: Sequence[str]) -> None:

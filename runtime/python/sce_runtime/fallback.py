@@ -1,10 +1,13 @@
 """A step that PyTorch runs."""
 
 import functools
+import json
 from collections.abc import Callable
 from typing import Any
 
 import torch
+
+from sce_runtime.formulas import sce_formula
 
 SceView = dict[str, Any]  # The number of a buffer, and a shape, strides and offset within it.
 
@@ -72,6 +75,14 @@ class SceFallback:
             and result.data_ptr() % 256 == 0
             and all(size == 1 or wanted == found for size, wanted, found in pairs)
         )
+
+
+@functools.lru_cache(maxsize=4096)
+def sce_fallback_at(call: str, symbols: tuple[int, ...]) -> SceFallback:
+    def bound(fields: dict[str, Any]) -> Any:
+        return sce_formula(fields["formula"])(symbols) if "formula" in fields else fields
+
+    return SceFallback(json.loads(call, object_hook=bound))
 
 
 def sce_view_in(flat: torch.Tensor, view: SceView, start: int = 0) -> torch.Tensor:

@@ -1,6 +1,7 @@
 """The kernels of an exported file: compiled when first needed, and run only on what they fit."""
 
 import base64
+import copy
 import functools
 import itertools
 import json
@@ -32,7 +33,7 @@ class SceKernels:
         self.source, self.sm, self.flags = source, sm, flags
         image = zlib.decompress(base64.b64decode(launcher))
         self.program = SceProgram(json.loads(program), self._code_of, image)
-        self.cubins: pathlib.Path | None = None  # The folder that `sce export --cubins` wrote.
+        self._cubins: pathlib.Path | None = None
         self._apart: Sequence[int] = ()  # The addresses of the last tensors that did not overlap.
         self._changed = [i for i, buffer in enumerate(self.program.inputs) if buffer.is_changed]
         self._unfit: dict[torch.device, str] = {}
@@ -43,11 +44,24 @@ class SceKernels:
     def cubin(self) -> bytes:
         return sce_compile(sce_load_nvrtc(), self.source, self.flags)
 
+    def use_cubins(self, folder: pathlib.Path) -> None:
+        """Those that `sce export --cubins` wrote."""
+        self._cubins = folder
+
+    def at(self, symbols: Sequence[int]) -> "SceKernels":
+        """For calls with these values of the sizes that vary."""
+        bound = copy.copy(self)
+        bound.program, bound._guards = self.program.at(symbols), [None, None]
+        return bound
+
+    def prepare(self, tensors: Sequence[torch.Tensor]) -> None:
+        self.program.prepare(tensors)
+
     def _code_of(self, launch: dict[str, Any]) -> tuple[bytes, str]:
         entry = launch["entry"]
-        if self.cubins is None:
+        if self._cubins is None:
             return self.cubin, entry
-        return (self.cubins / f"{entry}.cubin").read_bytes(), entry.rpartition("_")[0]
+        return (self._cubins / f"{entry}.cubin").read_bytes(), entry.rpartition("_")[0]
 
     def objection(self, tensors: Sequence[torch.Tensor]) -> str:
         """Why the kernels cannot stand in for PyTorch in this call; empty if they can."""
@@ -63,7 +77,7 @@ class SceKernels:
                     return self._changed and self.overlap(tensors) or ""
             except TypeError:  # One is no tensor.
                 pass
-        if reason := self._setting(tensors) or self.mismatch(tensors):
+        if reason := self.setting(tensors) or self.mismatch(tensors):
             return reason
         if not torch.compiler.is_compiling():
             self._guards[tracks] = torch._C._dynamo.guards.TensorGuards(
@@ -71,9 +85,12 @@ class SceKernels:
             )
         return ""
 
-    def mismatch(self, tensors: Sequence[torch.Tensor]) -> str:
+    def mismatch(self, tensors: Sequence[torch.Tensor], symbols: Sequence[int] = ()) -> str:
         """Why the kernels cannot take these; empty if they can."""
         inputs = self.program.inputs
+        if symbols:
+            sizes = self.program.sizes_of(symbols)
+            inputs = [buffer.at(sizes) for buffer in inputs]
         if len(tensors) != len(inputs):
             return f"there are {len(tensors)} tensors, not {len(inputs)}"
         for tensor, wanted in zip(tensors, inputs, strict=True):
@@ -136,7 +153,7 @@ class SceKernels:
         return "" if found == self.sm else f"the GPU is not an sm_{self.sm}"
 
     @staticmethod
-    def _setting(tensors: Sequence[torch.Tensor]) -> str:
+    def setting(tensors: Sequence[torch.Tensor]) -> str:
         """What PyTorch would do around the call that kernels do not."""
         if not all(type(tensor) in (torch.Tensor, torch.nn.Parameter) for tensor in tensors):
             return "a weight or an argument is no plain tensor"

@@ -10,7 +10,7 @@ from typing import Any
 
 from sce_runtime.gpu import SceGpu
 
-ScePlace = tuple[int, int]  # The number of a base, and the bytes from there.
+ScePlace = tuple[int, int, int]  # The number of a base, the bytes from there, and a second base.
 
 SCE_MISALIGNED = 716
 _SCE_RESOLVER = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p)
@@ -27,7 +27,7 @@ def sce_open_launcher(image: bytes) -> ctypes.CDLL:
     library.sce_new.restype = handle
     library.sce_delete.argtypes = [handle]
     library.sce_require_aligned.argtypes = [handle, data]
-    library.sce_clear.argtypes = library.sce_carry.argtypes = [handle, data, size]
+    library.sce_clear.argtypes = library.sce_carry.argtypes = [handle, data]
     library.sce_add.argtypes = [handle, handle, data, data, size]
     library.sce_run.argtypes = [handle, data, handle]
     return library
@@ -47,19 +47,26 @@ class SceLauncher:
     def require_aligned(self, place: ScePlace) -> None:
         self._library.sce_require_aligned(self._handle, self._packed([place]))
 
-    def clear(self, place: ScePlace, size_bytes: int) -> None:
-        self._library.sce_clear(self._handle, self._packed([place]), size_bytes)
+    def clear(self, place: ScePlace, size_bytes: ScePlace) -> None:
+        self._library.sce_clear(self._handle, self._packed([place, size_bytes]))
 
-    def carry(self, source: ScePlace, target: ScePlace, size_bytes: int) -> None:
-        self._library.sce_carry(self._handle, self._packed([source, target]), size_bytes)
+    def carry(self, source: ScePlace, target: ScePlace, size_bytes: ScePlace) -> None:
+        self._library.sce_carry(self._handle, self._packed([source, target, size_bytes]))
 
-    def add(self, function: int | None, launch: dict[str, Any], places: Sequence[ScePlace]) -> None:
+    def add(
+        self,
+        function: int | None,
+        launch: dict[str, Any],
+        blocks: ScePlace,
+        places: Sequence[ScePlace],
+    ) -> None:
         """Raises OSError if the card cannot launch it."""
-        fields = ("blocks", "threads", "shared_bytes", "cluster_blocks", "overlaps")
-        shape = struct.pack("5I", *(int(launch[field]) for field in fields))
-        packed = self._packed(places)
+        fields = ("threads", "shared_bytes", "cluster_blocks", "overlaps")
+        base, count, _ = blocks
+        numbers = (count or launch["cluster_blocks"], *(launch[field] for field in fields), base)
+        shape, packed = struct.pack("5Ii", *map(int, numbers)), self._packed(places)
         self._gpu.check(self._library.sce_add(self._handle, function, shape, packed, len(places)))
 
     @staticmethod
     def _packed(places: Sequence[ScePlace]) -> bytes:
-        return b"".join(struct.pack("2q", *place) for place in places)
+        return b"".join(struct.pack("3q", *place) for place in places)

@@ -1,5 +1,6 @@
 """A compiled program (runtime/program.proto) as a function of PyTorch's tensors."""
 
+import copy
 import functools
 import threading
 import weakref
@@ -10,6 +11,7 @@ from typing import Any
 import torch
 
 from sce_runtime.buffers import SceBuffer, SceLayout
+from sce_runtime.formulas import SceSizes, sce_formula
 from sce_runtime.gpu import SceGpu
 from sce_runtime.launcher import SCE_MISALIGNED
 from sce_runtime.steps import SceSteps
@@ -22,6 +24,7 @@ class SceProgram:
     """Any thread may run it, on any stream and GPU, and inside a CUDA graph of its own.
 
     `code_of` gives a launch's cubin and its entry in that. `launcher` is the launcher's library.
+    Where its sizes vary, only what `at` gives can run.
     """
 
     def __init__(
@@ -38,23 +41,48 @@ class SceProgram:
         self.preparation: list[dict[str, Any]] = program["steps"][:once]
         self.steps: list[dict[str, Any]] = program["steps"][once:]
         self._code_of, self._launcher = code_of, launcher
-        self._layout = SceLayout(self.buffers)
-        self._arena_bytes = int(program["arena_bytes"])
+        formulas = program.get("formulas", ())
+        self._formulas = sce_formula(f"({''.join(f'{each}, ' for each in formulas)})")
+        self.takes = sce_formula(" and ".join(program.get("conditions", ())) or "True")
+        self.most_product = int(program.get("most_product", 0))
+        self._layout = SceLayout(self.buffers, len(formulas))
+        self._arena_field = int(program["arena_bytes"])
         self._prepared_bytes = int(program.get("prepared_bytes", 0))
         self._frozen = [i for i, buffer in enumerate(self.inputs) if buffer.frozen]
         self._has_fallbacks = any("fallback" in step for step in self.steps)
         self._has_offsets = any(buffer.offset and not buffer.frozen for buffer in self.inputs)
-        self._allocations = [(each.shape, each.strides, each.dtype) for each in self.outputs]
         self._overwrites = any(output.overwrites is not None for output in self.outputs)
+        self._adopt(SceSizes())
+        self._loaded: dict[int, tuple[SceSteps, SceSteps]] = {}  # By device.
+        self._arenas: dict[tuple[int, int], torch.Tensor] = {}  # By device and stream.
+        self._prepared: dict[tuple[int, ...], torch.Tensor] = {}  # By device and weights.
+        self._lock = threading.Lock()
+
+    def sizes_of(self, symbols: Sequence[int]) -> SceSizes:
+        return SceSizes(tuple(symbols), self._formulas(symbols))
+
+    def outputs_at(self, symbols: Sequence[int]) -> list[SceBuffer]:
+        sizes = self.sizes_of(symbols)
+        return [buffer.at(sizes) for buffer in self.outputs]
+
+    def at(self, symbols: Sequence[int]) -> "SceProgram":
+        """For calls with these sizes. It shares the loaded kernels and the kept memory."""
+        bound = copy.copy(self)
+        bound._adopt(self.sizes_of(symbols))
+        return bound
+
+    def _adopt(self, sizes: SceSizes) -> None:
+        self._sizes = sizes
+        if sizes.formulas:
+            self.inputs = [buffer.at(sizes) for buffer in self.inputs]
+            self.outputs = [buffer.at(sizes) for buffer in self.outputs]
+        self._arena_bytes = sizes.value(self._arena_field)
+        self._allocations = [(each.shape, each.strides, each.dtype) for each in self.outputs]
         self._keeps_arena = self._arena_bytes <= _SCE_KEPT_ARENA_BYTES and not self._has_fallbacks
         self._is_plain = self._keeps_arena and not (
             self._has_offsets or self._overwrites or self._prepared_bytes
         )
         self._direct: Callable[[Sequence[torch.Tensor]], list[torch.Tensor] | None] | None = None
-        self._loaded: dict[int, tuple[SceSteps, SceSteps]] = {}  # By device.
-        self._arenas: dict[tuple[int, int], torch.Tensor] = {}  # By device and stream.
-        self._prepared: dict[tuple[int, ...], torch.Tensor] = {}  # By device and weights.
-        self._lock = threading.Lock()
 
     def load(self, device: int) -> tuple[SceSteps, SceSteps]:
         """The preparation and the call. Raises OSError if the card cannot run the kernels."""
@@ -98,13 +126,13 @@ class SceProgram:
         prepared = self.prepare(tensors) if self._prepared_bytes else arena
         bases = [*tensors, *outputs, arena, prepared]
         if self._has_fallbacks:
-            bases += [arena] * (self._layout.bases - len(bases))
-        status = steps.run(bases, stream)
+            bases += [arena] * (self._layout.tensors - len(bases))
+        status = steps.run(bases, self._sizes, stream)
         if in_place and self._is_plain and not status:
             self._direct = self._direct_call(steps, device, stream)
         if status == SCE_MISALIGNED:  # It has queued nothing.
             aligned = self._aligned(tensors, frozen=False)
-            if any(copy is not own for copy, own in zip(aligned, tensors, strict=True)):
+            if any(new is not own for new, own in zip(aligned, tensors, strict=True)):
                 return self.run(aligned, in_place)
         if status:
             gpu.check(status)
@@ -123,8 +151,8 @@ class SceProgram:
                 for size_bytes in (self._prepared_bytes, self._arena_bytes)
             )
             bases = [*self._aligned(tensors, frozen=True), *[arena] * len(self.outputs)]
-            bases += [arena, prepared, *[arena] * (self._layout.bases - len(bases) - 2)]
-            gpu.check(self.load(device)[0].run(bases, gpu.current_stream(device)))
+            bases += [arena, prepared, *[arena] * (self._layout.tensors - len(bases) - 2)]
+            gpu.check(self.load(device)[0].run(bases, self._sizes, gpu.current_stream(device)))
             if gpu.is_capturing():  # Nothing has run, and the caller's graph will repeat it.
                 return prepared
             gpu.synchronize()  # Other streams may read it from now on.
@@ -150,6 +178,7 @@ class SceProgram:
         )
         is_capturing, address_of = gpu.is_capturing, torch._C.TensorBase.data_ptr
         scratch = 0 if arena is None else arena.data_ptr()
+        rest = (scratch, scratch, *self._sizes.formulas)
 
         def call(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor] | None:
             if (
@@ -159,7 +188,7 @@ class SceProgram:
             ):
                 return None
             outputs = [*starmap(empty, allocations)]
-            bases = pack(*map(address_of, tensors), *map(address_of, outputs), scratch, scratch)
+            bases = pack(*map(address_of, tensors), *map(address_of, outputs), *rest)
             if status := launch(bases, stream):
                 if status != SCE_MISALIGNED:
                     gpu.check(status)
@@ -176,7 +205,9 @@ class SceProgram:
         keeps = may_keep and self._keeps_arena and not self.gpu.is_capturing()
         arena = self._arenas.get((device, stream)) if keeps else None
         if arena is None:
-            arena = self.gpu.empty_strided((self._arena_bytes,), (1,), torch.uint8)
+            is_shared = keeps and self._arena_field < 0  # By calls of all sizes.
+            size_bytes = _SCE_KEPT_ARENA_BYTES if is_shared else self._arena_bytes
+            arena = self.gpu.empty_strided((size_bytes,), (1,), torch.uint8)
             if keeps:
                 self._arenas[device, stream] = arena
         return arena
@@ -193,6 +224,6 @@ class SceProgram:
         start = tensor.data_ptr() - buffer.offset * tensor.itemsize
         if not buffer.elements or (start % 256 == 0 and tensor.storage_offset() >= buffer.offset):
             return tensor
-        copy = self.gpu.empty_strided((buffer.elements,), (1,), buffer.dtype)
-        copy[buffer.offset :] = tensor.detach().as_strided([buffer.elements - buffer.offset], [1])
-        return copy.as_strided(buffer.shape, buffer.strides, copy.storage_offset() + buffer.offset)
+        flat = self.gpu.empty_strided((buffer.elements,), (1,), buffer.dtype)
+        flat[buffer.offset :] = tensor.detach().as_strided([buffer.elements - buffer.offset], [1])
+        return flat.as_strided(buffer.shape, buffer.strides, flat.storage_offset() + buffer.offset)

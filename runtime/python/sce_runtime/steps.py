@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import json
 import struct
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,7 +9,8 @@ from typing import Any
 import torch
 
 from sce_runtime.buffers import SceLayout
-from sce_runtime.fallback import SceFallback
+from sce_runtime.fallback import SceFallback, sce_fallback_at
+from sce_runtime.formulas import SceSizes
 from sce_runtime.gpu import SceGpu
 from sce_runtime.launcher import SceLauncher
 
@@ -30,23 +30,24 @@ class SceSteps:
         gpu: SceGpu,
     ) -> None:
         self._layout, self._gpu = layout, gpu
-        self.pack = struct.Struct(f"{layout.bases}Q").pack
+        self.pack = struct.Struct(f"{layout.tensors}Q{layout.formulas}q").pack
         self._first = self._beginning(SceLauncher(launcher, gpu), preparing)
         self.launch = self._first.run  # Up to the first step of PyTorch's.
-        self._rest: list[SceLauncher | SceFallback] = []
+        self._rest: list[SceLauncher | str] = []  # Or the call of a step of PyTorch's.
         for is_fallback, group in itertools.groupby(steps, lambda step: "fallback" in step):
             if is_fallback:
-                self._rest += [SceFallback(json.loads(step["fallback"]["call"])) for step in group]
+                self._rest += [step["fallback"]["call"] for step in group]
                 continue
             stage = SceLauncher(launcher, gpu) if self._rest else self._first
             self._rest += [stage] * bool(self._rest)
             for launch in (step["launch"] for step in group):
                 places = [layout.places[number] for number in launch["buffers"]]
-                stage.add(function_of(launch), launch, places)
+                places += map(layout.number, launch.get("sizes", ()))
+                stage.add(function_of(launch), launch, layout.number(launch["blocks"]), places)
 
-    def run(self, bases: list[torch.Tensor], stream: int) -> int:
+    def run(self, bases: list[torch.Tensor], sizes: SceSizes, stream: int) -> int:
         """Gives the driver's status. Where a result of PyTorch's stays, it enters `bases`."""
-        addresses = [*map(_SCE_ADDRESS_OF, bases)]
+        addresses = [*map(_SCE_ADDRESS_OF, bases), *sizes.formulas]
         status = self.launch(self.pack(*addresses), stream)
         for stage in self._rest:
             if status:
@@ -54,22 +55,23 @@ class SceSteps:
             if isinstance(stage, SceLauncher):
                 status = stage.run(self.pack(*addresses), stream)
             else:
-                self._run_fallback(stage, bases, addresses)
+                self._run_fallback(sce_fallback_at(stage, sizes.symbols), bases, sizes, addresses)
         return status
 
     def _run_fallback(
-        self, step: SceFallback, bases: list[torch.Tensor], addresses: list[int]
+        self, step: SceFallback, bases: list[torch.Tensor], sizes: SceSizes, addresses: list[int]
     ) -> None:
         layout = self._layout
-        for view, result in step.compute(functools.partial(layout.tensor, bases), bases[0].device):
-            buffer, (base, _) = layout.buffers[view["buffer"]], layout.places[view["buffer"]]
+        tensor_of = functools.partial(layout.tensor, bases, sizes)
+        for view, result in step.compute(tensor_of, bases[0].device):
+            buffer, base = layout.buffers[view["buffer"]], layout.places[view["buffer"]][0]
             if step.may_stay(view, result):
                 bases[base] = result
             elif buffer.role == "returned":
                 layout_of_view = (tuple(view["shape"]), tuple(view["strides"]))
                 bases[base] = self._gpu.empty_strided(*layout_of_view, buffer.dtype).copy_(result)
             else:
-                layout.tensor(bases, view).copy_(result)
+                tensor_of(view).copy_(result)
             addresses[base] = bases[base].data_ptr()
 
     def _beginning(self, launcher: SceLauncher, preparing: bool) -> SceLauncher:
@@ -78,10 +80,11 @@ class SceSteps:
         for buffer, place in zip(self._layout.buffers, places, strict=True):
             if not buffer.elements or preparing != (buffer.frozen or buffer.role == "prepared"):
                 continue
+            size_bytes = self._layout.number(buffer.size_bytes)
             if buffer.role == "input":
                 launcher.require_aligned(place)
             elif buffer.overwrites is not None:
-                launcher.carry(places[buffer.overwrites], place, buffer.size_bytes)
+                launcher.carry(places[buffer.overwrites], place, size_bytes)
             elif buffer.role in ("zeroed", "prepared"):
-                launcher.clear(place, buffer.size_bytes)
+                launcher.clear(place, size_bytes)
         return launcher

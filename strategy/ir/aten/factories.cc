@@ -28,7 +28,7 @@ Results Arange(Site& site) {
   // device.
   for (const char* name : {"start", "step"}) {
     const bool real = site.Has(name) && site.Get(name).kind == Argument::Kind::kFloat;
-    if (real && !IsFloat(site.type()) && std::fmod(site.Get(name).real, 1) != 0)
+    if (real && !IsFloat(site.type()) && std::fmod(site.RealOr(name, 0), 1) != 0)
       throw Unsupported();
   }
   return {site.ViewResult([&](const Coords& at) {

@@ -16,13 +16,13 @@ namespace {
 class Tiling {
  public:
   // `ends` has the row after each group's last.
-  Tiling(Site& site, const Tensor& ends, int64_t rows)
+  Tiling(Site& site, const Tensor& ends, Extent rows)
       : site_(site),
         ends_(ends),
         rows_(rows),
         groups_(ends.shape[0]),
-        height_(std::min<int64_t>(rows, rows <= 64 * groups_ ? 64 : 128)),
-        tiles_(std::min(rows, (rows + (groups_ + 1) * (height_ - 1)) / height_)) {
+        height_(std::min<int64_t>(rows.least(), rows.hint() <= 64 * groups_ ? 64 : 128)),
+        tiles_(Lesser(rows, (rows + (groups_ + 1) * (height_ - 1)) / height_)) {
     const Tensor tiles_through = site.Scan(ReduceOp::kSum, {groups_ + 1}, 0, DType::kI32,
                                            [&](const Coords& run) { return TilesOf(run[0]); });
     const auto of_each_tile = [&](const auto& value) {
@@ -85,10 +85,10 @@ class Tiling {
 
   Site& site_;
   Tensor ends_;
-  int64_t rows_;
+  Extent rows_;
   int64_t groups_;
   int64_t height_;
-  int64_t tiles_;
+  Extent tiles_;
   // For each tile: the groups from its own on, its first row, and the end of its run.
   Tensor groups_left_;
   Tensor first_;
@@ -102,6 +102,8 @@ Results GroupedProduct(Site& site) {
   if (x.rank() == 3) return {site.MatMul(x, matrices, site.type())};
   const Tensor ends = site.TensorArg("offs");
   if (ends.shape != Shape{matrices.shape[0]} || Volume(matrices.shape) == 0) throw Unsupported();
+  // A tile is never higher than all the rows, and a low one would waste the tensor cores.
+  if (x.shape[0].varies() && x.shape[0].least() < 64) throw Unsupported();
   const Tiling tiling(site, ends, x.shape[0]);
   return {tiling.Stored(site.MatMul(tiling.Rows(x), tiling.Weights(matrices), site.type()))};
 }

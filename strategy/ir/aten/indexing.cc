@@ -8,7 +8,7 @@ namespace sce::lowering {
 namespace indexing {
 namespace {
 
-int64_t ExtentOf(const Tensor& x, int dim) { return x.rank() == 0 ? 1 : x.shape[dim]; }
+Extent ExtentOf(const Tensor& x, int dim) { return x.rank() == 0 ? Extent(1) : x.shape[dim]; }
 
 Results Gather(Site& site) {
   const Tensor x = site.TensorArg();

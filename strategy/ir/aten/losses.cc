@@ -13,8 +13,8 @@ namespace {
 constexpr int64_t kNoReduction = 0;
 constexpr int64_t kMeanReduction = 1;
 
-Shape AllDims(const Shape& shape) {
-  Shape dims(shape.size());
+Integers AllDims(const Shape& shape) {
+  Integers dims(shape.size());
   std::iota(dims.begin(), dims.end(), 0);
   return dims;
 }
@@ -69,7 +69,7 @@ Results NegativeLogLikelihood(Site& site) {
     return CheckIndex(allowed.expr(), Where(counted(at), -x(picked) * weight(at), 0).expr());
   });
   if (site.Int("reduction") == kNoReduction) return {terms};
-  const Shape dims = AllDims(target.shape);
+  const Integers dims = AllDims(target.shape);
   const Tensor sum = site.ReduceDims(ReduceOp::kSum, target.shape, dims, terms);
   const Tensor total = site.ReduceDims(ReduceOp::kSum, target.shape, dims, [&](const Coords& at) {
     return Where(counted(at), weight(at), 0);

@@ -36,12 +36,12 @@ Results LogSoftmax(Site& site) {
 
 // Normalizes the dimensions from `first` on. The weight and bias are viewed with `affine_shape`.
 Results Normalize(Site& site, const Tensor& x, int first, const Shape& affine_shape) {
-  Shape dims(x.rank() - first);
+  Integers dims(x.rank() - first);
   std::iota(dims.begin(), dims.end(), first);
   const Tensor mean = Mean(site, x.shape, dims, x);
   const Tensor variance = Variance(site, x, mean, dims, 0);
   const Tensor scale = site.Map(mean.shape, mean.type, [&](const Coords& at) {
-    return Math("rsqrt", variance(at) + site.RealOr("eps", 0));
+    return Math("rsqrt", variance(at) + site.ValueAt("eps", {}));
   });
   const auto affine = [&](std::string_view name, int otherwise) {
     return site.Has(name) ? site.Reshape(site.TensorArg(name), affine_shape)
@@ -59,7 +59,7 @@ Results Normalize(Site& site, const Tensor& x, int first, const Shape& affine_sh
 
 Results LayerNorm(Site& site) {
   const Tensor x = site.TensorArg("input");
-  const Shape normalized = site.Ints("normalized_shape");
+  const Shape normalized = site.Sizes("normalized_shape");
   return Normalize(site, x, x.rank() - static_cast<int>(normalized.size()), normalized);
 }
 
@@ -67,7 +67,7 @@ Results GroupNorm(Site& site) {
   const int64_t groups = site.Int("group");
   const int64_t channels = site.Int("C") / groups;
   const Tensor x =
-      site.Reshape(site.TensorArg("input"), {site.Int("N"), groups, channels, site.Int("HxW")});
+      site.Reshape(site.TensorArg("input"), {site.Size("N"), groups, channels, site.Size("HxW")});
   return Normalize(site, x, 2, {groups, channels, 1});
 }
 

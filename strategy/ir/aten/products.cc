@@ -31,7 +31,7 @@ bool MakesOneOf(const Operation& operation, const std::vector<int>& tensors) {
 // that keep the number of elements. Null if there is none.
 const Operation* FeederOf(const Graph& graph, const Operation& user) {
   std::vector<int> wanted = {OperandsOf(user).at(0)};
-  const int64_t elements = graph.tensors[wanted[0]].Elements();
+  const Extent elements = graph.tensors[wanted[0]].Elements();
   for (const Operation* earlier : Before(graph, user)) {
     const Operation& operation = *earlier;
     if (!MakesOneOf(operation, wanted)) continue;
@@ -57,8 +57,9 @@ bool IsInAttention(const Graph& graph, const Operation& product) {
     const Operation* first = FeederOf(graph, *softmax);
     if (first == nullptr || BaseNameOf(*first) != "bmm") continue;
     if (first != &product && &second != &product) continue;
-    return std::max(graph.tensors[OperandsOf(*first).at(0)].shape.back(),
-                    graph.tensors[second.results.at(0)].shape.back()) <= kDeepestHeadInRegisters;
+    return std::max(graph.tensors[OperandsOf(*first).at(0)].shape.back().most(),
+                    graph.tensors[second.results.at(0)].shape.back().most()) <=
+           kDeepestHeadInRegisters;
   }
   return false;
 }
@@ -73,7 +74,7 @@ bool IsQuantized(const Graph& graph, const Operation& user, int weights) {
     if (!MakesOneOf(*earlier, wanted)) continue;
     for (const int operand : OperandsOf(*earlier)) {
       const TensorType& tensor = graph.tensors[operand];
-      if (tensor.Elements() * kMostInAnInteger < made.Elements()) continue;
+      if (tensor.Elements().hint() * kMostInAnInteger < made.Elements().hint()) continue;
       if (!IsFloat(tensor.type) || IsFloat8(tensor.type)) return true;
       wanted.push_back(operand);
     }
@@ -127,7 +128,7 @@ Tensor AlongK(Site& site, std::string_view name, int k_dim) {
   constexpr int64_t kRun = 16;
   const Tensor x = site.TensorArg(name);
   const TensorType& layout = site.LayoutOf(name);
-  const int64_t k = x.shape[k_dim];
+  const Extent k = x.shape[k_dim];
   const Shape shape = {1, x.shape[1 - k_dim], RoundUp(k, kRun)};
   const auto element = [&](const Coords& at) {
     return Where(at[2] < k, k_dim == 1 ? x({at[1], at[2]}) : x({at[2], at[1]}), 0);
@@ -202,10 +203,14 @@ Results Attention(Site& site) {
     });
   };
   const DType wide = ComputeType(query.type);
-  const bool any_rows = std::max(query.shape[3], site.shape()[3]) <= kDeepestHeadInRegisters;
+  const bool any_rows =
+      std::max(query.shape[3].most(), site.shape()[3].most()) <= kDeepestHeadInRegisters;
   const Tensor keys = site.Permute(by_head(site.TensorArg("key")), {0, 2, 1});
   const Tensor products = site.MatMul(by_head(query), keys, wide, any_rows);
-  const double scale = site.RealOr("scale", 1 / std::sqrt(static_cast<double>(query.shape[3])));
+  const Extent depth = query.shape[3];
+  const Scalar scale = site.Has("scale") ? site.ValueAt("scale", {})
+                       : depth.varies()  ? Math("rsqrt", Scalar(depth).As(wide))
+                                         : Scalar(1 / std::sqrt(static_cast<double>(depth)));
   const Tensor scores = site.Map(products.shape, wide, [&](const Coords& at) {
     constexpr double kMasked = -std::numeric_limits<double>::infinity();
     Scalar score = products(at) * scale;

@@ -10,10 +10,10 @@ namespace sce::lowering {
 namespace reductions {
 namespace {
 
-double CountOver(const Shape& shape, const Shape& dims) {
-  double count = 1;
-  for (int64_t dim : dims) count *= static_cast<double>(shape[dim]);
-  return count;
+Scalar CountOver(const Shape& shape, const Integers& dims) {
+  Extent count = 1;
+  for (int64_t dim : dims) count *= shape[dim];
+  return Scalar(count).As(DType::kF64);
 }
 
 // A `dtype` that is a 16-bit float casts both the terms and the result.
@@ -49,9 +49,10 @@ Results Sum(Site& site) {
   constexpr int64_t kMostRows = 8;
   constexpr int64_t kShortestRow = 128;
   const Shape shape = site.LayoutOf("self").shape;
-  const Shape dims = site.Dims("dim", static_cast<int>(shape.size()));
-  if (dims.size() != 1 || shape.size() < 2 || shape[dims[0]] > kMostRows || shape[dims[0]] < 2 ||
-      dims[0] + 2 != std::ssize(shape) || shape.back() < kShortestRow || !IsFloat(site.type())) {
+  const Integers dims = site.Dims("dim", static_cast<int>(shape.size()));
+  if (dims.size() != 1 || shape.size() < 2 || shape[dims[0]].varies() ||
+      shape[dims[0]] > kMostRows || shape[dims[0]] < 2 || dims[0] + 2 != std::ssize(shape) ||
+      shape.back().hint() < kShortestRow || !IsFloat(site.type())) {
     return Plain(ReduceOp::kSum)(site);
   }
   const Tensor x = Terms(site);
@@ -77,7 +78,7 @@ Results Histogram(Site& site) {
       low == 0 && (high == static_cast<double>(bins) || high + 1 == static_cast<double>(bins));
   // Where an edge rounds, PyTorch's devices differ.
   if (low >= high || !has_unit_bins || (x.type != DType::kF32 && IsFloat(x.type)) || bins > 1024 ||
-      static_cast<double>(bins) * static_cast<double>(x.shape[0]) > kMostComparisons) {
+      static_cast<double>(bins) * static_cast<double>(x.shape[0].most()) > kMostComparisons) {
     throw Unsupported();
   }
   return {site.Reduce(ReduceOp::kSum, {bins}, x.shape, [&](const Coords& bin, const Coords& at) {
@@ -118,7 +119,7 @@ Results MeanOf(Site& site) {
 Rule Spread(bool root) {
   return [=](Site& site) {
     const Tensor x = site.TensorArg();
-    const Shape dims = site.Dims("dim", x.rank());
+    const Integers dims = site.Dims("dim", x.rank());
     const Tensor mean = Mean(site, x.shape, dims, x);
     const double correction = site.RealOr("correction", site.RealOr("unbiased", 1));
     const Tensor variance = Variance(site, x, mean, dims, correction);
@@ -146,7 +147,7 @@ Results VectorNorm(Site& site) {
 
 Results LogSumExp(Site& site) {
   const Tensor x = site.Convert(site.TensorArg(), site.type());
-  const Shape dims = site.Dims("dim", x.rank());
+  const Integers dims = site.Dims("dim", x.rank());
   const Tensor top = site.ReduceDims(ReduceOp::kMax, x.shape, dims, x);
   const Tensor sum = site.ReduceDims(ReduceOp::kSum, x.shape, dims, [&](const Coords& at) {
     return Math("exp", x(at) - top(at));
@@ -167,17 +168,17 @@ Rule Running(ReduceOp op) {
 }  // namespace
 }  // namespace reductions
 
-Tensor Mean(Builder& builder, const Shape& shape, const Shape& dims, const Element& element) {
+Tensor Mean(Builder& builder, const Shape& shape, const Integers& dims, const Element& element) {
   const Tensor sum = builder.ReduceDims(ReduceOp::kSum, shape, dims, element);
-  const double count = reductions::CountOver(shape, dims);
+  const Scalar count = reductions::CountOver(shape, dims).As(sum.type);
   return builder.Map(sum.shape, sum.type, [&](const Coords& at) { return sum(at) / count; });
 }
 
-Tensor Variance(Builder& builder, const Tensor& x, const Tensor& mean, const Shape& dims,
+Tensor Variance(Builder& builder, const Tensor& x, const Tensor& mean, const Integers& dims,
                 double correction) {
   const Tensor squares = builder.ReduceDims(
       ReduceOp::kSum, x.shape, dims, [&](const Coords& at) { return Power(x(at) - mean(at), 2); });
-  const double count = std::max(reductions::CountOver(x.shape, dims) - correction, 0.0);
+  const Scalar count = Max(reductions::CountOver(x.shape, dims) - correction, 0.0).As(squares.type);
   return builder.Map(squares.shape, squares.type,
                      [&](const Coords& at) { return squares(at) / count; });
 }

@@ -66,7 +66,8 @@ Results Add(Site& site, const Writes& writes) {
   Lookup lookup(writes.negative);
   const Coords place = writes.place(CoordsOf(writes.writers, writes.first), lookup);
   const Shape after(x.shape.begin() + writes.first + std::ssize(place), x.shape.end());
-  if (Volume(after) >= kShortestRow && Volume(writes.writers) <= kMostWriters) {
+  const bool varies = Volume(x.shape).varies() || Volume(writes.writers).varies();
+  if (!varies && Volume(after) >= kShortestRow && Volume(writes.writers) <= kMostWriters) {
     const Tensor sums = SumRows(site, writes, Part(x.shape, writes.first, place.size()), after);
     return {site.MapResult([&](const Coords& to) { return x(to) + sums(to); })};
   }
@@ -81,9 +82,9 @@ Results Add(Site& site, const Writes& writes) {
 // Each place learns its last writer, and then reads from it.
 Results Replace(Site& site, const Writes& writes) {
   const Tensor x = site.TensorArg();
-  const int64_t count = Volume(writes.writers);
+  const Extent count = Volume(writes.writers);
   if (count == 0) return {x};
-  if (count > kMostWriters) throw Unsupported();
+  if (count.most() > kMostWriters) throw Unsupported();
   Lookup lookup(writes.negative);
   const Coords writer = CoordsOf(writes.writers);
   const Coords place = writes.place(writer, lookup);
@@ -136,8 +137,8 @@ Results Scatter(Site& site) {
   const Tensor x = site.TensorArg();
   const int dim = site.Dim("dim", x.rank());
   Shape rows = writes.writers;
-  const int64_t count = std::exchange(rows[dim], x.shape[dim]);
-  if (count > kFewIndices || rows != x.shape) return Replace(site, writes);
+  const Extent count = std::exchange(rows[dim], x.shape[dim]);
+  if (count.varies() || count > kFewIndices || rows != x.shape) return Replace(site, writes);
   return {site.MapResult([&](const Coords& at) {
     Lookup lookup;
     Scalar value = x(at);
@@ -193,7 +194,7 @@ Results IndexPut(Site& site) {
 // sce_torch/export_overwrites.py makes this operator, for an input that nothing else reads.
 Results Overwrite(Site& site) {
   const Tensor x = site.TensorArg();
-  const Shape window = site.Ints("size");
+  const Shape window = site.Sizes("size");
   Shape part = window;
   if (site.Has("index")) part[site.Int("dim")] = site.TensorArg("index").shape.at(0);
   Coords at = CoordsOf(part);
@@ -204,7 +205,7 @@ Results Overwrite(Site& site) {
     position = lookup.At(site.ValueAt("index", {position}), window[site.Int("dim")]);
     value = lookup.Checked(value);
   }
-  const Scalar offset = Dot(at, site.Ints("stride")) + site.Int("storage_offset");
+  const Scalar offset = Dot(at, site.Sizes("stride")) + site.Size("storage_offset");
   if (part.empty()) part = {1};
   return {site.Add({.kind = StageKind::kOverwrite,
                     .layout = {x.type, x.shape},

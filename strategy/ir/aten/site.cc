@@ -60,6 +60,7 @@ Scalar Site::ValueAs(std::string_view name, const Coords& at, DType type) const 
 }
 
 Scalar Site::Number(const Argument& argument) {
+  if (argument.formula) return Scalar::Literal(argument.formula);
   if (argument.kind == Argument::Kind::kFloat) return argument.real;
   if (argument.kind != Argument::Kind::kInt && argument.kind != Argument::Kind::kBool) {
     throw Unsupported();
@@ -67,7 +68,13 @@ Scalar Site::Number(const Argument& argument) {
   return argument.integer;
 }
 
-int64_t Site::Int(std::string_view name) const {
+int64_t Site::Int(std::string_view name) const { return Size(name); }
+
+Extent Site::SizeOr(std::string_view name, Extent otherwise) const {
+  return Has(name) ? Size(name) : otherwise;
+}
+
+Extent Site::Size(std::string_view name) const {
   const Argument& argument = Get(name);
   if (argument.kind != Argument::Kind::kInt && argument.kind != Argument::Kind::kBool) {
     throw Unsupported();
@@ -80,13 +87,21 @@ int64_t Site::IntOr(std::string_view name, int64_t otherwise) const {
 }
 
 double Site::RealOr(std::string_view name, double otherwise) const {
-  return Has(name) ? Number(Get(name)).As(DType::kF64).expr()->real : otherwise;
+  if (!Has(name)) return otherwise;
+  const Expr number = Number(Get(name)).As(DType::kF64).expr();
+  if (number->op != Op::kConst) throw Unsupported();
+  return number->real;
 }
 
-Shape Site::Ints(std::string_view name, size_t count) const {
+Integers Site::Ints(std::string_view name, size_t count) const {
+  const Shape sizes = Sizes(name, count);
+  return {sizes.begin(), sizes.end()};
+}
+
+Shape Site::Sizes(std::string_view name, size_t count) const {
   if (!Has(name)) return {};
   Shape values;
-  if (Get(name).kind != Argument::Kind::kList) values.push_back(Int(name));
+  if (Get(name).kind != Argument::Kind::kList) values.push_back(Size(name));
   for (const Argument& item : Get(name).items) {
     if (item.kind != Argument::Kind::kInt) throw Unsupported();
     values.push_back(item.integer);
@@ -99,8 +114,8 @@ int Site::Dim(std::string_view name, int rank) const {
   return static_cast<int>(WrapDim(Int(name), rank));
 }
 
-Shape Site::Dims(std::string_view name, int rank) const {
-  Shape dims = rank == 0 ? Shape() : Ints(name);
+Integers Site::Dims(std::string_view name, int rank) const {
+  Integers dims = rank == 0 ? Integers() : Ints(name);
   for (int64_t& dim : dims) dim = WrapDim(dim, rank);
   if (dims.empty()) {
     for (int dim = 0; dim < rank; ++dim) dims.push_back(dim);
@@ -116,12 +131,12 @@ DType Site::type(size_t result) const {
   return graph_->tensors.at(operation_->results.at(result)).type;
 }
 
-Scalar Lookup::At(const Scalar& index, int64_t extent) {
+Scalar Lookup::At(const Scalar& index, Extent extent) {
   if (extent == 0) throw Unsupported();
   const bool wraps = negative_ == Negative::kWraps;
   const Scalar wide = index.As(DType::kI64);
   const Scalar given = wide.As(DType::kIndex);
-  in_range_ = in_range_ & ((wraps ? -extent : 0) <= given) & (given < extent);
+  in_range_ = in_range_ & ((wraps ? -extent : Extent()) <= given) & (given < extent);
   return Clamp(wraps ? Where(wide < 0, wide + extent, wide).As(DType::kIndex) : given, 0,
                extent - 1);
 }

@@ -32,16 +32,19 @@ class Site : public Builder {
   Scalar ValueAs(std::string_view name, const Coords& at, DType type) const;
   static Scalar Number(const Argument& argument);
 
+  Extent Size(std::string_view name) const;
+  Extent SizeOr(std::string_view name, Extent otherwise) const;
   int64_t Int(std::string_view name) const;
   int64_t IntOr(std::string_view name, int64_t otherwise) const;
   bool Flag(std::string_view name) const { return IntOr(name, 0) != 0; }
   double RealOr(std::string_view name, double otherwise) const;
   // A single number is repeated `count` times. Empty for None.
-  Shape Ints(std::string_view name, size_t count = 1) const;
+  Shape Sizes(std::string_view name, size_t count = 1) const;
+  Integers Ints(std::string_view name, size_t count = 1) const;
   // Counted from the front, whether given from the front or the back.
   int Dim(std::string_view name, int rank) const;
   // None or an empty list means every dimension.
-  Shape Dims(std::string_view name, int rank) const;
+  Integers Dims(std::string_view name, int rank) const;
 
   const Graph& graph() const { return *graph_; }
   const Operation& operation() const { return *operation_; }
@@ -70,7 +73,7 @@ class Lookup {
   explicit Lookup(Negative negative = Negative::kIsError) : negative_(negative) {}
 
   // The coordinate for `index`. It is always in range, so a kernel may load before it checks.
-  Scalar At(const Scalar& index, int64_t extent);
+  Scalar At(const Scalar& index, Extent extent);
   // Whether every index so far was in range.
   const Scalar& in_range() const { return in_range_; }
   Scalar Checked(const Scalar& value) const { return CheckIndex(in_range_.expr(), value.expr()); }

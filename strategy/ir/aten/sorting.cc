@@ -66,7 +66,7 @@ double ComparisonsFor(const Shape& shape, int dim) {
   for (const auto& [run, ways] : MergesFor(shape[dim])) {
     each += static_cast<double>(ways * std::bit_width<uint64_t>(run));
   }
-  return each * static_cast<double>(Volume(shape));
+  return each * static_cast<double>(Volume(shape).most());
 }
 
 // An element's place in its merged run: by bisection, it counts what comes before it in each run.

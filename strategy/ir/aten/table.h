@@ -40,9 +40,9 @@ const Rule* FindRule(const Operation& operation);
 // What the rules of several files share.
 Tensor Softmax(Builder& builder, const Tensor& x, int dim, DType type, bool zero_masked_rows);
 // The sum, divided by the number of terms. The reduced dimensions stay with size 1.
-Tensor Mean(Builder& builder, const Shape& shape, const Shape& dims, const Element& element);
+Tensor Mean(Builder& builder, const Shape& shape, const Integers& dims, const Element& element);
 // The sum of squares about `mean`, divided by the number of terms less `correction`.
-Tensor Variance(Builder& builder, const Tensor& x, const Tensor& mean, const Shape& dims,
+Tensor Variance(Builder& builder, const Tensor& x, const Tensor& mean, const Integers& dims,
                 double correction);
 
 }  // namespace sce::lowering

@@ -51,21 +51,28 @@ Results Permute(Site& site) {
   return {site.Permute(x, site.Dims("dims", x.rank()))};
 }
 
-int64_t Bound(int64_t index, int64_t extent) {
-  return std::clamp<int64_t>(index < 0 ? index + extent : index, 0, extent);
+Extent Bound(Extent index, Extent extent) {
+  return Lesser(Greater(index < 0 ? index + extent : index, 0), extent);
+}
+
+// PyTorch refuses one that is out of range, so no call may have such.
+Extent Position(Extent index, Extent extent) {
+  const Extent position = index < 0 ? index + extent : index;
+  if (position < 0 || position >= extent) throw Unsupported();
+  return position;
 }
 
 Results Slice(Site& site) {
   const Tensor x = site.TensorArg();
   const int dim = site.Dim("dim", x.rank());
-  const int64_t start = Bound(site.IntOr("start", 0), x.shape[dim]);
+  const Extent start = Bound(site.SizeOr("start", 0), x.shape[dim]);
   return Moved(site, [&](Coords& at) { at[dim] = at[dim] * site.Int("step") + start; });
 }
 
 Results SelectIndex(Site& site) {
   const Tensor x = site.TensorArg();
   const int dim = site.Dim("dim", x.rank());
-  const int64_t index = Bound(site.Int("index"), x.shape[dim]);
+  const Extent index = Position(site.Size("index"), x.shape[dim]);
   return Moved(site, [&](Coords& at) { at.insert(at.begin() + dim, index); });
 }
 
@@ -74,10 +81,10 @@ Results SplitInto(Site& site) {
   const Tensor x = site.TensorArg();
   const int dim = site.Dim("dim", x.rank());
   Results parts;
-  int64_t start = 0;
+  Extent start;
   for (size_t i = 0; i < site.result_count(); ++i) {
     Shape shape = x.shape;
-    shape[dim] = site.shape(i).size() == shape.size() ? site.shape(i)[dim] : 1;
+    shape[dim] = site.shape(i).size() == shape.size() ? site.shape(i)[dim] : Extent(1);
     parts.push_back(site.View(shape, x.type, [&](Coords at) {
       at[dim] = at[dim] + start;
       return x(at);
@@ -100,8 +107,8 @@ Results Flip(Site& site) {
 Results Roll(Site& site) {
   Tensor x = site.TensorArg();
   if (site.Ints("dims").empty() || x.rank() == 0) x = site.Reshape(x, {Volume(x.shape)});
-  const Shape dims = site.Dims("dims", x.rank());
-  const Shape shifts = site.Ints("shifts");
+  const Integers dims = site.Dims("dims", x.rank());
+  const Shape shifts = site.Sizes("shifts");
   return {site.View(x.shape, x.type, [&](Coords at) {
     for (size_t i = 0; i < dims.size(); ++i) {
       at[dims[i]] = (at[dims[i]] - shifts.at(i)) % x.shape[dims[i]];
@@ -146,13 +153,13 @@ Results Diagonal(Site& site) {
 // Needs `self` to fill a range of its storage with no gaps, and the result to lie in that range.
 Results AsStrided(Site& site) {
   const TensorType& source = site.LayoutOf("self");
-  const TensorType result{source.type, site.shape(), site.Ints("stride"),
-                          site.IntOr("storage_offset", source.offset) - source.offset};
+  const TensorType result{source.type, site.shape(), site.Sizes("stride"),
+                          site.SizeOr("storage_offset", source.offset) - source.offset};
   if (source.StorageElements() - source.offset != source.Elements() || result.offset < 0 ||
       result.StorageElements() > source.Elements()) {
     throw Unsupported();
   }
-  Shape order(source.shape.size());
+  Integers order(source.shape.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater(), [&](int64_t dim) { return source.strides[dim]; });
   const Tensor flat = site.Reshape(site.Permute(site.TensorArg(), order), {source.Elements()});
@@ -162,8 +169,8 @@ Results AsStrided(Site& site) {
 
 // Calls `move` with each padded coordinate, already shifted, and the extent it must come to lie in.
 Coords Unpad(Site& site, std::string_view name, Coords at,
-             const std::function<Scalar(const Scalar&, int64_t)>& move) {
-  const Shape padding = site.Ints(name, 2);
+             const std::function<Scalar(const Scalar&, Extent)>& move) {
+  const Shape padding = site.Sizes(name, 2);
   const Shape shape = site.TensorArg().shape;
   for (size_t i = 0; 2 * i < padding.size(); ++i) {
     const size_t dim = at.size() - 1 - i;
@@ -175,7 +182,7 @@ Coords Unpad(Site& site, std::string_view name, Coords at,
 Results PadConstant(Site& site) {
   return {site.ViewResult([&](const Coords& at) {
     Scalar inside = Scalar(1).As(DType::kBool);
-    const Coords from = Unpad(site, "pad", at, [&](const Scalar& index, int64_t extent) {
+    const Coords from = Unpad(site, "pad", at, [&](const Scalar& index, Extent extent) {
       inside = inside & (0 <= index) & (index < extent);
       return index;
     });
@@ -185,7 +192,7 @@ Results PadConstant(Site& site) {
 
 Results PadReflect(Site& site) {
   return Moved(site, [&](Coords& at) {
-    at = Unpad(site, "padding", at, [](const Scalar& index, int64_t extent) {
+    at = Unpad(site, "padding", at, [](const Scalar& index, Extent extent) {
       const Scalar distance = Max(index, -index);
       return Clamp(Min(distance, 2 * (extent - 1) - distance), 0, extent - 1);
     });
@@ -195,7 +202,7 @@ Results PadReflect(Site& site) {
 Results PadReplicate(Site& site) {
   return Moved(site, [&](Coords& at) {
     at = Unpad(site, "padding", at,
-               [](const Scalar& index, int64_t extent) { return Clamp(index, 0, extent - 1); });
+               [](const Scalar& index, Extent extent) { return Clamp(index, 0, extent - 1); });
   });
 }
 
@@ -206,20 +213,20 @@ Results Join(Site& site, bool stack) {
   std::vector<Tensor> parts;
   for (const Argument& item : site.Get("tensors").items) {
     const Tensor part = site.CastTo(site.TensorArg(item), site.type());
-    if (Volume(part.shape) > 0) parts.push_back(stack ? site.Reshape(part, slice) : part);
+    if (Volume(part.shape) != 0) parts.push_back(stack ? site.Reshape(part, slice) : part);
   }
   return {site.Concatenate(parts, dim, site.type())};
 }
 
 Results Triangle(Site& site, bool upper) {
   return {site.MapResult([&](const Coords& at) {
-    const Scalar edge = at[at.size() - 2] + site.Int("diagonal");
+    const Scalar edge = at[at.size() - 2] + site.Size("diagonal");
     return Where(upper ? edge <= at.back() : at.back() <= edge, site.TensorArg()(at), 0);
   })};
 }
 
 // `self`, with `src` at start, start + step, ... along `dim`.
-Results Overwrite(Site& site, const Tensor& given, int dim, int64_t start, int64_t step) {
+Results Overwrite(Site& site, const Tensor& given, int dim, Extent start, int64_t step) {
   const Tensor source = Cast(site, given);
   return {site.MapResult([&](const Coords& at) {
     const Scalar distance = at[dim] - start;
@@ -234,7 +241,7 @@ Results Overwrite(Site& site, const Tensor& given, int dim, int64_t start, int64
 Results SliceScatter(Site& site) {
   const int dim = site.Dim("dim", site.TensorArg().rank());
   return Overwrite(site, site.TensorArg("src"), dim,
-                   Bound(site.IntOr("start", 0), site.shape()[dim]), site.Int("step"));
+                   Bound(site.SizeOr("start", 0), site.shape()[dim]), site.Int("step"));
 }
 
 Results SelectScatter(Site& site) {
@@ -242,7 +249,7 @@ Results SelectScatter(Site& site) {
   Shape slice = site.shape();
   slice[dim] = 1;
   return Overwrite(site, site.Reshape(site.TensorArg("src"), slice), dim,
-                   Bound(site.Int("index"), site.shape()[dim]), 1);
+                   Position(site.Size("index"), site.shape()[dim]), 1);
 }
 
 Results Broadcast(Site& site, std::string_view name) {

@@ -18,12 +18,36 @@ Shape FiveDims(Shape shape, size_t count) {
   return shape;
 }
 
+// A WindowAxis whose sizes may vary.
+struct Axis {
+  Extent input = 1;
+  Extent output = 1;
+  Extent kernel = 1;
+  Extent stride = 1;
+  Extent dilation = 1;
+  Extent padding = 0;
+};
+
 struct Geometry {
   Tensor input;
   Shape output;
-  WindowAxes axes;
+  std::array<Axis, kAxes> axes;
 
   Shape Taps() const { return {axes[0].kernel, axes[1].kernel, axes[2].kernel}; }
+
+  // Windows that vary have no kernels of their own, and become rows.
+  bool Varies() const {
+    return std::ranges::any_of(axes, [](const Axis& axis) {
+      return (axis.input * axis.kernel * axis.stride * axis.dilation + axis.padding).varies();
+    });
+  }
+  WindowAxes FixedAxes() const {
+    WindowAxes fixed;
+    std::ranges::transform(axes, fixed.begin(), [](const Axis& axis) -> WindowAxis {
+      return {axis.input, axis.output, axis.kernel, axis.stride, axis.dilation, axis.padding};
+    });
+    return fixed;
+  }
 };
 
 Geometry ReadGeometry(Site& site, std::string_view input, const Shape& kernel) {
@@ -32,17 +56,17 @@ Geometry ReadGeometry(Site& site, std::string_view input, const Shape& kernel) {
   const Tensor x = site.TensorArg(input);
   if (Volume(x.shape) == 0) throw Unsupported();
   Geometry geometry{site.Reshape(x, FiveDims(x.shape, count)), FiveDims(site.shape(), count), {}};
-  const Shape stride = site.Ints("stride", count);
-  const Shape dilation = site.Ints("dilation", count);
-  const Shape padding = site.Ints("padding", count);
+  const Shape stride = site.Sizes("stride", count);
+  const Shape dilation = site.Sizes("dilation", count);
+  const Shape padding = site.Sizes("padding", count);
   for (size_t i = 0; i < count; ++i) {
     const size_t axis = kAxes - count + i;
     geometry.axes[axis] = {geometry.input.shape[2 + axis],
                            geometry.output[2 + axis],
                            kernel[i],
                            stride.empty() ? kernel[i] : stride[i],
-                           dilation.empty() ? 1 : dilation[i],
-                           padding.empty() ? 0 : padding[i]};
+                           dilation.empty() ? Extent(1) : dilation[i],
+                           padding.empty() ? Extent() : padding[i]};
   }
   return geometry;
 }
@@ -50,7 +74,7 @@ Geometry ReadGeometry(Site& site, std::string_view input, const Shape& kernel) {
 // The input coordinates of a tap, which may lie outside the input.
 Coords TapAt(const Geometry& geometry, Coords at, const Coords& tap) {
   for (size_t i = 0; i < kAxes; ++i) {
-    const WindowAxis& axis = geometry.axes[i];
+    const Axis& axis = geometry.axes[i];
     at[2 + i] = at[2 + i] * axis.stride + tap[i] * axis.dilation - axis.padding;
   }
   return at;
@@ -77,8 +101,10 @@ Tensor Pool(Site& site, const Geometry& geometry, ReduceOp op) {
   const Tensor& x = geometry.input;
   const bool global =
       std::ranges::all_of(geometry.axes, [](auto& axis) { return axis.output == 1; });
-  if (global || ComputeType(x.type) != DType::kF32) return PoolAsRows(site, geometry, op);
-  const WindowRegion region{x.shape[0], x.shape[1], geometry.axes, op, x(CoordsOf(x.shape)).expr()};
+  if (global || geometry.Varies() || x.shape[1].varies() || ComputeType(x.type) != DType::kF32)
+    return PoolAsRows(site, geometry, op);
+  const WindowRegion region{x.shape[0], x.shape[1], geometry.FixedAxes(), op,
+                            x(CoordsOf(x.shape)).expr()};
   return site.Anchor(region, geometry.output, op == ReduceOp::kSum ? DType::kF32 : x.type);
 }
 
@@ -106,7 +132,7 @@ Results MaxWithPositions(Site& site, const Geometry& geometry) {
 
 Rule MaxPool(size_t count) {
   return [=](Site& site) {
-    return MaxWithPositions(site, ReadGeometry(site, "self", site.Ints("kernel_size", count)));
+    return MaxWithPositions(site, ReadGeometry(site, "self", site.Sizes("kernel_size", count)));
   };
 }
 
@@ -115,8 +141,8 @@ Scalar Divisor(const Site& site, const Geometry& geometry, const Coords& at) {
   if (site.Has("divisor_override")) return site.Int("divisor_override");
   Scalar divisor = IndexConst(1);
   for (size_t i = 0; i < kAxes; ++i) {
-    const WindowAxis& axis = geometry.axes[i];
-    const int64_t margin = site.Flag("count_include_pad") ? axis.padding : 0;
+    const Axis& axis = geometry.axes[i];
+    const Extent margin = site.Flag("count_include_pad") ? axis.padding : Extent();
     const Scalar start = at[2 + i] * axis.stride - axis.padding;
     divisor = divisor * (Min(start + axis.kernel, axis.input + margin) - Max(start, -margin));
   }
@@ -133,7 +159,7 @@ Results Average(Site& site, const Geometry& geometry) {
 
 Rule AveragePool(size_t count) {
   return [=](Site& site) {
-    return Average(site, ReadGeometry(site, "self", site.Ints("kernel_size", count)));
+    return Average(site, ReadGeometry(site, "self", site.Sizes("kernel_size", count)));
   };
 }
 
@@ -143,11 +169,11 @@ Results UnevenPool(Site& site, const Geometry& geometry, ReduceOp op) {
     return at[2 + i] * geometry.axes[i].input / geometry.axes[i].output;
   };
   const auto length = [&](const Coords& at, size_t i) {
-    const WindowAxis& axis = geometry.axes[i];
+    const Axis& axis = geometry.axes[i];
     return ((at[2 + i] + 1) * axis.input + (axis.output - 1)) / axis.output - start(at, i);
   };
   Shape taps;
-  for (const WindowAxis& axis : geometry.axes) {
+  for (const Axis& axis : geometry.axes) {
     taps.push_back(CeilDiv(axis.input, axis.output) + (axis.input % axis.output == 0 ? 0 : 1));
   }
   const Tensor pooled =
@@ -169,7 +195,7 @@ Results UnevenPool(Site& site, const Geometry& geometry, ReduceOp op) {
 Rule AdaptivePool(size_t count, ReduceOp op) {
   return [=](Site& site) {
     Geometry geometry = ReadGeometry(site, "self", Shape(count, 1));
-    for (WindowAxis& axis : geometry.axes) {
+    for (Axis& axis : geometry.axes) {
       if (axis.input % axis.output != 0) return UnevenPool(site, geometry, op);
       axis.kernel = axis.stride = axis.input / axis.output;
     }
@@ -186,7 +212,7 @@ Tensor Depthwise(Site& site, const Geometry& geometry, const Tensor& weight) {
   from[1] = from[1] / (channels / x.shape[1]);
   Coords tap = CoordsOf(Concat({channels}, geometry.Taps()));
   tap.insert(tap.begin() + 1, 0);
-  return site.Anchor(WindowRegion{x.shape[0], channels, geometry.axes, ReduceOp::kSum,
+  return site.Anchor(WindowRegion{x.shape[0], channels, geometry.FixedAxes(), ReduceOp::kSum,
                                   x(from).expr(), weight(tap).expr()},
                      geometry.output, site.type());
 }
@@ -202,9 +228,24 @@ Tensor Dense(Site& site, const Geometry& geometry, const Tensor& weight, int64_t
     tap[0] = output / (channels / groups) * (x.shape[1] / groups) + tap[1];
     tap[1] = output % (channels / groups);
   }
-  return site.Anchor(ConvRegion{x.shape[0], x.shape[1], channels, groups, transposed, geometry.axes,
-                                x.type, x(CoordsOf(x.shape)).expr(), weight(tap).expr()},
-                     geometry.output, site.type());
+  return site.Anchor(
+      ConvRegion{x.shape[0], x.shape[1], channels, groups, transposed, geometry.FixedAxes(), x.type,
+                 x(CoordsOf(x.shape)).expr(), weight(tap).expr()},
+      geometry.output, site.type());
+}
+
+// Each output is the sum of a row of channels and taps.
+Tensor ConvolveAsRows(Site& site, const Geometry& geometry, const Tensor& weight, int64_t groups) {
+  if (site.Flag("transposed")) throw Unsupported();
+  const Extent depth = weight.shape[1];
+  return site.Reduce(
+      ReduceOp::kSum, geometry.output, Concat({depth}, geometry.Taps()),
+      [&](const Coords& at, const Coords& step) {
+        Coords from = at;
+        from[1] = (groups == 1 ? Scalar(0) : at[1] / (weight.shape[0] / groups)) * depth + step[0];
+        return TapValue(geometry, ReduceOp::kSum, from, {step.begin() + 1, step.end()}) *
+               weight({at[1], step[0], step[1], step[2], step[3]});
+      });
 }
 
 Results Convolution(Site& site) {
@@ -216,8 +257,10 @@ Results Convolution(Site& site) {
   const int64_t groups = site.Int("groups");
   const bool depthwise =
       groups > 1 && groups == geometry.input.shape[1] && !site.Flag("transposed");
-  const Tensor sum =
-      depthwise ? Depthwise(site, geometry, weight) : Dense(site, geometry, weight, groups);
+  const Tensor sum = geometry.Varies() || Volume(weight.shape).varies()
+                         ? ConvolveAsRows(site, geometry, weight, groups)
+                     : depthwise ? Depthwise(site, geometry, weight)
+                                 : Dense(site, geometry, weight, groups);
   if (!site.Has("bias")) return {sum};
   return {site.Map(sum.shape, sum.type,
                    [&](const Coords& at) { return sum(at) + site.ValueAt("bias", {at[1]}); })};

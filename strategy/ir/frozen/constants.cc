@@ -4,6 +4,8 @@
 #include <set>
 #include <utility>
 
+#include "strategy/ir/binding.h"
+
 namespace sce {
 
 std::vector<bool> ConstantTensors(const Graph& graph) {
@@ -22,7 +24,7 @@ std::vector<bool> ConstantTensors(const Graph& graph) {
 
 bool IsConstant(const Expr& expr, std::span<const Buffer> buffers) {
   const std::vector<Expr> loads = Collect(expr, Op::kLoad);
-  return !loads.empty() && std::ranges::all_of(loads, [&](const Expr& load) {
+  return !loads.empty() && expr->symbols == 0 && std::ranges::all_of(loads, [&](const Expr& load) {
     return load->id < std::ssize(buffers) && buffers[load->id].constant;
   });
 }
@@ -35,7 +37,12 @@ namespace lowering {
 namespace constants {
 namespace {
 
-int64_t BytesOf(const Stage& stage) { return stage.Elements() * SizeOf(stage.layout.type); }
+bool Varies(const Stage& stage) {
+  return stage.Elements().varies() || (stage.value && stage.value->symbols != 0) ||
+         (stage.anchor && sce::Varies(*stage.anchor));
+}
+
+int64_t BytesOf(const Stage& stage) { return stage.Elements().hint() * SizeOf(stage.layout.type); }
 
 // Of the buffers that the stage reads once all that is inlined is written into it.
 int64_t BytesBehind(int id, const Pipeline& pipeline, const std::vector<Placement>& placements) {
@@ -68,6 +75,7 @@ void KeepConstantStages(const Graph& graph, Pipeline& pipeline,
     stages[id].constant = stages[id].kind == StageKind::kInput
                               ? graph.inputs[id].frozen
                               : std::ranges::count(pipeline.outputs, id) == 0 &&
+                                    !constants::Varies(stages[id]) &&
                                     std::ranges::all_of(ProducersOf(stages[id]), is_constant);
   }
   std::vector<bool> read_in_a_call(stages.size());
@@ -103,7 +111,7 @@ void MarkConstantBuffers(const Graph& graph, Program& program) {
     changed = false;
     for (const Region& region : program.regions) {
       const std::vector<int> written = BuffersWritten(region);
-      if (std::ranges::all_of(written, is_constant) &&
+      if (std::ranges::all_of(written, is_constant) && !Varies(region) &&
           std::ranges::all_of(BuffersRead(region), is_constant)) {
         continue;
       }

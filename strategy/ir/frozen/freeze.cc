@@ -25,10 +25,10 @@ bool Contracts(const Operation& operation) {
   return name == "convolution" || name == "mm" || name == "addmm";
 }
 
-std::vector<int64_t> BroadcastShape(std::vector<int64_t> a, std::vector<int64_t> b) {
+Shape BroadcastShape(Shape a, Shape b) {
   if (a.size() < b.size()) std::swap(a, b);
   std::transform(b.rbegin(), b.rend(), a.rbegin(), a.rbegin(),
-                 [](int64_t one, int64_t other) { return one == 1 ? other : one; });
+                 [](Extent one, Extent other) { return one == 1 ? other : one; });
   return a;
 }
 
@@ -56,13 +56,12 @@ class AffineFolder {
                   Dense(DType::kF32, BroadcastShape(ShapeOf(a), ShapeOf(b))));
   }
 
-  std::vector<int64_t> ShapeOf(int tensor) const { return graph_.tensors[tensor].shape; }
+  Shape ShapeOf(int tensor) const { return graph_.tensors[tensor].shape; }
 
   // A factor along the rows and a term along the columns would make a constant of the full size.
   bool GoesWith(int known, int other) const {
-    return known < 0 ||
-           lowering::Volume(BroadcastShape(ShapeOf(known), ShapeOf(other))) <=
-               std::max(lowering::Volume(ShapeOf(known)), lowering::Volume(ShapeOf(other)));
+    return known < 0 || Volume(BroadcastShape(ShapeOf(known), ShapeOf(other))) <=
+                            std::max(Volume(ShapeOf(known)), Volume(ShapeOf(other)));
   }
 
   // Returns whether it has appended what stands for the operation.

@@ -18,7 +18,7 @@ inline Argument TensorArgument(int tensor) {
 inline Argument IntArgument(int64_t value) {
   return {.kind = Argument::Kind::kInt, .integer = value};
 }
-inline TensorType Dense(DType type, const std::vector<int64_t>& shape) {
+inline TensorType Dense(DType type, const Shape& shape) {
   return {type, shape, lowering::DenseStrides(shape)};
 }
 

@@ -26,7 +26,7 @@ std::optional<Projection> AsProjection(const Graph& graph, const Operation& oper
   const Projection found{TensorNamed(operation, adds ? "mat1" : "self"),
                          TensorNamed(operation, "mat2"), adds ? TensorNamed(operation, "self") : -1,
                          operation.results[0], operation.line};
-  const std::vector<int64_t> columns = {graph.tensors[found.result].shape[1]};
+  const Shape columns = {graph.tensors[found.result].shape[1]};
   if (constant[found.rows] || !constant[found.weights] ||
       (adds && (!constant[found.bias] || graph.tensors[found.bias].shape != columns))) {
     return std::nullopt;
@@ -78,7 +78,7 @@ void AppendJoined(const std::vector<Projection>& siblings, Graph& graph) {
         TensorArgument(each.bias >= 0 ? each.bias : Append(graph, "aten.zeros.default", {}, bias)));
     columns += columns_of(each);
   }
-  const auto joined = [&](const Argument& parts, const std::vector<int64_t>& shape) {
+  const auto joined = [&](const Argument& parts, const Shape& shape) {
     return Append(graph, "aten.cat.default", {{"tensors", parts}, {"dim", IntArgument(0)}},
                   Dense(rows.type, shape));
   };

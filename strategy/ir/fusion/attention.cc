@@ -80,7 +80,7 @@ bool FuseAt(std::vector<Group>& groups, int index, const std::set<int>& kept) {
   Group* last = SoleReader<ContractRegion>(groups, weights, kept);
   if (last == nullptr) return false;
   const auto& second = std::get<ContractRegion>(last->region);
-  if (SizeOf(second.operand_type) == 1) return false;
+  if (SizeOf(second.operand_type) == 1 || first->k.varies() || second.n.varies()) return false;
   const auto reads_weights = [&](const Expr& expr) { return ReadsBuffer(expr, weights); };
   if (CombiningStore(second.stores) != nullptr ||
       Shape{second.batch, second.m, second.k} != shape ||

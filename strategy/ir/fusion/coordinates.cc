@@ -28,15 +28,16 @@ int FirstCoordinate(Region& region, size_t list) {
   return list == 0 ? 0 : static_cast<int>(FreeExtents(region)[0]->size());
 }
 
-// The quotients and remainders by constants.
+// The quotients and remainders by sizes.
 std::vector<Expr> DivisionsIn(const Region& region) {
   std::vector<Expr> divisions;
   std::set<uint64_t> seen;
   for (const Expr& expr : ExpressionsOf(region)) {
     for (Op op : {Op::kFloorDiv, Op::kMod}) {
       for (const Expr& node : Collect(expr, op)) {
-        const bool by_constant = node->type == DType::kIndex && node->args[1]->op == Op::kConst;
-        if (by_constant && seen.insert(node->hash).second) divisions.push_back(node);
+        if (node->type == DType::kIndex && ExtentIn(node->args[1]) &&
+            seen.insert(node->hash).second)
+          divisions.push_back(node);
       }
     }
   }
@@ -69,12 +70,13 @@ bool SplitOnce(Region& region, size_t list) {
   const Shape extents = *FreeExtents(region)[list];
   for (const Expr& division : divisions) {
     for (int i = 0; i < std::ssize(extents); ++i) {
-      const int64_t stride =
+      const Extent stride =
           StrideAlong(division->args[0], FirstCoordinate(region, list) + i).value_or(0);
-      const int64_t divisor = division->args[1]->integer;
-      if (stride == 0 || divisor % stride != 0) continue;
-      const int64_t low = std::abs(divisor / stride);
-      if (low <= 1 || low >= extents[i] || extents[i] % low != 0) continue;
+      const Extent divisor = ExtentIn(division->args[1]).value();
+      const Extent ratio = ExactQuotient(divisor, stride).value_or(1);
+      const Extent low = ratio.hint() < 0 ? -ratio : ratio;
+      if (low == 1 || low == extents[i] || extents[i] == 0 || !ExactQuotient(extents[i], low))
+        continue;
       Region split = SplitAt(region, list, i, {extents[i] / low, low});
       if (DivisionsIn(split).size() >= divisions.size()) continue;
       region = std::move(split);
@@ -107,7 +109,7 @@ Expr MainAccess(const Region& region) {
   for (const Expr& expr : ExpressionsOf(region)) {
     for (const Expr& load : Collect(expr, Op::kLoad)) {
       double visited = 1;
-      for (const Expr& var : Collect(load, Op::kVar)) visited *= static_cast<double>(var->integer);
+      for (const Expr& var : Collect(load, Op::kVar)) visited *= static_cast<double>(var->extent);
       if (visited > most) main = load->args[0];
       most = std::max(most, visited);
     }
@@ -117,11 +119,12 @@ Expr MainAccess(const Region& region) {
 
 void SortByFallingStride(Region& region, size_t list, const Expr& offset) {
   const Shape extents = *FreeExtents(region)[list];
-  Shape strides;
+  Integers strides;
   for (int i = 0; i < std::ssize(extents); ++i) {
-    const std::optional<int64_t> stride = StrideAlong(offset, FirstCoordinate(region, list) + i);
-    if (!stride) return;
-    strides.push_back(*stride == 0 ? std::numeric_limits<int64_t>::max() : std::abs(*stride));
+    const int id = FirstCoordinate(region, list) + i;
+    if (!StrideAlong(offset, id)) return;
+    const int64_t distance = DistanceAlong(offset, id, 0);
+    strides.push_back(distance == 0 ? std::numeric_limits<int64_t>::max() : distance);
   }
   std::vector<size_t> order(extents.size());
   std::iota(order.begin(), order.end(), 0);
@@ -138,10 +141,7 @@ void SortByFallingStride(Region& region, size_t list, const Expr& offset) {
 }
 
 void CanonicalizeProduct(ContractRegion& product) {
-  const auto step = [&](int id) {
-    const std::optional<int64_t> stride = StrideAlong(product.stores[0].offset, id);
-    return stride ? std::abs(*stride) : 1;
-  };
+  const auto step = [&](int id) { return DistanceAlong(product.stores[0].offset, id, 1); };
   // A fold has been allowed for these rows and columns.
   if (CombiningStore(product.stores) != nullptr) return;
   if (step(1) < step(2) && step(2) > 1) TransposeProduct(product);
@@ -180,15 +180,15 @@ void Recoordinate(Region& region, const Coords& coords) {
 
 std::optional<Shape> CommonRefinement(const Shape& a, const Shape& b) {
   if (Volume(a) != Volume(b)) return std::nullopt;
-  std::set<int64_t, std::greater<>> cuts = {1};
-  for (const Shape* shape : {&a, &b}) {
-    for (int64_t stride : DenseStrides(*shape)) cuts.insert(stride);
-  }
+  Shape cuts = Concat(Concat({1}, DenseStrides(a)), DenseStrides(b));
+  std::ranges::sort(cuts, std::greater(),
+                    [](Extent cut) { return std::pair(cut.hint(), cut.most()); });
   Shape fine;
-  int64_t previous = Volume(a);
-  for (int64_t cut : cuts) {
-    if (previous % cut != 0) return std::nullopt;
-    if (previous != cut) fine.push_back(previous / cut);
+  Extent previous = Volume(a);
+  for (const Extent cut : cuts) {
+    const std::optional<Extent> times = ExactQuotient(previous, cut);
+    if (!times) return std::nullopt;
+    if (previous != cut) fine.push_back(*times);
     previous = cut;
   }
   return fine.empty() ? Shape{1} : fine;

@@ -5,21 +5,23 @@
 
 namespace sce::lowering {
 
-std::optional<Cover> CoverOf(const Expr& offset, const Shape& extents, int64_t elements) {
+std::optional<Cover> CoverOf(const Expr& offset, const Shape& extents, Extent elements) {
   if (offset->uses_data || BoundsOf(offset).min != 0) return std::nullopt;
   Cover cover;
   for (int i = 0; i < std::ssize(extents); ++i) {
-    const std::optional<int64_t> stride = StrideAlong(offset, i);
+    const std::optional<Extent> stride = StrideAlong(offset, i);
     if (!stride) return std::nullopt;
     if (*stride != 0) cover.digits.push_back({i, *stride});
-    if (*stride == 0 && extents[i] > 1) cover.unused.push_back(i);
+    if (*stride == 0 && extents[i].most() > 1) cover.unused.push_back(i);
   }
-  std::ranges::sort(cover.digits, std::greater(),
-                    [](auto& digit) { return std::abs(digit.stride); });
-  int64_t rest = elements;
+  std::ranges::sort(cover.digits, std::greater(), [](auto& digit) {
+    return std::pair(std::abs(digit.stride.hint()), digit.stride.varies());
+  });
+  Extent rest = elements;
   for (const Cover::Digit& digit : cover.digits) {
-    if (std::abs(digit.stride) * extents[digit.coordinate] != rest) return std::nullopt;
-    rest = std::abs(digit.stride);
+    const Extent step = digit.stride.hint() < 0 ? -digit.stride : digit.stride;
+    if (step * extents[digit.coordinate] != rest) return std::nullopt;
+    rest = step;
   }
   return rest == 1 ? std::optional(cover) : std::nullopt;
 }
@@ -31,15 +33,15 @@ Coords Invert(const Cover& cover, const Shape& extents, const Expr& offset) {
   Coords coords(extents.size(), 0);
   for (size_t i = 0; i < values.size(); ++i) {
     coords[cover.digits[i].coordinate] =
-        cover.digits[i].stride > 0 ? values[i] : radices[i] - 1 - values[i];
+        cover.digits[i].stride.hint() > 0 ? values[i] : radices[i] - 1 - values[i];
   }
   return coords;
 }
 
-int64_t PointsOf(const Region& host, size_t list) {
+Extent PointsOf(const Region& host, size_t list) {
   if (const auto* map = std::get_if<MapRegion>(&host)) return Volume(map->extents);
   if (const auto* row = std::get_if<RowRegion>(&host)) {
-    return Volume(row->outer) * (list == 0 ? 1 : Volume(row->reduced));
+    return Volume(row->outer) * (list == 0 ? Extent(1) : Volume(row->reduced));
   }
   if (const auto* scan = std::get_if<ScanRegion>(&host)) return Volume(scan->outer) * scan->length;
   if (const auto* product = std::get_if<ContractRegion>(&host)) {
@@ -50,7 +52,7 @@ int64_t PointsOf(const Region& host, size_t list) {
   }
   const auto* conv = std::get_if<ConvRegion>(&host);
   const auto* window = std::get_if<WindowRegion>(&host);
-  int64_t points = conv ? conv->batch * conv->out_channels : window->batch * window->channels;
+  Extent points = conv ? conv->batch * conv->out_channels : window->batch * window->channels;
   for (const WindowAxis& axis : conv ? conv->axes : window->axes) points *= axis.output;
   return points;
 }

@@ -13,16 +13,16 @@ namespace sce::lowering {
 struct Cover {
   struct Digit {
     int coordinate;
-    int64_t stride;  // Negative where the dimension is flipped.
+    Extent stride;  // Negative where the dimension is flipped.
   };
   std::vector<Digit> digits;  // By falling size of stride.
   std::vector<int> unused;    // The coordinates that the offset ignores.
 };
 
-std::optional<Cover> CoverOf(const Expr& offset, const Shape& extents, int64_t elements);
+std::optional<Cover> CoverOf(const Expr& offset, const Shape& extents, Extent elements);
 // The coordinates at which the covering offset equals `offset`. Unused ones are zero.
 Coords Invert(const Cover& cover, const Shape& extents, const Expr& offset);
 // How many points the host's list of stores number `list` runs over.
-int64_t PointsOf(const Region& host, size_t list);
+Extent PointsOf(const Region& host, size_t list);
 
 }  // namespace sce::lowering

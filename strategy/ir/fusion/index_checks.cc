@@ -16,7 +16,7 @@ bool NamesEveryElement(const Expr& reference, const Stage& stage) {
   Shape extents;
   for (const Expr& var : Collect(offset, Op::kVar)) {
     extents.resize(std::max<size_t>(extents.size(), var->id + 1), 1);
-    extents[var->id] = var->integer;
+    extents[var->id] = var->extent;
   }
   // A position that another stage gives is not known yet.
   if (!Collect(offset, Op::kCall).empty()) return false;

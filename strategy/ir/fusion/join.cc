@@ -86,7 +86,7 @@ std::optional<Region> JoinMap(Region host, const MapRegion& guest, std::span<con
   for (size_t list = lists.size(); list-- > 0;) {
     for (const Expr& load : Collect(guest.stores[0].value, Op::kLoad)) {
       const auto store = std::ranges::find(*lists[list], load->id, &Store::buffer);
-      const int64_t elements = stages[load->id].Elements();
+      const Extent elements = stages[load->id].Elements();
       if (store == lists[list]->end() || elements != PointsOf(host, list)) continue;
       const std::optional<Cover> cover = CoverOf(load->args[0], guest.extents, elements);
       if (!cover) continue;
@@ -122,7 +122,7 @@ std::optional<Region> JoinSiblingMap(Region host, const MapRegion& guest) {
   Recoordinate(host, Coarsen(CoordsOf(*fine), *fine, map.extents));
   map.extents = *fine;
   const Coords coords = Coarsen(CoordsOf(*fine), *fine, guest.extents);
-  if (Volume(*fine) > 1 &&
+  if (Volume(*fine).most() > 1 &&
       !ShareALoad(SubstituteVars(guest.stores[0].value, ExprsOf(coords)), host)) {
     return std::nullopt;
   }

@@ -24,7 +24,7 @@ bool MoveChannels(Pipeline& pipeline, const std::vector<Placement>& placements,
       continue;
     }
     const int dim = shape.size() == 2 ? 0 : 1;
-    if (shape[dim] == 1 || Volume({shape.begin() + dim + 1, shape.end()}) == 1) continue;
+    if (shape[dim] == 1 || Volume(std::span(shape).subspan(dim + 1)) == 1) continue;
     std::rotate(shape.begin() + dim, shape.begin() + dim + 1, shape.end());
     Shape& strides = stage.layout.strides = DenseStrides(shape);
     std::rotate(strides.begin() + dim, strides.end() - 1, strides.end());
@@ -85,7 +85,7 @@ void KeepChannelsLast(const Graph& graph, Pipeline& pipeline,
     const TensorType& tensor = graph.tensors[id];
     const int stage = pipeline.stage_of_tensor[id];
     if (stage >= 0 && IsNarrow(tensor.type) && tensor.shape.size() >= 4 && tensor.strides[1] == 1 &&
-        tensor.shape[1] > 1) {
+        tensor.shape[1].most() > 1) {
       chosen[stage] = true;
     }
   }

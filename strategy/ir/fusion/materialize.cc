@@ -55,8 +55,8 @@ bool TakesSines(const Stage& stage) {
 
 // How many times the stage evaluates its operands.
 int64_t EvaluationsOf(const Stage& stage) {
-  int64_t evaluations = stage.Elements();
-  if (const auto* row = stage.AnchorAs<RowRegion>()) evaluations *= Volume(row->reduced);
+  int64_t evaluations = stage.Elements().hint();
+  if (const auto* row = stage.AnchorAs<RowRegion>()) evaluations *= Volume(row->reduced).hint();
   if (const auto* window = stage.AnchorAs<WindowRegion>()) {
     for (const WindowAxis& axis : window->axes) evaluations *= axis.kernel;
   }
@@ -172,7 +172,7 @@ class Placer {
 
   Closure ClosureOf(int id) const {
     Closure closure{.cost = costs_[id], .takes_sines = takes_sines_[id]};
-    const int64_t elements = stages_[id].Elements();
+    const Extent elements = stages_[id].Elements();
     for (int other : Reach(id)) {
       const Stage& stage = stages_[other];
       if (placements_[other] == Placement::kInlined) {
@@ -180,7 +180,7 @@ class Placer {
         closure.takes_sines |= takes_sines_[other];
         continue;
       }
-      if (stage.Elements() >= elements) ++closure.full_reads;
+      if (stage.Elements().hint() >= elements.hint()) ++closure.full_reads;
       closure.reads_quantized |= !IsFloat(stage.layout.type) || IsFloat8(stage.layout.type);
       closure.reads_computed |= stage.kind != StageKind::kInput;
       closure.reads_rows_of_its_size |=
@@ -194,7 +194,7 @@ class Placer {
       return reader.kind != StageKind::kView;
     }
     const int64_t repeats =
-        EvaluationsOf(reader) / std::max<int64_t>(stages_[operand].Elements(), 1);
+        EvaluationsOf(reader) / std::max<int64_t>(stages_[operand].Elements().hint(), 1);
     if (reader.kind == StageKind::kFolded || reader.AnchorAs<SegmentRegion>() != nullptr)
       return false;
     if (reader.CanInline()) {
@@ -212,8 +212,8 @@ class Placer {
     // Quantized weights that meet few rows are expanded where they are multiplied.
     if (product != nullptr && closure.reads_quantized && !closure.reads_computed &&
         closure.cost <= kCostlyWhenShared &&
-        stages_[operand].Elements() >= product->n * product->k &&
-        kFewRowsFactor * product->m <= product->k) {
+        IsAtMost(product->n * product->k, stages_[operand].Elements()) &&
+        IsAtMost(kFewRowsFactor * product->m, product->k)) {
       return false;
     }
     const bool costly = closure.cost >= kFunctionCost || closure.full_reads > 2;
@@ -226,11 +226,13 @@ class Placer {
   // once, in the scores' order.
   void KeepBiasesOfScores(int reader) {
     const int64_t scores = EvaluationsOf(stages_[reader]);
-    const auto varies = [&](const Stage& s) { return s.Elements() * kBroadcastFactor > scores; };
+    const auto varies = [&](const Stage& s) {
+      return s.Elements().hint() * kBroadcastFactor > scores;
+    };
     const std::set<int> operands = Reach(reader, varies);
     const auto multiplies = [&](int id) {
       const auto* product = stages_[id].AnchorAs<ContractRegion>();
-      return product != nullptr && product->batch > 1 && stages_[id].Elements() == scores;
+      return product != nullptr && product->batch != 1 && stages_[id].Elements().hint() == scores;
     };
     if (std::ranges::none_of(operands, multiplies)) return;
     const auto looks_up = [&](int id) {

@@ -21,7 +21,8 @@ ContractRegion* AsProjection(Group& group, const std::vector<Stage>& stages) {
   auto* product = std::get_if<ContractRegion>(&group.region);
   const bool fits = product != nullptr && IsFloat(product->operand_type) &&
                     SizeOf(product->operand_type) == 2 && product->b->op == Op::kLoad &&
-                    !stages[group.stage].constant && CombiningStore(product->stores) == nullptr &&
+                    product->b->symbols == 0 && !stages[group.stage].constant &&
+                    CombiningStore(product->stores) == nullptr &&
                     std::ranges::none_of(product->stores,
                                          [](const Store& store) { return store.guard != nullptr; });
   return fits ? product : nullptr;
@@ -74,7 +75,7 @@ std::optional<ContractRegion> AsGated(const ContractRegion& whole, const MapRegi
   gated.stores = std::get<MapRegion>(combining).stores;
   gated.siblings = {{gated.n}};
   for (const int part : {0, 1}) {
-    const Scalar first = step == 1 ? part * gated.n : part;
+    const Scalar first = step == 1 ? part * gated.n : Extent(part);
     const Coords weight = CoordsOf({whole.batch, gated.n, whole.k});
     (part == 0 ? gated.b : gated.siblings[0].b) =
         SubstituteVars(whole.b, ExprsOf({weight[0], first + weight[1] * step, weight[2]}));

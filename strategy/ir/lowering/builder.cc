@@ -98,8 +98,11 @@ Tensor Builder::Reshape(const Tensor& x, const Shape& shape) {
     while (from.size() < x.shape.size()) {
       Shape source = {x.shape[from.size()]};
       Scalar index = IndexConst(0);
-      for (int64_t covered = 1; covered != Volume(source);) {
-        if (covered < Volume(source)) {
+      for (Extent covered = 1; covered != Volume(source);) {
+        const bool has_more = from.size() + source.size() < x.shape.size();
+        if (!has_more && next == shape.size())
+          throw NotConstant("a reshape depends on what divides a size");
+        if (next < shape.size() && (!has_more || covered.hint() < Volume(source).hint())) {
           index = index * shape.at(next) + at[next];
           covered *= shape[next++];
         } else {
@@ -115,7 +118,7 @@ Tensor Builder::Reshape(const Tensor& x, const Shape& shape) {
   return reshaped;
 }
 
-Tensor Builder::Permute(const Tensor& x, const Shape& order) {
+Tensor Builder::Permute(const Tensor& x, const Integers& order) {
   Shape shape;
   for (int64_t dim : order) shape.push_back(x.shape.at(dim));
   return View(shape, x.type, [&](const Coords& at) {
@@ -186,7 +189,7 @@ Tensor Builder::Reduce(ReduceOp op, const Shape& outer, const Shape& reduced, co
   const int rank = static_cast<int>(outer.size());
   const Scalar value = term(CoordsOf(outer), CoordsOf(reduced, rank));
   const DType type = GivesPosition(op) ? DType::kI64 : value.type();
-  if (GivesPosition(op) && Volume(reduced) <= 1) return Fill(outer, type, 0);
+  if (GivesPosition(op) && Volume(reduced).most() <= 1) return Fill(outer, type, 0);
   if (Volume(reduced) == 0 || Volume(outer) == 0) return Fill(outer, type, IdentityOf(op, type));
   if (Volume(reduced) == 1) return Map(outer, type, [&](const Coords&) { return value; });
   if (pipeline_->may_reorder_sums && op == ReduceOp::kSum && type == DType::kF32) {
@@ -197,7 +200,7 @@ Tensor Builder::Reduce(ReduceOp op, const Shape& outer, const Shape& reduced, co
   return Convert(Anchor(region, outer, GivesPosition(op) ? type : wide.type()), type);
 }
 
-Tensor Builder::ReduceDims(ReduceOp op, const Shape& shape, const Shape& dims,
+Tensor Builder::ReduceDims(ReduceOp op, const Shape& shape, const Integers& dims,
                            const Element& element) {
   const auto is_reduced = [&](size_t dim) {
     return std::ranges::count(dims, static_cast<int64_t>(dim)) > 0;
@@ -222,7 +225,8 @@ Tensor Builder::ReduceDims(ReduceOp op, const Shape& shape, const Shape& dims,
 }
 
 Tensor Builder::Scan(ReduceOp op, const Shape& shape, int dim, DType type, const Element& element) {
-  if (shape.empty() || shape[dim] <= 1 || Volume(shape) == 0) return Map(shape, type, element);
+  if (shape.empty() || shape[dim].most() <= 1 || Volume(shape) == 0)
+    return Map(shape, type, element);
   const auto scan_order = [&](auto items, auto only_row) {
     std::rotate(items.begin() + dim, items.begin() + dim + 1, items.end());
     if (items.size() == 1) items.insert(items.begin(), only_row);
@@ -241,16 +245,17 @@ Tensor Builder::Scan(ReduceOp op, const Shape& shape, int dim, DType type, const
 }
 
 Tensor Builder::MatMul(const Tensor& a, const Tensor& b, DType type, bool any_rows) {
-  const int64_t batch = a.shape[0];
-  const int64_t m = a.shape[1];
-  const int64_t k = a.shape[2];
-  const int64_t n = b.shape[2];
+  const Extent batch = a.shape[0];
+  const Extent m = a.shape[1];
+  const Extent k = a.shape[2];
+  const Extent n = b.shape[2];
   const Shape shape = {batch, m, n};
   const auto product = [&](const Coords& at, const Scalar& step) {
     return Widen(a({at[0], at[1], step})) * Widen(b({at[0], step, at[2]}));
   };
   if (k == 0 || Volume(shape) == 0) return Fill(shape, type, 0);
-  if (k <= kThinExtent) {
+  const auto is_thin = [](Extent side) { return !side.varies() && side <= kThinExtent; };
+  if (is_thin(k)) {
     return Map(shape, type, [&](const Coords& at) {
       Scalar sum = product(at, 0);
       for (int64_t step = 1; step < k; ++step) sum = sum + product(at, step);
@@ -265,9 +270,9 @@ Tensor Builder::MatMul(const Tensor& a, const Tensor& b, DType type, bool any_ro
   };
   const bool int8 = a.type == DType::kI8 && b.type == DType::kI8;
   if (ComputeType(a.type) != DType::kF32 && !int8) return Convert(dot_products(shape, 0, 0), type);
-  if ((any_rows && SizeOf(a.type) == 2 ? n : std::min(m, n)) <= kThinExtent) {
+  if (is_thin(n) || (is_thin(m) && !(any_rows && SizeOf(a.type) == 2))) {
     // One sum for each of the few rows or columns. They fuse, and share the large operand's read.
-    const int thin = n <= m ? 2 : 1;
+    const int thin = is_thin(n) && (!is_thin(m) || n <= m) ? 2 : 1;
     Shape part = shape;
     part[thin] = 1;
     std::vector<Tensor> parts;

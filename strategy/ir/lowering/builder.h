@@ -44,13 +44,13 @@ class Builder {
   Tensor CastTo(const Tensor& x, DType type) { return x.type == type ? x : Round(x, type); }
   Tensor Reshape(const Tensor& x, const Shape& shape);
   // Dimension i of the result is dimension order[i] of `x`.
-  Tensor Permute(const Tensor& x, const Shape& order);
+  Tensor Permute(const Tensor& x, const Integers& order);
   Tensor Concatenate(const std::vector<Tensor>& parts, int dim, DType type);
 
   // The result has the shape `outer` and the terms' type, or int64 for a position.
   Tensor Reduce(ReduceOp op, const Shape& outer, const Shape& reduced, const Term& term);
   // Reduces the tensor that `element` defines over `dims`, which stay with size 1.
-  Tensor ReduceDims(ReduceOp op, const Shape& shape, const Shape& dims, const Element& element);
+  Tensor ReduceDims(ReduceOp op, const Shape& shape, const Integers& dims, const Element& element);
   Tensor Scan(ReduceOp op, const Shape& shape, int dim, DType type, const Element& element);
   // (batch, m, k) times (batch, k, n). With `any_rows`, 16-bit operands make a contraction however
   // few their rows are, and not a sum for each.

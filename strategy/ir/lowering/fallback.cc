@@ -19,17 +19,18 @@ bool IsView(const Operation& operation) {
 
 // Whether its elements fill their memory, in some order of the dimensions.
 bool IsDense(const TensorType& tensor) {
-  std::vector<std::pair<int64_t, int64_t>> dims;
+  std::vector<std::pair<Extent, Extent>> dims;
   for (size_t i = 0; i < tensor.shape.size(); ++i) {
     if (tensor.shape[i] != 1) dims.emplace_back(tensor.strides[i], tensor.shape[i]);
   }
-  std::ranges::sort(dims);
-  int64_t next = 1;
+  std::ranges::sort(dims, {},
+                    [](const auto& dim) { return std::pair(dim.first.most(), dim.second.most()); });
+  Extent next = 1;
   for (const auto& [stride, extent] : dims) {
     if (stride != next) return false;
     next *= extent;
   }
-  return tensor.offset == 0 && next > 0;
+  return tensor.offset == 0 && next != 0;
 }
 
 }  // namespace

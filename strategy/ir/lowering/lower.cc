@@ -35,6 +35,8 @@ bool TryRule(const Graph& graph, int index, const std::vector<bool>& used,
     results = (*rule)(site);
   } catch (const Unsupported&) {
     return false;
+  } catch (const NotConstant&) {
+    return false;
   }
   const auto decides = [&](int tensor) { return tensor >= 0 && deciding[tensor]; };
   const bool exact = CanBeExact(operation) && std::ranges::any_of(operation.results, decides);
@@ -49,6 +51,7 @@ bool TryRule(const Graph& graph, int index, const std::vector<bool>& used,
     if (i >= results.size()) return false;
     const TensorType& expected = graph.tensors[tensor];
     if (Volume(results[i].shape) != expected.Elements()) {
+      if (expected.Elements().varies()) return false;  // They may differ only in their spelling.
       throw std::logic_error(fmt::format("{} was lowered to the wrong size", operation.op));
     }
     const bool rounds = computes && decides(tensor) && SizeOf(expected.type) == 2;

@@ -123,7 +123,7 @@ std::optional<Tensor> ReorderSum(Builder& builder, Pipeline& pipeline, const Sha
   std::vector<Expr> at = linear.contraction->args;
   Coords summed;
   Shape extents;
-  Shape dims;
+  Integers dims;
   for (int dim = 0; dim < std::ssize(at); ++dim) {
     if (!is_summed(at[dim])) continue;
     summed.emplace_back(std::exchange(at[dim], IndexConst(0)));
@@ -140,7 +140,7 @@ std::optional<Tensor> ReorderSum(Builder& builder, Pipeline& pipeline, const Sha
   if (const auto* conv = source.AnchorAs<ConvRegion>()) {
     const Shape& shape = source.layout.shape;
     const auto is_long = [](const WindowAxis& axis) { return axis.kernel > kMostTaps; };
-    if (dims.front() < 2 || Volume(extents) != Volume({shape.begin() + 2, shape.end()}) ||
+    if (dims.front() < 2 || Volume(extents) != Volume(std::span(shape).subspan(2)) ||
         std::ranges::any_of(conv->axes, is_long)) {
       return std::nullopt;
     }
@@ -160,7 +160,7 @@ std::optional<Tensor> ReorderSum(Builder& builder, Pipeline& pipeline, const Sha
   const bool varies = is_summed(linear.rest.expr());
   const Tensor rests = builder.Reduce(ReduceOp::kSum, rows, varies ? reduced : Shape(),
                                       [&](const Coords&, const Coords&) { return linear.rest; });
-  const auto repeats = static_cast<double>(varies ? 1 : Volume(reduced));
+  const auto repeats = static_cast<double>(varies ? Extent(1) : Volume(reduced));
   return builder.Map(outer, DType::kF32, [&](const Coords& row) {
     return linear.factor * sum({at.begin(), at.end()}) + rests(row) * repeats;
   });

@@ -74,12 +74,6 @@ Scalar Power(const Scalar& base, const Scalar& exponent) {
   return Math("pow", base, exponent);
 }
 
-int64_t Volume(const Shape& shape) {
-  int64_t volume = 1;
-  for (int64_t extent : shape) volume *= extent;
-  return volume;
-}
-
 Shape DenseStrides(const Shape& shape) {
   Shape strides(shape.size(), 1);
   for (size_t i = shape.size(); i-- > 1;) strides[i - 1] = strides[i] * shape[i];
@@ -93,8 +87,8 @@ Shape Concat(Shape a, const Shape& b) {
 
 Coords CoordsOf(const Shape& shape, int first) {
   Coords coords;
-  for (int64_t extent : shape) {
-    coords.emplace_back(extent <= 1 ? IndexConst(0) : Var(first, extent));
+  for (const Extent extent : shape) {
+    coords.emplace_back(extent.most() <= 1 ? IndexConst(0) : Var(first, extent));
     ++first;
   }
   return coords;
@@ -112,7 +106,7 @@ Scalar Flatten(const Coords& coords, const Shape& shape) {
 
 Coords Unflatten(const Scalar& index, const Shape& shape) {
   const Shape strides = DenseStrides(shape);
-  const int64_t volume = Volume(shape);
+  const Extent volume = Volume(shape);
   Coords coords;
   for (size_t i = 0; i < shape.size(); ++i) {
     const Scalar quotient = index / strides[i];

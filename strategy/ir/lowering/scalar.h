@@ -18,8 +18,16 @@ class Scalar {
   Scalar() = default;
   Scalar(Expr expr) : expr_(std::move(expr)) {}
   Scalar(int value) : Scalar(int64_t{value}) {}
-  Scalar(int64_t value) : expr_(IndexConst(value)), literal_(true) {}
+  Scalar(int64_t value) : Scalar(Extent(value)) {}
+  Scalar(Extent value) : expr_(IndexConst(value)), literal_(true) {}
   Scalar(double value) : expr_(FloatConst(value, DType::kF64)), literal_(true) {}
+
+  // An expression of symbols alone, which takes another's type as a number does.
+  static Scalar Literal(Expr expr) {
+    Scalar scalar(std::move(expr));
+    scalar.literal_ = true;
+    return scalar;
+  }
 
   const Expr& expr() const { return expr_; }
   DType type() const { return expr_->type; }
@@ -58,10 +66,9 @@ Scalar Math(std::string name, const Scalar& a, const Scalar& b);
 // Multiplies where the exponent is a small constant.
 Scalar Power(const Scalar& base, const Scalar& exponent);
 
-using Shape = std::vector<int64_t>;
+using Integers = std::vector<int64_t>;  // Such as dimensions, by their numbers.
 using Coords = std::vector<Scalar>;
 
-int64_t Volume(const Shape& shape);
 Shape DenseStrides(const Shape& shape);
 Shape Concat(Shape a, const Shape& b);
 // Var(first), Var(first + 1), ... with zero where the extent is one.

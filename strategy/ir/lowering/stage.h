@@ -47,7 +47,7 @@ struct Stage {
   int overwrites = -1;
   bool constant = false;  // It is made from frozen weights alone.
 
-  int64_t Elements() const { return layout.Elements(); }
+  Extent Elements() const { return layout.Elements(); }
   bool CanInline() const { return kind == StageKind::kView || kind == StageKind::kPointwise; }
   template <typename Kind>
   const Kind* AnchorAs() const {

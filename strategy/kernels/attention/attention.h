@@ -14,6 +14,11 @@ ContractRegion ValueProduct(const AttentionRegion& attention, int weights);
 // The functor `score`, and the constants that softmax_tile.cuh reads.
 void AddSoftmax(const AttentionRegion& attention, int64_t chunk_keys, KernelPlan& kernel);
 
+// The next two forms take only constant sizes.
+inline bool SizesVary(const AttentionRegion& attention) {
+  return (attention.batch * attention.queries * attention.keys).varies();
+}
+
 // Whether a tile of queries fits in shared memory, in every format that the region may need.
 bool OnlineAttentionFits(const ScheduleContext& context);
 void AddOnlineAttention(const ScheduleContext& context, GeneReader& genes, PlanBuilder& builder);

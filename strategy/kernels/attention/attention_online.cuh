@@ -118,7 +118,7 @@ class OnlineAttention {
       SCE_UNROLL
       for (int group = 0; group < kGroups; ++group) {
         copy(shared.queries[group][0][0], args.queries,
-             Queries::packed_offset(job.batch, job.query_panel + group, 0, 0),
+             Queries::packed_offset(args, job.batch, job.query_panel + group, 0, 0),
              sizeof(shared.queries[0]), query_ring.full());
       }
       query_ring.template publish<Config::kBulkCopy>(sizeof(shared.queries));
@@ -127,14 +127,14 @@ class OnlineAttention {
         SCE_NO_UNROLL
         for (int round = 0; round < Keys::kDepthPanels * kTerms; ++round) {
           fill(args.keys, kKeyPanels, [&](int i) {
-            return Keys::packed_offset(job.batch, chunk * kKeyPanels + i, round / kTerms,
+            return Keys::packed_offset(args, job.batch, chunk * kKeyPanels + i, round / kTerms,
                                        part_in_term(false, round % kTerms));
           });
         }
         SCE_NO_UNROLL
         for (int round = 0; round < key_panels_of(chunk) * kTerms; ++round) {
           fill(args.values, kSlicePanels, [&](int i) {
-            return Values::packed_offset(job.batch, job.value_panel + i,
+            return Values::packed_offset(args, job.batch, job.value_panel + i,
                                          chunk * kKeyPanels + round / kTerms,
                                          part_in_term(false, round % kTerms));
           });

@@ -46,7 +46,7 @@ OverlappedChoices ResolveOverlappedChoices(const ScheduleContext& context, GeneR
   const auto& attention = std::get<AttentionRegion>(context.region);
   genes.DropAllBut({kBlockTile, kTensorCores, kOverlapSoftmax, kPingPong, kWgmma, kBulkCopy,
                     kSwizzledPanels, kPersistentTiles, kWarpSpecialization, kMultiStage,
-                    kDynamicTiles, kSkipMaskedTiles, kScanMask, kStreamingStores},
+                    kDynamicTiles, kSkipMaskedTiles, kScanMask, kStreamingStores, kComputedQueries},
                    "overlap_softmax has no use for it");
   for (const Technique& technique : {kWgmma, kBulkCopy, kSwizzledPanels, kPersistentTiles}) {
     genes.Add(technique);
@@ -71,7 +71,7 @@ OverlappedChoices ResolveOverlappedChoices(const ScheduleContext& context, GeneR
   choices.query_slots = 1;
   while (!fits()) choices.stages > 2 ? void(--choices.stages) : shrink();
   choices.query_slots = 2;
-  if (!fits()) choices.query_slots = 1;
+  if (!fits() || genes.Has(kComputedQueries)) choices.query_slots = 1;
 
   constexpr const char* kWhy = "the block's registers and memory need it";
   genes.Set(kBlockTile.m, choices.consumers * kPanelSide, kWhy);
@@ -86,7 +86,7 @@ OverlappedChoices ResolveOverlappedChoices(const ScheduleContext& context, GeneR
 // What a tensor map needs.
 struct MappedOperand {
   int buffer;
-  int64_t row_stride;
+  Extent row_stride;
   Expr start;  // Of each batch, in units of kStartUnit.
 
   int64_t Starts() const { return BoundsOf(start).max + 1; }
@@ -98,11 +98,11 @@ std::optional<MappedOperand> MapSource(const ScheduleContext& context,
   if (!source || source->start->uses_data || source->in_range->op != Op::kConst) {
     return std::nullopt;
   }
-  const int64_t stride =
-      operand.rows == 1 ? operand.depth : StrideAlong(source->start, 1).value_or(0);
+  const Extent stride =
+      operand.rows == 1 ? Extent(operand.depth) : StrideAlong(source->start, 1).value_or(0);
   const Expr first_row[] = {Var(0, operand.batch), IndexConst(0)};
   const Expr start = SubstituteVars(source->start, first_row) / kStartUnit;
-  if (stride <= 0 || BoundsOf(start).max >= INT32_MAX) return std::nullopt;
+  if (stride.least() <= 0 || BoundsOf(start).max >= INT32_MAX) return std::nullopt;
   return MappedOperand{source->buffer, stride, start};
 }
 
@@ -110,7 +110,7 @@ std::optional<MappedOperand> MapSource(const ScheduleContext& context,
 // once for each `group` of batches.
 std::variant<MappedOperand, Refusal> Stage(const AttentionOperand& operand, int64_t group,
                                            PlanBuilder& builder) {
-  const int64_t batches = operand.batch / group;
+  const Extent batches = operand.batch / group;
   const int64_t stride = RoundUp(operand.depth, kStartUnit);
   const int buffer = builder.AddBuffer("staged", BufferRole::kScratch, operand.type,
                                        batches * operand.rows * stride);
@@ -125,11 +125,11 @@ std::variant<MappedOperand, Refusal> Stage(const AttentionOperand& operand, int6
 }
 
 // Even bands of whole groups, whose keys and values take at most half of L2.
-int64_t BandBatches(const AttentionRegion& attention, int64_t group, const Target& target) {
-  const int64_t groups = attention.batch / group;
-  const int64_t bytes = 2 * attention.keys * (attention.depth + attention.value_depth);
-  const int64_t most = std::max<int64_t>(target.l2_bytes / 2 / bytes, 1);
-  return CeilDiv(groups, CeilDiv(groups, most)) * group;
+Extent BandBatches(const AttentionRegion& attention, int64_t group, const Target& target) {
+  const Extent groups = attention.batch / group;
+  const Extent bytes = 2 * attention.keys * (attention.depth + attention.value_depth);
+  const Extent most = Greater(target.l2_bytes / 2 / bytes, 1);
+  return CeilDiv(groups, Greater(CeilDiv(groups, most), 1)) * group;
 }
 
 WorkEstimate OverlappedWork(const ScheduleContext& context, const OverlappedChoices& choices,
@@ -159,6 +159,10 @@ std::optional<Refusal> AddOverlappedAttention(const ScheduleContext& context, Ge
   for (const AttentionOperand& operand :
        {AttentionOperand::Queries(attention), AttentionOperand::Keys(attention),
         AttentionOperand::Values(attention)}) {
+    if (operands.empty() && genes.Has(kComputedQueries)) {
+      operands.push_back({-1, 0, IndexConst(0)});
+      continue;
+    }
     const std::optional<MappedOperand> direct = MapSource(context, operand);
     const auto mapped = direct ? *direct : Stage(operand, operands.empty() ? 1 : group, builder);
     if (const auto* refusal = std::get_if<Refusal>(&mapped)) return *refusal;
@@ -170,8 +174,8 @@ std::optional<Refusal> AddOverlappedAttention(const ScheduleContext& context, Ge
 
   constexpr int64_t kWordsOfThreeMaps = 96;
   const int64_t tile_queries = choices.consumers * kPanelSide;
-  const int64_t blocks = std::min<int64_t>(
-      attention.batch * CeilDiv(attention.queries, tile_queries), context.target.multiprocessors);
+  const Extent blocks = Lesser(attention.batch * CeilDiv(attention.queries, tile_queries),
+                               context.target.multiprocessors);
   const ContractRegion product = ValueProduct(attention, 0);
   const int width = VectorWidth(product.n);
   KernelPlan kernel{
@@ -182,14 +186,22 @@ std::optional<Refusal> AddOverlappedAttention(const ScheduleContext& context, Ge
                    {.name = "starts",
                     .extents = {attention.batch},
                     .results = {queries.start, keys.start, values.start}}},
-      .bindings = {{"query_source", queries.buffer},
-                   {"key_source", keys.buffer},
+      .bindings = {{"key_source", keys.buffer},
                    {"value_source", values.buffer},
                    {"tensor_maps", builder.AddBuffer("tensor_maps", BufferRole::kScratch,
                                                      DType::kI32, kWordsOfThreeMaps * blocks)}},
       .blocks = blocks,
       .threads = 128 * (choices.consumers + 1),
       .shared_bytes = choices.SharedBytes(attention)};
+  if (genes.Has(kComputedQueries)) {
+    kernel.functors.push_back({.name = "read_query",
+                               .extents = AttentionOperand::Queries(attention).extents(),
+                               .vector_var = 2,
+                               .width = 8,
+                               .results = {attention.query}});
+  } else {
+    kernel.bindings.push_back({"query_source", queries.buffer});
+  }
   AddJobQueue(builder.AddJobCounter(genes), kernel);
   const ScoreTiling tiling = {tile_queries, choices.chunk_keys, genes.Has(kSkipMaskedTiles),
                               genes.Has(kScanMask)};
@@ -217,6 +229,7 @@ std::optional<Refusal> AddOverlappedAttention(const ScheduleContext& context, Ge
                             .kValueStarts = values.Starts(),
                             .kBandBatches = BandBatches(attention, group, context.target),
                             .kTakesTurns = genes.Has(kPingPong),
+                            .kComputesQueries = genes.Has(kComputedQueries),
                             .kStoreWidth = width,
                             .kGridBlocks = blocks,
                             .kSharedBytes = kernel.shared_bytes});

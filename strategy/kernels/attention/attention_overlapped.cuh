@@ -27,7 +27,7 @@ class OverlappedAttention {
       shared.query_ring.init(1, kConsumerWarps);
       shared.key_ring.init(1, kConsumerWarps);
       shared.value_ring.init(1, kConsumerWarps);
-      shared.queue.init(kLoaders + kConsumerWarps);
+      shared.queue.init(kLoaders - Config::kComputesQueries + kConsumerWarps);
     }
     make_maps(args, shared, warp_index() - kConsumerWarps);
     sync_block();
@@ -46,8 +46,7 @@ class OverlappedAttention {
   static constexpr int kGroups = Config::kConsumerGroups;
   static constexpr int kConsumerWarps = 4 * kGroups;
   static constexpr int kTileRows = kGroups * kPanelSide;
-  static constexpr int kTiles = ceil_div(Config::kQueries, kTileRows);
-  static constexpr int kJobs = Config::kBatch * kTiles;
+
   static constexpr int kKeyPanels = Config::kChunkKeys / kPanelSide;
   static constexpr int kDepthPanels = ceil_div(Config::kDepth, kPanelSide);
   static constexpr int kValuePanels = ceil_div(Config::kN, kPanelSide);
@@ -68,22 +67,30 @@ class OverlappedAttention {
     int batch, tile;
   };
 
+  static SCE_DEVICE uint32_t tile_count(const Args& args) {
+    return ceil_div(value_of(args, Config::kQueries), kTileRows);
+  }
+  static SCE_DEVICE uint32_t job_count(const Args& args) {
+    return value_of(args, Config::kBatch) * tile_count(args);
+  }
+
   // Batches go in bands whose keys and values stay in L2. In a band the last queries come first:
   // under a causal mask they have the most work.
-  static SCE_DEVICE Job job_at(uint32_t number) {
-    constexpr uint32_t kBlocks = Config::kGridBlocks;
+  static SCE_DEVICE Job job_at(const Args& args, uint32_t number) {
+    const uint32_t tiles = tile_count(args);
+    const uint32_t blocks = value_of(args, Config::kGridBlocks);
     // Where jobs go round in turn, every other round goes backwards, which evens the work out.
-    const uint32_t round = number / kBlocks;
-    if (Config::kJobCounter == 0 && round % 2 == 1 && round < kJobs / kBlocks) {
-      number = (2 * round + 1) * kBlocks - 1 - number;
+    const uint32_t round = number / blocks;
+    if (Config::kJobCounter == 0 && round % 2 == 1 && round < job_count(args) / blocks) {
+      number = (2 * round + 1) * blocks - 1 - number;
     }
-    constexpr uint32_t kBand = Config::kBandBatches;
-    constexpr uint32_t kLastBand = (Config::kBatch - 1) % kBand + 1;
-    const uint32_t first = number / (kBand * kTiles) * kBand;
-    const uint32_t within = number % (kBand * kTiles);
-    const bool last = first + kBand > Config::kBatch;
-    return {static_cast<int>(first + (last ? within % kLastBand : within % kBand)),
-            static_cast<int>(kTiles - 1 - (last ? within / kLastBand : within / kBand))};
+    const uint32_t band = value_of(args, Config::kBandBatches);
+    const uint32_t last_band = (value_of(args, Config::kBatch) - 1) % band + 1;
+    const uint32_t first = number / (band * tiles) * band;
+    const uint32_t within = number % (band * tiles);
+    const bool last = first + band > value_of(args, Config::kBatch);
+    return {static_cast<int>(first + (last ? within % last_band : within % band)),
+            static_cast<int>(tiles - 1 - (last ? within / last_band : within / band))};
   }
 
   static SCE_DEVICE ptx::TensorMap* map_of(const Args& args, int loader) {
@@ -100,13 +107,16 @@ class OverlappedAttention {
           ptx::TensorShape{source, depth, rows, starts, static_cast<uint64_t>(2 * row_stride), 16});
     };
     if (loader == kQueryLoader) {
-      make(args.query_source, Config::kQueries, Config::kDepth, Config::kQueryStride,
-           Config::kQueryStarts);
+      if constexpr (!Config::kComputesQueries) {
+        make(args.query_source, value_of(args, Config::kQueries), Config::kDepth,
+             value_of(args, Config::kQueryStride), Config::kQueryStarts);
+      }
     } else if (loader == kKeyLoader) {
-      make(args.key_source, Config::kKeys, Config::kDepth, Config::kKeyStride, Config::kKeyStarts);
+      make(args.key_source, value_of(args, Config::kKeys), Config::kDepth,
+           value_of(args, Config::kKeyStride), Config::kKeyStarts);
     } else if (loader == kValueLoader) {
-      make(args.value_source, Config::kKeys, Config::kN, Config::kValueStride,
-           Config::kValueStarts);
+      make(args.value_source, value_of(args, Config::kKeys), Config::kN,
+           value_of(args, Config::kValueStride), Config::kValueStarts);
     }
   }
 
@@ -130,8 +140,8 @@ class OverlappedAttention {
 
   static SCE_DEVICE void produce(const Args& args, Shared& shared, int warp) {
     const auto for_each_job = [&](auto body) {
-      shared.queue.for_each(args, kJobs, warp == kKeyLoader, [&](uint32_t number) {
-        const Job job = job_at(number);
+      shared.queue.for_each(args, job_count(args), warp == kKeyLoader, [&](uint32_t number) {
+        const Job job = job_at(args, number);
         Index starts[kLoaders][1];
         Config::starts(args, job.batch, starts[kQueryLoader], starts[kKeyLoader],
                        starts[kValueLoader]);
@@ -147,7 +157,7 @@ class OverlappedAttention {
         }
       });
     };
-    if (warp == kQueryLoader) {
+    if (warp == kQueryLoader && !Config::kComputesQueries) {
       RingWriter<Config::kQuerySlots> ring{{&shared.query_ring}};
       for_each_job([&](const Job& job, const Index(&starts)[kLoaders][1]) {
         fill(shared.queries, ring, map_of(args, kQueryLoader), starts[kQueryLoader][0], job.tile);
@@ -164,10 +174,10 @@ class OverlappedAttention {
       if (warp / 4 == kGroups - 1) pass_turn();
       clear_output();
       bool started = false;
-      shared.queue.for_each(args, kJobs, false, [&](uint32_t number) {
-        const Job job = job_at(number);
+      shared.queue.for_each(args, job_count(args), false, [&](uint32_t number) {
+        const Job job = job_at(args, number);
         const auto range = ChunkRange<Config>::of_tile(args, job.batch, job.tile);
-        const int query_slot = query_ring.acquire();
+        const int query_slot = take_queries(job);
         int chunk = range.first;
         if (!started) step<false>(job, range, query_slot, chunk++);
         started = true;
@@ -177,6 +187,41 @@ class OverlappedAttention {
       start_output(value_ring.acquire());
       finish_output();
       store(softmax.totals);
+    }
+
+    // Gives their slot.
+    SCE_DEVICE int take_queries(const Job& job) {
+      if constexpr (!Config::kComputesQueries) {
+        return query_ring.acquire();
+      } else {
+        constexpr int kOctets = round_up(Config::kDepth, 16) / 8;
+        const int barrier = 1 + kGroups + warp / 4;
+        Packed<8> read[kOctets / 2];
+        SCE_UNROLL
+        for (int i = 0; i < kOctets / 2; ++i) {
+          const int line = (32 * i + lane_index()) / kOctets,
+                    column = (32 * i + lane_index()) % kOctets * 8;
+          const Index row = min_of(top_of(job) + line, Index(value_of(args, Config::kQueries) - 1));
+          float values[8];
+          Config::read_query(args, job.batch, row, min_of(column, Config::kDepth - 8), values);
+          SCE_UNROLL
+          for (float& value : values)
+            value = Config::kDepth % 16 == 0 || column < Config::kDepth ? value : 0.0f;
+          read[i] = pack<Config::kBFloat16, false>(values);
+        }
+        sync_named(barrier, 128);  // The group's products have read the tile before.
+        SCE_UNROLL
+        for (int i = 0; i < kOctets / 2; ++i) {
+          const int line = warp % 4 * 16 + (32 * i + lane_index()) / kOctets,
+                    octet = (32 * i + lane_index()) % kOctets;
+          uint8_t* panel = shared.queries[0][octet / 8][warp / 4];
+          ptx::store_shared(
+              reinterpret_cast<Packed<8>*>(panel + swizzle(line * 128 + octet % 8 * 16)), read[i]);
+        }
+        ptx::fence_async_proxy();
+        sync_named(barrier, 128);
+        return 0;
+      }
     }
 
     // With kFollows, `weights` hold a chunk that has yet to meet its values.
@@ -193,7 +238,7 @@ class OverlappedAttention {
       ptx::wgmma_wait<kFollows ? 1 : 0>();
       pin(scores);
       key_ring.release_latest();
-      if (chunk == range.end - 1) query_ring.release_latest();
+      if (!Config::kComputesQueries && chunk == range.end - 1) query_ring.release_latest();
 
       const bool opens_job = chunk == range.first;
       const float totals[2] = {softmax.totals[0], softmax.totals[1]};

@@ -55,7 +55,7 @@ bool HeadFitsRegisters(const ScheduleContext& context) {
 }
 
 double OperandBytes(const AttentionRegion& attention) {
-  const int64_t groups = attention.batch / GroupSize(attention);
+  const Extent groups = attention.batch / GroupSize(attention);
   return SizeOf(attention.operand_type) *
          static_cast<double>(attention.batch * attention.queries * attention.depth +
                              groups * attention.keys * (attention.depth + attention.value_depth));

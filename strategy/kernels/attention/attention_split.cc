@@ -93,8 +93,8 @@ class SplitPlanner {
                const SplitChoices& choices, PlanBuilder& builder)
       : context_(context), attention_(attention), choices_(choices) {
     if (choices.splits == 1) return;
-    const int64_t shares = attention.batch * attention.queries * choices.splits;
-    const auto add = [&](const char* name, int64_t floats) {
+    const Extent shares = attention.batch * attention.queries * choices.splits;
+    const auto add = [&](const char* name, Extent floats) {
       shares_.push_back({name, builder.AddBuffer(name, BufferRole::kScratch, DType::kF32, floats)});
       share_bytes_ += 4 * static_cast<double>(floats);
     };
@@ -138,16 +138,16 @@ class SplitPlanner {
     }
     const int64_t chunks = AddChunkScores(
         attention_, {choices_.tile_queries, choices_.chunk_keys, skips && !checks}, kernel);
-    AddParameters(
-        kernel, SplitAttentionParameters{.kDepth = attention_.depth,
-                                         .kRowWarps = choices_.RowWarps(),
-                                         .kKeyWarps = choices_.KeyWarps(),
-                                         .kStages = choices_.stages,
-                                         .kCopiesKeys = copies_keys,
-                                         .kCopiesValues = copies_values,
-                                         .kScansMask = scans,
-                                         .kMaskRows = UsesVar(visible, 1) ? attention_.queries : 1,
-                                         .kSharedBytes = kernel.shared_bytes});
+    AddParameters(kernel, SplitAttentionParameters{
+                              .kDepth = attention_.depth,
+                              .kRowWarps = choices_.RowWarps(),
+                              .kKeyWarps = choices_.KeyWarps(),
+                              .kStages = choices_.stages,
+                              .kCopiesKeys = copies_keys,
+                              .kCopiesValues = copies_values,
+                              .kScansMask = scans,
+                              .kMaskRows = UsesVar(visible, 1) ? attention_.queries : Extent(1),
+                              .kSharedBytes = kernel.shared_bytes});
     kernel.work = Work(chunks, kernel.threads);
     return kernel;
   }
@@ -158,8 +158,8 @@ class SplitPlanner {
     AddScoreScale(attention_, choices_.chunk_keys, kernel);
     const int64_t lanes =
         std::min<int64_t>(std::bit_ceil<uint64_t>(CeilDiv(choices_.splits, kSharesPerLane)), 32);
-    const int64_t pieces = attention_.batch * attention_.queries * attention_.value_depth /
-                           VectorWidth(attention_.value_depth);
+    const Extent pieces = attention_.batch * attention_.queries * attention_.value_depth /
+                          VectorWidth(attention_.value_depth);
     kernel.threads = 128;
     kernel.blocks = CeilDiv(pieces * lanes, kernel.threads);
     AddParameters(kernel, MergeParameters{.kThreads = kernel.threads, .kMergeLanes = lanes});
@@ -188,10 +188,11 @@ class SplitPlanner {
   }
 
   WorkEstimate Work(int64_t chunks, int threads) const {
-    const auto real = [](int64_t count) { return static_cast<double>(count); };
+    const auto real = [](Extent count) { return static_cast<double>(count); };
     const double depths = real(attention_.depth + attention_.value_depth);
     const double keys = real(attention_.batch) * real(chunks * choices_.chunk_keys);
-    const double rows = real(std::min(choices_.tile_queries, RoundUp(attention_.queries, 16)));
+    const double rows =
+        real(std::min(choices_.tile_queries, RoundUp(attention_.queries.hint(), 16)));
     const double stored = BytesStored(context_, attention_.stores);
     return {.dram_bytes = OperandBytes(attention_) + stored,
             .l2_bytes = 2 * keys * depths + share_bytes_ + stored,

@@ -16,10 +16,11 @@ class SplitAttention {
   using Args = typename Config::Args;
 
   static SCE_DEVICE void run(const Args& args) {
+    const int tiles = ceil_div(value_of(args, Config::kQueries), kTileRows);
     // The last queries come first: under a causal mask they have the most work.
-    const int tile = kTiles - 1 - block_index() % kTiles;
-    const int batch = block_index() / kTiles % Config::kBatch;
-    const int split = block_index() / kTiles / Config::kBatch;
+    const int tile = tiles - 1 - block_index() % tiles;
+    const int batch = block_index() / tiles % value_of(args, Config::kBatch);
+    const int split = block_index() / tiles / value_of(args, Config::kBatch);
     const Index top = Index(tile) * kTileRows;
     Range range = Range::of_tile(args, batch, tile);
     const int64_t chunks = range.end - range.first;
@@ -43,7 +44,7 @@ class SplitAttention {
   static constexpr int kKeyWarps = Config::kKeyWarps;
   static constexpr int kThreads = 32 * Config::kRowWarps * kKeyWarps;
   static constexpr int kTileRows = 16 * Config::kRowWarps;
-  static constexpr int kTiles = ceil_div(Config::kQueries, kTileRows);
+
   static constexpr int kWarpKeys = Config::kChunkKeys / kKeyWarps;
   static constexpr int kColumns = Values::kColumns;
   using Softmax = RunningSoftmax<Config, kWarpKeys>;
@@ -65,7 +66,8 @@ class SplitAttention {
       constexpr int kWidth = Config::kDepth % 2 == 0 ? 2 : 1;
       SCE_UNROLL
       for (int i = 0; i < Keys::kColumns / 4; ++i) {
-        const Index row = min_of(top + lane_index() / 4 + i % 2 * 8, Config::kQueries - 1);
+        const Index row =
+            min_of(top + lane_index() / 4 + i % 2 * 8, value_of(args, Config::kQueries) - 1);
         float pair[2];
         SCE_UNROLL
         for (int j = 0; j < 2; j += kWidth) {
@@ -142,14 +144,16 @@ class SplitAttention {
   // Leaves out the chunks at either end in which no query of the tile sees a key.
   static SCE_DEVICE void trim(const Args& args, int batch, Index top, Range& range) {
     int first = range.end, end = range.first;
-    const Index end_key = min_of(Index(range.end) * Config::kChunkKeys, Config::kKeys);
+    const Index end_key =
+        min_of(Index(range.end) * Config::kChunkKeys, value_of(args, Config::kKeys));
     for (Index key = Index(range.first) * Config::kChunkKeys + thread_index(); key < end_key;
          key += kThreads) {
       bool seen = false;
       SCE_UNROLL
-      for (int row = 0; row < min_of(kTileRows, Config::kMaskRows); ++row) {
+      for (int row = 0; row < min_of(kTileRows, most_of(Config::kMaskRows)); ++row) {
         bool visible[1];
-        Config::visible(args, batch, min_of(top + row, Config::kQueries - 1), key, visible);
+        Config::visible(args, batch, min_of(top + row, value_of(args, Config::kQueries) - 1), key,
+                        visible);
         seen |= visible[0];
       }
       if (seen) {
@@ -192,7 +196,7 @@ class SplitAttention {
       ptx::cp_async_wait<Config::kStages - 2>();
       sync_block();
       fetch(chunk + Config::kStages - 1, (slot == 0 ? Config::kStages : slot) - 1);
-      if (top < Config::kQueries) {
+      if (top < value_of(args, Config::kQueries)) {
         warp.take(args, slots[slot], batch, top, chunk, range.is_open(chunk));
       }
       if (++slot == Config::kStages) slot = 0;
@@ -201,7 +205,7 @@ class SplitAttention {
 
   static SCE_DEVICE void finish(const Args& args, int batch, Index top, int split) {
     using Piece = RowPiece<Config>;
-    const int rows = static_cast<int>(min_of(Config::kQueries - top, kTileRows));
+    const int rows = static_cast<int>(min_of(value_of(args, Config::kQueries) - top, kTileRows));
     for (int i = thread_index(); i < rows * Piece::kPerRow; i += kThreads) {
       const int row = i / Piece::kPerRow;
       const int column = i % Piece::kPerRow * Piece::kWidth;
@@ -216,7 +220,8 @@ class SplitAttention {
       if constexpr (Config::kSplits == 1) {
         piece.write(args, batch, top + row, column);
       } else {
-        piece.save(args, int64_t{batch} * Config::kQueries + top + row, split, column);
+        piece.save(args, int64_t{batch} * value_of(args, Config::kQueries) + top + row, split,
+                   column);
       }
     }
   }

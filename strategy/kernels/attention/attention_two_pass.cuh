@@ -69,7 +69,7 @@ struct AttentionWeights {
         ptx::sync_warp();
         uint8_t* to =
             reinterpret_cast<uint8_t*>(args.weights) + top % kPanelSide * 128 +
-            Weights::packed_offset(job.batch, top / kPanelSide, job.panel_n + panel, part);
+            Weights::packed_offset(args, job.batch, top / kPanelSide, job.panel_n + panel, part);
         SCE_UNROLL
         for (int i = 0; i < Tile::kLinesBytes; i += 32 * 16) {
           const int at = i + 16 * lane_index();

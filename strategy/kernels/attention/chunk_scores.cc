@@ -32,20 +32,21 @@ int64_t Longest(int64_t most, Predicate holds) {
   return length;
 }
 
-// The four values of ChunkRange.
+// The four values of ChunkRange, for the most keys that may come.
 std::array<int64_t, 4> RangeOfTile(const AttentionRegion& attention, const Expr& by_position,
                                    Span queries, int64_t chunk_keys) {
   constexpr int64_t kMostEdgeChunks = 8;
+  const int64_t most_keys = attention.keys.most();
   const auto are = [&](Coverage coverage, int64_t first, int64_t end) {
-    const Span keys = {first * chunk_keys, std::min(end * chunk_keys, attention.keys)};
+    const Span keys = {first * chunk_keys, std::min(end * chunk_keys, most_keys)};
     return CoverageOf(by_position, attention.batch, queries, keys) == coverage;
   };
-  const int64_t chunks = CeilDiv(attention.keys, chunk_keys);
+  const int64_t chunks = CeilDiv(most_keys, chunk_keys);
   const int64_t first = Longest(chunks - 1, [&](int64_t n) { return are(Coverage::kNone, 0, n); });
   const int64_t end = chunks - Longest(chunks - first - 1, [&](int64_t n) {
                         return are(Coverage::kNone, chunks - n, chunks);
                       });
-  const int64_t end_whole = std::min(end, attention.keys / chunk_keys);
+  const int64_t end_whole = std::min(end, most_keys / chunk_keys);
   for (int64_t open = first; open < std::min(end_whole, first + kMostEdgeChunks); ++open) {
     if (!are(Coverage::kAll, open, open + 1)) continue;
     const int64_t length =
@@ -87,21 +88,22 @@ int64_t AddChunkScores(const AttentionRegion& attention, const ScoreTiling& tili
   AddParameters(kernel, RunningSoftmaxParameters{
                             .kScoreWidth = width,
                             .kChunkTables = tables,
-                            .kOpenChunks = unmasked ? attention.keys / tiling.chunk_keys : 0,
+                            .kOpenChunks = unmasked ? attention.keys / tiling.chunk_keys : Extent(),
                             .kBFloat16 = attention.operand_type == DType::kBF16});
   if (!tables) {
-    return CeilDiv(attention.queries, tiling.tile_queries) *
-           CeilDiv(attention.keys, tiling.chunk_keys);
+    return CeilDiv(attention.queries.hint(), tiling.tile_queries) *
+           CeilDiv(attention.keys.hint(), tiling.chunk_keys);
   }
   kernel.tables = {{"first_chunk", {}}, {"end_chunk", {}}, {"first_open", {}}, {"end_open", {}}};
   int64_t chunks = 0;
-  for (int64_t top = 0; top < attention.queries; top += tiling.tile_queries) {
-    const Span queries = {top, std::min(top + tiling.tile_queries, attention.queries)};
+  for (int64_t top = 0; top < attention.queries.most(); top += tiling.tile_queries) {
+    const Span queries = {top, std::min(top + tiling.tile_queries, attention.queries.most())};
     const auto range = RangeOfTile(attention, mask.by_position, queries, tiling.chunk_keys);
     for (size_t i = 0; i < range.size(); ++i) {
       kernel.tables[i].values.push_back(static_cast<int32_t>(range[i]));
     }
-    chunks += range[1] - range[0];
+    const int64_t end = std::min(range[1], CeilDiv(attention.keys.hint(), tiling.chunk_keys));
+    if (top < attention.queries.hint()) chunks += std::max<int64_t>(end - range[0], 1);
   }
   return chunks;
 }

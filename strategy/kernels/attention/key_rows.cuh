@@ -32,7 +32,8 @@ class alignas(128) KeyRows {
     SCE_UNROLL
     for (int i = 0; i < Config::kChunkKeys; i += kRowsAtOnce) {
       const int row = i + thread_index() / 8;
-      const bool has_key = Config::kKeys % Config::kChunkKeys == 0 || first + row < Config::kKeys;
+      const bool has_key = is_multiple(Config::kKeys, Config::kChunkKeys) ||
+                           first + row < value_of(args, Config::kKeys);
       fetch_row(args, batch, has_key ? first + row : first, has_key,
                 address(row, thread_index() % 8 * 8));
     }

@@ -17,7 +17,7 @@ Expr VisibleInGroups(const AttentionRegion& attention, int64_t heads) {
 }
 
 int64_t HeadsWithOneMask(const AttentionRegion& attention) {
-  int64_t heads = attention.batch;
+  int64_t heads = attention.batch.divisor();
   while (attention.batch % heads != 0 || UsesVar(VisibleInGroups(attention, heads), 3)) --heads;
   return heads;
 }
@@ -27,10 +27,10 @@ int64_t HeadsWithOneMask(const AttentionRegion& attention) {
 void AddMaskScan(const AttentionRegion& attention, const ScoreTiling& tiling, PlanBuilder& builder,
                  KernelPlan& kernel) {
   const int64_t heads = HeadsWithOneMask(attention);
-  const int64_t groups = attention.batch / heads;
+  const Extent groups = attention.batch / heads;
   const Expr visible = VisibleInGroups(attention, heads);
   const int64_t rows = UsesVar(visible, 1) ? tiling.tile_queries : 1;
-  const int64_t tiles = rows == 1 ? 1 : CeilDiv(attention.queries, rows);
+  const Extent tiles = rows == 1 ? Extent(1) : CeilDiv(attention.queries, rows);
   const BufferBinding ranges = {
       "ranges", builder.AddBuffer("ranges", BufferRole::kScratch, DType::kI32, 4 * groups * tiles)};
   KernelPlan scan{.header = "attention/mask_scan.cuh",
@@ -52,7 +52,7 @@ void AddMaskScan(const AttentionRegion& attention, const ScoreTiling& tiling, Pl
   builder.plan.kernels.push_back(std::move(scan));
 
   kernel.bindings.push_back(ranges);
-  AddParameters(kernel, ScannedRangeParameters{.kScannedHeads = heads, .kScannedTiles = tiles});
+  AddParameters(kernel, ScannedRangeParameters{.kScannedHeads = heads, .kScannedRows = rows});
 }
 
 }  // namespace sce::tensor

@@ -13,19 +13,20 @@ SCE_DEVICE void scan_mask(const typename Config::Args& args) {
   using Index = typename Config::Index;
   constexpr int kChunkKeys = Config::kChunkKeys;
   constexpr int kPairs = Config::kRows * kChunkKeys;
-  const int group = block_index() / Config::kTiles;
-  const Index top = Index(block_index() % Config::kTiles) * Config::kRows;
+  const int group = block_index() / value_of(args, Config::kTiles);
+  const Index top = Index(block_index() % value_of(args, Config::kTiles)) * Config::kRows;
   int first = 0, end = 0, first_open = 0, end_open = 0;
   SCE_NO_UNROLL
-  for (int chunk = 0; chunk < ceil_div(Config::kKeys, kChunkKeys); ++chunk) {
-    bool some = false, all = Index(chunk + 1) * kChunkKeys <= Config::kKeys;
+  for (int chunk = 0; chunk < ceil_div(value_of(args, Config::kKeys), kChunkKeys); ++chunk) {
+    bool some = false, all = Index(chunk + 1) * kChunkKeys <= value_of(args, Config::kKeys);
     SCE_UNROLL
     for (int i = 0; i < ceil_div(kPairs, Config::kThreads); ++i) {
       const int pair = min_of(i * Config::kThreads + thread_index(), kPairs - 1);
       bool visible[1];
-      Config::visible(args, group, min_of(top + pair / kChunkKeys, Config::kQueries - 1),
-                      min_of(Index(chunk) * kChunkKeys + pair % kChunkKeys, Config::kKeys - 1),
-                      visible);
+      Config::visible(
+          args, group, min_of(top + pair / kChunkKeys, value_of(args, Config::kQueries) - 1),
+          min_of(Index(chunk) * kChunkKeys + pair % kChunkKeys, value_of(args, Config::kKeys) - 1),
+          visible);
       some |= visible[0];
       all &= visible[0];
     }

@@ -41,7 +41,7 @@ std::optional<RowSource> AttentionOperand::Source(const ScheduleContext& context
 
 int64_t GroupSize(const AttentionRegion& attention) {
   constexpr int64_t kLargestGroup = 256;
-  for (int64_t size = std::min(attention.batch, kLargestGroup); size > 1; --size) {
+  for (int64_t size = std::min(attention.batch.divisor(), kLargestGroup); size > 1; --size) {
     if (attention.batch % size == 0 && IsConstantInRuns(attention.key, 0, size) &&
         IsConstantInRuns(attention.values, 0, size)) {
       return size;
@@ -58,10 +58,10 @@ AttentionRegion WithGroupsAsRows(const AttentionRegion& attention) {
   grouped.queries *= size;
   const Expr first = Var(0, grouped.batch) * size;
   const Expr row = Var(1, grouped.queries);
-  const auto by_row = [&](int64_t columns) {
+  const auto by_row = [&](Extent columns) {
     return std::vector<Expr>{first + row % size, row / size, Var(2, columns)};
   };
-  const auto shared = [&](int64_t rows, int64_t columns) {
+  const auto shared = [&](Extent rows, Extent columns) {
     return std::vector<Expr>{first, Var(1, rows), Var(2, columns)};
   };
   grouped.query = SubstituteVars(attention.query, by_row(attention.depth));

@@ -20,12 +20,12 @@ struct AttentionOperand {
   static AttentionOperand Keys(const AttentionRegion& attention);
   static AttentionOperand Values(const AttentionRegion& attention);
 
-  std::vector<int64_t> extents() const { return {batch, rows, depth}; }
+  Shape extents() const { return {batch, rows, depth}; }
   std::optional<RowSource> Source(const ScheduleContext& context) const;
 
   Expr value;  // Over (batch, row, depth).
-  int64_t batch;
-  int64_t rows;
+  Extent batch;
+  Extent rows;
   int64_t depth;
   DType type;
 };

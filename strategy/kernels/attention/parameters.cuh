@@ -6,8 +6,8 @@
 namespace sce::tensor {
 
 SCE_PARAMETERS(SoftmaxParameters) {
-  SCE_PARAMETER(int64_t, kQueries);
-  SCE_PARAMETER(int64_t, kKeys);
+  SCE_EXTENT(kQueries);
+  SCE_EXTENT(kKeys);
   SCE_PARAMETER(int, kChunkKeys);
   SCE_PARAMETER(bool,
                 kZeroMaskedRows);  // Whether scores that are all minus infinity give 0, or NaN.
@@ -48,29 +48,29 @@ SCE_PARAMETERS(OnlineAttentionParameters) {
 SCE_PARAMETERS(RunningSoftmaxParameters) {
   SCE_PARAMETER(int, kScoreWidth);
   SCE_PARAMETER(bool, kChunkTables);  // Whether tables give each tile's ChunkRange.
-  SCE_PARAMETER(int, kOpenChunks);    // Without them: the first so many need no mask on position.
+  SCE_EXTENT(kOpenChunks);            // Without them: the first so many need no mask on position.
   SCE_PARAMETER(bool, kBFloat16);
 };
 
 SCE_PARAMETERS(MaskScanParameters) {
-  SCE_PARAMETER(int64_t, kQueries);
-  SCE_PARAMETER(int64_t, kKeys);
+  SCE_EXTENT(kQueries);
+  SCE_EXTENT(kKeys);
   SCE_PARAMETER(int, kChunkKeys);
   // Both are 1 if all queries see the same keys.
   SCE_PARAMETER(int, kRows);
-  SCE_PARAMETER(int, kTiles);
+  SCE_EXTENT(kTiles);
   SCE_PARAMETER(int, kThreads);
 };
 
 // Where a scan of the mask has left each tile's ChunkRange in args.ranges.
 SCE_PARAMETERS(ScannedRangeParameters) {
   SCE_PARAMETER_OR(int, kScannedHeads, 0);  // That share their ranges. Zero if there is no scan.
-  SCE_PARAMETER_OR(int, kScannedTiles, 1);
+  SCE_PARAMETER_OR(int, kScannedRows, 1);   // Of a tile; 1 if all queries see the same keys.
 };
 
 // The shares of the output that the blocks of one tile make.
 SCE_PARAMETERS(ShareParameters) {
-  SCE_PARAMETER(int64_t, kBatch);
+  SCE_EXTENT(kBatch);
   SCE_PARAMETER(int, kValueDepth);
   SCE_PARAMETER(int, kSplits);
   SCE_PARAMETER(int, kStoreWidth);
@@ -84,8 +84,8 @@ SCE_PARAMETERS(SplitAttentionParameters) {
   // Otherwise they are computed on the way.
   SCE_PARAMETER(bool, kCopiesKeys);
   SCE_PARAMETER(bool, kCopiesValues);
-  SCE_PARAMETER(bool, kScansMask);    // Whether a block first looks for the keys that it needs.
-  SCE_PARAMETER(int64_t, kMaskRows);  // 1 if all queries see the same keys.
+  SCE_PARAMETER(bool, kScansMask);  // Whether a block first looks for the keys that it needs.
+  SCE_EXTENT(kMaskRows);            // 1 if all queries see the same keys.
   SCE_PARAMETER(int, kSharedBytes);
 };
 
@@ -95,26 +95,27 @@ SCE_PARAMETERS(MergeParameters) {
 };
 
 SCE_PARAMETERS(OverlappedAttentionParameters) {
-  SCE_PARAMETER(int64_t, kBatch);
+  SCE_EXTENT(kBatch);
   // The output's rows and columns.
-  SCE_PARAMETER(int64_t, kM);
+  SCE_EXTENT(kM);
   SCE_PARAMETER(int, kN);
   SCE_PARAMETER(int, kDepth);
   SCE_PARAMETER(int, kValueColumns);  // kN, rounded up to what the instructions take.
   SCE_PARAMETER(int, kStages);
   SCE_PARAMETER(int, kQuerySlots);
   // From one row to the next, in values.
-  SCE_PARAMETER(int64_t, kQueryStride);
-  SCE_PARAMETER(int64_t, kKeyStride);
-  SCE_PARAMETER(int64_t, kValueStride);
+  SCE_EXTENT(kQueryStride);
+  SCE_EXTENT(kKeyStride);
+  SCE_EXTENT(kValueStride);
   // Above every result of the functor `starts`.
   SCE_PARAMETER(int, kQueryStarts);
   SCE_PARAMETER(int, kKeyStarts);
   SCE_PARAMETER(int, kValueStarts);
-  SCE_PARAMETER(int, kBandBatches);
+  SCE_EXTENT(kBandBatches);
   SCE_PARAMETER(bool, kTakesTurns);
+  SCE_PARAMETER(bool, kComputesQueries);  // Through the functor `read_query`.
   SCE_PARAMETER(int, kStoreWidth);
-  SCE_PARAMETER(int64_t, kGridBlocks);
+  SCE_EXTENT(kGridBlocks);
   SCE_PARAMETER(int, kSharedBytes);
 };
 

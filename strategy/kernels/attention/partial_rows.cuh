@@ -66,9 +66,10 @@ SCE_DEVICE void merge_attention(const typename Config::Args& args) {
   static_assert(kHasParameters<Config, tensor::MergeParameters>);
   using Piece = tensor::RowPiece<Config>;
   constexpr int kLanes = Config::kMergeLanes;
-  constexpr int64_t kPieces = int64_t{Config::kBatch} * Config::kQueries * Piece::kPerRow;
+  const int64_t count =
+      int64_t{value_of(args, Config::kBatch)} * value_of(args, Config::kQueries) * Piece::kPerRow;
   const int64_t number = (int64_t{block_index()} * Config::kThreads + thread_index()) / kLanes;
-  const int64_t row = min_of(number, kPieces - 1) / Piece::kPerRow;
+  const int64_t row = min_of(number, count - 1) / Piece::kPerRow;
   const int column = static_cast<int>(number % Piece::kPerRow) * Piece::kWidth;
   Piece pieces[ceil_div(Config::kSplits, kLanes)];
   SCE_UNROLL
@@ -82,8 +83,9 @@ SCE_DEVICE void merge_attention(const typename Config::Args& args) {
     a.merge(args, b);
     return a;
   });
-  if (number < kPieces && thread_index() % kLanes == 0) {
-    whole.write(args, static_cast<int>(row / Config::kQueries), row % Config::kQueries, column);
+  if (number < count && thread_index() % kLanes == 0) {
+    whole.write(args, static_cast<int>(row / value_of(args, Config::kQueries)),
+                row % value_of(args, Config::kQueries), column);
   }
 }
 

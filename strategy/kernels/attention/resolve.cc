@@ -1,5 +1,6 @@
 // Attention runs as one kernel where a block can hold its queries, and else in two passes. Without
-// tensor cores it is a product, a softmax and a product.
+// tensor cores it is a product, a softmax and a product, and so is attention in float32 whose sizes
+// vary.
 #include <algorithm>
 
 #include "strategy/kernels/attention/attention.h"
@@ -10,11 +11,12 @@ namespace {
 
 std::optional<Refusal> AddPlainAttention(const AttentionRegion& attention, GeneReader& genes,
                                          PlanBuilder& builder) {
-  genes.DropAllBut({kBlockTile, kPaddedTiles}, "it needs tensor_cores");
+  if (!genes.Has(kTensorCores))
+    genes.DropAllBut({kBlockTile, kPaddedTiles}, "it needs tensor_cores");
   for (const TechniqueParameter& side : {kBlockTile.m, kBlockTile.n}) {
     genes.Set(side, std::min(genes.Get(side), 128), "registers run out");
   }
-  const int64_t rows = attention.batch * attention.queries;
+  const Extent rows = attention.batch * attention.queries;
   const auto add_buffer = [&](const char* name) {
     return builder.AddBuffer(name, BufferRole::kScratch, DType::kF32, rows * attention.keys);
   };
@@ -37,9 +39,11 @@ Resolution ResolveAttention(const ScheduleContext& context, const Genes& asked) 
                    MakeGenes({kBlockTile.m(16), kBlockTile.n(16)}));
   genes.KeepIf(kGroupedHeads, genes.Has(kSplitKeys), "it needs split_keys");
   genes.KeepIf(kPingPong, genes.Has(kOverlapSoftmax), "it needs overlap_softmax");
+  genes.KeepIf(kComputedQueries, genes.Has(kOverlapSoftmax), "it needs overlap_softmax");
   genes.KeepIf(kScanMask, genes.Has(kOverlapSoftmax) && genes.Has(kSkipMaskedTiles),
                "it needs overlap_softmax and skip_masked_tiles");
-  if (!genes.Has(kTensorCores)) {
+  const bool is_direct = genes.Has(kSplitKeys) || genes.Has(kOverlapSoftmax);
+  if (!genes.Has(kTensorCores) || (!is_direct && SizesVary(attention))) {
     if (auto refusal = AddPlainAttention(attention, genes, builder)) return *refusal;
   } else if (genes.Has(kSplitKeys)) {
     AddSplitAttention(context, genes, builder);

@@ -13,15 +13,23 @@ struct ChunkRange {
   static SCE_DEVICE ChunkRange of_tile(const typename Config::Args& args, int batch, int tile) {
     using Scanned = ScannedRangeParameters<Config>;
     if constexpr (Scanned::kScannedHeads > 0) {
-      const int at = batch / Scanned::kScannedHeads * Scanned::kScannedTiles +
-                     (Scanned::kScannedTiles > 1 ? tile : 0);
+      int at = batch / Scanned::kScannedHeads;
+      if constexpr (Scanned::kScannedRows > 1)
+        at = at * ceil_div(value_of(args, Config::kQueries), Scanned::kScannedRows) + tile;
       const auto range = ptx::load_global(ptx::as_vector<4>(args.ranges + 4 * at));
       return {range[0], range[1], range[2], range[3]};
+    } else if constexpr (Config::kChunkTables && varies(Config::kKeys)) {
+      // The tables are for the most keys that may come.
+      const int keys = value_of(args, Config::kKeys);
+      const int end = min_of(Config::end_chunk(tile), ceil_div(keys, Config::kChunkKeys));
+      return {min_of(Config::first_chunk(tile), end - 1), end, Config::first_open(tile),
+              min_of(Config::end_open(tile), keys / Config::kChunkKeys)};
     } else if constexpr (Config::kChunkTables) {
       return {Config::first_chunk(tile), Config::end_chunk(tile), Config::first_open(tile),
               Config::end_open(tile)};
     } else {
-      return {0, ceil_div(Config::kKeys, Config::kChunkKeys), 0, Config::kOpenChunks};
+      return {0, static_cast<int>(ceil_div(value_of(args, Config::kKeys), Config::kChunkKeys)), 0,
+              static_cast<int>(value_of(args, Config::kOpenChunks))};
     }
   }
 
@@ -121,12 +129,13 @@ class RunningSoftmax {
   static SCE_DEVICE void score_as(const Args& args, Values& values, int batch, Index top,
                                   Index left) {
     constexpr int kWidth = Config::kScoreWidth;
-    constexpr bool kRagged = !kOpen && Config::kKeys % Config::kChunkKeys != 0;
+    constexpr bool kRagged = !kOpen && !is_multiple(Config::kKeys, Config::kChunkKeys);
     SCE_UNROLL
     for (int i = 0; i < kColumns / 2; i += kWidth) {
-      const Index query = min_of(top + lane_index() / 4 + i / 2 % 2 * 8, Config::kQueries - 1);
+      const Index query =
+          min_of(top + lane_index() / 4 + i / 2 % 2 * 8, value_of(args, Config::kQueries) - 1);
       const Index key = left + lane_index() % 4 * 2 + i / 4 * 8 + i % 2;
-      const bool inside = !kRagged || key < Config::kKeys;
+      const bool inside = !kRagged || key < value_of(args, Config::kKeys);
       float products[kWidth], scores[kWidth];
       SCE_UNROLL
       for (int j = 0; j < kWidth; ++j) products[j] = values[i + j];

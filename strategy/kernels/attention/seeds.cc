@@ -52,7 +52,7 @@ std::vector<Genes> SplitSeeds(const ScheduleContext& context, int64_t rows, int6
   const int64_t tiles = batches * CeilDiv(rows, tile);
   const auto seed = [&](int64_t blocks_per_sm, int stages) {
     const int64_t ways = std::min(blocks_per_sm * context.target.multiprocessors / tiles,
-                                  attention.keys / (2 * kChunkKeys));
+                                  attention.keys.hint() / (2 * kChunkKeys));
     return Realised(context,
                     MakeGenes({kTensorCores, kGroupedHeads, kSkipMaskedTiles,
                                kSplitKeys.ways(std::max<int64_t>(ways, 1)), kBlockTile.m(tile),
@@ -81,6 +81,8 @@ std::vector<Genes> OverlappedSeeds(const ScheduleContext& context) {
     const bool first = 1.15 * padded(192, 64) < padded(128, 128);
     seeds.insert(first ? seeds.begin() : seeds.end(), seed(192, 64, {kPingPong}));
   }
+  // The second is dropped as a repeat unless queries are computed.
+  seeds.insert(seeds.begin() + 1, seed(128, 128, {kComputedQueries, kDynamicTiles}));
   return seeds;
 }
 

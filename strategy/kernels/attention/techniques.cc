@@ -23,23 +23,28 @@ std::vector<TechniqueSpec> AttentionTechniques(const ScheduleContext& context) {
   const auto spec = [&](const Technique& technique) -> TechniqueSpec& {
     return *std::ranges::find(specs, technique.name, &TechniqueSpec::name);
   };
-  spec(kSkipMaskedTiles).applies = tensor && attention.queries <= kMostQueryTiles * kPanelSide &&
+  spec(kSkipMaskedTiles).applies = tensor &&
+                                   attention.queries.most() <= kMostQueryTiles * kPanelSide &&
                                    !Collect(attention.score, Op::kSelect).empty();
   std::erase_if(spec(kBlockTile).parameters[0].values, [](int64_t m) { return m > 256; });
+  const bool packs = tensor && !SizesVary(attention);
   spec(kPackA).applies = spec(kPackB).applies = tensor;
-  specs.push_back(OfferIf(tensor && OnlineAttentionFits(context), kOnlineSoftmax,
+  specs.push_back(OfferIf(packs && OnlineAttentionFits(context), kOnlineSoftmax,
                           {kOnlineSoftmax.slice.Among({64, 128, 192, 256})}));
-  specs.push_back(OfferIf(tensor, kTwoPassSoftmax));
+  specs.push_back(OfferIf(packs, kTwoPassSoftmax));
   const bool direct = HeadFitsRegisters(context);
   // Each share is written and read back.
   constexpr int64_t kMostShareValues = int64_t{1} << 26;
   std::vector<int64_t> ways = {1, 2, 3, 4, 6, 8, 12, 16, 24, 33, 48, 66, 99, 132, 264};
-  const int64_t outputs = attention.batch * attention.queries * attention.value_depth;
-  while (ways.size() > 1 && ways.back() * outputs > kMostShareValues) ways.pop_back();
+  const int64_t outputs = (attention.batch * attention.queries * attention.value_depth).most();
+  while (ways.size() > 1 && outputs > kMostShareValues / ways.back()) ways.pop_back();
   specs.push_back(OfferIf(direct, kSplitKeys, {kSplitKeys.ways.Among(ways)}));
   specs.push_back(OfferIf(direct && GroupSize(attention) > 1, kGroupedHeads));
   specs.push_back(OfferIf(direct && context.target.HasWgmma(), kOverlapSoftmax));
   specs.push_back(OfferIf(direct && context.target.HasWgmma(), kPingPong));
+  specs.push_back(OfferIf(direct && context.target.HasWgmma() && attention.depth % 8 == 0 &&
+                              !AttentionOperand::Queries(attention).Source(context),
+                          kComputedQueries));
   specs.push_back(
       OfferIf(direct && context.target.HasWgmma() && AttentionMask(attention).by_data->uses_data,
               kScanMask));

@@ -12,8 +12,9 @@ SCE_DEVICE void clear_buffers(const typename Config::Args& args) {
   if constexpr (Config::kOnlyIfOutOfRange) {
     if (*args.out_of_range == 0) return;
   }
-  for (int64_t i = block_index() * Config::kThreads + thread_index(); i < Config::kElements;
-       i += Config::kGridBlocks * Config::kThreads) {
+  for (int64_t i = block_index() * Config::kThreads + thread_index();
+       i < value_of(args, Config::kElements);
+       i += value_of(args, Config::kGridBlocks) * Config::kThreads) {
     Config::clear(args, i);
   }
 }

@@ -10,8 +10,8 @@ namespace sce {
 KernelPlan ClearKernel(std::span<const int> ids, std::span<const Buffer> buffers,
                        std::optional<int> only_if) {
   constexpr int64_t kMostBlocks = 256;
-  int64_t longest = 1;
-  for (const int id : ids) longest = std::max(longest, buffers[id].elements);
+  Extent longest = 1;
+  for (const int id : ids) longest = Greater(longest, buffers[id].elements);
   KernelPlan kernel{.header = "clear/clear.cuh", .skeleton = "clear_buffers"};
   Functor& clear = kernel.functors.emplace_back(Functor{.name = "clear", .extents = {longest}});
   const Expr at = Var(0, longest);
@@ -24,7 +24,7 @@ KernelPlan ClearKernel(std::span<const int> ids, std::span<const Buffer> buffers
     }
     clear.stores.push_back({id, at, value, inside});
   }
-  kernel.blocks = std::min(CeilDiv(longest, kernel.threads), kMostBlocks);
+  kernel.blocks = Lesser(CeilDiv(longest, kernel.threads), kMostBlocks);
   AddParameters(kernel, ClearParameters{.kElements = longest,
                                         .kThreads = kernel.threads,
                                         .kGridBlocks = kernel.blocks,
@@ -39,7 +39,7 @@ void GatherClearing(ProgramPlan& plan) {
   std::vector<Buffer>& buffers = plan.program.buffers;
   std::vector<int> small;
   for (int id = 0; id < std::ssize(buffers); ++id) {
-    if (buffers[id].role == BufferRole::kZeroed && buffers[id].elements <= kSmallElements) {
+    if (buffers[id].role == BufferRole::kZeroed && buffers[id].elements.most() <= kSmallElements) {
       small.push_back(id);
     }
   }

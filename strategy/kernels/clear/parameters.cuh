@@ -6,9 +6,9 @@
 namespace sce {
 
 SCE_PARAMETERS(ClearParameters) {
-  SCE_PARAMETER(int64_t, kElements);  // Of the longest buffer.
+  SCE_EXTENT(kElements);  // Of the longest buffer.
   SCE_PARAMETER(int, kThreads);
-  SCE_PARAMETER(int, kGridBlocks);
+  SCE_EXTENT(kGridBlocks);
   SCE_PARAMETER(bool, kOnlyIfOutOfRange);
 };
 

@@ -69,7 +69,7 @@ class Conv {
 
   template <class Body>
   static SCE_DEVICE void for_each_job(const Args& args, Shared& shared, bool leads, Body body) {
-    shared.queue.for_each(args, Config::kJobs, leads, [&](uint32_t number) {
+    shared.queue.for_each(args, value_of(args, Config::kJobs), leads, [&](uint32_t number) {
       uint32_t rest = number;
       const auto next = [&rest](uint32_t extent) {
         const int digit = rest % extent;

@@ -14,7 +14,7 @@ namespace {
 using Coordinates = std::array<Expr, 5>;
 constexpr int kFirstAxis = 2;
 
-Coordinates Identity(int64_t outer, int64_t channels, const WindowAxes& axes,
+Coordinates Identity(Extent outer, int64_t channels, const WindowAxes& axes,
                      int64_t WindowAxis::*extent) {
   return {Var(0, outer), Var(1, channels), Var(2, axes[0].*extent), Var(3, axes[1].*extent),
           Var(4, axes[2].*extent)};
@@ -70,11 +70,15 @@ void MoveImagesToDepth(ConvRegion& conv) {
 }
 
 // Of width, height and images: the box that wastes least, and of those the widest and tallest.
-std::array<int64_t, 3> TightestBox(const std::array<int64_t, 3>& extents, const WindowAxes& axes) {
+std::array<int64_t, 3> TightestBox(const std::array<Extent, 3>& extents, const WindowAxes& axes) {
   constexpr int64_t kPositions = 64, kLongestSide = 256;
   std::array<int64_t, 3> best = {1, 1, kPositions};
   const auto covered = [&](const std::array<int64_t, 3>& box) {
-    return RoundUp(extents[0], box[0]) * RoundUp(extents[1], box[1]) * RoundUp(extents[2], box[2]);
+    // Any number of images may come, which wastes half a box on average.
+    const int64_t images = extents[2].varies() && extents[2] % box[2] != 0
+                               ? extents[2].hint() + box[2] / 2
+                               : RoundUp(extents[2].hint(), box[2]);
+    return RoundUp(extents[0], box[0]) * RoundUp(extents[1], box[1]) * images;
   };
   for (int64_t width = 1; width <= std::min(kPositions, kLongestSide / axes[2].stride);
        width *= 2) {
@@ -98,9 +102,11 @@ std::optional<Patches> ImagesOf(const ConvRegion& conv) {
                   .steps = {width.stride, height.stride}};
   constexpr int kVars[] = {4, 3, 0};
   for (int i = 0; i < 3; ++i) {
-    patches.strides[i] =
-        patches.extents[i] == 1 ? conv.in_channels : StrideAlong(offset, kVars[i]).value_or(0);
-    if (patches.strides[i] <= 0 || patches.strides[i] % 8 != 0) return std::nullopt;
+    patches.strides[i] = patches.extents[i] == 1 ? conv.in_channels
+                                                 : StrideAlong(offset, kVars[i]).value_or(0).hint();
+    if (StrideAlong(offset, kVars[i]).value_or(0).varies() || patches.strides[i] <= 0 ||
+        patches.strides[i] % 8 != 0)
+      return std::nullopt;
   }
   if (offset->uses_data || patches.offset % 8 != 0 || !IsPointwise(depth) || depth.input != 1 ||
       std::ranges::max(patches.steps) > kLongestStep) {
@@ -122,14 +128,14 @@ std::optional<MappedProduct> AsPatchProduct(const ConvRegion& conv) {
   }
   std::optional<Patches> patches = ImagesOf(conv);
   if (!patches) return std::nullopt;
-  const std::array<int64_t, 3> outputs = {width.output, height.output, conv.batch};
+  const std::array<Extent, 3> outputs = {width.output, height.output, conv.batch};
   const std::array<int64_t, 3> box = patches->box = TightestBox(outputs, conv.axes);
-  int64_t panels = 1;
+  Extent panels = 1;
   for (int i = 0; i < 3; ++i) panels *= CeilDiv(outputs[i], box[i]);
   const auto position_of = [&](Expr panel, Expr line) {
     std::array<Expr, 3> position;
     for (int i = 0; i < 3; ++i) {
-      const int64_t boxes = CeilDiv(outputs[i], box[i]);
+      const Extent boxes = CeilDiv(outputs[i], box[i]);
       position[i] = panel % boxes * box[i] + line % box[i];
       panel = panel / boxes;
       line = line / box[i];
@@ -182,7 +188,8 @@ ConvRegion WithMergedAxes(ConvRegion conv) {
   // A fold with a slot for each image is quickest where a tile stays within one.
   const Store* fold = CombiningStore(conv.stores);
   const bool by_image = fold != nullptr && UsesVar(fold->offset, 0) && !UsesVar(fold->offset, 4);
-  if (IsPointwise(conv.axes[0]) && conv.axes[0].input == 1 && !by_image) MoveImagesToDepth(conv);
+  if (IsPointwise(conv.axes[0]) && conv.axes[0].input == 1 && !by_image && !conv.batch.varies())
+    MoveImagesToDepth(conv);
   return conv;
 }
 

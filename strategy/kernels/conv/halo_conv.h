@@ -33,7 +33,7 @@ struct HaloConv {
   int64_t weight_slots;
   int64_t row_tiles;
   std::vector<int32_t> row_tile_has_taps;
-  int64_t jobs;
+  Extent jobs;
   int64_t shared_bytes;
   double cycles;  // A rough count, only for comparing layouts and tiles.
 

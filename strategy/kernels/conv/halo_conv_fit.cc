@@ -28,8 +28,8 @@ double CountCycles(const ScheduleContext& context, const HaloConv& fit, double d
   const HaloChoices& choices = fit.choices;
   const ConvLayout& layout = fit.layout;
   const auto real = [](int64_t count) { return static_cast<double>(count); };
-  const double jobs = real(CeilDiv(fit.jobs, context.target.multiprocessors));
-  const double stages = jobs * fit.LiveJobs() / real(fit.jobs) * real(layout.stages);
+  const double jobs = real(CeilDiv(fit.jobs.hint(), context.target.multiprocessors));
+  const double stages = jobs * fit.LiveJobs() / real(fit.jobs.hint()) * real(layout.stages);
   const double columns = real(choices.roles.consumers * choices.runs * choices.run_length);
   // A short run re-reads the weights so often that shared memory sets the pace.
   const double multiply = stages * real(fit.stage_steps) * columns * 2 * 64 * 16 /
@@ -127,7 +127,7 @@ std::optional<HaloConv> FitHaloConv(const ScheduleContext& context, const ConvRe
     fit.tile = std::move(tile);
     fit.jobs = CountTiles(fit.layout, fit.tile) * fit.row_tiles * fit.layout.bundles * conv.batch;
     fit.cycles = CountCycles(context, fit, dram_cycles);
-    if (fit.jobs <= INT32_MAX && (!best || fit.cycles < best->cycles)) best = fit;
+    if (fit.jobs.most() <= INT32_MAX && (!best || fit.cycles < best->cycles)) best = fit;
   }
   if (!best) return std::nullopt;
   best->choices.input_slots = std::min(choices.input_slots, input_budget / SlotBytes(*best));

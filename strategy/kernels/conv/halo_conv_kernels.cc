@@ -25,8 +25,7 @@ int64_t SiteResidue(const ConvLayout& layout, int64_t site, int axis) {
   return layout.axes[axis].residues[axis == 0 ? site / heights : site % heights];
 }
 
-std::vector<int64_t> Extents(int64_t outer, int64_t channels, const WindowAxes& axes,
-                             int64_t WindowAxis::*extent) {
+Shape Extents(Extent outer, int64_t channels, const WindowAxes& axes, int64_t WindowAxis::*extent) {
   return {outer, channels, axes[0].*extent, axes[1].*extent, axes[2].*extent};
 }
 
@@ -133,8 +132,7 @@ KernelPlan ConvKernel(const ScheduleContext& context, const ConvRegion& conv, co
   const ConvLayout& layout = fit.layout;
   const HaloChoices& choices = fit.choices;
   choices.roles.ApplyTo(kernel);
-  kernel.blocks =
-      std::min<int64_t>(fit.jobs, context.target.multiprocessors * choices.roles.BlocksPerSm());
+  kernel.blocks = Lesser(fit.jobs, context.target.multiprocessors * choices.roles.BlocksPerSm());
   kernel.shared_bytes = fit.shared_bytes;
   const int64_t most_planes = choices.roles.ValuesInFlight() / 8;
   const int64_t planes = CeilDiv(layout.site_planes, CeilDiv(layout.site_planes, most_planes));

@@ -44,8 +44,8 @@ SCE_PARAMETERS(ConvParameters) {
   SCE_PARAMETER(bool, kSkipEmptyRows);
   SCE_PARAMETER(bool, kStoreRows);
   SCE_PARAMETER(bool, kAlignLines);
-  SCE_PARAMETER(int64_t, kJobs);
-  SCE_PARAMETER(int, kGridBlocks);
+  SCE_EXTENT(kJobs);
+  SCE_EXTENT(kGridBlocks);
   SCE_PARAMETER(int, kSharedBytes);
 };
 

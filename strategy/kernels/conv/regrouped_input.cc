@@ -84,7 +84,7 @@ class Regrouping {
   }
 
   Region Copy() {
-    const lowering::Shape shape = {conv_.batch, rows_, columns_, pixel_};
+    const Shape shape = {conv_.batch, rows_, columns_, pixel_};
     const std::vector<Expr> at = lowering::ExprsOf(lowering::CoordsOf(shape));
     const auto [channel, down, across] = Within(at[3]);
     const Expr row = at[1] * height_.stride + down + -height_.padding;

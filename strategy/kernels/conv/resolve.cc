@@ -72,7 +72,8 @@ Resolution ResolveConv(const ScheduleContext& context, const Genes& asked) {
   ClearReductionForStandby(context, conv.stores, builder);
   // The packed weights have zeros where no tap is, and a zero times an infinity would spread NaN.
   // So the kernel that stands by multiplies only real taps, in float32.
-  const int64_t tile_m = product.m <= 16 ? 16 : product.m <= 32 ? 32 : product.m <= 64 ? 64 : 128;
+  const int64_t rows = product.m.hint();
+  const int64_t tile_m = rows <= 16 ? 16 : rows <= 32 ? 32 : rows <= 64 ? 64 : 128;
   builder.plan.kernels.push_back(ScalarMatmulKernel({context, product, 1, product.stores, 0},
                                                     tile_m, 64, true, builder.Flags()));
   genes.Report(builder.plan);

@@ -41,14 +41,15 @@ struct Registers<kWidth, Types<First, Rest...>> {
 };
 
 template <class Config, class Body>
-SCE_DEVICE void for_each_tile(const Body& body) {
+SCE_DEVICE void for_each_tile(const typename Config::Args& args, const Body& body) {
   using Index = typename Config::Index;
   const auto visit = [&](Index turn) {
-    body(Config::kBackwards ? Config::kTiles - 1 - turn : turn);
+    body(Config::kBackwards ? value_of(args, Config::kTiles) - 1 - turn : turn);
   };
   if constexpr (Config::kPersistent) {
     SCE_NO_UNROLL
-    for (Index turn = block_index(); turn < Config::kTiles; turn += block_count()) visit(turn);
+    for (Index turn = block_index(); turn < value_of(args, Config::kTiles); turn += block_count())
+      visit(turn);
   } else {
     visit(block_index());
   }
@@ -62,8 +63,8 @@ SCE_DEVICE void flat(const typename Config::Args& args) {
   using Operands = Registers<Config::kWidth, typename Config::Operands>;
   constexpr int kStep = Config::kThreads * Config::kWidth;
   constexpr int kTile = kStep * Config::kUnroll;
-  constexpr int kLeftOver = Config::kElements % Config::kWidth;
-  constexpr Index kVectorsEnd = Config::kElements - kLeftOver;
+  const int left_over = value_of(args, Config::kElements) % Config::kWidth;
+  const Index vectors_end = value_of(args, Config::kElements) - left_over;
 
   const auto load = [&](Index at, Operands& operands) {
     operands.apply([&](auto&... lanes) { Config::load(args, at, lanes...); });
@@ -71,9 +72,9 @@ SCE_DEVICE void flat(const typename Config::Args& args) {
   const auto finish = [&](Index at, Operands& operands) {
     operands.apply([&](auto&... lanes) { Config::finish(args, at, lanes...); });
   };
-  for_each_tile<Config>([&](Index tile) {
+  for_each_tile<Config>(args, [&](Index tile) {
     const Index first = tile * kTile + thread_index() * Config::kWidth;
-    if (Config::kElements % kTile == 0 || tile < Config::kTiles - 1) {
+    if (is_multiple(Config::kElements, kTile) || tile < value_of(args, Config::kTiles) - 1) {
       Operands operands[Config::kUnroll];
       SCE_UNROLL
       for (int step = 0; step < Config::kUnroll; ++step) load(first + step * kStep, operands[step]);
@@ -83,13 +84,13 @@ SCE_DEVICE void flat(const typename Config::Args& args) {
       return;
     }
     SCE_NO_UNROLL
-    for (Index at = first; at < kVectorsEnd; at += kStep) {
+    for (Index at = first; at < vectors_end; at += kStep) {
       Operands operands;
       load(at, operands);
       finish(at, operands);
     }
-    if constexpr (kLeftOver != 0) {
-      if (thread_index() < kLeftOver) Config::single(args, kVectorsEnd + thread_index());
+    if constexpr (!is_multiple(Config::kElements, Config::kWidth)) {
+      if (thread_index() < left_over) Config::single(args, vectors_end + thread_index());
     }
   });
 }
@@ -105,16 +106,18 @@ SCE_DEVICE void transposing(const typename Config::Args& args) {
   constexpr int kTile = Config::kTileRows * Config::kTileColumns;
   constexpr int kLoadSteps = ceil_div(kTile, Config::kThreads * Config::kLoadWidth);
   constexpr int kStoreSteps = ceil_div(kTile, Config::kThreads * Config::kStoreWidth);
-  constexpr Index kRowTiles = ceil_div(Config::kRows, Config::kTileRows);
-  constexpr Index kColumnTiles = ceil_div(Config::kColumns, Config::kTileColumns);
+  const Index row_tiles = ceil_div(value_of(args, Config::kRows), Config::kTileRows);
+  const Index column_tiles = ceil_div(value_of(args, Config::kColumns), Config::kTileColumns);
 
-  for_each_tile<Config>([&](Index tile) {
-    const Index batch = tile / kColumnTiles / kRowTiles;
-    const Index top = tile / kColumnTiles % kRowTiles * Config::kTileRows;
-    const Index left = tile % kColumnTiles * Config::kTileColumns;
+  for_each_tile<Config>(args, [&](Index tile) {
+    const Index batch = tile / column_tiles / row_tiles;
+    const Index top = tile / column_tiles % row_tiles * Config::kTileRows;
+    const Index left = tile % column_tiles * Config::kTileColumns;
     const auto inside = [&](int row, int column) {
-      return (Config::kRows % Config::kTileRows == 0 || top + row < Config::kRows) &&
-             (Config::kColumns % Config::kTileColumns == 0 || left + column < Config::kColumns);
+      return (is_multiple(Config::kRows, Config::kTileRows) ||
+              top + row < value_of(args, Config::kRows)) &&
+             (is_multiple(Config::kColumns, Config::kTileColumns) ||
+              left + column < value_of(args, Config::kColumns));
     };
     const auto cell_of = [](int step, int width) -> uint32_t {
       return (step * Config::kThreads + thread_index()) * width;
@@ -126,8 +129,9 @@ SCE_DEVICE void transposing(const typename Config::Args& args) {
       const int row = cell_of(step, Config::kLoadWidth) % Config::kTileRows;
       const int column = cell_of(step, Config::kLoadWidth) / Config::kTileRows;
       // Beyond an edge it loads the edge again: a branch here would serialize the loads.
-      const Index at_row = min_of(top + row, Index{Config::kRows - Config::kLoadWidth});
-      const Index at_column = min_of(left + column, Index{Config::kColumns - 1});
+      const Index at_row =
+          min_of(top + row, Index(value_of(args, Config::kRows) - Config::kLoadWidth));
+      const Index at_column = min_of(left + column, Index(value_of(args, Config::kColumns) - 1));
       loaded[step].apply(
           [&](auto&... lanes) { Config::load(args, batch, at_row, at_column, lanes...); });
     }

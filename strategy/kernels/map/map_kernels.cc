@@ -25,8 +25,7 @@ std::vector<Expr> UnconditionalLoads(const ScheduleContext& context,
     Rewrite(store.value, [&](const Expr& node) -> Expr {
       if (node->op == Op::kSelect && !node->args[0]->uses_data) return node;
       if (node->op != Op::kLoad || node->args[0]->uses_data) return nullptr;
-      const Interval range = BoundsOf(node->args[0]);
-      if (range.min >= 0 && range.max < context.buffers[node->id].elements &&
+      if (LiesBelow(node->args[0], context.buffers[node->id].elements) &&
           seen.insert(node->hash).second)
         loads.push_back(node);
       return node;
@@ -53,10 +52,10 @@ bool PicksARow(const MapRegion& region, const Expr& load) {
 // Sets the coordinates `vars`, of which the last moves fastest, from one flat coordinate.
 void Unflatten(const Expr& flat, const MapRegion& region, const std::vector<int>& vars,
                std::vector<Expr>& coordinates) {
-  int64_t stride = 1;
+  Extent stride = 1;
   for (auto var = vars.rbegin(); var != vars.rend(); stride *= region.extents[*var++]) {
-    coordinates[*var] = Binary(Op::kMod, Binary(Op::kFloorDiv, flat, IndexConst(stride)),
-                               IndexConst(region.extents[*var]));
+    const Expr quotient = Binary(Op::kFloorDiv, flat, IndexConst(stride));
+    coordinates[*var] = Binary(Op::kMod, quotient, IndexConst(region.extents[*var]));
   }
 }
 
@@ -118,10 +117,7 @@ WorkEstimate EstimateWork(const ScheduleContext& context, const Choice& choice,
     const Buffer& buffer = context.buffers[id];
     const int64_t bytes = SizeOf(buffer.type);
     const int64_t stride =
-        coalesced
-            ? 1
-            : std::abs(
-                  StrideAlong(offset, static_cast<int>(region.extents.size()) - 1).value_or(1));
+        coalesced ? 1 : DistanceAlong(offset, static_cast<int>(region.extents.size()) - 1, 1);
     touched[id] =
         std::min(touched[id] + points * bytes, static_cast<double>(buffer.elements * bytes));
     work.l2_bytes += points * static_cast<double>(std::min(stride * bytes, kSectorBytes));
@@ -156,29 +152,25 @@ int64_t OccupancyBallast(const Target& target, const Choice& choice) {
 }
 
 KernelPlan KernelOverTiles(const ScheduleContext& context, const Choice& choice,
-                           std::string skeleton, int64_t tiles) {
+                           std::string skeleton, Extent tiles) {
   constexpr int64_t kMostBlocks = int64_t{1} << 30;
-  const int64_t blocks =
-      std::min(tiles, choice.blocks_per_sm > 0
-                          ? int64_t{choice.blocks_per_sm} * context.target.multiprocessors
-                          : kMostBlocks);
+  const Extent blocks = Lesser(tiles, choice.blocks_per_sm > 0 ? int64_t{choice.blocks_per_sm} *
+                                                                     context.target.multiprocessors
+                                                               : kMostBlocks);
   KernelPlan kernel{.header = "map/map.cuh",
                     .skeleton = std::move(skeleton),
                     .blocks = blocks,
                     .threads = choice.threads};
   AddParameters(kernel, TileParameters{.kThreads = choice.threads,
                                        .kTiles = tiles,
-                                       .kPersistent = choice.blocks_per_sm > 0 || blocks < tiles,
+                                       .kPersistent = choice.blocks_per_sm > 0 || blocks != tiles,
                                        .kBackwards = choice.backwards});
   return kernel;
 }
 
 }  // namespace
 
-int64_t PointsOf(const MapRegion& region) {
-  return std::accumulate(region.extents.begin(), region.extents.end(), int64_t{1},
-                         std::multiplies<>());
-}
+Extent PointsOf(const MapRegion& region) { return Volume(region.extents); }
 
 std::optional<Transposition> FindTransposition(const ScheduleContext& context) {
   const auto& region = std::get<MapRegion>(context.region);
@@ -188,8 +180,8 @@ std::optional<Transposition> FindTransposition(const ScheduleContext& context) {
   for (int var = 0; var < last; ++var) {
     Transposition candidate{var};
     for (const Expr& load : loads) {
-      const bool crosses = std::abs(StrideAlong(load->args[0], var).value_or(0)) == 1 &&
-                           std::abs(StrideAlong(load->args[0], last).value_or(0)) > 1;
+      const bool crosses =
+          DistanceAlong(load->args[0], var, 0) == 1 && DistanceAlong(load->args[0], last, 0) > 1;
       if (crosses && candidate.loads.size() < kMostOperands) candidate.loads.push_back(load);
     }
     if (candidate.loads.size() > best.loads.size()) best = candidate;
@@ -201,7 +193,7 @@ std::optional<Transposition> FindTransposition(const ScheduleContext& context) {
 // offsets, so vectors stay aligned even where a row's length is odd.
 KernelPlan FlatKernel(const ScheduleContext& context, const Choice& choice) {
   const auto& region = std::get<MapRegion>(context.region);
-  const int64_t points = PointsOf(region);
+  const Extent points = PointsOf(region);
   std::vector<int> vars(region.extents.size());
   std::iota(vars.begin(), vars.end(), 0);
   std::vector<Expr> coordinates(vars.size());
@@ -210,7 +202,7 @@ KernelPlan FlatKernel(const ScheduleContext& context, const Choice& choice) {
   std::vector<Expr> operands = UnconditionalLoads(context, region.stores);
   std::erase_if(operands, [&](const Expr& load) { return PicksARow(region, load); });
   std::stable_sort(operands.begin(), operands.end(), [&](const Expr& a, const Expr& b) {
-    return context.buffers[a->id].elements > context.buffers[b->id].elements;
+    return context.buffers[a->id].elements.hint() > context.buffers[b->id].elements.hint();
   });
   operands.resize(std::min(operands.size(), kMostOperands));
 
@@ -241,9 +233,9 @@ KernelPlan FlatKernel(const ScheduleContext& context, const Choice& choice) {
 KernelPlan TransposingKernel(const ScheduleContext& context, const Transposition& transposition,
                              const Choice& choice) {
   const auto& region = std::get<MapRegion>(context.region);
-  const int64_t rows = region.extents[transposition.var];
-  const int64_t columns = region.extents.back();
-  const std::vector<int64_t> extents = {PointsOf(region) / rows / columns, rows, columns};
+  const Extent rows = region.extents[transposition.var];
+  const Extent columns = region.extents.back();
+  const Shape extents = {PointsOf(region) / rows / columns, rows, columns};
   std::vector<int> others(region.extents.size() - 1);
   std::iota(others.begin(), others.end(), 0);
   std::erase(others, transposition.var);
@@ -252,9 +244,9 @@ KernelPlan TransposingKernel(const ScheduleContext& context, const Transposition
   Unflatten(Var(0, extents[0]), region, others, coordinates);
 
   const auto load_width =
-      static_cast<int>(std::gcd(rows, std::min(choice.width, choice.tile_rows)));
+      static_cast<int>(std::gcd(rows.divisor(), std::min(choice.width, choice.tile_rows)));
   const auto store_width =
-      static_cast<int>(std::gcd(columns, std::min(choice.width, choice.tile_columns)));
+      static_cast<int>(std::gcd(columns.divisor(), std::min(choice.width, choice.tile_columns)));
   KernelPlan kernel = KernelOverTiles(
       context, choice, "map::transposing",
       extents[0] * CeilDiv(rows, choice.tile_rows) * CeilDiv(columns, choice.tile_columns));

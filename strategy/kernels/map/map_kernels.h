@@ -33,6 +33,6 @@ KernelPlan FlatKernel(const ScheduleContext& context, const Choice& choice);
 KernelPlan TransposingKernel(const ScheduleContext& context, const Transposition& transposition,
                              const Choice& choice);
 
-int64_t PointsOf(const MapRegion& region);
+Extent PointsOf(const MapRegion& region);
 
 }  // namespace sce::map

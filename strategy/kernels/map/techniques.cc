@@ -31,7 +31,7 @@ int64_t NaturalWidth(const ScheduleContext& context) {
   std::vector<int> ids = BuffersRead(context.region);
   for (const int id : BuffersWritten(context.region)) ids.push_back(id);
   const auto bytes = [&](int id) {
-    return context.buffers[id].elements * SizeOf(context.buffers[id].type);
+    return context.buffers[id].elements.hint() * SizeOf(context.buffers[id].type);
   };
   return ids.empty() ? 4
                      : 16 / SizeOf(context

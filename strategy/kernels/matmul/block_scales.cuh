@@ -20,11 +20,13 @@ class BlockScales {
       SCE_UNROLL
       for (int i = 0; i < 2 * kBlocks; ++i) {
         const Index row = at.top + i / 2 * kPanelSide + i % 2 * 8 + lane_index() / 4;
-        Config::scale_a(args, at.batch, min_of(row, Index{Config::kM - 1}), round, of_row_[i]);
+        Config::scale_a(args, at.batch, min_of(row, Index(value_of(args, Config::kM) - 1)), round,
+                        of_row_[i]);
       }
       SCE_UNROLL
       for (int i = 0; i < kPanels; ++i) {
-        const Index column = min_of(at.left + i * kPanelSide, Index{Config::kN - 1});
+        const Index column =
+            min_of(at.left + i * kPanelSide, Index(value_of(args, Config::kN) - 1));
         Config::scale_b(args, at.batch, column, round, of_panel_[i]);
       }
     }

@@ -30,9 +30,8 @@ Fold ReductionOf(const Store* store) {
 // its store writes.
 bool IsOfColumn(const ScheduleContext& context, const Expr& value, bool guarded) {
   const auto is_safe = [&](const Expr& load) {
-    const Interval range = BoundsOf(load->args[0]);
-    return range.min >= 0 && load->id < std::ssize(context.buffers) &&
-           range.max < context.buffers[load->id].elements;
+    return load->id < std::ssize(context.buffers) &&
+           LiesBelow(load->args[0], context.buffers[load->id].elements);
   };
   return value->uses_data && value->type == DType::kF32 && UsesVar(value, kColumnVar) &&
          !UsesVar(value, 1) && Collect(value, Op::kInput).empty() && IndexChecksOf(value).empty() &&
@@ -70,8 +69,8 @@ Expr EpilogueOperand(const ScheduleContext& context, const ContractRegion& produ
       const Buffer& buffer = context.buffers[load->id];
       if (IsFloat(buffer.type) && SizeOf(buffer.type) == 2 && !offset->uses_data &&
           UsesVar(offset, 1) && StrideAlong(offset, kColumnVar) == 1 &&
-          DivisorOf(SubstituteVars(offset, eights)) % 8 == 0 && BoundsOf(offset).min >= 0 &&
-          BoundsOf(offset).max < buffer.elements) {
+          DivisorOf(SubstituteVars(offset, eights)) % 8 == 0 &&
+          LiesBelow(offset, buffer.elements)) {
         return load;
       }
     }
@@ -92,7 +91,7 @@ double EpilogueOps(const ContractRegion& product) {
 
 int RollEpilogue(const ScheduleContext& context, const ContractRegion& product, bool holds,
                  Functor& writer, KernelPlan& kernel) {
-  const std::vector<int64_t> extents = {product.batch, product.m, product.n};
+  const Shape extents = {product.batch, product.m, product.n};
   const Expr operand = holds ? EpilogueOperand(context, product) : nullptr;
   if (operand) {
     kernel.functors.push_back(
@@ -131,7 +130,7 @@ int RollEpilogue(const ScheduleContext& context, const ContractRegion& product, 
 }
 
 void AddEpilogue(const ScheduleContext& context, const std::vector<Store>& stores,
-                 const std::vector<int64_t>& extents, KernelPlan& kernel) {
+                 const Shape& extents, KernelPlan& kernel) {
   const Store* fold = CombiningStore(stores);
   AddParameters(kernel, EpilogueParameters{.kWrites = !PlainStores(stores).empty(),
                                            .kFold = ReductionOf(fold)});

@@ -28,7 +28,7 @@ int RollEpilogue(const ScheduleContext& context, const ContractRegion& product, 
 
 // Tells a kernel whose stores run over `extents` whether it writes, and whether and how it reduces.
 void AddEpilogue(const ScheduleContext& context, const std::vector<Store>& stores,
-                 const std::vector<int64_t>& extents, KernelPlan& kernel);
+                 const Shape& extents, KernelPlan& kernel);
 // The further parameters of a product's kernel.
 void AddProductReduction(const Store& fold, KernelPlan& kernel);
 

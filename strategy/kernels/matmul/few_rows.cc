@@ -11,8 +11,8 @@ namespace sce::tensor {
 
 bool FewRowsApplies(const ScheduleContext& context, const ContractRegion& product) {
   constexpr int64_t kMostRows = 64;
-  if (!TensorCoresTake(context.target, product.operand_type) || product.m > kMostRows ||
-      CombiningStore(product.stores) != nullptr) {
+  if (!TensorCoresTake(context.target, product.operand_type) || product.m.most() > kMostRows ||
+      product.n.varies() || product.k.varies() || CombiningStore(product.stores) != nullptr) {
     return false;
   }
   const MatmulOperand rows(context, product, true);
@@ -34,7 +34,7 @@ KernelPlan FewRowsKernel(const MatmulJob& job, GeneReader& genes) {
   const MatmulOperand b(job.context, product, false);
   const WeightRun run = RunOf(job.context, b).value();
   const DType stored = job.context.buffers[b.source->id].type;
-  const int64_t rows = RoundUp(product.m, 8);
+  const int64_t rows = RoundUp(product.m.most(), 8);
   const bool ring = genes.Has(kMultiStage);
   const int64_t chunk = ring && run.weights == 8 ? 128 : 256;
   const int64_t stage_bytes =

@@ -79,7 +79,7 @@ class FewRows {
   static constexpr int kChunk = Config::kChunk;
   static constexpr int kStages = Config::kStages;
   static constexpr int kThreads = 2 * Config::kTileN;
-  static constexpr int kOctets = ceil_div(Config::kM, 8);
+  static constexpr int kOctets = ceil_div(most_of(Config::kM), 8);
   static constexpr int kTiles = ceil_div(Config::kN, Config::kTileN);
   static constexpr int kChunks = ceil_div(Config::kK, kChunk);
   static constexpr int kSteps = kChunk / (4 * kRun);
@@ -113,9 +113,10 @@ class FewRows {
       const int column = (first + thread_index()) % kPieces * 8;
       if (row >= 8 * kOctets) continue;
       const Index k = Index(chunk) * kChunk + column;
-      const bool inside = row < Config::kM && exists(k);
+      const bool inside = row < value_of(args, Config::kM) && exists(k);
       Index offset[1];
-      Config::offset_a(args, batch, min_of(row, Config::kM - 1), inside ? k : 0, offset);
+      Config::offset_a(args, batch, min_of(row, value_of(args, Config::kM) - 1), inside ? k : 0,
+                       offset);
       ptx::cp_async<16>(&slot.rows[row][Runs::place_of(row, column / 8)], args.source_a + offset[0],
                         inside ? 16 : 0);
     }
@@ -170,7 +171,7 @@ class FewRows {
       const int row = i / 4 * 8 + lane_index() % 4 * 2 + i % 2;
       const Index column = top + lane_index() / 4 + i / 2 % 2 * 8;
       const float sum[1] = {sums[i / 4][i % 4]};
-      if (row < Config::kM && column < Config::kN) {
+      if (row < value_of(args, Config::kM) && column < Config::kN) {
         Config::write(args, batch, row, column, split, sum);
       }
     }

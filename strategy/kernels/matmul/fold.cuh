@@ -145,7 +145,7 @@ SCE_DEVICE void fold_row(const typename Config::Args& args, int batch, typename 
   for (int i = 0; i < kCount; ++i) {
     int slot[1] = {-1};
     float value[1] = {};
-    if (row < Config::kM && column_of(i) < Config::kN) {
+    if (row < value_of(args, Config::kM) && column_of(i) < value_of(args, Config::kN)) {
       const float sum[1] = {sum_of(i)};
       Config::fold(args, batch, row, column_of(i), sum, slot, value);
     }

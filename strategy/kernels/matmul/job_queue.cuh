@@ -20,14 +20,14 @@ class JobQueue {
   template <class Body>
   SCE_DEVICE void for_each(const typename Config::Args& args, uint32_t jobs, bool leads,
                            Body body) {
-    constexpr uint32_t kTeams = Config::kGridBlocks / kClusterBlocks;
+    const uint32_t teams = value_of(args, Config::kGridBlocks) / kClusterBlocks;
     RingWriter<kSlots> writer{{&ring_}};
     RingReader<kSlots> reader{{&ring_}};
     uint32_t number = block_index() / kClusterBlocks;
-    uint32_t drawn = number + kTeams;
+    uint32_t drawn = number + teams;
     SCE_NO_UNROLL
     while (number < jobs) {
-      uint32_t next = number + kTeams;
+      uint32_t next = number + teams;
       if constexpr (kDraws) {
         if (leads) {
           next = drawn;
@@ -35,7 +35,7 @@ class JobQueue {
           if (lane_index() == 0) numbers_[slot] = next;
           writer.template publish<false>();
           if (lane_index() == 0) {
-            drawn = 2 * kTeams + ptx::atomic_add(args.job_counters + Config::kJobCounter, 1);
+            drawn = 2 * teams + ptx::atomic_add(args.job_counters + Config::kJobCounter, 1);
           }
         }
       }

@@ -84,7 +84,7 @@ double PackedBytes(const MatmulOperand& operand, const OperandFormat& format) {
 }
 
 WorkEstimate TensorMatmulWork(const MatmulJob& job, const MatmulOperand& a, const MatmulOperand& b,
-                              const TensorMatmulChoices& choices, int64_t live_tiles) {
+                              const TensorMatmulChoices& choices, Extent live_tiles) {
   const auto depth = static_cast<double>(RoundUp(job.product.k, kPanelSide) * choices.format.terms);
   const auto tiles = static_cast<double>(live_tiles * choices.cluster_blocks * job.product.batch);
   WorkEstimate work{
@@ -111,12 +111,12 @@ WorkEstimate TensorMatmulWork(const MatmulJob& job, const MatmulOperand& a, cons
 }  // namespace
 
 double WeightBytes(const ContractRegion& product, const OperandMaps& maps) {
-  const int64_t columns = maps.gated ? 2 * product.n : product.n;
-  return 2.0 *
-         static_cast<double>((UsesVar(product.b, 0) ? product.batch : 1) * columns * product.k);
+  const Extent columns = maps.gated ? 2 * product.n : product.n;
+  return 2.0 * static_cast<double>((UsesVar(product.b, 0) ? product.batch : Extent(1)) * columns *
+                                   product.k);
 }
 
-int64_t TeamTiles(const ContractRegion& product, const TensorMatmulChoices& choices) {
+Extent TeamTiles(const ContractRegion& product, const TensorMatmulChoices& choices) {
   return product.batch * CeilDiv(product.m, choices.tile_m * choices.cluster_blocks) *
          CeilDiv(product.n, choices.tile_n / (choices.gated ? 2 : 1));
 }
@@ -129,7 +129,7 @@ int64_t PackedPanelBytes(const OperandFormat& format) {
   return (format.terms == 1 ? 1 : format.terms == 3 ? 3 : 4) * kPanelBytes;
 }
 
-int64_t PackedElements(const MatmulOperand& operand, const OperandFormat& format) {
+Extent PackedElements(const MatmulOperand& operand, const OperandFormat& format) {
   return operand.panels * PackedPanelBytes(format) / 2;
 }
 
@@ -159,13 +159,13 @@ KernelPlan PackKernel(const MatmulJob& job, const TensorMatmulChoices& choices) 
   }
   kernel.work.l2_bytes = kernel.work.dram_bytes;
   kernel.work.bytes_in_flight_per_thread = 256;
-  const int64_t panels = kernel.blocks;
+  const Extent panels = kernel.blocks;
   if (choices.only_if_out_of_range) {
     // It almost always returns at once, so it must not have many blocks to start.
-    kernel.blocks = std::min<int64_t>(kernel.blocks, 4 * job.context.target.multiprocessors);
+    kernel.blocks = Lesser(kernel.blocks, 4 * job.context.target.multiprocessors);
     kernel.work = {};
   }
-  AddParameters(kernel, PackParameters{.kAPanels = choices.packed_a ? a.panels : 0,
+  AddParameters(kernel, PackParameters{.kAPanels = choices.packed_a ? a.panels : Extent(),
                                        .kPanels = panels,
                                        .kOnlyIfOutOfRange = choices.only_if_out_of_range,
                                        .kGridBlocks = kernel.blocks,
@@ -195,16 +195,16 @@ KernelPlan TensorMatmulKernel(const MatmulJob& job, const TensorMatmulChoices& c
   kernel.functors.push_back(std::move(writer));
 
   const int64_t team_m = choices.tile_m * choices.cluster_blocks;
-  const int64_t tiles = TeamTiles(product, choices) / product.batch;
-  int64_t live_tiles = tiles;
+  const Extent tiles = TeamTiles(product, choices) / product.batch;
+  Extent live_tiles = tiles;
   if (choices.skip_masked_tiles) {
     if (auto order = MaskedTileOrder(product, team_m, choices.tile_n)) {
       live_tiles = order->live;
       kernel.tables.push_back({"tile_order", std::move(order->tiles)});
     }
   }
-  int64_t teams = tiles * job.splits * product.batch;
-  if (choices.persistent) teams = std::min(teams, ResidentTeams(job.context.target, choices));
+  Extent teams = tiles * job.splits * product.batch;
+  if (choices.persistent) teams = Lesser(teams, ResidentTeams(job.context.target, choices));
   if (const std::optional<SharedTiles>& shared = choices.shared_tiles) {
     teams = shared->division.teams;
     AddParameters(kernel, StreamKParameters{.kLastTiles = shared->division.last_tiles,
@@ -270,10 +270,10 @@ KernelPlan ScalarMatmulKernel(const MatmulJob& job, int64_t tile_m, int64_t tile
   kernel.functors.push_back(Writer(job, 1, false));
   AddEpilogue(job.context, job.stores, {product.batch, product.m, product.n}, kernel);
   kernel.types = {{"Value", std::string(codegen::TypeName(type))}};
-  const int64_t tiles = CeilDiv(product.m, tile_m) * CeilDiv(product.n, tile_n) * product.batch;
+  const Extent tiles = CeilDiv(product.m, tile_m) * CeilDiv(product.n, tile_n) * product.batch;
   // A kernel that almost always returns at once must not have many blocks to start.
   const int64_t most_blocks = only_if ? 2 * job.context.target.multiprocessors : INT32_MAX;
-  kernel.blocks = std::min(tiles * job.splits, most_blocks);
+  kernel.blocks = Lesser(tiles * job.splits, most_blocks);
   kernel.min_blocks_per_sm = SizeOf(type) * tile_m * tile_n <= 4 * 128 * 64 ? 2 : 1;
   const int64_t padding = padded ? 4 : 0;
   kernel.shared_bytes = kDepth * (tile_m + tile_n + 2 * padding) * SizeOf(type);
@@ -301,6 +301,7 @@ KernelPlan ScalarMatmulKernel(const MatmulJob& job, int64_t tile_m, int64_t tile
 std::optional<TileOrder> MaskedTileOrder(const ContractRegion& product, int64_t tile_m,
                                          int64_t tile_n) {
   constexpr int64_t kMaxTiles = 8192;  // The order lives in constant memory.
+  if (product.m.varies() || product.n.varies()) return std::nullopt;
   const int64_t tiles_n = CeilDiv(product.n, tile_n);
   const int64_t tiles = CeilDiv(product.m, tile_m) * tiles_n;
   const auto selects = [](const Store& store) {

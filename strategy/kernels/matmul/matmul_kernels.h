@@ -58,12 +58,12 @@ struct TensorMatmulChoices {
 // Of the parts of a product's second operand.
 double WeightBytes(const ContractRegion& product, const OperandMaps& maps);
 // The tiles that teams of blocks take, and how many teams the chip holds at once.
-int64_t TeamTiles(const ContractRegion& product, const TensorMatmulChoices& choices);
+Extent TeamTiles(const ContractRegion& product, const TensorMatmulChoices& choices);
 int64_t ResidentTeams(const Target& target, const TensorMatmulChoices& choices);
 // The bytes that one panel takes when packed, with all its parts.
 int64_t PackedPanelBytes(const OperandFormat& format);
 // The 16-bit values that an operand takes when packed.
-int64_t PackedElements(const MatmulOperand& operand, const OperandFormat& format);
+Extent PackedElements(const MatmulOperand& operand, const OperandFormat& format);
 // The functor `write`, over (batch, m, n, split).
 Functor Writer(const MatmulJob& job, int width, bool streaming);
 KernelPlan PackKernel(const MatmulJob& job, const TensorMatmulChoices& choices);

@@ -24,7 +24,7 @@ Expr SourceOf(const Expr& value) {
 // How far an operand's source moves along a coordinate; large if irregular or still.
 int64_t Distance(const Expr& value, int var) {
   const Expr source = SourceOf(value);
-  return source ? std::abs(StrideAlong(source->args[0], var).value_or(kUnbounded)) : kUnbounded;
+  return source ? DistanceAlong(source->args[0], var, kUnbounded) : kUnbounded;
 }
 
 // The condition under which `value` is `source` and not zero, as inside a convolution's padding.
@@ -61,7 +61,7 @@ MatmulOperand::MatmulOperand(const ScheduleContext& context, const ContractRegio
       extents{product.batch, first ? product.m : product.n, product.k},
       along_k(extents[kRowVar] == 1 || product.k == 1 ||
               Distance(value, kDepthVar) < Distance(value, kRowVar)),
-      batches(UsesVar(value, 0) ? product.batch : 1),
+      batches(UsesVar(value, 0) ? product.batch : Extent(1)),
       panels(batches * CeilDiv(extents[kRowVar], kPanelSide) * CeilDiv(product.k, kPanelSide)),
       bytes(
           BytesLoaded(context, value, static_cast<double>(batches * extents[kRowVar] * product.k))),
@@ -84,15 +84,16 @@ MatmulOperand::MatmulOperand(const ScheduleContext& context, const ContractRegio
   }
 }
 
-std::optional<std::pair<int64_t, int64_t>> MatmulOperand::MapStrides() const {
+std::optional<std::pair<Extent, Extent>> MatmulOperand::MapStrides() const {
   constexpr int64_t kLargestStride = int64_t{1} << 38;
   const int line_var = along_k ? kRowVar : kDepthVar;
-  const int64_t line = StrideAlong(source->args[0], line_var).value_or(0);
-  const int64_t batch =
-      batches > 1 ? StrideAlong(source->args[0], 0).value_or(0) : line * extents[line_var];
+  const Extent line = StrideAlong(source->args[0], line_var).value_or(0);
+  const Extent batch =
+      batches != 1 ? StrideAlong(source->args[0], 0).value_or(0) : line * extents[line_var];
   if (inside->op != Op::kConst || Distance(value, along_k ? kDepthVar : kRowVar) != 1 ||
-      std::min(line, batch) <= 0 || std::max(line, batch) > kLargestStride ||
-      std::ranges::max(extents) > INT32_MAX) {
+      std::min(line.least(), batch.least()) <= 0 ||
+      std::max(line.most(), batch.most()) > kLargestStride ||
+      std::ranges::max(extents, {}, &Extent::most).most() > INT32_MAX) {
     return std::nullopt;
   }
   return std::pair(SizeOf(source_type) * line, SizeOf(source_type) * batch);

@@ -21,10 +21,10 @@ struct MatmulOperand {
   MatmulOperand(const ScheduleContext& context, const ContractRegion& product, bool first);
 
   Expr value;
-  std::vector<int64_t> extents;  // Batch, rows, k.
-  bool along_k;                  // Whether neighbours in memory are neighbours in k.
-  int64_t batches;               // 1 if all batches share it.
-  int64_t panels;
+  Shape extents;   // Batch, rows, k.
+  bool along_k;    // Whether neighbours in memory are neighbours in k.
+  Extent batches;  // 1 if all batches share it.
+  Extent panels;
   double bytes;
   double ops_per_value;   // To compute its address and value.
   Expr source;            // Its largest load that moves along k and any rows, or null.
@@ -35,7 +35,7 @@ struct MatmulOperand {
 
   // The bytes from one line of a copyable operand to the next, and from one batch to the next.
   // Empty if they vary, so that no tensor map can describe it.
-  std::optional<std::pair<int64_t, int64_t>> MapStrides() const;
+  std::optional<std::pair<Extent, Extent>> MapStrides() const;
 };
 
 // Whether the target's tensor cores can multiply the operands as 8-bit values.

@@ -9,21 +9,37 @@
 
 namespace sce::tensor {
 
-// Where the panels of a packed operand lie.
-template <int kBatches, int64_t kRows, int64_t kDepth, int kTerms>
+// Where the panels of a packed operand lie. The first three are extents. Each word of a panel holds
+// kInWord steps of the depth.
+template <auto kBatches, auto kRows, auto kDepth, int kTerms, int kInWord = 1>
 struct PackedLayout {
-  static constexpr int kRowPanels = (kRows + kPanelSide - 1) / kPanelSide;
-  static constexpr int kDepthPanels = (kDepth + kPanelSide - 1) / kPanelSide;
+  // At most.
+  static constexpr int kRowPanels = static_cast<int>(ceil_div(most_of(kRows), kPanelSide));
+  static constexpr int kDepthPanels =
+      static_cast<int>(ceil_div(most_of(kDepth) / kInWord, kPanelSide));
   static constexpr int kParts = kTerms == 1 ? 1 : kTerms == 3 ? 3 : 4;
 
-  // A tile may hang over the edge by whole panels; they repeat the last one.
-  static SCE_DEVICE int existing(int row_panel) {
-    return row_panel < kRowPanels ? row_panel : kRowPanels - 1;
+  template <class Args>
+  static SCE_DEVICE int row_panels(const Args& args) {
+    return (value_of(args, kRows) - 1) / kPanelSide + 1;
+  }
+  template <class Args>
+  static SCE_DEVICE int depth_panels(const Args& args) {
+    return (value_of(args, kDepth) / kInWord - 1) / kPanelSide + 1;
   }
 
-  static SCE_DEVICE int64_t packed_offset(int batch, int row_panel, int depth_panel, int part) {
-    const int64_t rows = int64_t{kBatches > 1 ? batch : 0} * kRowPanels + existing(row_panel);
-    return ((rows * kDepthPanels + depth_panel) * kParts + part) * kPanelBytes;
+  // A tile may hang over the edge by whole panels; they repeat the last one.
+  template <class Args>
+  static SCE_DEVICE int existing(const Args& args, int row_panel) {
+    return min_of(row_panel, row_panels(args) - 1);
+  }
+
+  template <class Args>
+  static SCE_DEVICE int64_t packed_offset(const Args& args, int batch, int row_panel,
+                                          int depth_panel, int part) {
+    const int64_t rows =
+        int64_t{most_of(kBatches) > 1 ? batch : 0} * row_panels(args) + existing(args, row_panel);
+    return ((rows * depth_panels(args) + depth_panel) * kParts + part) * kPanelBytes;
   }
 };
 
@@ -34,21 +50,26 @@ constexpr int kValuesInWord = PanelParameters<Config>::kBytesOfA == kNotBytes ? 
 // The first (kIsA) or second operand. A panel's lines follow its contiguous dimension, so nothing
 // is transposed here: the matrix instructions take either layout.
 template <class Config, bool kIsA>
-struct MatmulOperand
-    : PackedLayout<kIsA ? Config::kABatches : Config::kBBatches, kIsA ? Config::kM : Config::kN,
-                   Config::kK / kValuesInWord<Config>, Config::kTerms> {
+struct MatmulOperand : PackedLayout<either<kIsA>(Config::kABatches, Config::kBBatches),
+                                    either<kIsA>(Config::kM, Config::kN), Config::kK,
+                                    Config::kTerms, kValuesInWord<Config>> {
   using Index = typename Config::Index;
-  static constexpr Index kDepth = Config::kK / kValuesInWord<Config>;
+
   static constexpr bool kAlongK = kIsA ? Config::kAAlongK : Config::kBAlongK;
   static constexpr Layout kLayout = kAlongK ? Layout::kPanelsAlongK : Layout::kPanelsAcrossK;
   static constexpr int kWidth = kIsA ? Config::kAWidth : Config::kBWidth;
-  static constexpr Index kRows = kIsA ? Config::kM : Config::kN;
+  static constexpr auto kRows = either<kIsA>(Config::kM, Config::kN);
   static constexpr int kPicked = IndirectParameters<Config>::kPickedAmong;
-  static constexpr int kBatches = kIsA          ? Config::kABatches
-                                  : kPicked > 0 ? kPicked
-                                                : Config::kBBatches;
-  static constexpr int kPickedRows = kIsA ? IndirectParameters<Config>::kRowsToPickFrom : 0;
+  static constexpr auto kBatches =
+      either<kIsA>(Config::kABatches, either<(kPicked > 0)>(kPicked, Config::kBBatches));
+  static constexpr bool kPicksRows = kIsA && IndirectParameters<Config>::kPicksRows;
   static constexpr bool kInPatches = kIsA && PatchParameters<Config>::kChannels > 0;
+
+  static SCE_DEVICE Index rows(const typename Config::Args& args) { return value_of(args, kRows); }
+  // In words.
+  static SCE_DEVICE Index depth(const typename Config::Args& args) {
+    return value_of(args, Config::kK) / kValuesInWord<Config>;
+  }
 
   // Rows and depth past the end are zero.
   static SCE_DEVICE void read(const typename Config::Args& args, Index batch, Index row, Index k,
@@ -56,11 +77,11 @@ struct MatmulOperand
     SCE_UNROLL
     for (int i = 0; i < 4; i += kWidth) {
       const Index at_k = kAlongK ? k + i : k;
-      const Index last_row = kRows - (kAlongK ? 1 : kWidth);
-      const Index last_k = Config::kK - (kAlongK ? kWidth : 1);
-      const bool inside = Config::kK % kPanelSide == 0 || at_k <= last_k;
+      const Index last_row = rows(args) - (kAlongK ? 1 : kWidth);
+      const Index last_k = value_of(args, Config::kK) - (kAlongK ? kWidth : 1);
+      const bool inside = is_multiple(Config::kK, kPanelSide) || at_k <= last_k;
       const Index at_row = kAlongK ? row : row + i;
-      const bool has_row = kRows % kPanelSide == 0 || at_row <= last_row;
+      const bool has_row = is_multiple(kRows, kPanelSide) || at_row <= last_row;
       const Index safe_row = has_row ? at_row : last_row;
       float loaded[kWidth];
       if constexpr (kIsA) {
@@ -83,13 +104,14 @@ struct MatmulOperand
       const Index row = Index(row_panel) * kPanelSide + (kAlongK ? line : thread % 8 * 8);
       const Index k = Index(depth_panel) * kPanelSide + (kAlongK ? thread % 8 * 8 : line);
       const bool inside =
-          (kRows % kPanelSide == 0 || row < kRows) && (kDepth % kPanelSide == 0 || k < kDepth);
+          (is_multiple(kRows, kPanelSide) || row < rows(args)) &&
+          (is_multiple(Config::kK, kPanelSide * kValuesInWord<Config>) || k < depth(args));
       uint8_t* to = panel + swizzle(line * 128 + thread % 8 * 16);
       if constexpr (kIsA ? TiledProductParameters<Config>::kPaddedA
                          : TiledProductParameters<Config>::kPaddedB) {
         // The row and k stay apart, so that the work on a row is done once for all of k.
-        copy_padded(args, batch, min_of(row, kRows - (kAlongK ? 1 : 8)),
-                    min_of(k, Config::kK - (kAlongK ? 8 : 1)), inside, to);
+        copy_padded(args, batch, min_of(row, rows(args) - (kAlongK ? 1 : 8)),
+                    min_of(k, value_of(args, Config::kK) - (kAlongK ? 8 : 1)), inside, to);
       } else {
         ptx::cp_async<16>(to, source(args, batch, inside ? row : 0, inside ? k : 0),
                           inside ? 16 : 0);
@@ -120,31 +142,32 @@ struct MatmulOperand
           {{Config::image_extent(0), Image::kPixelBytes, Config::image_box(0),
             Config::image_step(0)},
            {Config::image_extent(1), Image::kRowBytes, Config::image_box(1), Config::image_step(1)},
-           {Config::image_extent(2), Image::kImageBytes, Config::image_box(2), 1}}};
+           {static_cast<int>(value_of(args, Config::kLines)), Image::kImageBytes,
+            Config::image_box(2), 1}}};
     } else {
-      constexpr uint64_t kLineBytes = kIsA ? Config::kALineBytes : Config::kBLineBytes;
-      constexpr uint64_t kBatchBytes = kIsA ? Config::kABatchBytes : Config::kBBatchBytes;
+      auto lines = static_cast<uint32_t>(kAlongK ? rows(args) : depth(args));
+      if constexpr (kPicksRows) lines = value_of(args, Config::kLines);
       return ptx::TensorShape{source(args, 0, 0, 0),
-                              static_cast<uint32_t>(kAlongK ? kDepth : kRows),
-                              static_cast<uint32_t>(kPickedRows > 0 ? kPickedRows
-                                                    : kAlongK       ? kRows
-                                                                    : kDepth),
-                              kBatches,
-                              kLineBytes,
-                              kBatchBytes};
+                              static_cast<uint32_t>(kAlongK ? depth(args) : rows(args)),
+                              lines,
+                              static_cast<uint32_t>(value_of(args, kBatches)),
+                              static_cast<uint64_t>(value_of(
+                                  args, either<kIsA>(Config::kALineBytes, Config::kBLineBytes))),
+                              static_cast<uint64_t>(value_of(
+                                  args, either<kIsA>(Config::kABatchBytes, Config::kBBatchBytes)))};
     }
   }
 
   template <int kPart>
   static SCE_DEVICE ptx::TensorShape shape_of_part(const typename Config::Args& args) {
-    const uint32_t columns = Config::part_columns(kPart);
+    const uint32_t columns = Config::part_columns(kPart), words = depth(args);
     return {(kPart == 0   ? args.part0
              : kPart == 1 ? args.part1
                           : args.part2) +
                 Config::part_offset(kPart),
-            kAlongK ? uint32_t{kDepth} : columns,
-            kAlongK ? columns : uint32_t{kDepth},
-            kBatches,
+            kAlongK ? words : columns,
+            kAlongK ? columns : words,
+            static_cast<uint32_t>(value_of(args, kBatches)),
             static_cast<uint64_t>(Config::part_line_bytes(kPart)),
             static_cast<uint64_t>(Config::part_batch_bytes(kPart))};
   }
@@ -154,7 +177,7 @@ struct MatmulOperand
   static SCE_DEVICE void copy_in_bulk(const typename Config::Args& args, const ptx::TensorMap* map,
                                       int batch, int row_panel, int depth_panel, uint8_t* panel,
                                       ptx::Barrier* full, int first_row = 0) {
-    int row = first_row + MatmulOperand::existing(row_panel) * kPanelSide;
+    int row = first_row + MatmulOperand::existing(args, row_panel) * kPanelSide;
     const int k = depth_panel * kPanelSide;
     using Siblings = SiblingParameters<Config>;
     if constexpr (!kIsA && Siblings::kParts > 1 && !Siblings::kGated) {
@@ -167,12 +190,13 @@ struct MatmulOperand
     }
     if constexpr (kInPatches) {
       Index channel[1], x[1], y[1], image[1];
-      Config::patch_a(args, batch, MatmulOperand::existing(row_panel), depth_panel, channel, x, y,
-                      image);
+      Config::patch_a(args, batch, MatmulOperand::existing(args, row_panel), depth_panel, channel,
+                      x, y, image);
       ptx::copy_patch(panel, map, {int(channel[0]), {int(x[0]), int(y[0]), int(image[0])}}, full);
     } else {
       ptx::copy_tile<kBlocks>(
-          panel, map, {kAlongK ? k : row, kAlongK ? row : k, kBatches > 1 ? batch : 0}, full);
+          panel, map, {kAlongK ? k : row, kAlongK ? row : k, most_of(kBatches) > 1 ? batch : 0},
+          full);
     }
   }
 
@@ -182,7 +206,8 @@ struct MatmulOperand
     const Index row = Index(row_panel) * kPanelSide + (kAlongK ? thread / 2 : thread % 2 * 32);
     const Index k = Index(depth_panel) * kPanelSide + (kAlongK ? thread % 2 * 32 : thread / 2);
     if constexpr (kIsA ? Config::kPrefetchA : Config::kPrefetchB) {
-      if (row < kRows && k < Config::kK) ptx::prefetch_l2(source(args, batch, row, k));
+      if (row < rows(args) && k < value_of(args, Config::kK))
+        ptx::prefetch_l2(source(args, batch, row, k));
     }
   }
 
@@ -238,11 +263,11 @@ template <class Config, bool kIsA>
 SCE_DEVICE void pack_panel(const typename Config::Args& args, void* packed, int panel) {
   using Source = MatmulOperand<Config, kIsA>;
   // Neighbouring blocks read neighbouring memory.
-  constexpr int kInner = Source::kAlongK ? Source::kDepthPanels : Source::kRowPanels;
-  constexpr int kOuter = Source::kAlongK ? Source::kRowPanels : Source::kDepthPanels;
-  const int inner = panel % kInner;
-  const int outer = panel / kInner % kOuter;
-  const int batch = panel / kInner / kOuter;
+  const int inners = Source::kAlongK ? Source::depth_panels(args) : Source::row_panels(args);
+  const int outers = Source::kAlongK ? Source::row_panels(args) : Source::depth_panels(args);
+  const int inner = panel % inners;
+  const int outer = panel / inners % outers;
+  const int batch = panel / inners / outers;
   const int row_panel = Source::kAlongK ? outer : inner;
   const int depth_panel = Source::kAlongK ? inner : outer;
   const int warp = warp_index();
@@ -253,7 +278,7 @@ SCE_DEVICE void pack_panel(const typename Config::Args& args, void* packed, int 
   RangeWatch<Config::kCheckRange, kCheckFinite> watch;
   SCE_NO_UNROLL
   for (int part = 0; part < Source::kParts; ++part) {
-    const int64_t offset = Source::packed_offset(batch, row_panel, depth_panel, part);
+    const int64_t offset = Source::packed_offset(args, batch, row_panel, depth_panel, part);
     share.template write<Config>(static_cast<uint8_t*>(packed) + offset, warp, part, watch);
   }
   if constexpr (Config::kCheckRange || kCheckFinite) watch.conclude(args.out_of_range);
@@ -274,13 +299,14 @@ SCE_DEVICE void pack_operands(const typename Config::Args& args) {
   int panel = block_index();
   SCE_NO_UNROLL
   do {
-    if (panel < Config::kAPanels) {
+    if (panel < value_of(args, Config::kAPanels)) {
       if constexpr (Config::kPackA) tensor::pack_panel<Config, true>(args, args.packed_a, panel);
     } else if constexpr (Config::kPackB) {
-      tensor::pack_panel<Config, false>(args, args.packed_b, panel - Config::kAPanels);
+      tensor::pack_panel<Config, false>(args, args.packed_b,
+                                        panel - value_of(args, Config::kAPanels));
     }
-  } while (Config::kGridBlocks < Config::kPanels &&
-           (panel += Config::kGridBlocks) < Config::kPanels);
+  } while (Config::kOnlyIfOutOfRange &&
+           (panel += value_of(args, Config::kGridBlocks)) < value_of(args, Config::kPanels));
 }
 
 }  // namespace sce

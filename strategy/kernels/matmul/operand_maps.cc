@@ -17,7 +17,7 @@ struct Pick {
   Expr index;
   int64_t stride;
   Expr within;
-  int64_t count;  // Of the index's values.
+  Extent count;  // Of the index's values.
 };
 
 std::optional<Pick> PickOf(const Expr& load) {
@@ -28,11 +28,11 @@ std::optional<Pick> PickOf(const Expr& load) {
   const auto& [index, stride] = terms[0];
   const Expr within = load->args[0] - index * stride;
   const Interval range = BoundsOf(index);
-  if (!IsOfBatch(index) || UsesVar(within, 0) || stride <= 0 || range.min < 0 ||
+  if (!IsOfBatch(index) || UsesVar(within, 0) || stride.varies() || stride <= 0 || range.min < 0 ||
       range.max >= INT32_MAX / 2) {
     return std::nullopt;
   }
-  return Pick{index, stride, within, range.max + 1};
+  return Pick{index, stride, within, index->most + 1};
 }
 
 }  // namespace

@@ -15,7 +15,7 @@ namespace sce::tensor {
 struct Patches {
   int64_t channels;
   int64_t offset;  // Of the first value, in elements.
-  std::array<int64_t, 3> extents;
+  std::array<Extent, 3> extents;
   std::array<int64_t, 3> strides;  // In elements.
   std::array<int64_t, 3> box;      // Their product is 64.
   std::array<int64_t, 2> steps;    // The convolution's strides.
@@ -43,7 +43,7 @@ struct PickedWeights {
 // The first operand's rows, where data says for each batch at which of `count` rows they begin.
 struct PickedRows {
   Expr first;  // Over the batch alone.
-  int64_t count;
+  Extent count;
 };
 
 // The factors of the operands, each over its operand's coordinates.

@@ -15,7 +15,7 @@ void AddPatches(const MatmulJob& job, KernelPlan& kernel) {
   const auto table = [&](const char* name, const auto& values) {
     kernel.tables.push_back({name, {values.begin(), values.end()}});
   };
-  table("image_extent", patches.extents);
+  table("image_extent", std::array{patches.extents[0], patches.extents[1]});
   table("image_box", patches.box);
   table("image_step", patches.steps);
   AddParameters(kernel, PatchParameters{.kChannels = patches.channels,
@@ -23,6 +23,7 @@ void AddPatches(const MatmulJob& job, KernelPlan& kernel) {
                                         .kPixelBytes = 2 * patches.strides[0],
                                         .kRowBytes = 2 * patches.strides[1],
                                         .kImageBytes = 2 * patches.strides[2]});
+  AddParameters(kernel, LineCountParameters{.kLines = patches.extents[2]});
   kernel.functors.push_back(
       {.name = "patch_a",
        .extents = {job.product.batch, job.product.m / kPanelSide, job.product.k / kPanelSide},
@@ -48,8 +49,8 @@ void AddParts(const OperandMaps& maps, KernelPlan& kernel) {
 
 void AddBlockScales(const MatmulJob& job, KernelPlan& kernel) {
   const ContractRegion& product = job.product;
-  const auto add = [&](const char* name, const Expr& scale, int64_t rows) {
-    const std::vector<int64_t> extents = {product.batch, rows, CeilDiv(product.k, kScaleBlock)};
+  const auto add = [&](const char* name, const Expr& scale, Extent rows) {
+    const Shape extents = {product.batch, rows, CeilDiv(product.k, kScaleBlock)};
     const Expr at[] = {Var(0, product.batch), Var(1, rows), Var(2, extents[2]) * kScaleBlock};
     kernel.functors.push_back(
         {.name = name, .extents = extents, .results = {SubstituteVars(scale, at)}});
@@ -61,7 +62,7 @@ void AddBlockScales(const MatmulJob& job, KernelPlan& kernel) {
 void AddTensorMaps(const MatmulJob& job, const MatmulOperand& a, const MatmulOperand& b,
                    const TensorMatmulChoices& choices, KernelPlan& kernel) {
   const auto strides = [](const MatmulOperand& operand, bool unused) {
-    return unused ? std::pair<int64_t, int64_t>() : operand.MapStrides().value();
+    return unused ? std::pair<Extent, Extent>() : operand.MapStrides().value();
   };
   if (job.maps.patches) AddPatches(job, kernel);
   if (!job.maps.parts.empty()) AddParts(job.maps, kernel);
@@ -89,8 +90,9 @@ void AddOperandSources(const MatmulJob& job, const MatmulOperand& a, const Matmu
   if (job.maps.scales) AddBlockScales(job, kernel);
   AddParameters(kernel,
                 IndirectParameters{.kPickedAmong = job.maps.picked ? job.maps.picked->count : 0,
-                                   .kRowsToPickFrom = job.maps.rows ? job.maps.rows->count : 0,
+                                   .kPicksRows = job.maps.rows.has_value(),
                                    .kBlockScaled = job.maps.scales.has_value()});
+  if (job.maps.rows) AddParameters(kernel, LineCountParameters{.kLines = job.maps.rows->count});
 }
 
 }  // namespace sce::tensor

@@ -6,10 +6,10 @@
 namespace sce::tensor {
 
 SCE_PARAMETERS(ProductParameters) {
-  SCE_PARAMETER(int64_t, kBatch);
-  SCE_PARAMETER(int64_t, kM);
-  SCE_PARAMETER(int64_t, kN);
-  SCE_PARAMETER(int64_t, kK);
+  SCE_EXTENT(kBatch);
+  SCE_EXTENT(kM);
+  SCE_EXTENT(kN);
+  SCE_EXTENT(kK);
   // Whether neighbours in memory are neighbours in k.
   SCE_PARAMETER(bool, kAAlongK);
   SCE_PARAMETER(bool, kBAlongK);
@@ -23,8 +23,8 @@ SCE_PARAMETERS(PanelParameters) {
   SCE_PARAMETER(int, kAWidth);
   SCE_PARAMETER(int, kBWidth);
   // 1 if all batches share the operand.
-  SCE_PARAMETER(int64_t, kABatches);
-  SCE_PARAMETER(int64_t, kBBatches);
+  SCE_EXTENT(kABatches);
+  SCE_EXTENT(kBBatches);
   SCE_PARAMETER(bool, kPackA);
   SCE_PARAMETER(bool, kPackB);
   SCE_PARAMETER(bool, kBFloat16);
@@ -35,10 +35,10 @@ SCE_PARAMETERS(PanelParameters) {
 };
 
 SCE_PARAMETERS(PackParameters) {
-  SCE_PARAMETER(int64_t, kAPanels);
-  SCE_PARAMETER(int64_t, kPanels);
+  SCE_EXTENT(kAPanels);
+  SCE_EXTENT(kPanels);
   SCE_PARAMETER(bool, kOnlyIfOutOfRange);
-  SCE_PARAMETER(int64_t, kGridBlocks);
+  SCE_EXTENT(kGridBlocks);
   SCE_PARAMETER_OR(bool, kCheckFinite, false);
 };
 
@@ -69,12 +69,12 @@ SCE_PARAMETERS(TiledProductParameters) {
   SCE_PARAMETER(int, kSplits);
   SCE_PARAMETER(int, kClusterBlocks);
   SCE_PARAMETER(int, kBandTiles);
-  SCE_PARAMETER(int64_t, kLiveTiles);  // Those that no mask throws away.
+  SCE_EXTENT(kLiveTiles);  // Those that no mask throws away.
   SCE_PARAMETER(int, kPanelsInFlight);
   SCE_PARAMETER(int, kRoundsPerFlush);
   SCE_PARAMETER(int, kStoreWidth);
   SCE_PARAMETER(bool, kOnlyIfOutOfRange);
-  SCE_PARAMETER(int64_t, kGridBlocks);
+  SCE_EXTENT(kGridBlocks);
   SCE_PARAMETER(int, kSharedBytes);
   SCE_PARAMETER(bool, kPrefetchA);
   SCE_PARAMETER(bool, kPrefetchB);
@@ -102,8 +102,8 @@ SCE_PARAMETERS(SiblingParameters) {
 SCE_PARAMETERS(IndirectParameters) {
   // If the functor pick gives each batch its second operand, among how many.
   SCE_PARAMETER_OR(int, kPickedAmong, 0);
-  // If it also says at which row its first operand begins, how many rows there are in all.
-  SCE_PARAMETER_OR(int, kRowsToPickFrom, 0);
+  // Whether it also says at which row its first operand begins.
+  SCE_PARAMETER_OR(bool, kPicksRows, false);
   // Whether each round's sums are multiplied by the functors scale_a and scale_b.
   SCE_PARAMETER_OR(bool, kBlockScaled, false);
 };
@@ -125,16 +125,19 @@ SCE_PARAMETERS(PatchParameters) {
   SCE_PARAMETER_OR(int64_t, kImageBytes, 0);
 };
 
+// Of the first operand's tensor map: the images, or the rows that data picks among.
+SCE_PARAMETERS(LineCountParameters) { SCE_EXTENT(kLines); };
+
 // The strides of operands that are copied through tensor maps.
 SCE_PARAMETERS(TensorMapParameters) {
-  SCE_PARAMETER(int64_t, kALineBytes);
-  SCE_PARAMETER(int64_t, kABatchBytes);
-  SCE_PARAMETER(int64_t, kBLineBytes);
-  SCE_PARAMETER(int64_t, kBBatchBytes);
+  SCE_EXTENT(kALineBytes);
+  SCE_EXTENT(kABatchBytes);
+  SCE_EXTENT(kBLineBytes);
+  SCE_EXTENT(kBBatchBytes);
 };
 
 SCE_PARAMETERS(FewRowsParameters) {
-  SCE_PARAMETER(int, kM);
+  SCE_EXTENT(kM);
   SCE_PARAMETER(int64_t, kN);
   SCE_PARAMETER(int64_t, kK);
   SCE_PARAMETER(int, kTileN);
@@ -154,7 +157,7 @@ SCE_PARAMETERS(WeightRunParameters) {
 };
 
 SCE_PARAMETERS(ResidentRowsParameters) {
-  SCE_PARAMETER(int, kM);
+  SCE_EXTENT(kM);
   SCE_PARAMETER(int64_t, kN);
   SCE_PARAMETER(int64_t, kK);
   SCE_PARAMETER(int, kSplits);
@@ -183,7 +186,7 @@ SCE_PARAMETERS(ScalarProductParameters) {
   SCE_PARAMETER(int, kPadding);
   SCE_PARAMETER(int, kSplits);
   SCE_PARAMETER(bool, kOnlyIfOutOfRange);
-  SCE_PARAMETER(int64_t, kGridBlocks);
+  SCE_EXTENT(kGridBlocks);
   SCE_PARAMETER(int, kSharedBytes);
 };
 

@@ -17,6 +17,7 @@ constexpr int64_t kMostSharedBytes = 130 << 10;
 KernelPlan ResidentRowsKernel(const MatmulJob& job, GeneReader& genes) {
   const ContractRegion& product = job.product;
   const Target& target = job.context.target;
+  const int64_t most_rows = product.m.most();
   genes.DropAllBut({kBlockTile, kTensorCores, kResidentRows, kAsyncCopy, kSplitK, kStreamingStores},
                    "resident_rows has no use for it");
   genes.Add(kAsyncCopy);
@@ -34,12 +35,12 @@ KernelPlan ResidentRowsKernel(const MatmulJob& job, GeneReader& genes) {
   const int64_t resident = genes.Get(kResidentRows.blocks);
   const int64_t budget = std::min(kMostSharedBytes, target.shared_bytes_per_block) / resident;
   const int64_t warps =
-      std::clamp<int64_t>(budget / (80 * product.m), 1, genes.Get(kResidentRows.warps) / resident);
+      std::clamp<int64_t>(budget / (80 * most_rows), 1, genes.Get(kResidentRows.warps) / resident);
   const int64_t tiles = CeilDiv(product.n, job.maps.gated ? 8 : 16);
   const int64_t slots =
-      std::max<int64_t>(resident * target.multiprocessors / (product.batch * job.splits), 1);
+      std::max<int64_t>(resident * target.multiprocessors / (product.batch.hint() * job.splits), 1);
   const int64_t row_warps = CeilDiv(tiles, slots * CeilDiv(tiles, slots * warps));
-  const int64_t fitting = budget / product.m / (4 * chunk);  // Pairs of chunks.
+  const int64_t fitting = budget / most_rows / (4 * chunk);  // Pairs of chunks.
   const int64_t depth_warps = std::max<int64_t>(std::min({warps / row_warps, chunks, fitting}), 1);
   const int64_t rounds = CeilDiv(chunks, 2 * depth_warps);
   const int64_t resident_chunks =
@@ -56,7 +57,7 @@ KernelPlan ResidentRowsKernel(const MatmulJob& job, GeneReader& genes) {
       .threads = static_cast<int>(32 * row_warps * depth_warps),
       .min_blocks_per_sm = static_cast<int>(resident),
       .shared_bytes =
-          product.m * std::max(2 * resident_chunks * chunk, depth_warps * (64 * row_warps + 16))};
+          most_rows * std::max(2 * resident_chunks * chunk, depth_warps * (64 * row_warps + 16))};
   kernel.functors[0].inputs.push_back(DType::kF32);
   AddWeightRuns(job, b, run, /*may_reorder=*/true, kernel);
   AddParameters(kernel, ResidentRowsParameters{.kM = product.m,
@@ -87,10 +88,11 @@ std::vector<Genes> ResidentRowsSeeds(const ContractRegion& product) {
     return MakeGenes({kTensorCores, kBlockTile.m(64), kBlockTile.n(64), kResidentRows.warps(warps),
                       kResidentRows.blocks(blocks), kResidentRows.loads(loads)});
   };
-  std::vector<Genes> seeds = {seed(16, 1, 4), seed(product.m <= 16 ? 28 : 20, 1, 2)};
+  const int64_t rows = product.m.hint();
+  std::vector<Genes> seeds = {seed(16, 1, 4), seed(rows <= 16 ? 28 : 20, 1, 2)};
   // Where the rows do not fit, each block can keep a part of them.
-  if (2 * product.m * product.k > kMostSharedBytes && product.siblings.empty()) {
-    seeds[1] = With(seed(20, 1, product.m <= 16 ? 2 : 1), {kSplitK.ways(2)});
+  if (2 * rows * product.k > kMostSharedBytes && product.siblings.empty()) {
+    seeds[1] = With(seed(20, 1, rows <= 16 ? 2 : 1), {kSplitK.ways(2)});
   }
   return seeds;
 }

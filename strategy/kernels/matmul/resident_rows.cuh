@@ -55,7 +55,7 @@ class ResidentRows {
           uint32_t pairs[2][kRun / 2];
           upper.expand(args, k, exists(k), chunk[step][0], pairs[0]);
           lower.expand(args, k, exists(k), chunk[step][1], pairs[1]);
-          multiply(pairs, at - begin, step, sums);
+          multiply(args, pairs, at - begin, step, sums);
         }
       };
       SCE_NO_UNROLL
@@ -83,7 +83,7 @@ class ResidentRows {
   static constexpr int kWarpColumns = kGated ? 8 : 16;
   static constexpr int kColumns = Config::kRowWarps * kWarpColumns;
   static constexpr int kTiles = ceil_div(Config::kN, kColumns);
-  static constexpr int kOctets = ceil_div(Config::kM, 8);
+  static constexpr int kOctets = ceil_div(most_of(Config::kM), 8);
   static constexpr int kChunk = 4 * kRun * kSteps;
   static constexpr int kChunks = ceil_div(Config::kK, kChunk);
   static constexpr int kPieces = Config::kResidentChunks * kChunk / 8;
@@ -93,8 +93,8 @@ class ResidentRows {
 
   using Row = Packed<8>[kPieces];
   using PartialRow = float[16 * Config::kRowWarps + 4];
-  static_assert(Config::kM * sizeof(Row) <= Config::kSharedBytes);
-  static_assert(kDepthWarps * Config::kM * sizeof(PartialRow) <= Config::kSharedBytes);
+  static_assert(most_of(Config::kM) * sizeof(Row) <= Config::kSharedBytes);
+  static_assert(kDepthWarps * most_of(Config::kM) * sizeof(PartialRow) <= Config::kSharedBytes);
 
   static SCE_DEVICE Index k_of(int chunk, int step) {
     return Index(chunk) * kChunk + (4 * step + lane_index() % 4) * kRun;
@@ -107,7 +107,7 @@ class ResidentRows {
 
   static SCE_DEVICE void copy_rows(const Args& args, int batch, int begin, int stop) {
     const auto for_each_piece = [&](auto body) {
-      for (uint32_t i = thread_index(); i < Config::kM * kPieces; i += kThreads) {
+      for (uint32_t i = thread_index(); i < value_of(args, Config::kM) * kPieces; i += kThreads) {
         const int row = i / kPieces, piece = i % kPieces;
         if (piece >= (stop - begin) * (kChunk / 8)) continue;
         body(row, Index(begin) * kChunk + 8 * piece,
@@ -129,8 +129,8 @@ class ResidentRows {
     sync_block();
   }
 
-  static SCE_DEVICE void multiply(const uint32_t (&pairs)[2][kRun / 2], int chunk, int step,
-                                  Sums& sums) {
+  static SCE_DEVICE void multiply(const Args& args, const uint32_t (&pairs)[2][kRun / 2], int chunk,
+                                  int step, Sums& sums) {
     // Where chunks are whole periods of the order, only a chunk's start is not a constant.
     constexpr bool kPeriodic = kChunk >= 64;
     const int start = chunk * (kChunk / 8);
@@ -139,9 +139,9 @@ class ResidentRows {
       const int within = (4 * step + lane_index() % 4) * (kRun / 8) + piece;
       SCE_UNROLL
       for (int octet = 0; octet < kOctets; ++octet) {
-        const int row = 8 * octet + 8 <= Config::kM
+        const int row = !varies(Config::kM) && 8 * octet + 8 <= value_of(args, Config::kM)
                             ? 8 * octet + lane_index() / 4
-                            : min_of(8 * octet + lane_index() / 4, Config::kM - 1);
+                            : min_of(8 * octet + lane_index() / 4, value_of(args, Config::kM) - 1);
         const int place =
             kPeriodic ? start + Runs::place_of(row, within) : Runs::place_of(row, start + within);
         multiply_piece<Config>(pairs, piece, ptx::load_shared(&shared_memory<Row>()[row][place]),
@@ -158,19 +158,21 @@ class ResidentRows {
     for (int i = 0; i < 4 * kOctets; ++i) {
       const int row = i / 4 * 8 + lane_index() % 4 * 2 + i % 2;
       const int place = warp_index() % Config::kRowWarps * 16 + i / 2 % 2 * 8 + lane_index() / 4;
-      if (row < Config::kM) {
-        partials[warp_index() / Config::kRowWarps * Config::kM + row][place] = sums[i / 4][i % 4];
+      if (row < value_of(args, Config::kM)) {
+        partials[warp_index() / Config::kRowWarps * value_of(args, Config::kM) + row][place] =
+            sums[i / 4][i % 4];
       }
     }
     sync_block();
-    for (int i = thread_index(); i < Config::kM * kColumns; i += kThreads) {
+    for (int i = thread_index(); i < value_of(args, Config::kM) * kColumns; i += kThreads) {
       const int row = i / kColumns, column = i % kColumns;
       const int place = column / kWarpColumns * 16 + column % kWarpColumns;
       float sum[1] = {}, gate[1] = {};
       SCE_UNROLL
       for (int warp = 0; warp < kDepthWarps; ++warp) {
-        sum[0] += partials[warp * Config::kM + row][place];
-        if constexpr (kGated) gate[0] += partials[warp * Config::kM + row][place + 8];
+        sum[0] += partials[warp * value_of(args, Config::kM) + row][place];
+        if constexpr (kGated)
+          gate[0] += partials[warp * value_of(args, Config::kM) + row][place + 8];
       }
       if (left + column < Config::kN)
         Config::write(args, batch, row, left + column, split, sum, gate);

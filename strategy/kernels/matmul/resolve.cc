@@ -51,7 +51,7 @@ class ContractionResolver {
 
   // Sends the sums to a buffer of partial ones, and returns the map that finishes them.
   MapRegion SplitK() {
-    const int64_t sums = product_.batch * product_.m * product_.n;
+    const Extent sums = product_.batch * product_.m * product_.n;
     const DType type = product_.a->type;
     const int partial =
         builder_.AddBuffer("partial", BufferRole::kScratch, type, sums * job_.splits);
@@ -108,8 +108,11 @@ class ContractionResolver {
   }
 
   std::optional<SharedTiles> ResolveStreamK(const TensorMatmulChoices& choices) {
+    const Extent tiles = TeamTiles(product_, choices);
+    if (!genes_.KeepIf(kStreamK, !(tiles * product_.k).varies(), "it needs constant sizes"))
+      return std::nullopt;
     const std::optional<StreamK> division =
-        PlanStreamK(TeamTiles(product_, choices), ResidentTeams(context_.target, choices),
+        PlanStreamK(tiles, ResidentTeams(context_.target, choices),
                     CeilDiv(product_.k, kPanelSide * (choices.format.bytes ? 2 : 1)));
     const bool alone = job_.splits == 1 && !choices.skip_masked_tiles;
     if (!genes_.KeepIf(kStreamK, choices.persistent && alone,

@@ -36,10 +36,12 @@ class RolledEpilogue {
         for (int chunk = 0; chunk < kChunks; ++chunk) {
           const Index column = place_.left + chunk * TurningTile::kColumns + lane_index() % 4 * 8;
           Index offset[1];
-          Config::offset_e(
-              args, place_.batch, min_of(at_row, Index{Config::kM - 1}),
-              Config::kN % Config::kTileN == 0 ? column : min_of(column, Index{Config::kN - 8}),
-              offset);
+          Config::offset_e(args, place_.batch,
+                           min_of(at_row, Index(value_of(args, Config::kM) - 1)),
+                           is_multiple(Config::kN, Config::kTileN)
+                               ? column
+                               : min_of(column, Index(value_of(args, Config::kN) - 8)),
+                           offset);
           held_[row][chunk] =
               ptx::load_global(reinterpret_cast<const Eight*>(args.source_e + offset[0]));
         }
@@ -50,7 +52,8 @@ class RolledEpilogue {
       for (int chunk = 0; chunk < kChunks; ++chunk) {
         const Index column = place_.left + chunk * TurningTile::kColumns + lane_index();
         auto& values = of_column_[chunk];
-        Config::of_column(args, place_.batch, 0, min_of(column, Index{Config::kN - 1}), values[0],
+        Config::of_column(args, place_.batch, 0,
+                          min_of(column, Index(value_of(args, Config::kN) - 1)), values[0],
                           values[1], values[2], values[3]);
       }
     }
@@ -64,9 +67,11 @@ class RolledEpilogue {
       for (int block = 0; block < kBlocks; ++block) {
         const TilePlace<Config> at = {place_.batch, place_.split, place_.top + block * kPanelSide,
                                       place_.left + chunk * TurningTile::kColumns};
-        if (block >= blocks_ || (Config::kM % kTileRows != 0 && at.top >= Config::kM)) continue;
+        if (block >= blocks_ ||
+            (!is_multiple(Config::kM, kTileRows) && at.top >= value_of(args, Config::kM)))
+          continue;
         float gates[16] = {};
-        if constexpr (kGated) turn_gates(sums.sums[block], chunk, tile, at, gates);
+        if constexpr (kGated) turn_gates(args, sums.sums[block], chunk, tile, at, gates);
         Eight operands[2] = {};
         // Registers can only be named by constants.
         SCE_UNROLL
@@ -93,7 +98,7 @@ class RolledEpilogue {
           for (int j = 0; j < kAtOnce; ++j) of_column[i / kWidth][i % kWidth + j] = part[j];
         }
         store_turned<Config, kTileRows, kResultColumns<Config>, typename Sums::Sum>(
-            tile, at, [&](int step, Index row, Index column, const auto& values) {
+            args, tile, at, [&](int step, Index row, Index column, const auto& values) {
               // A row past the end repeats the last, and so does its operand.
               float operand[kWidth] = {};
               SCE_UNROLL
@@ -110,15 +115,16 @@ class RolledEpilogue {
   static constexpr int kAtOnce = kWidth < 4 ? kWidth : 4;
 
   // The gate's sums go through the tile first, to the lanes that will have their partners.
-  static SCE_DEVICE void turn_gates(const float* sums, int chunk, TurningTile& tile,
-                                    const TilePlace<Config>& at, float (&gates)[16]) {
+  static SCE_DEVICE void turn_gates(const Args& args, const float* sums, int chunk,
+                                    TurningTile& tile, const TilePlace<Config>& at,
+                                    float (&gates)[16]) {
     SCE_UNROLL
     for (int each = 0; each < kChunks; ++each) {
       if (each == chunk)
         tile.fill<(kWidth > 4)>(sums + (kChunks + each) * TurningTile::kColumns / 2);
     }
     store_turned<Config, kTileRows, kResultColumns<Config>, float>(
-        tile, at, [&](int step, Index, Index, const float(&values)[kWidth]) {
+        args, tile, at, [&](int step, Index, Index, const float(&values)[kWidth]) {
           SCE_UNROLL
           for (int i = 0; i < kWidth; ++i) gates[step * kWidth + i] = values[i];
         });

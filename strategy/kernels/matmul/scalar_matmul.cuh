@@ -20,13 +20,14 @@ class ScalarMatmul {
     if constexpr (Config::kOnlyIfOutOfRange) {
       if (*args.out_of_range == 0) return;
     }
-    constexpr int64_t kTilesM = (Config::kM - 1) / Config::kTileM + 1;
-    constexpr int64_t kTilesN = (Config::kN - 1) / Config::kTileN + 1;
-    constexpr int64_t kTiles = kTilesM * kTilesN;
-    for (int64_t job = block_index(); job < kTiles * Config::kSplits * Config::kBatch;
-         job += Config::kGridBlocks) {
-      run_tile(args, job / kTiles / Config::kSplits, job / kTiles % Config::kSplits,
-               job % kTilesM * Config::kTileM, job % kTiles / kTilesM * Config::kTileN);
+    const int64_t tiles_m = (value_of(args, Config::kM) - 1) / Config::kTileM + 1;
+    const int64_t tiles_n = (value_of(args, Config::kN) - 1) / Config::kTileN + 1;
+    const int64_t tiles = tiles_m * tiles_n;
+    for (int64_t job = block_index();
+         job < tiles * Config::kSplits * value_of(args, Config::kBatch);
+         job += value_of(args, Config::kGridBlocks)) {
+      run_tile(args, job / tiles / Config::kSplits, job / tiles % Config::kSplits,
+               job % tiles_m * Config::kTileM, job % tiles / tiles_m * Config::kTileN);
     }
   }
 
@@ -63,7 +64,8 @@ class ScalarMatmul {
       SCE_UNROLL
       for (int i = 0; i < kExtent / kSide; ++i) {
         values[i][0] = 0;
-        if (row + row_of(i) >= (kIsA ? Config::kM : Config::kN) || k + depth_of(i) >= Config::kK)
+        if (row + row_of(i) >= (kIsA ? value_of(args, Config::kM) : value_of(args, Config::kN)) ||
+            k + depth_of(i) >= value_of(args, Config::kK))
           continue;
         if constexpr (kIsA) {
           Config::read_a(args, batch, row + row_of(i), k + depth_of(i), values[i]);
@@ -90,9 +92,9 @@ class ScalarMatmul {
 
   static SCE_DEVICE void run_tile(const Args& args, Index batch, int split, Index top, Index left) {
     Shared& shared = *shared_memory<Shared>();
-    constexpr int64_t kSteps = (Config::kK + kDepth - 1) / kDepth;
-    const Index first = split * kSteps / Config::kSplits * kDepth;
-    const Index end = (split + 1) * kSteps / Config::kSplits * kDepth;
+    const int64_t steps = (value_of(args, Config::kK) + kDepth - 1) / kDepth;
+    const Index first = split * steps / Config::kSplits * kDepth;
+    const Index end = (split + 1) * steps / Config::kSplits * kDepth;
     const int y = thread_index() / kSide;
     const int x = thread_index() % kSide;
 
@@ -127,7 +129,7 @@ class ScalarMatmul {
     for (int i = 0; i < kRows * kColumns; ++i) {
       const Index row = top + place<kRows>(y, i / kColumns);
       const Index column = left + place<kColumns>(x, i % kColumns);
-      if (row < Config::kM && column < Config::kN) {
+      if (row < value_of(args, Config::kM) && column < value_of(args, Config::kN)) {
         Config::write(args, batch, row, column, split, sums[i / kColumns][i % kColumns]);
       }
     }

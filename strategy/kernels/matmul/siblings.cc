@@ -39,10 +39,10 @@ std::optional<MappedProduct> AsOneProduct(const ScheduleContext& context,
     const MatmulOperand weights(context, alone, false);
     if (!weights.copyable) return std::nullopt;
     const auto [line_bytes, batch_bytes] =
-        weights.MapStrides().value_or(std::pair<int64_t, int64_t>());
+        weights.MapStrides().value_or(std::pair<Extent, Extent>());
     const int64_t start = BoundsOf(alone.b->args[0]).min;
     if (line_bytes == 0 || weights.along_k != first.along_k || weights.batches != first.batches ||
-        std::max({line_bytes, batch_bytes, start}) > INT32_MAX || alone.n % 8 != 0 ||
+        std::max({line_bytes.most(), batch_bytes.most(), start}) > INT32_MAX || alone.n % 8 != 0 ||
         (!given.IsGated() && columns % kPanelSide != 0)) {
       return std::nullopt;
     }

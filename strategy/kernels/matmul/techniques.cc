@@ -47,8 +47,8 @@ std::vector<TechniqueSpec> ContractionTechniques(const ScheduleContext& context,
   // Partial sums are written and read back once for every split.
   constexpr int64_t kMaxPartialSums = int64_t{1} << 26;
   std::vector<int64_t> ways = {2, 3, 4, 6, 8, 11, 16, 22, 33, 66};
-  const int64_t sums = product.batch * product.m * product.n;
-  while (ways.size() > 1 && ways.back() * sums > kMaxPartialSums) ways.pop_back();
+  const int64_t sums = (product.batch * product.m * product.n).most();
+  while (ways.size() > 1 && sums > kMaxPartialSums / ways.back()) ways.pop_back();
   const std::vector<int64_t> sides = {16, 32, 64, 128, 192, 256};
   std::vector<int64_t> heights = sides;
   if (copies_a || copies_b) heights.push_back(320);
@@ -62,14 +62,14 @@ std::vector<TechniqueSpec> ContractionTechniques(const ScheduleContext& context,
       OfferIf(bytes || (tensor && (copies_a || copies_b) && (copies_a || packs(true)) &&
                         (copies_b || packs(false))),
               kDirectCopy),
-      OfferIf(tensor && product.k > kPanelSide, kPrefetchPanels,
+      OfferIf(tensor && product.k.most() > kPanelSide, kPrefetchPanels,
               {kPrefetchPanels.ahead.Among({1, 2, 4})}),
       OfferIf(tensor, kPersistentTiles),
       OfferIf(tensor, kBlockSwizzle, {kBlockSwizzle.band.Among({2, 4, 8, 16, 32})}),
       OfferIf(tensor && context.target.HasClusters(), kClusterPair),
-      OfferIf(ways.back() * sums <= kMaxPartialSums && CombiningStore(product.stores) == nullptr,
+      OfferIf(sums <= kMaxPartialSums / ways.back() && CombiningStore(product.stores) == nullptr,
               kSplitK, {kSplitK.ways.Among(ways)}),
-      OfferIf(tensor && product.k > kPanelSide, kStreamK),
+      OfferIf(tensor && product.k.most() > kPanelSide, kStreamK),
       OfferIf(tensor && context.target.HasWgmma(), kPingPong),
       OfferIf(tensor && !PlainStores(product.stores).empty(), kRolledEpilogue),
       OfferIf(tensor && EpilogueOperand(context, product) != nullptr, kPrefetchEpilogue),

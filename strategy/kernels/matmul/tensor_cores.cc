@@ -52,7 +52,7 @@ void AddJobQueue(const std::optional<JobCounter>& counter, KernelPlan& kernel) {
   if (counter) kernel.bindings.push_back({"job_counters", counter->buffer});
 }
 
-int PlanBuilder::AddBuffer(const std::string& name, BufferRole role, DType type, int64_t elements) {
+int PlanBuilder::AddBuffer(const std::string& name, BufferRole role, DType type, Extent elements) {
   const int id = static_cast<int>(context_.buffers.size() + plan.new_buffers.size());
   plan.new_buffers.push_back({fmt::format("{}_{}", name, id), role, type, elements});
   return id;
@@ -136,7 +136,7 @@ Genes TensorCoreSeed(const Target& target, int consumers, int producers, int sta
   return genes;
 }
 
-int VectorWidth(int64_t extent) { return extent % 4 == 0 ? 4 : extent % 2 == 0 ? 2 : 1; }
+int VectorWidth(Extent extent) { return extent % 4 == 0 ? 4 : extent % 2 == 0 ? 2 : 1; }
 
 double BytesLoaded(const ScheduleContext& context, const Expr& expr, double elements) {
   std::set<int> buffers;

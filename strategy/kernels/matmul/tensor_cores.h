@@ -54,7 +54,7 @@ class PlanBuilder {
  public:
   explicit PlanBuilder(const ScheduleContext& context) : context_(context) {}
 
-  int AddBuffer(const std::string& name, BufferRole role, DType type, int64_t elements);
+  int AddBuffer(const std::string& name, BufferRole role, DType type, Extent elements);
   // The buffer whose first value says that an operand left its format's range.
   int Flags();
   // Whether work on `operand` alone can be done once, because it is made of frozen weights.
@@ -86,7 +86,7 @@ OperandFormat ResolveFormat(const ScheduleContext& context, DType operand_type, 
 Genes TensorCoreSeed(const Target& target, int consumers, int producers, int stages);
 
 // How many neighbours of a row of this length go into one access.
-int VectorWidth(int64_t extent);
+int VectorWidth(Extent extent);
 // The bytes of the distinct buffers behind `expr`, at most `elements` values of each.
 double BytesLoaded(const ScheduleContext& context, const Expr& expr, double elements);
 double BytesStored(const ScheduleContext& context, const std::vector<Store>& stores);

@@ -25,25 +25,27 @@ constexpr int kResultColumns = Config::kTileN / (SiblingParameters<Config>::kGat
 // take kPieces pieces off the start of each such tile's k. All pieces have the same length, so that
 // running blocks still read the same part of k, and share operands in L2. Owners have the higher
 // numbers, so a block only waits for blocks that started before it, and that wait for none.
-template <class Config, int kDepthPanels>
+template <class Config, class Operand>
 class TileJobs {
+  using Args = typename Config::Args;
   using StreamK = StreamKParameters<Config>;
   static constexpr int kCluster = Config::kClusterBlocks;
-  static constexpr int kTeams = Config::kGridBlocks / kCluster;
-  static constexpr int kTilesM = (Config::kM - 1) / (Config::kTileM * kCluster) + 1;
-  static constexpr int kTilesN = (Config::kN - 1) / kResultColumns<Config> + 1;
-  static constexpr int kTiles = kTilesM * kTilesN * Config::kSplits * Config::kBatch;
-  static constexpr int kWhole = kTiles - StreamK::kLastTiles;
-  static constexpr int kHelpers = kTeams - StreamK::kLastTiles;
   static constexpr int kAllPieces = StreamK::kPieces * StreamK::kLastTiles;
 
  public:
-  static constexpr int kCount = kWhole + ceil_div(kAllPieces, kHelpers) * kTeams;
+  static SCE_DEVICE int count(const Args& args) {
+    const int tiles = whole_tiles(args);
+    if constexpr (kAllPieces > 0) {
+      constexpr int kTeams = Config::kGridBlocks / kCluster;
+      return tiles + ceil_div(kAllPieces, kTeams - StreamK::kLastTiles) * kTeams;
+    }
+    return tiles;
+  }
 
   static SCE_DEVICE int rank() { return block_index() % kCluster; }
 
-  static SCE_DEVICE TileJob at(const typename Config::Args& args, uint32_t number) {
-    TileJob job = whole_or_piece(number);
+  static SCE_DEVICE TileJob at(const Args& args, uint32_t number) {
+    TileJob job = whole_or_piece(args, number);
     job.batch_of_b = job.batch;
     if constexpr (IndirectParameters<Config>::kPickedAmong > 0) {
       typename Config::Index index[1], first_row[1];
@@ -58,15 +60,40 @@ class TileJobs {
   }
 
  private:
-  static SCE_DEVICE TileJob whole_or_piece(uint32_t number) {
+  static SCE_DEVICE int tiles_down(const Args& args) {
+    return (value_of(args, Config::kM) - 1) / (Config::kTileM * kCluster) + 1;
+  }
+  static SCE_DEVICE int tiles_across(const Args& args) {
+    return (value_of(args, Config::kN) - 1) / kResultColumns<Config> + 1;
+  }
+  static SCE_DEVICE int whole_tiles(const Args& args) {
+    return tiles_down(args) * tiles_across(args) * Config::kSplits *
+               value_of(args, Config::kBatch) -
+           StreamK::kLastTiles;
+  }
+
+  // Only a product of constant sizes has a table of its tiles.
+  static SCE_CONSTEXPR bool is_masked() {
+    if constexpr (varies(Config::kLiveTiles) || varies(Config::kM) || varies(Config::kN)) {
+      return false;
+    } else {
+      return Config::kLiveTiles < ceil_div(Config::kM, Config::kTileM * kCluster) *
+                                      ceil_div(Config::kN, kResultColumns<Config>);
+    }
+  }
+
+  static SCE_DEVICE TileJob whole_or_piece(const Args& args, uint32_t number) {
     if constexpr (kAllPieces > 0) {
+      constexpr int kTeams = Config::kGridBlocks / kCluster;
+      constexpr int kHelpers = kTeams - StreamK::kLastTiles;
+      const int unshared = whole_tiles(args);
       constexpr int kPieceRounds = StreamK::kPiecePanels * Config::kTerms;
-      const bool shared = number >= kWhole;
-      const uint32_t turn = (number - kWhole) / kTeams;
-      const uint32_t team = (number - kWhole) % kTeams;
+      const bool shared = number >= unshared;
+      const uint32_t turn = (number - unshared) / kTeams;
+      const uint32_t team = (number - unshared) % kTeams;
       const uint32_t piece = turn * kHelpers + team;
       const uint32_t tile = team < kHelpers ? piece % StreamK::kLastTiles : team - kHelpers;
-      TileJob job = whole(shared ? kWhole + tile : number);
+      TileJob job = whole(args, shared ? unshared + tile : number);
       if (shared && team < kHelpers) {
         job.exists = piece < kAllPieces;
         job.gives = piece;
@@ -79,32 +106,36 @@ class TileJobs {
       }
       return job;
     } else {
-      return whole(number);
+      return whole(args, number);
     }
   }
 
-  static SCE_DEVICE TileJob whole(uint32_t number) {
-    uint32_t tile = number % (kTilesM * kTilesN);
-    const int split = number / (kTilesM * kTilesN) % Config::kSplits;
-    const int batch = number / (kTilesM * kTilesN) / Config::kSplits;
-    const bool live = tile < Config::kLiveTiles;
+  static SCE_DEVICE TileJob whole(const Args& args, uint32_t number) {
+    const int tiles_m = tiles_down(args), tiles_n = tiles_across(args);
+    constexpr bool kOnePlane = Config::kSplits == 1 && most_of(Config::kBatch) == 1;
+    const uint32_t plane = kOnePlane ? 0 : number / (tiles_m * tiles_n);
+    uint32_t tile = number - plane * (tiles_m * tiles_n);
+    const int split = plane % Config::kSplits;
+    const int batch = plane / Config::kSplits;
+    const bool live = !is_masked() || tile < value_of(args, Config::kLiveTiles);
     uint32_t m, n;
-    if constexpr (Config::kLiveTiles < kTilesM * kTilesN) {
+    if constexpr (is_masked()) {
       tile = Config::tile_order(tile);
-      m = tile / kTilesN;
-      n = tile % kTilesN;
+      m = tile / tiles_n;
+      n = tile % tiles_n;
     } else {
       // Down a band of kBandTiles rows of tiles first, so that running blocks share operands in L2.
       constexpr uint32_t kBand = Config::kBandTiles;
-      const uint32_t top = tile / (kBand * kTilesN) * kBand;
-      const uint32_t within = tile % (kBand * kTilesN);
-      constexpr uint32_t kLastBand = (kTilesM - 1) % kBand + 1;
-      const bool last = top + kBand > kTilesM;
-      m = top + (last ? within % kLastBand : within % kBand);
-      n = last ? within / kLastBand : within / kBand;
+      const uint32_t top = tile / (kBand * tiles_n) * kBand;
+      const uint32_t within = tile % (kBand * tiles_n);
+      const uint32_t last_band = (tiles_m - 1) % kBand + 1;
+      const bool last = top + kBand > tiles_m;
+      m = top + (last ? within % last_band : within % kBand);
+      n = last ? within / last_band : within / kBand;
     }
-    const auto start = [](int64_t part) {
-      return static_cast<int>(part * kDepthPanels / Config::kSplits) * Config::kTerms;
+    const auto start = [&](int64_t part) {
+      return static_cast<int>(part * Operand::depth_panels(args) / Config::kSplits) *
+             Config::kTerms;
     };
     return {batch,
             split,

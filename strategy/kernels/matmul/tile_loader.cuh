@@ -16,7 +16,7 @@ class TileLoader {
   using A = MatmulOperand<Config, true>;
   using B = MatmulOperand<Config, false>;
   using Job = TileJob;
-  using Jobs = TileJobs<Config, A::kDepthPanels>;
+  using Jobs = TileJobs<Config, A>;
   // Each block of a cluster fetches half of B for both.
   static constexpr int kCluster = Config::kClusterBlocks;
   static constexpr int kPanelsA = Config::kTileM / kPanelSide;
@@ -67,7 +67,7 @@ class TileLoader {
     const int lane = lane_index();
     RingWriter<Config::kStages> ring{{&shared.ring}};
     Watch watch;
-    shared.queue.for_each(args, Jobs::kCount, warp == 0, [&](uint32_t number) {
+    shared.queue.for_each(args, Jobs::count(args), warp == 0, [&](uint32_t number) {
       const Job job = Jobs::at(args, number);
       if (!job.exists) return;
       SCE_NO_UNROLL
@@ -88,12 +88,12 @@ class TileLoader {
             const int depth = round / Config::kTerms;
             if (i < kConvertedA) {
               if constexpr (kConvertsA) {
-                shares[i - first].template read<A>(args, job.batch, A::existing(job.panel_m + i),
-                                                   depth, warp);
+                shares[i - first].template read<A>(args, job.batch,
+                                                   A::existing(args, job.panel_m + i), depth, warp);
               }
             } else if constexpr (kConvertsB) {
               shares[i - first].template read<B>(
-                  args, job.batch, B::existing(job.panel_n + panel_of_b(i)), depth, warp);
+                  args, job.batch, B::existing(args, job.panel_n + panel_of_b(i)), depth, warp);
             }
           }
           // Only now, so that the loads are under way while the slot is still being read.
@@ -137,7 +137,7 @@ class TileLoader {
       for (int i = 0; i < kPanelsA; ++i) {
         const uint8_t* from =
             reinterpret_cast<const uint8_t*>(args.packed_a) +
-            A::packed_offset(job.batch, job.panel_m + i, depth, part_in_term(true, term));
+            A::packed_offset(args, job.batch, job.panel_m + i, depth, part_in_term(true, term));
         start_copy<Config::kBulkCopy>(slot + i * kPanelBytes, from, kPanelBytes, full, thread,
                                       32 * kFillingWarps);
       }
@@ -147,7 +147,7 @@ class TileLoader {
       for (int i = 0; i < kPanelsB; ++i) {
         const uint8_t* from =
             reinterpret_cast<const uint8_t*>(args.packed_b) +
-            B::packed_offset(job.batch, job.panel_n + i, depth, part_in_term(false, term));
+            B::packed_offset(args, job.batch, job.panel_n + i, depth, part_in_term(false, term));
         uint8_t* to = slot + (kPanelsA + i) * kPanelBytes;
         if constexpr (kCluster == 1) {
           start_copy<Config::kBulkCopy>(to, from, kPanelBytes, full, thread, 32 * kFillingWarps);
@@ -174,8 +174,8 @@ class TileLoader {
           A::template copy_in_bulk<1>(args, own_maps(args), job.batch, job.panel_m + i, depth,
                                       panel, full, job.first_row);
         } else {
-          A::template copy<32 * kFillingWarps>(args, job.batch, A::existing(job.panel_m + i), depth,
-                                               panel, thread);
+          A::template copy<32 * kFillingWarps>(args, job.batch, A::existing(args, job.panel_m + i),
+                                               depth, panel, thread);
         }
       }
     }
@@ -184,8 +184,8 @@ class TileLoader {
       for (int i = 0; i < kPanelsB; ++i) {
         uint8_t* panel = slot + (kPanelsA + i) * kPanelBytes;
         if constexpr (!Config::kBulkCopy) {
-          B::template copy<32 * kFillingWarps>(args, job.batch, B::existing(job.panel_n + i), depth,
-                                               panel, thread);
+          B::template copy<32 * kFillingWarps>(args, job.batch, B::existing(args, job.panel_n + i),
+                                               depth, panel, thread);
         } else if (i % kCluster == rank()) {
           B::template copy_in_bulk<kCluster>(args, own_maps(args) + 1 + i / kResultPanels,
                                              job.batch_of_b, job.panel_n + i % kResultPanels, depth,

@@ -14,17 +14,19 @@ struct TilePlace {
 // Calls write(step, row, column, values) for the lane's share of a filled tile, whose first row
 // exists. Tiles start at multiples of kTileRows and kTileColumns.
 template <class Config, int kTileRows, int kTileColumns, class Sum, class Write>
-SCE_DEVICE void store_turned(TurningTile& tile, const TilePlace<Config>& at, const Write& write) {
+SCE_DEVICE void store_turned(const typename Config::Args& args, TurningTile& tile,
+                             const TilePlace<Config>& at, const Write& write) {
   constexpr int kWidth = Config::kStoreWidth;
   constexpr int kLanesPerRow = TurningTile::kColumns / kWidth;
   const int lane = lane_index();
   const int column = lane % kLanesPerRow * kWidth;
   // Rows past the end repeat the last. With no branch between them, the rows' loads overlap.
   int last_row = TurningTile::kRows - 1;
-  if constexpr (Config::kM % kTileRows != 0) {
-    last_row = static_cast<int>(min_of(Config::kM - 1 - at.top, last_row));
+  if constexpr (!is_multiple(Config::kM, kTileRows)) {
+    last_row = static_cast<int>(min_of(value_of(args, Config::kM) - 1 - at.top, last_row));
   }
-  if (Config::kN % kTileColumns != 0 && at.left + column >= Config::kN) return;
+  if (!is_multiple(Config::kN, kTileColumns) && at.left + column >= value_of(args, Config::kN))
+    return;
   SCE_UNROLL
   for (int i = 0; i < TurningTile::kRows; i += kWidth) {
     const int row = min_of(i + lane / kLanesPerRow, last_row);
@@ -38,12 +40,12 @@ SCE_DEVICE void store_turned(TurningTile& tile, const TilePlace<Config>& at, con
 template <class Config, int kTileRows, int kColumns, class Sum>
 SCE_DEVICE void store_tile(const typename Config::Args& args, const Sum* sums, TurningTile& tile,
                            const TilePlace<Config>& at) {
-  if (Config::kM % kTileRows != 0 && at.top >= Config::kM) return;
+  if (!is_multiple(Config::kM, kTileRows) && at.top >= value_of(args, Config::kM)) return;
   SCE_UNROLL
   for (int first = 0; first < kColumns; first += TurningTile::kColumns) {
     tile.fill<(Config::kStoreWidth > 4)>(sums + first / 2);
     store_turned<Config, kTileRows, kColumns, Sum>(
-        tile, {at.batch, at.split, at.top, at.left + first},
+        args, tile, {at.batch, at.split, at.top, at.left + first},
         [&](int, auto row, auto column, const Sum(&values)[Config::kStoreWidth]) {
           Config::write(args, at.batch, row, column, at.split, values);
         });

@@ -83,8 +83,8 @@ class TiledProduct {
         // are therefore added up in ordinary arithmetic. With FP8 that is often, so the consumers
         // do it at different times.
         Sums recent;
-        BlockScales<Config, kBlocks> next_scales(args, place(job, 0),
-                                                 min_of(job.first_round, A::kDepthPanels - 1));
+        BlockScales<Config, kBlocks> next_scales(
+            args, place(job, 0), min_of(job.first_round, A::depth_panels(args) - 1));
         if constexpr (Sums::kCanRestart) recent.clear();
         const bool staggers = Sums::kCanRestart && first_block() > 0;
         int batch = staggers ? (Config::kRoundsPerFlush + 1) / 2 : Config::kRoundsPerFlush;
@@ -165,7 +165,7 @@ class TiledProduct {
   static SCE_DEVICE void take_jobs(const Args& args, Consumer consumer, Consume& consume) {
     bool has_next = consumer.warp < 4;
     if (kPingPong && !has_next) consumer.pass_turn();
-    consumer.shared.queue.for_each(args, Jobs::kCount, false, [&](uint32_t number) {
+    consumer.shared.queue.for_each(args, Jobs::count(args), false, [&](uint32_t number) {
       const Job job = Jobs::at(args, number);
       if (!job.exists) return;
       if (!kPingPong || has_next) {

@@ -76,7 +76,7 @@ int64_t AddSources(const MatmulJob& job, const MatmulOperand& operand, KernelPla
   int64_t first = 0;
   for (int i = 0; i < std::ssize(parts); first += parts[i++].columns) {
     const Expr reached = Binary(Op::kLe, IndexConst(first), row);
-    const Expr own = batch * (operand.batches > 1 ? parts[i].batch_bytes / 2 : 0) +
+    const Expr own = batch * (operand.batches != 1 ? parts[i].batch_bytes / 2 : 0) +
                      (row + -first) * (parts[i].line_bytes / 2) + parts[i].offset;
     part = Select(reached, IndexConst(i), part);
     offset = Select(reached, own, offset);
@@ -94,9 +94,9 @@ std::optional<WeightRun> RunOf(const ScheduleContext& context, const MatmulOpera
   if (!operand.source || operand.source->args[0]->uses_data) return std::nullopt;
   // The source is read everywhere, so no condition may be keeping it in range.
   const Buffer& buffer = context.buffers[operand.source->id];
-  const Interval range = BoundsOf(operand.source->args[0]);
+
   const bool in_range =
-      operand.value == operand.source || (range.min >= 0 && range.max < buffer.elements);
+      operand.value == operand.source || LiesBelow(operand.source->args[0], buffer.elements);
   if (!in_range || SizeOf(buffer.type) > 4) return std::nullopt;
   const int64_t k = operand.extents[2];
   for (const int64_t run : {32, 16, 8}) {

@@ -11,7 +11,7 @@ namespace {
 // An upper bound: the span of the offsets, or the number of distinct coordinates if that is less.
 double TouchedElements(const Expr& offset, const Buffer& buffer) {
   double elements = 1;
-  for (const Expr& var : Collect(offset, Op::kVar)) elements *= static_cast<double>(var->integer);
+  for (const Expr& var : Collect(offset, Op::kVar)) elements *= static_cast<double>(var->extent);
   return std::min(elements, static_cast<double>(buffer.elements));
 }
 
@@ -24,17 +24,11 @@ double CountInstructions(const Expr& expr, std::unordered_set<uint64_t>& seen) {
 
 }  // namespace
 
-int64_t Product(std::span<const int64_t> extents) {
-  int64_t product = 1;
-  for (int64_t extent : extents) product *= extent;
-  return product;
-}
-
-std::vector<Expr> Unflatten(const Expr& flat, std::span<const int64_t> extents) {
+std::vector<Expr> Unflatten(const Expr& flat, std::span<const Extent> extents) {
   std::vector<Expr> coordinates(extents.size());
   Expr rest = flat;
   for (size_t i = extents.size(); i-- > 0;) {
-    const Expr extent = IndexConst(std::max<int64_t>(extents[i], 1));
+    const Expr extent = IndexConst(extents[i] == 0 ? Extent(1) : extents[i]);
     coordinates[i] = i == 0 ? rest : Binary(Op::kMod, rest, extent);
     rest = Binary(Op::kFloorDiv, rest, extent);
   }
@@ -91,7 +85,7 @@ std::vector<Access> AccessesOf(std::span<const Expr> values, std::span<const Sto
 double ContiguousBytes(std::span<const Access> accesses, int var) {
   double bytes = 0;
   for (const Access& access : accesses) {
-    if (std::abs(StrideAlong(access.offset, var).value_or(0)) == 1) bytes += access.bytes;
+    if (DistanceAlong(access.offset, var, 0) == 1) bytes += access.bytes;
   }
   return bytes;
 }

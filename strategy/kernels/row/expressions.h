@@ -10,9 +10,8 @@
 
 namespace sce::row {
 
-int64_t Product(std::span<const int64_t> extents);
 // The coordinates of element number `flat` in a row-major box of `extents`.
-std::vector<Expr> Unflatten(const Expr& flat, std::span<const int64_t> extents);
+std::vector<Expr> Unflatten(const Expr& flat, std::span<const Extent> extents);
 
 // Where `list` has an expression equal to `expr`, or -1.
 int Find(std::span<const Expr> list, const Expr& expr);

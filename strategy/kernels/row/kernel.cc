@@ -99,7 +99,7 @@ WorkEstimate EstimateWork(const Problem& problem, const Operands& operands, cons
     const double moved = per_element ? elements * access.element_bytes : access.bytes;
     const double rereads = access.is_store || !per_row ? 0 : (problem.Sweeps() - 1) * streamed;
     // A warp whose threads do not touch neighbours moves a whole sector for each element.
-    const bool scattered = std::abs(StrideAlong(access.offset, var).value_or(1)) > 1;
+    const bool scattered = DistanceAlong(access.offset, var, 1) > 1;
     work.l2_bytes += moved * (1 + rereads) * (scattered ? 32 / access.element_bytes : 1);
     work.dram_bytes += access.bytes;
     if (access.bytes * streamed * running > cache_bytes) work.dram_bytes += access.bytes * rereads;
@@ -140,7 +140,7 @@ WorkEstimate EstimateWork(const Problem& problem, const Operands& operands, cons
   return work;
 }
 
-void BindScratch(KernelPlan& kernel, const std::string& name, BufferRole role, int64_t words,
+void BindScratch(KernelPlan& kernel, const std::string& name, BufferRole role, Extent words,
                  std::vector<Buffer>& buffers) {
   const int buffer = static_cast<int>(buffers.size());
   buffers.push_back({"row_" + name + std::to_string(buffer), role, DType::kI32, words});
@@ -153,21 +153,22 @@ KernelPlan PlanKernel(const Problem& problem, const Layout& layout, SweepOrder o
                       const Target& target, std::vector<Buffer>& buffers) {
   const Operands operands = SeparateOperands(problem);
   const SharedMap shared = MapShared(problem, operands, layout);
-  const int64_t tiles = layout.Tiles(problem);
-  const int64_t streamed_steps = layout.StreamedSteps(problem);
-  const int64_t steps = layout.HeldSteps() + streamed_steps;
+  const Extent tiles = layout.Tiles(problem);
+  const Extent streamed_steps = layout.StreamedSteps(problem);
+  const Extent steps = layout.HeldSteps() + streamed_steps;
   // Peeling takes up to this many items from a row.
-  const int64_t fewest_items = layout.Items(problem) - layout.peel_alignment / layout.width;
+  const int64_t fewest_items = layout.Items(problem).least() - layout.peel_alignment / layout.width;
   const bool split = layout.spread == Spread::kSplit;
   const int64_t sure_steps =
-      split ? std::max<int64_t>(0, fewest_items / layout.team - (layout.parts - 1) * steps)
+      split ? std::max<int64_t>(0, fewest_items / layout.team - (layout.parts - 1) * steps.most())
             : fewest_items / (layout.parts * layout.team);
-  const int64_t reach = (steps + 1) * layout.parts * layout.team * layout.width;
+  const double reach = (static_cast<double>(steps.most()) + 1) * static_cast<double>(layout.parts) *
+                       layout.team * layout.width;
 
   KernelPlan kernel;
   kernel.header = "row/row.cuh";
   kernel.skeleton = "reduce_rows";
-  kernel.blocks = std::max<int64_t>(1, tiles * layout.parts);
+  kernel.blocks = tiles == 0 ? Extent(1) : tiles * layout.parts;
   kernel.threads = layout.threads;
   kernel.min_blocks_per_sm = layout.resident_blocks;
   kernel.cluster_blocks = layout.spread == Spread::kCluster ? static_cast<int>(layout.parts) : 1;
@@ -216,7 +217,7 @@ KernelPlan PlanKernel(const Problem& problem, const Layout& layout, SweepOrder o
   kernel.work = EstimateWork(problem, operands, layout, target, buffers);
 
   if (layout.async_copy) kernel.bindings.push_back({"source", operands.fetched[0]->id});
-  const int64_t words = layout.parts * layout.Teams() * layout.Lanes() * StateBytes(problem) / 4;
+  const Extent words = layout.parts * layout.Teams() * layout.Lanes() * StateBytes(problem) / 4;
   if (layout.spread == Spread::kGrid) {
     BindScratch(kernel, "arrivals", BufferRole::kZeroed, tiles * (2 + 2 * words), buffers);
   } else if (split && !problem.passes.empty()) {

@@ -19,7 +19,7 @@ int EstimateRegisters(const Problem& problem, const Operands& operands, const La
   const int item_words = layout.width * std::max(1, WordsOf(operands.fetched));
   // After the first sweep, a batch can only reuse the held registers once they are stored.
   const bool both = problem.passes.size() > 1 && layout.register_steps > 0 &&
-                    layout.shared_steps + layout.StreamedSteps(problem) > 0;
+                    layout.shared_steps + layout.StreamedSteps(problem).most() > 0;
   const int items =
       both ? layout.register_steps + layout.batch : std::max(layout.register_steps, layout.batch);
   return 24 + items * item_words + layout.Lanes() * StateBytes(problem) / 2;
@@ -28,11 +28,11 @@ int EstimateRegisters(const Problem& problem, const Operands& operands, const La
 void ChooseVectors(const ScheduleContext& context, const Problem& problem, GeneReader& genes,
                    Layout& layout) {
   layout.width = genes.Get(kVectorAccess.width, 1);
-  const int64_t extent = problem.extents[layout.columns ? kColumn : kPosition];
+  const Extent extent = problem.extents[layout.columns ? kColumn : kPosition];
   const std::vector<Access> accesses = ElementAccesses(problem, context.buffers);
   const Access* leader = AlignmentLeader(accesses, kPosition);
-  if (genes.Has(kPeelRows) && !layout.columns && layout.width > 1 && leader != nullptr &&
-      !IsAligned(*leader, kPosition, extent, layout.width)) {
+  if (genes.Has(kPeelRows) && !extent.varies() && !layout.columns && layout.width > 1 &&
+      leader != nullptr && !IsAligned(*leader, kPosition, extent, layout.width)) {
     // Up to a cache line, with one thread for each peeled element and a vector left over.
     const int64_t room = std::min<int64_t>(layout.team, extent) - layout.width;
     if (room >= layout.width) {
@@ -40,7 +40,8 @@ void ChooseVectors(const ScheduleContext& context, const Problem& problem, GeneR
           static_cast<int>(FloorPowerOfTwo(std::min<int64_t>(room, 128 / leader->element_bytes)));
     }
   }
-  if (layout.peel_alignment == 0) layout.width = static_cast<int>(std::gcd(extent, layout.width));
+  if (layout.peel_alignment == 0)
+    layout.width = static_cast<int>(std::gcd(extent.divisor(), layout.width));
   genes.KeepIf(kPeelRows, layout.peel_alignment > 0,
                "it needs misaligned vectors, and a team and a row of twice their width");
   genes.SetOrDrop(kVectorAccess.width, layout.width, 1,
@@ -72,7 +73,7 @@ Spread ChooseSpread(const Problem& problem, const GeneReader& genes, const Layou
   }
   const bool cluster = whole_block && genes.Has(kClusterRows);
   const int blocks = cluster ? genes.Get(kClusterRows.blocks, 1) : 1;
-  if (layout.Items(problem) > kMaxSteps * layout.team * blocks) return Spread::kSplit;
+  if (layout.Items(problem).hint() > kMaxSteps * layout.team * blocks) return Spread::kSplit;
   return cluster ? Spread::kCluster : Spread::kOneBlock;
 }
 
@@ -96,7 +97,7 @@ void FitOnChip(const Problem& problem, const Operands& operands, const Target& t
 }
 
 void ChooseParts(const Problem& problem, const Target& target, GeneReader& genes, Layout& layout) {
-  const int64_t items = layout.Items(problem);
+  const int64_t items = layout.Items(problem).hint();
   // At least two, so that a small shape runs the exchange that a large one needs.
   const auto parts = [&](int64_t steps, int64_t most) {
     return std::clamp<int64_t>(CeilDiv(items, steps * layout.team), 2, std::max<int64_t>(most, 2));
@@ -122,17 +123,17 @@ int Layout::WarpMembers() const {
   return columns ? std::max(1, 32 / Teams()) : std::min(team, 32);
 }
 
-int64_t Layout::Items(const Problem& problem) const {
+Extent Layout::Items(const Problem& problem) const {
   return problem.Length() / (columns ? 1 : width);
 }
 
-int64_t Layout::Tiles(const Problem& problem) const {
+Extent Layout::Tiles(const Problem& problem) const {
   return CeilDiv(problem.Rows() / Lanes(), Teams());
 }
 
-int64_t Layout::StreamedSteps(const Problem& problem) const {
-  const int64_t steps = CeilDiv(Items(problem), parts * team);
-  return RoundUp(std::max<int64_t>(steps - HeldSteps(), 0), batch);
+Extent Layout::StreamedSteps(const Problem& problem) const {
+  const Extent steps = CeilDiv(Items(problem), parts * team);
+  return RoundUp(Greater(steps - HeldSteps(), 0), batch);
 }
 
 int StateBytes(const Problem& problem) {
@@ -191,8 +192,9 @@ Layout ChooseLayout(const ScheduleContext& context, const Problem& problem, Gene
   layout.columns = genes.Has(kColumnForm);
   layout.threads = genes.Get(kRowTile.threads);
   const int plain_team =
-      layout.columns ? 1
-                     : static_cast<int>(std::min<int64_t>(CeilPowerOfTwo(problem.Length()), 256));
+      layout.columns
+          ? 1
+          : static_cast<int>(std::min<int64_t>(CeilPowerOfTwo(problem.Length().hint()), 256));
   layout.team =
       std::min(layout.threads,
                genes.WasAskedFor(kRowTile) ? genes.Get(kRowTile.threads_per_row) : plain_team);
@@ -209,7 +211,7 @@ Layout ChooseLayout(const ScheduleContext& context, const Problem& problem, Gene
 
   const Operands operands = SeparateOperands(problem);
   const bool split = layout.spread == Spread::kSplit;
-  if (!split && problem.Length() > 0 && problem.Sweeps() > 1 && !operands.fetched.empty()) {
+  if (!split && problem.Length() != 0 && problem.Sweeps() > 1 && !operands.fetched.empty()) {
     layout.register_steps = genes.Get(kHoldInRegisters.vectors, 0);
     layout.shared_steps = genes.Get(kHoldInShared.vectors, 0);
   }

@@ -36,9 +36,9 @@ struct Layout {
   int HeldSteps() const { return register_steps + shared_steps; }
   // The members of a team within one warp.
   int WarpMembers() const;
-  int64_t Items(const Problem& problem) const;  // At most, in a row.
-  int64_t Tiles(const Problem& problem) const;  // Groups of rows that fill a block.
-  int64_t StreamedSteps(const Problem& problem) const;
+  Extent Items(const Problem& problem) const;  // At most, in a row.
+  Extent Tiles(const Problem& problem) const;  // Groups of rows that fill a block.
+  Extent StreamedSteps(const Problem& problem) const;
 };
 
 // Offsets in bytes. A word for announcements comes first.

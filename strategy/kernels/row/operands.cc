@@ -66,7 +66,7 @@ std::vector<Expr> ChooseFetched(const Problem& problem) {
   std::vector<Expr> fetched;
   for (const std::vector<Expr>& values : sweeps) {
     for (const Expr& part : Fetchable(values)) {
-      if (problem.Rows() > 1 && !UsesVars(part, kSlab, kColumn)) continue;
+      if (problem.Rows().most() > 1 && !UsesVars(part, kSlab, kColumn)) continue;
       AppendNew(sweeps.size() == 1 || Find(seen, part) >= 0 ? fetched : seen, part);
     }
   }

@@ -10,10 +10,10 @@ enum Spread : int { kOneBlock, kCluster, kGrid, kSplit };
 
 SCE_PARAMETERS(RowParameters) {
   // A row is (slab, column), and an element of it (run, position).
-  SCE_PARAMETER(int64_t, kSlabs);
-  SCE_PARAMETER(int64_t, kColumns);
-  SCE_PARAMETER(int64_t, kRuns);
-  SCE_PARAMETER(int64_t, kPositions);
+  SCE_EXTENT(kSlabs);
+  SCE_EXTENT(kColumns);
+  SCE_EXTENT(kRuns);
+  SCE_EXTENT(kPositions);
   SCE_PARAMETER(bool, kColumnForm);
   SCE_PARAMETER(int, kWidth);
   SCE_PARAMETER(bool, kPeel);
@@ -21,13 +21,13 @@ SCE_PARAMETERS(RowParameters) {
   SCE_PARAMETER(int, kTeam);
   SCE_PARAMETER(int, kWarpMembers);
   SCE_PARAMETER(Spread, kSpread);
-  SCE_PARAMETER(int64_t, kTiles);  // Groups of rows that fill a block.
+  SCE_EXTENT(kTiles);              // Groups of rows that fill a block.
   SCE_PARAMETER(int64_t, kParts);  // The blocks that share a row.
   SCE_PARAMETER(int, kBatch);      // Items loaded together.
   SCE_PARAMETER(int, kRegisterSteps);
   SCE_PARAMETER(int, kSharedSteps);
   SCE_PARAMETER(bool, kAsyncCopy);
-  SCE_PARAMETER(int64_t, kStreamedSteps);
+  SCE_EXTENT(kStreamedSteps);
   SCE_PARAMETER(int64_t, kSureSteps);  // Those in which every thread has an item.
   SCE_PARAMETER(int, kPassCount);
   SCE_PARAMETER(bool, kStoresElements);

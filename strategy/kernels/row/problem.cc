@@ -16,7 +16,11 @@ bool IsNear(const Expr& expr, double value) {
 }
 
 // Whether `expr` is the mean of `length` values whose sum is Input(sum).
-bool IsMean(const Expr& expr, int sum, int64_t length) {
+bool IsMean(const Expr& expr, int sum, Extent length) {
+  if (length.varies()) {
+    return expr->op == Op::kDiv && IsInput(expr->args[0], sum) &&
+           Equal(expr->args[1], Cast(Cast(IndexConst(length), DType::kF64), expr->type));
+  }
   const auto count = static_cast<double>(length);
   if (expr->op == Op::kDiv) return IsInput(expr->args[0], sum) && IsNear(expr->args[1], count);
   if (expr->op != Op::kMul) return false;
@@ -25,7 +29,7 @@ bool IsMean(const Expr& expr, int sum, int64_t length) {
 }
 
 // Whether `second` is the sum of squared deviations from the mean that `first` sums up.
-bool FormMoments(const Reduction& first, int first_id, const Reduction& second, int64_t length) {
+bool FormMoments(const Reduction& first, int first_id, const Reduction& second, Extent length) {
   const Expr& square = second.value;
   if (first.op != ReduceOp::kSum || second.op != ReduceOp::kSum || !IsFloat(square->type) ||
       square->op != Op::kMul || !Equal(square->args[0], square->args[1])) {
@@ -87,7 +91,7 @@ class Translation {
   std::vector<Expr> coordinates_;
   std::vector<Expr> results_;
   std::vector<Expr> means_;
-  int64_t length_;
+  Extent length_;
 };
 
 // The first pass that comes after every result that `term` uses.
@@ -108,7 +112,7 @@ bool PrefersOneRun(const RowRegion& region) {
   for (const Reduction& reduction : region.reductions) {
     for (const Expr& load : Collect(reduction.value, Op::kLoad)) {
       if (StrideAlong(load->args[0], last) != 1) continue;
-      int64_t stride = 1;
+      Extent stride = 1;
       for (int i = 0; i < std::ssize(region.reduced); ++i) {
         if (StrideAlong(load->args[0], last - i) != stride) return false;
         stride *= region.reduced[region.reduced.size() - 1 - i];
@@ -140,9 +144,9 @@ Problem MakeProblem(const RowRegion& region, const ProblemOptions& options) {
   const std::span reduced(region.reduced);
   const bool one_run = !options.columns && PrefersOneRun(region);
   const auto runs = reduced.first(one_run ? 0 : reduced.size() - 1);
-  problem.extents = {Product(outer.first(outer.size() - options.columns)),
-                     options.columns ? outer.back() : 1, Product(runs),
-                     Product(reduced.subspan(runs.size()))};
+  problem.extents = {Volume(outer.first(outer.size() - options.columns)),
+                     options.columns ? outer.back() : Extent(1), Volume(runs),
+                     Volume(reduced.subspan(runs.size()))};
   Translation translate(region, problem, options.columns, one_run);
   const std::vector<Reduction>& reductions = region.reductions;
   std::vector<bool> absorbed(reductions.size());

@@ -29,7 +29,7 @@ struct Reducer {
 using Pass = std::vector<Reducer>;
 
 struct Problem {
-  std::array<int64_t, 4> extents;
+  std::array<Extent, 4> extents;
   std::vector<Pass> passes;
   std::vector<Expr> results;  // Input(0), Input(1), ...
   std::vector<Store> row_stores;
@@ -37,8 +37,8 @@ struct Problem {
   bool has_moments = false;
   bool has_online_softmax = false;
 
-  int64_t Rows() const { return extents[kSlab] * extents[kColumn]; }
-  int64_t Length() const { return extents[kRun] * extents[kPosition]; }
+  Extent Rows() const { return extents[kSlab] * extents[kColumn]; }
+  Extent Length() const { return extents[kRun] * extents[kPosition]; }
   // How often each element is visited.
   int Sweeps() const { return static_cast<int>(passes.size()) + (element_stores.empty() ? 0 : 1); }
   std::vector<Expr> Terms() const;

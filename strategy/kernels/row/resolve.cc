@@ -19,7 +19,8 @@ std::vector<KernelPlan> PlanSweeps(const Problem& problem, const Layout& layout,
     // Stores need no partial results, so their parts can be as small as one batch.
     if (sweep.passes.empty()) {
       if (short_stores) own.batch = 1;
-      own.parts = std::max(layout.parts, CeilDiv(layout.Items(sweep), layout.team * own.batch));
+      own.parts =
+          std::max(layout.parts, CeilDiv(layout.Items(sweep).hint(), layout.team * own.batch));
     }
     // A sweep may have other accesses than the whole region, and then nothing to align.
     const std::vector<Access> accesses = ElementAccesses(sweep, buffers);
@@ -53,9 +54,9 @@ Resolution ResolveRows(const ScheduleContext& context, const Genes& asked) {
   plan.new_buffers.assign(buffers.begin() + std::ssize(context.buffers), buffers.end());
 
   for (const KernelPlan& kernel : plan.kernels) {
-    if (kernel.blocks > std::numeric_limits<int32_t>::max()) {
+    if (kernel.blocks.hint() > std::numeric_limits<int32_t>::max()) {
       return Refusal{RefusalReason::kLaunchLimit,
-                     std::to_string(kernel.blocks) + " blocks: use fewer threads for each row"};
+                     kernel.blocks.Spelled() + " blocks: use fewer threads for each row"};
     }
     if (kernel.shared_bytes > context.target.shared_bytes_per_block) {
       return Refusal{RefusalReason::kSharedMemory,

@@ -35,7 +35,7 @@ class Seeder {
     width_ = NaturalWidth(accesses, var);
     const bool peels = !columns_ && problem_.extents[kRun] == 1 && problem_.Length() >= 128 &&
                        AlignmentLeader(accesses, kPosition) != nullptr;
-    if (!peels) width_ = static_cast<int>(std::gcd(problem_.extents[var], width_));
+    if (!peels) width_ = static_cast<int>(std::gcd(problem_.extents[var].divisor(), width_));
     // A peeled row needs a thread for each element at its ends.
     if (peels) fewest_members_ = std::max(fewest_members_, 2 * width_);
     items_ = problem_.Length() / (columns_ ? 1 : width_);

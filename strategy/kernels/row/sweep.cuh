@@ -82,8 +82,8 @@ class Sweeper {
   }
 
   SCE_DEVICE Places<1> edge_place() const {
-    return {{min_of(share_.edge(), Share::kLength - 1)},
-            {share_.part == 0 && share_.edge() < Share::kLength}};
+    return {{min_of(share_.edge(), share_.length - 1)},
+            {share_.part == 0 && share_.edge() < share_.length}};
   }
 
   SCE_DEVICE void fetch_edge() {
@@ -225,19 +225,21 @@ class Sweeper {
 
   template <class Pass>
   SCE_DEVICE void visit_streamed([[maybe_unused]] States<Pass>& states) const {
-    constexpr int kBatches = Config::kStreamedSteps / kBatch;
+    constexpr int kBatches = min_of(most_of(Config::kStreamedSteps) / kBatch, 1 << 24);  // At most.
+    const int batches = value_of(args_, Config::kStreamedSteps) / kBatch;
     constexpr int kGroup = group_length(kBatches);
-    constexpr bool kAllSure = Config::kSureSteps >= Share::kHeldSteps + Config::kStreamedSteps;
+    constexpr bool kAllSure =
+        Config::kSureSteps >= Share::kHeldSteps + most_of(Config::kStreamedSteps);
     // Whole batches get code without masks, where there are enough to pay for compiling it.
     constexpr bool kTwoVersions = kBatch > 1 && kBatches > 2;
     constexpr bool kBackwards = Config::kReverseSweeps && Pass::kSweep % 2 == 1;
     if constexpr (kBatches > 0) {
       SCE_NO_UNROLL
-      for (int first = 0; first < kBatches; first += kGroup) {
+      for (int first = 0; first < batches; first += kGroup) {
         States<Pass> group;
         SCE_NO_UNROLL
-        for (int batch = first; batch < min_of(first + kGroup, kBatches); ++batch) {
-          const int step = Share::kHeldSteps + kBatch * (kBackwards ? kBatches - 1 - batch : batch);
+        for (int batch = first; batch < min_of(first + kGroup, batches); ++batch) {
+          const int step = Share::kHeldSteps + kBatch * (kBackwards ? batches - 1 - batch : batch);
           if (kAllSure || (kTwoVersions && share_.item(step + kBatch - 1) < share_.items)) {
             visit_batch(step, kBatch, group);
           } else if (share_.item(step) < share_.items) {

@@ -24,13 +24,13 @@ std::vector<Access> ElementAccesses(const Problem& problem, std::span<const Buff
 int NaturalWidth(std::span<const Access> accesses, int var) {
   int widest = 0;
   for (const Access& access : accesses) {
-    if (std::abs(StrideAlong(access.offset, var).value_or(0)) != 1) continue;
+    if (DistanceAlong(access.offset, var, 0) != 1) continue;
     widest = std::max(widest, access.element_bytes);
   }
   return widest == 0 ? 1 : std::min(8, 16 / widest);
 }
 
-bool IsAligned(const Access& access, int var, int64_t extent, int width) {
+bool IsAligned(const Access& access, int var, Extent extent, int width) {
   return extent % width == 0 && DivisorOf(AtStart(access.offset, var)) % width == 0;
 }
 
@@ -50,7 +50,7 @@ std::vector<TechniqueSpec> Techniques(const ScheduleContext& context) {
   const std::vector<Access> accesses = ElementAccesses(plain, context.buffers);
   const Access* leader = AlignmentLeader(accesses, kPosition);
   const bool columns =
-      region.outer.back() > 1 &&
+      region.outer.back().most() > 1 &&
       ContiguousBytes(ElementAccesses(MakeProblem(region, {.columns = true}), context.buffers),
                       kColumn) > 0;
   const bool ragged = leader != nullptr && plain.extents[kRun] == 1 &&
@@ -78,7 +78,7 @@ std::vector<TechniqueSpec> Techniques(const ScheduleContext& context) {
       OfferIf(rereads && fused.passes.size() == 1 && fused.Sweeps() == 2, kGridRows),
       Offer(kSplitRows, {kSplitRows.vectors_per_thread.Among(Doublings(1, 4096))}),
       OfferIf(rereads, kReverseSweep),
-      OfferIf(plain.Rows() > 1, kInterleaveRows),
+      OfferIf(plain.Rows().most() > 1, kInterleaveRows),
       OfferIf(!plain.element_stores.empty(), kShortStores),
       OfferIf(!line_counts.empty(), kFoldLines,
               {kFoldLines.lines.Among(line_counts.empty() ? Doublings(2, 32) : line_counts)}),

@@ -182,6 +182,6 @@ std::vector<Access> ElementAccesses(const Problem& problem, std::span<const Buff
 // The elements in a 16-byte vector of the widest type that is contiguous along `var`; 1 if none is.
 int NaturalWidth(std::span<const Access> accesses, int var);
 // Whether vectors along `var`, which has `extent` values, fit `access` without peeling.
-bool IsAligned(const Access& access, int var, int64_t extent, int width);
+bool IsAligned(const Access& access, int var, Extent extent, int width);
 
 }  // namespace sce::row

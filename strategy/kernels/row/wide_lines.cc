@@ -64,8 +64,8 @@ class LineWidener {
   Scalar Partial(ReduceOp op, const Expr& value) {
     const DType type = FindsPosition(op) ? DType::kI64 : value->type;
     const int buffer = static_cast<int>(buffers_.size());
-    buffers_.push_back({fmt::format("folded_{}", buffer), BufferRole::kScratch, type,
-                        lowering::Volume(wide().outer)});
+    buffers_.push_back(
+        {fmt::format("folded_{}", buffer), BufferRole::kScratch, type, Volume(wide().outer)});
     wide().row_stores.push_back(
         {buffer, wide_place_, Input(static_cast<int>(wide().reductions.size()), type), nullptr});
     wide().reductions.push_back({op, value});
@@ -101,6 +101,7 @@ class LineWidener {
 
 std::vector<int64_t> LineCountsOf(const RowRegion& region) {
   constexpr int64_t kAligned = 8;  // Values in a sector of memory.
+  if (Volume(region.outer).varies() || Volume(region.reduced).varies()) return {};
   const int64_t columns = region.outer.back();
   if (region.reduced.size() != 1 || region.reductions.empty() || !region.element_stores.empty() ||
       columns == 1 || columns % kAligned == 0 ||

@@ -7,9 +7,9 @@ namespace sce::scan {
 
 SCE_PARAMETERS(ScanParameters) {
   // A row is (slab, column).
-  SCE_PARAMETER(int64_t, kSlabs);
-  SCE_PARAMETER(int64_t, kColumns);
-  SCE_PARAMETER(int64_t, kLength);
+  SCE_EXTENT(kSlabs);
+  SCE_EXTENT(kColumns);
+  SCE_EXTENT(kLength);
   SCE_PARAMETER(int, kBlockThreads);
   SCE_PARAMETER(int, kWidth);
   SCE_PARAMETER(int, kBatch);  // Vectors loaded together.
@@ -18,10 +18,10 @@ SCE_PARAMETERS(ScanParameters) {
 // Of the form in which a team of threads takes a row tile by tile.
 SCE_PARAMETERS(TeamParameters) {
   SCE_PARAMETER(int, kTeam);
-  SCE_PARAMETER(int64_t, kTiles);  // In a row.
-  SCE_PARAMETER(bool, kRagged);    // Whether a tile may reach past the row's last vector.
-  SCE_PARAMETER(int, kMaxHead);    // Elements before the first vector.
-  SCE_PARAMETER(int, kMaxTail);    // Elements after the last.
+  SCE_EXTENT(kTiles);            // In a row.
+  SCE_PARAMETER(bool, kRagged);  // Whether a tile may reach past the row's last vector.
+  SCE_PARAMETER(int, kMaxHead);  // Elements before the first vector.
+  SCE_PARAMETER(int, kMaxTail);  // Elements after the last.
   SCE_PARAMETER(bool, kPrefetch);
   SCE_PARAMETER(bool, kLookBack);
   SCE_PARAMETER(bool, kInterleaveRows);

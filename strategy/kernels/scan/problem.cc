@@ -6,7 +6,7 @@ Problem MakeProblem(const ScheduleContext& context, bool columns) {
   const auto& region = std::get<ScanRegion>(context.region);
   const auto slab = std::span(region.outer).first(region.outer.size() - columns);
   Problem problem;
-  problem.extents = {row::Product(slab), columns ? region.outer.back() : 1, region.length};
+  problem.extents = {Volume(slab), columns ? region.outer.back() : Extent(1), region.length};
   std::vector<Expr> coordinates = row::Unflatten(Var(kSlab, problem.extents[kSlab]), slab);
   if (columns) coordinates.push_back(Var(kColumn, problem.extents[kColumn]));
   coordinates.push_back(Var(kPosition, region.length));

@@ -13,13 +13,13 @@ namespace sce::scan {
 enum Coordinate : uint8_t { kSlab, kColumn, kPosition };
 
 struct Problem {
-  std::array<int64_t, 3> extents;
+  std::array<Extent, 3> extents;
   Expr value;
   std::vector<Store> stores;
   std::vector<row::Access> accesses;
 
-  int64_t Rows() const { return extents[kSlab] * extents[kColumn]; }
-  int64_t Length() const { return extents[kPosition]; }
+  Extent Rows() const { return extents[kSlab] * extents[kColumn]; }
+  Extent Length() const { return extents[kPosition]; }
 };
 
 Problem MakeProblem(const ScheduleContext& context, bool columns);

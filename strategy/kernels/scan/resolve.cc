@@ -31,9 +31,9 @@ struct Layout {
   bool interleave = false;
   bool streaming = false;
 
-  int64_t Tiles(const Problem& problem) const {
+  Extent Tiles(const Problem& problem) const {
     // With look-back at least two, so that a small shape runs what a large one needs.
-    return std::max<int64_t>(look_back ? 2 : 1, CeilDiv(problem.Length() / width, team * batch));
+    return Greater(look_back ? 2 : 1, CeilDiv(problem.Length() / width, team * batch));
   }
 };
 
@@ -48,7 +48,9 @@ void ChooseVectors(const ScanRegion& region, const Problem& problem, GeneReader&
   // No product of four float32 values leaves float64's range.
   if (IsFloatProduct(region)) layout.width = std::min(layout.width, 4);
   if (layout.columns) {
-    layout.width = static_cast<int>(std::gcd(problem.extents[kColumn], layout.width));
+    layout.width = static_cast<int>(std::gcd(problem.extents[kColumn].divisor(), layout.width));
+  } else if (problem.Length().varies()) {
+    layout.width = static_cast<int>(std::gcd(problem.Length().divisor(), layout.width));
   } else {
     layout.width =
         static_cast<int>(row::FloorPowerOfTwo(std::min<int64_t>(layout.width, problem.Length())));
@@ -76,7 +78,7 @@ Layout ChooseLayout(const ScanRegion& region, const Problem& problem, GeneReader
   ChooseVectors(region, problem, genes, layout);
   if (!layout.columns) {
     const int plain =
-        static_cast<int>(std::min<int64_t>(row::CeilPowerOfTwo(problem.Length()), 256));
+        static_cast<int>(std::min<int64_t>(row::CeilPowerOfTwo(problem.Length().hint()), 256));
     layout.team =
         std::min(layout.threads,
                  genes.WasAskedFor(kScanTile) ? genes.Get(kScanTile.threads_per_row) : plain);
@@ -91,7 +93,7 @@ Layout ChooseLayout(const ScanRegion& region, const Problem& problem, GeneReader
     layout.batch /= 2;
   }
   layout.look_back =
-      !layout.columns && (genes.Has(kLookBack) || layout.Tiles(problem) > kMaxTilesInTurn);
+      !layout.columns && (genes.Has(kLookBack) || layout.Tiles(problem).hint() > kMaxTilesInTurn);
   if (layout.look_back) {
     layout.team = layout.threads;
     genes.Add(kLookBack, "one block would take too long over a row");
@@ -143,7 +145,7 @@ WorkEstimate EstimateWork(const ScanRegion& region, const Problem& problem, cons
   WorkEstimate work;
   for (const row::Access& access : problem.accesses) {
     // A warp whose threads do not touch neighbours moves a whole sector for each element.
-    const bool scattered = std::abs(StrideAlong(access.offset, var).value_or(1)) > 1;
+    const bool scattered = DistanceAlong(access.offset, var, 1) > 1;
     work.dram_bytes += access.bytes;
     work.l2_bytes += elements * (scattered ? 32 : access.element_bytes);
     if (access.is_store) continue;
@@ -166,8 +168,8 @@ WorkEstimate EstimateWork(const ScanRegion& region, const Problem& problem, cons
 }
 
 KernelPlan PlanKernel(const ScanRegion& region, const Problem& problem, const Layout& layout) {
-  const int64_t tiles = layout.Tiles(problem);
-  const int64_t reach = tiles * layout.team * layout.batch * layout.width;
+  const Extent tiles = layout.Tiles(problem);
+  const Extent reach = tiles * layout.team * layout.batch * layout.width;
   const bool peels = layout.peel_alignment > 1;
   const bool arg = FindsPosition(region.op);
   const DType result = arg ? DType::kI64 : region.value->type;
@@ -189,9 +191,10 @@ KernelPlan PlanKernel(const ScanRegion& region, const Problem& problem, const La
     kernel.shared_bytes = kSlotsOffset + 2 * (layout.threads / 32) * kStateBytes;
     AddParameters(kernel, TeamParameters{.kTeam = layout.team,
                                          .kTiles = tiles,
-                                         .kRagged = peels || reach > problem.Length(),
+                                         .kRagged = peels || reach != problem.Length() &&
+                                                                 !IsLess(reach, problem.Length()),
                                          .kMaxHead = layout.peel_alignment - 1,
-                                         .kMaxTail = peels ? layout.width - 1
+                                         .kMaxTail = peels ? Extent(layout.width - 1)
                                                            : problem.Length() % layout.width,
                                          .kPrefetch = layout.prefetch,
                                          .kLookBack = layout.look_back,
@@ -200,7 +203,8 @@ KernelPlan PlanKernel(const ScanRegion& region, const Problem& problem, const La
                                          .kCarryOffset = kCarryOffset,
                                          .kSlotsOffset = kSlotsOffset});
   }
-  const bool narrow = std::max(reach, problem.Length()) < std::numeric_limits<int32_t>::max();
+  const bool narrow =
+      std::max(reach.most(), problem.Length().most()) < std::numeric_limits<int32_t>::max();
   kernel.types = {
       {"Position", narrow ? "unsigned" : "unsigned long long"},
       {"Result", row::DeviceType(result)},
@@ -221,9 +225,9 @@ Resolution Resolve(const ScheduleContext& context, const Genes& asked) {
   genes.Report(plan);
   if (problem.Rows() == 0 || problem.Length() == 0) return plan;
   KernelPlan& kernel = plan.kernels.emplace_back(PlanKernel(region, problem, layout));
-  if (kernel.blocks > std::numeric_limits<int32_t>::max()) {
+  if (kernel.blocks.hint() > std::numeric_limits<int32_t>::max()) {
     return Refusal{RefusalReason::kLaunchLimit,
-                   std::to_string(kernel.blocks) + " blocks: give each block more elements"};
+                   kernel.blocks.Spelled() + " blocks: give each block more elements"};
   }
   if (layout.look_back) {
     const int buffer = static_cast<int>(context.buffers.size());

@@ -61,21 +61,26 @@ template <class Config>
 SCE_DEVICE void scan_columns(const typename Config::Args& args) {
   static_assert(kHasParameters<Config, scan::ScanParameters>);
   using Position = typename Config::Position;
-  constexpr uint64_t kPerSlab = Config::kColumns / Config::kWidth;
+  const uint64_t per_slab = value_of(args, Config::kColumns) / Config::kWidth;
   const uint64_t index =
       static_cast<uint64_t>(block_index()) * Config::kBlockThreads + thread_index();
-  if (index >= kPerSlab * Config::kSlabs) return;
-  scan::ColumnScanner<Config> scanner(args, index / kPerSlab, index % kPerSlab * Config::kWidth);
+  if (index >= per_slab * value_of(args, Config::kSlabs)) return;
+  scan::ColumnScanner<Config> scanner(args, index / per_slab, index % per_slab * Config::kWidth);
 
-  constexpr int kRest = Config::kLength % Config::kBatch;
-  constexpr Position kEnd = Config::kLength - kRest;
-  if constexpr (kEnd > 0) {
+  const Position length = value_of(args, Config::kLength);
+  const Position end = length - length % Config::kBatch;
+  if constexpr (most_of(Config::kLength) >= Config::kBatch) {
     SCE_NO_UNROLL
-    for (Position first = 0; first < kEnd; first += Config::kBatch) {
+    for (Position first = 0; first < end; first += Config::kBatch) {
       scanner.template scan_batch<Config::kBatch>(first);
     }
   }
-  if constexpr (kRest > 0) scanner.template scan_batch<kRest>(kEnd);
+  if constexpr (varies(Config::kLength)) {
+    SCE_NO_UNROLL
+    for (Position at = end; at < length; ++at) scanner.template scan_batch<1>(at);
+  } else if constexpr (Config::kLength % Config::kBatch > 0) {
+    scanner.template scan_batch<Config::kLength % Config::kBatch>(end);
+  }
 }
 
 }  // namespace sce

@@ -22,7 +22,7 @@ class RowScanner {
   static constexpr int kBatch = Config::kBatch;
   static constexpr int kLanes = min_of(Config::kTeam, kWarpSize);
   static constexpr int kWarps = Config::kTeam / kLanes;
-  static constexpr Position kLength = Config::kLength;
+
   static_assert(sizeof(CarryState) <= Config::kStateBytes);
 
  public:
@@ -41,7 +41,7 @@ class RowScanner {
       Config::head(args, row, 0, 0, head);
       head_ = head[0];
     }
-    vectors_ = (kLength - head_) / kWidth;
+    vectors_ = (length() - head_) / kWidth;
   }
 
   // Vectors past the row's end repeat its last one, so that the loads need no branches.
@@ -54,7 +54,7 @@ class RowScanner {
   }
 
   SCE_DEVICE void scan_head() { scan_edge<Config::kMaxHead>(0, head_); }
-  SCE_DEVICE void scan_tail() { scan_edge<Config::kMaxTail>(head_ + vectors_ * kWidth, kLength); }
+  SCE_DEVICE void scan_tail() { scan_edge<Config::kMaxTail>(head_ + vectors_ * kWidth, length()); }
 
   SCE_DEVICE void scan_tile(int tile, const Tile& loaded) {
     typename Of::ValueState values[kBatch][kWidth];
@@ -98,6 +98,8 @@ class RowScanner {
     SpanState before;
     SpanState total;
   };
+
+  SCE_DEVICE Position length() const { return value_of(args_, Config::kLength); }
 
   SCE_DEVICE Position vector(int tile, int stripe) const {
     const Position warp = static_cast<Position>(tile) * kWarps + member_ / kLanes;
@@ -152,7 +154,8 @@ class RowScanner {
   SCE_DEVICE void look_back(int tile, const CarryState& total) {
     CarryState* found = shared_memory<CarryState>(Config::kCarryOffset);
     if (warp_index() == 0) {
-      const LookBack<Carry> tiles(args_.board, static_cast<uint64_t>(row_) * Config::kTiles);
+      const LookBack<Carry> tiles(args_.board,
+                                  static_cast<uint64_t>(row_) * value_of(args_, Config::kTiles));
       const CarryState before = tiles.exchange(tile, carry_, total);
       if (lane_index() == 0) *found = before;
     }
@@ -167,7 +170,7 @@ class RowScanner {
       typename Of::Element elements[kMost][1];
       SCE_UNROLL
       for (int i = 0; i < kMost; ++i) {
-        Config::load_edge(args_, row_, 0, min_of(first + i, kLength - 1), elements[i]);
+        Config::load_edge(args_, row_, 0, min_of(first + i, length() - 1), elements[i]);
       }
       SCE_UNROLL
       for (int i = 0; i < kMost; ++i) {
@@ -190,35 +193,35 @@ class RowScanner {
 
 template <class Config>
 SCE_DEVICE void scan_one_tile(const typename Config::Args& args) {
-  constexpr uint32_t kRows = Config::kSlabs;
-  constexpr uint32_t kTiles = Config::kTiles;
+  const uint32_t rows = value_of(args, Config::kSlabs);
+  const uint32_t tiles = value_of(args, Config::kTiles);
   const uint32_t ticket = take_ticket(args.board);
-  const int tile = Config::kInterleaveRows ? ticket / kRows : ticket % kTiles;
-  RowScanner<Config> scanner(args, Config::kInterleaveRows ? ticket % kRows : ticket / kTiles,
-                             true);
+  const int tile = Config::kInterleaveRows ? ticket / rows : ticket % tiles;
+  RowScanner<Config> scanner(args, Config::kInterleaveRows ? ticket % rows : ticket / tiles, true);
   typename RowScanner<Config>::Tile loaded;
   scanner.load(tile, loaded);
   if (tile == 0) scanner.scan_head();
   scanner.scan_tile(tile, loaded);
-  if (tile == kTiles - 1) scanner.scan_tail();
+  if (tile == tiles - 1) scanner.scan_tail();
 }
 
 template <class Config>
 SCE_DEVICE void scan_all_tiles(const typename Config::Args& args) {
   constexpr int kTeams = Config::kBlockThreads / Config::kTeam;
-  constexpr uint64_t kRows = Config::kSlabs;
+  const uint64_t rows = value_of(args, Config::kSlabs);
   const uint64_t row = static_cast<uint64_t>(block_index()) * kTeams +
                        (kTeams == 1 ? 0 : static_cast<uint32_t>(thread_index()) / Config::kTeam);
-  const bool has_row = kRows % kTeams == 0 || row < kRows;
-  RowScanner<Config> scanner(args, has_row ? row : kRows - 1, has_row);
+  const bool has_row = is_multiple(Config::kSlabs, kTeams) || row < rows;
+  RowScanner<Config> scanner(args, has_row ? row : rows - 1, has_row);
   typename RowScanner<Config>::Tile next;
   if constexpr (Config::kPrefetch) scanner.load(0, next);
   scanner.scan_head();
   SCE_NO_UNROLL
-  for (int tile = 0; tile < Config::kTiles; ++tile) {
+  for (int tile = 0; tile < value_of(args, Config::kTiles); ++tile) {
     if constexpr (!Config::kPrefetch) scanner.load(tile, next);
     const auto current = next;
-    if (Config::kPrefetch && tile + 1 < Config::kTiles) scanner.load(tile + 1, next);
+    if (Config::kPrefetch && tile + 1 < value_of(args, Config::kTiles))
+      scanner.load(tile + 1, next);
     scanner.scan_tile(tile, current);
   }
   scanner.scan_tail();

@@ -21,7 +21,7 @@ Genes Tile(int64_t threads, int64_t team, int width, int64_t batch) {
 // One thread for each row or vector of rows, so few rows need deep batches.
 std::vector<Genes> ColumnSeeds(const Problem& problem, int64_t chip_threads) {
   int width = static_cast<int>(
-      std::gcd(problem.extents[kColumn], row::NaturalWidth(problem.accesses, kColumn)));
+      std::gcd(problem.extents[kColumn].divisor(), row::NaturalWidth(problem.accesses, kColumn)));
   while (width > 1 && problem.Rows() / width < chip_threads) width /= 2;
   const int threads = problem.Rows() < chip_threads ? 64 : 256;
   const Genes columns = MakeGenes({row::kColumnForm});
@@ -34,7 +34,7 @@ std::vector<Genes> RowSeeds(const Problem& problem, int64_t chip_threads) {
   const int width = row::NaturalWidth(problem.accesses, kPosition);
   const int64_t vectors = std::max<int64_t>(1, problem.Length() / width);
   const auto seed = [&](int threads, int64_t batch, const Genes& more, int lanes = 0) {
-    const int64_t steps = lanes == 0 ? vectors : problem.Length();
+    const int64_t steps = lanes == 0 ? vectors : problem.Length().hint();
     const int64_t fewest = std::min<int64_t>(8, row::CeilPowerOfTwo(steps));
     const int64_t team =
         std::clamp<int64_t>(row::CeilPowerOfTwo(CeilDiv(steps, batch)), fewest, threads);

@@ -41,10 +41,9 @@ std::vector<Genes> Seeds(const ScheduleContext& context) {
 
 std::optional<Refusal> AddAtomicKernels(const SegmentRegion& sums, tensor::PlanBuilder& builder) {
   using lowering::CoordsOf, lowering::Flatten;
-  const lowering::Shape shape = {sums.outer, sums.places, sums.inner};
-  const lowering::Shape terms = {sums.outer, sums.writers, sums.inner};
-  const int totals =
-      builder.AddBuffer("totals", BufferRole::kZeroed, DType::kF32, lowering::Volume(shape));
+  const Shape shape = {sums.outer, sums.places, sums.inner};
+  const Shape terms = {sums.outer, sums.writers, sums.inner};
+  const int totals = builder.AddBuffer("totals", BufferRole::kZeroed, DType::kF32, Volume(shape));
   lowering::Coords at = CoordsOf(terms);
   at[1] = sums.place;
   const Store addition = {totals, Flatten(at, shape).expr(), CheckIndex(sums.in_range, sums.value),

@@ -20,9 +20,9 @@ int64_t EvenSide(int64_t extent, int64_t longest) {
 // The functor `read`, over all positions that whole strips reach. It has the padding within it, so
 // that only the loads depend on a condition, and none waits for another.
 Functor PaddedReader(const WindowRegion& window, int64_t columns, int width) {
-  const lowering::Shape extents = {
-      window.batch, window.channels, 1, ReachOf(window.axes[1], window.axes[1].output + 2),
-      ReachOf(window.axes[2], RoundUp(window.axes[2].output, columns))};
+  const Shape extents = {window.batch, window.channels, 1,
+                         ReachOf(window.axes[1], window.axes[1].output + 2),
+                         ReachOf(window.axes[2], RoundUp(window.axes[2].output, columns))};
   lowering::Coords at = lowering::CoordsOf(extents);
   lowering::Scalar inside = IntConst(1, DType::kBool);
   for (const int axis : {1, 2}) {
@@ -117,7 +117,7 @@ KernelPlan PlanChannelLanes(const ScheduleContext& context, GeneReader& genes) {
   const int64_t exact = std::gcd(vectors, kWarp);
   const int64_t lanes =
       exact * vector >= 16 ? exact : std::min<int64_t>(std::bit_ceil<uint64_t>(vectors), kWarp);
-  const int64_t strips =
+  const Extent strips =
       window.batch * CeilDiv(height.output, rows) * CeilDiv(width.output, columns());
   KernelPlan kernel{
       .header = "window/channels.cuh",

@@ -43,7 +43,7 @@ class ChannelStrip {
     const int channel = first_channel + thread() % Config::kLanes * kWidth;
     Values weights[kTaps];
     if constexpr (Config::kWeighted) load_weights(args, first_channel, weights);
-    if (image >= Config::kImages || channel >= Config::kChannels) return;
+    if (image >= value_of(args, Config::kImages) || channel >= Config::kChannels) return;
 
     Values open[kOpen][kLength] = {};  // Those of the step's own row first, and then earlier ones.
     Lines lines = read(args, image, channel, top, left);

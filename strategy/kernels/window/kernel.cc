@@ -11,7 +11,7 @@
 namespace sce::window {
 namespace {
 
-using Extents = std::array<int64_t, 4>;
+using Extents = std::array<Extent, 4>;
 
 Extents ExtentsOf(const View& view, int64_t WindowAxis::*extent) {
   return {view.planes, view.slices.*extent, view.rows.*extent, view.columns.*extent};
@@ -51,9 +51,9 @@ std::string ValueType(DType type) {
 class Flattener {
  public:
   explicit Flattener(const Extents& extents) {
-    int64_t stride = 1;
+    Extent stride = 1;
     for (int i = 3; i >= 0; --i) {
-      strides_[i] = extents[i] > 1 ? stride : 0;
+      strides_[i] = extents[i] != 1 ? stride : Extent();
       stride *= extents[i];
     }
     position_ = Var(0, stride);

@@ -41,11 +41,11 @@ KernelPlan PlanLooped(const View& view, Choice& choice, GeneReader& genes) {
   KernelPlan kernel = StartKernel(view, view.slices, choice, kMaxSegment + kWarp);
   kernel.header = "window/looped.cuh";
   kernel.skeleton = tiled ? "window::each_tile" : "window::each_output";
-  const int64_t items = view.planes * view.slices.output * view.rows.output *
-                        CeilDiv(view.columns.output, choice.columns);
+  const Extent items = view.planes * view.slices.output * view.rows.output *
+                       CeilDiv(view.columns.output, choice.columns);
   kernel.blocks = CeilDiv(items * choice.split, choice.threads);
   kernel.types.push_back(
-      {"Count", kernel.blocks * choice.threads <= UINT32_MAX ? "unsigned" : "uint64_t"});
+      {"Count", (kernel.blocks * choice.threads).most() <= UINT32_MAX ? "unsigned" : "uint64_t"});
   AddInputs(view, segment.width, kernel);
   AddOutput(view, write_width, choice.streaming, kernel);
 

@@ -21,10 +21,11 @@ struct Item {
   Coord in_row;
   bool active;
 
-  explicit SCE_DEVICE Item(Count item) {
-    constexpr Count kItems = kRowItems * Rows::kOutput * Slices::kOutput * Config::kPlanes;
-    active = item < kItems;
-    item = min_of(item, kItems - 1);
+  explicit SCE_DEVICE Item(const typename Config::Args& args, Count item) {
+    const Count items =
+        Count{kRowItems} * Rows::kOutput * Slices::kOutput * value_of(args, Config::kPlanes);
+    active = item < items;
+    item = min_of(item, items - 1);
     in_row = item % static_cast<Count>(kRowItems);
     item /= static_cast<Count>(kRowItems);
     row = item % Rows::kOutput;
@@ -57,7 +58,7 @@ SCE_DEVICE void each_output(const typename Config::Args& args) {
   constexpr int kSplit = Config::kSplit;
   constexpr Coord kRowTaps = Config::Rows::kTaps;
 
-  const Item<Config, Columns::kOutput> item(global_thread<Config>() / kSplit);
+  const Item<Config, Columns::kOutput> item(args, global_thread<Config>() / kSplit);
   const int part = thread_index() % kSplit;
   Value result[1] = {identity<Config>()};
   for (Coord line = 0; line < Config::Slices::kTaps * kRowTaps; ++line) {
@@ -100,7 +101,7 @@ SCE_DEVICE void each_tile(const typename Config::Args& args) {
   constexpr int kTile = Config::kTileColumns;
   constexpr Coord kRowTaps = Config::Rows::kTaps;
 
-  const Item<Config, (Columns::kOutput + kTile - 1) / kTile> item(global_thread<Config>());
+  const Item<Config, (Columns::kOutput + kTile - 1) / kTile> item(args, global_thread<Config>());
   if (!item.active) return;
   const Coord first = item.in_row * Segment<Config>::kOwn;
   Value results[kTile];

@@ -6,7 +6,7 @@
 namespace sce::window {
 
 SCE_PARAMETERS(WindowParameters) {
-  SCE_PARAMETER(int64_t, kPlanes);
+  SCE_EXTENT(kPlanes);
   SCE_PARAMETER(bool, kIsMax);
   SCE_PARAMETER(bool, kWeighted);
   SCE_PARAMETER(bool, kHasPrologue);  // Whether an input is more than a load.
@@ -32,7 +32,7 @@ SCE_PARAMETERS(EachTileParameters) {
 };
 
 SCE_PARAMETERS(ChannelStripParameters) {
-  SCE_PARAMETER(int64_t, kImages);
+  SCE_EXTENT(kImages);
   SCE_PARAMETER(int, kChannels);
   SCE_PARAMETER(bool, kIsMax);
   SCE_PARAMETER(bool, kWeighted);

@@ -31,7 +31,7 @@ struct Place {
   Coord row;
   bool active;  // Idle threads still reach every barrier, and write nothing.
 
-  SCE_DEVICE Place() {
+  explicit SCE_DEVICE Place(const typename Config::Args& args) {
     unsigned block = block_index();
     block_column = static_cast<Coord>(block % Config::kColumnTiles) * Config::kBlockColumns;
     block /= Config::kColumnTiles;
@@ -48,9 +48,9 @@ struct Place {
     plane_in_block = min_of(wanted_plane, Config::kBlockPlanes - 1);
     plane = block_plane + plane_in_block;
     active = wanted_plane < Config::kBlockPlanes;
-    if constexpr (Config::kPlanes % Config::kBlockPlanes != 0) {
-      active = active && plane < Config::kPlanes;
-      plane = min_of(plane, Config::kPlanes - 1);
+    if constexpr (!is_multiple(Config::kPlanes, Config::kBlockPlanes)) {
+      active = active && plane < value_of(args, Config::kPlanes);
+      plane = min_of(plane, value_of(args, Config::kPlanes) - 1);
     }
     slice = block_slice + group / Config::kRowGroups % Config::kSliceGroups * kGroupSlices;
     row = block_row + group % Config::kRowGroups * Config::kTileRows;

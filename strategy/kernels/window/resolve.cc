@@ -62,7 +62,7 @@ Resolution Resolve(const ScheduleContext& context, const Genes& asked) {
     choice = WithoutSliding(choice);
     kernel = PlanLooped(plain_view, choice, genes);
   }
-  if (kernel.blocks > INT32_MAX) {
+  if (kernel.blocks.hint() > INT32_MAX) {
     return Refusal{RefusalReason::kLaunchLimit, "the grid would have more than 2^31 blocks"};
   }
   choice.blocks_per_sm =

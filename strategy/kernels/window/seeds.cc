@@ -154,7 +154,7 @@ class Seeder {
     const int room = std::max(pace.threads / choice.lanes, 1);
     const int64_t needed = view_.is_volume ? row_groups : runs;
     const int64_t groups = CeilDiv(needed, CeilDiv(needed, room));
-    choice.planes = static_cast<int>(std::min(room / groups, view_.planes));
+    choice.planes = static_cast<int>(std::min(room / groups, view_.planes.hint()));
     choice.threads = static_cast<int>(RoundUp(choice.lanes * groups * choice.planes, kWarp));
     CapRegisters(choice);
     return choice;

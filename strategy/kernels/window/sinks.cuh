@@ -200,8 +200,8 @@ struct PlanesSink {
 
   SCE_DEVICE void finish() const {
     constexpr int kWidth = Config::kOutputWidth;
-    const int count =
-        kPlaneSize * min_of(Config::kPlanes - place.block_plane, Config::kBlockPlanes);
+    const int count = kPlaneSize * min_of(value_of(args, Config::kPlanes) - place.block_plane,
+                                          Config::kBlockPlanes);
     sync_block();
 #pragma unroll 4
     for (int i = thread_index() * kWidth; i < count; i += Config::kBlockThreads * kWidth) {

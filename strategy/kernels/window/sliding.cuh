@@ -185,7 +185,7 @@ template <class Config>
 SCE_DEVICE void slide(const typename Config::Args& args) {
   static_assert(kHasParameters<Config, WindowParameters, SegmentParameters, SlideParameters>);
   using Window = Slider<Config>;
-  const Place<Config> place;
+  const Place<Config> place(args);
   Window window(args, place);
   const typename Config::Source source(args, place);
   const typename Config::Sink sink(args, place);

@@ -26,7 +26,7 @@ struct SlidingLayout {
   int64_t slice_tiles = 1;
   int64_t row_tiles = 1;
   int64_t column_tiles = 1;
-  int64_t blocks = 1;
+  Extent blocks = 1;
 
   SegmentShape segment;
   int input_width = 1;   // Of loads from global memory.

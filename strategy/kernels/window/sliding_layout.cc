@@ -73,7 +73,7 @@ void SlidingLayout::ChooseWidths(const View& view, const Choice& choice) {
   const int64_t own = choice.columns * thread_columns.stride;
   int read_width = 1;
   if (choice.whole_planes) {
-    const int64_t planes = std::gcd<int64_t>(view.planes, choice.planes);
+    const int64_t planes = std::gcd<int64_t>(view.planes.divisor(), choice.planes);
     input_width = vector(planes * view.InputPlane(), view.input_vector);
     read_width = vector(std::gcd(own, view.columns.input), shared_vector);
     write_width = vector(std::gcd<int64_t>(choice.columns, view.columns.output), shared_vector);

@@ -100,7 +100,7 @@ struct HaloSource {
                            static_cast<int>(chunk % kRowChunks * Config::kInputWidth);
       typename Config::Index plane = place.block_plane;
       if constexpr (Config::kBlockPlanes > 1) {
-        plane = min_of(plane + line / (kRows * kSlices), Config::kPlanes - 1);
+        plane = min_of(plane + line / (kRows * kSlices), value_of(args, Config::kPlanes) - 1);
       }
       read_input<Config>(args,
                          chunk < kChunks && Slices::holds(slice) && Rows::holds(row) &&
@@ -137,7 +137,8 @@ struct PlanesSource {
     using Index = typename Config::Index;
     constexpr int kWidth = Config::kInputWidth;
     Value* const tile = shared_memory<Value>(0);
-    const int planes = min_of(Config::kPlanes - place.block_plane, Config::kBlockPlanes);
+    const int planes =
+        min_of(value_of(args, Config::kPlanes) - place.block_plane, Config::kBlockPlanes);
     const int last = planes * kPlaneSize - kWidth;
     fill_shared<Config, Config::kBlockPlanes * kPlaneSize / kWidth>(
         tile, [&](int chunk, auto& values) {

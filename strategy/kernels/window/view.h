@@ -25,13 +25,13 @@ struct View {
   // With `across_planes`, which needs CanSlideAcrossPlanes, the planes become the slices of one.
   View(const ScheduleContext& context, bool across_planes);
 
-  bool CanSlideAcrossPlanes() const { return is_line && !weight; }
+  bool CanSlideAcrossPlanes() const { return is_line && !weight && !planes.varies(); }
   int64_t Taps() const { return slices.kernel * rows.kernel * columns.kernel; }
   int64_t InputPlane() const { return slices.input * rows.input * columns.input; }
   int64_t OutputPlane() const { return slices.output * rows.output * columns.output; }
   int ValueBytes() const { return SizeOf(input->type); }
 
-  int64_t planes;
+  Extent planes;
   WindowAxis slices;
   WindowAxis rows;
   WindowAxis columns;
