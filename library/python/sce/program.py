@@ -27,6 +27,7 @@ from sce.layers import Layer, layers_of
 from sce.problem_file import ProblemFile
 
 _MOST_CACHED = 256
+_SEARCH_S = 120  # With capturing and exporting, a graph is then ready within three minutes.
 FROZEN = "--frozen-weights"
 # The epochs of torch.compile's modes, if not sce's own. All of them replay CUDA graphs.
 _EPOCHS = {
@@ -86,6 +87,9 @@ def make_kernels(problem: ProblemFile, precision: str, flags: Sequence[str]) -> 
     card = torch.cuda.get_device_name(problem.device) if on_gpu else "cpu"
     if not _has(flags, "--precision"):
         flags = [*flags, "--precision", precision]
+    if not (_has(flags, "--time-limit") or _has(flags, "--epochs")):
+        bands = len(problem.sizes.products) if problem.sizes else 1
+        flags = [*flags, "--time-limit", str(_SEARCH_S * bands)]
     identity = json.dumps([problem.identity, card, flags, torch.__version__, _package_digest()])
     name = "m" + hashlib.sha256(identity.encode()).hexdigest()[:24]
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "sce" / "modules"
