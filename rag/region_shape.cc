@@ -70,6 +70,11 @@ class ShapeWriter {
     Reduce(ReduceOp::kSum);
   }
 
+  void operator()(const RecurrenceRegion& layer) {
+    Rows(layer.batch * layer.directions, layer.Gates() * layer.units * layer.units, true,
+         layer.units);
+  }
+
   void operator()(const WindowRegion& window) {
     Window(window.axes, window.batch * window.channels);
     Size("weighted", window.weight != nullptr);

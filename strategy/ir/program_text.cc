@@ -100,6 +100,15 @@ std::string Text(const SegmentRegion& sums) {
          Lines("store", sums.stores);
 }
 
+std::string Text(const RecurrenceRegion& layer) {
+  constexpr std::array<std::string_view, 4> kCells = {"tanh", "relu", "gru", "lstm"};
+  return fmt::format("{} of {} units, {} steps, batch {}, directions {}\n",
+                     kCells.at(static_cast<size_t>(layer.cell)), layer.units, layer.steps,
+                     layer.batch, layer.directions) +
+         Line("gates", layer.gates) + Line("weights", layer.weights) + Line("bias", layer.bias) +
+         Line("initial", layer.initial) + Lines("store", layer.stores);
+}
+
 std::string Text(const FallbackRegion& fallback) {
   return fmt::format("{} reads {}, writes {}\n", fallback.op, fallback.reads, fallback.writes);
 }

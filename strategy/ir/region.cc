@@ -34,6 +34,9 @@ RegionParts PartsOf(const AttentionRegion& attention) {
 RegionParts PartsOf(const SegmentRegion& sums) {
   return {{sums.place, sums.in_range, sums.value}, sums.stores};
 }
+RegionParts PartsOf(const RecurrenceRegion& layer) {
+  return {{layer.gates, layer.weights, layer.bias, layer.initial}, layer.stores};
+}
 RegionParts PartsOf(const FallbackRegion&) { return {}; }
 RegionParts PartsOf(const RowRegion& row) {
   RegionParts parts{{}, row.row_stores};
@@ -50,7 +53,8 @@ RegionParts Decompose(const Region& region) {
 
 std::string_view KindOf(const Region& region) {
   constexpr std::array<std::string_view, std::variant_size_v<Region>> kKinds = {
-      "map", "row", "scan", "window", "contract", "conv", "attention", "segment", "fallback"};
+      "map",  "row",       "scan",    "window",     "contract",
+      "conv", "attention", "segment", "recurrence", "fallback"};
   return kKinds.at(region.index());
 }
 

@@ -181,6 +181,30 @@ struct AttentionRegion {
 // The deepest queries and values of which a warp can hold 16 rows.
 inline constexpr int64_t kDeepestHeadInRegisters = 256;
 
+enum class Cell : uint8_t { kTanh, kRelu, kGru, kLstm };
+
+// The loop over time of one recurrent layer, whose second direction goes backwards. `gates`, the
+// share of the layer's input, is over (step, batch, direction, gate, unit), `weights` over
+// (direction, gate, unit, unit of the last state), `bias` over (direction, gate, unit), and
+// `initial` over (state, direction, batch, unit). `stores` are over Written(), with the state as
+// Input(0). An LSTM's second state is its cell, whose last value is written as one more step.
+struct RecurrenceRegion {
+  Cell cell;
+  Extent steps;
+  Extent batch;
+  int64_t directions;
+  int64_t units;
+  Expr gates;
+  Expr weights;
+  Expr bias;
+  Expr initial;
+  std::vector<Store> stores;
+
+  int64_t Gates() const { return cell == Cell::kLstm ? 4 : cell == Cell::kGru ? 3 : 1; }
+  int64_t States() const { return cell == Cell::kLstm ? 2 : 1; }
+  Shape Written() const { return {steps + States() - 1, batch, directions, units}; }
+};
+
 // An operator with no lowering. PyTorch runs it, and the result names it.
 struct FallbackRegion {
   std::string op;
@@ -190,10 +214,12 @@ struct FallbackRegion {
   Shape formulas;  // The sizes in the call that vary.
 };
 
-using Region = std::variant<MapRegion, RowRegion, ScanRegion, WindowRegion, ContractRegion,
-                            ConvRegion, AttentionRegion, SegmentRegion, FallbackRegion>;
+using Region =
+    std::variant<MapRegion, RowRegion, ScanRegion, WindowRegion, ContractRegion, ConvRegion,
+                 AttentionRegion, SegmentRegion, RecurrenceRegion, FallbackRegion>;
 
-// "map", "row", "scan", "window", "contract", "conv", "attention", "segment" or "fallback".
+// "map", "row", "scan", "window", "contract", "conv", "attention", "segment", "recurrence" or
+// "fallback".
 std::string_view KindOf(const Region& region);
 // Every expression in the region, the parts of its stores included.
 std::vector<Expr> ExpressionsOf(const Region& region);

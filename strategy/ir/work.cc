@@ -205,6 +205,11 @@ class ReadCounter {
     if (!NeedStores(sums.stores).empty()) NeedAll(sums.value);
   }
 
+  void Count(const RecurrenceRegion& layer) {
+    if (NeedStores(layer.stores).empty()) return;
+    for (const Expr& part : {layer.gates, layer.weights, layer.bias, layer.initial}) NeedAll(part);
+  }
+
   void Count(const WindowRegion& window) {
     if (!NeedStores(window.stores).empty())
       NeedWindows(window.axes, false, window.input, window.weight);
@@ -324,6 +329,7 @@ std::optional<double> MultiplyAdds(const Graph& graph, const Operation& operatio
   if (name == "addmm" || name == "addmv" || name == "baddbmm") {
     return per_element(operation.results.at(0), shape(1).back());
   }
+  if (name == "sce.recurrence") return per_element(operands[0], shape(1).back());
   if (name == "convolution") {
     const bool transposed = std::ranges::any_of(operation.arguments, [](const auto& argument) {
       return argument.first == "transposed" && argument.second.integer != 0;
@@ -352,6 +358,9 @@ double MultiplyAdds(const Region& region) {
   } else if (const auto* attention = std::get_if<AttentionRegion>(&region)) {
     factors = {attention->batch, attention->queries, attention->keys,
                attention->depth + attention->value_depth};
+  } else if (const auto* layer = std::get_if<RecurrenceRegion>(&region)) {
+    factors = {layer->steps,   layer->batch, layer->directions,
+               layer->Gates(), layer->units, layer->units};
   } else if (const auto* conv = std::get_if<ConvRegion>(&region)) {
     factors = {conv->batch, conv->in_channels / conv->groups, conv->out_channels};
     for (const WindowAxis& axis : conv->axes) {

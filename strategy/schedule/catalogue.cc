@@ -19,6 +19,7 @@ std::optional<Scheduler> SchedulerFor(const Region& region) {
   if (std::holds_alternative<ConvRegion>(region)) return ConvScheduler();
   if (std::holds_alternative<AttentionRegion>(region)) return AttentionScheduler();
   if (std::holds_alternative<SegmentRegion>(region)) return SegmentScheduler();
+  if (std::holds_alternative<RecurrenceRegion>(region)) return RecurrenceScheduler();
   return std::nullopt;
 }
 

@@ -43,5 +43,6 @@ Scheduler ContractScheduler();
 Scheduler ConvScheduler();
 Scheduler AttentionScheduler();
 Scheduler SegmentScheduler();
+Scheduler RecurrenceScheduler();
 
 }  // namespace sce

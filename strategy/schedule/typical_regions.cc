@@ -51,6 +51,9 @@ Program TypicalRegions() {
                               Input(0, DType::kF32), false, read(1, {64, 128, 2048}), write(heads)},
               SegmentRegion{1, kSide, kSide, kSide, Var(1, kSide), IntConst(1, DType::kBool),
                             read(0, matrix), write(matrix)},
+              RecurrenceRegion{Cell::kGru, 512, 8, 1, 256, read(0, {512, 8, 1, 3, 256}),
+                               read(1, {1, 3, 256, 256}), read(1, {1, 3, 256}),
+                               read(0, {1, 1, 8, 256}), write({512, 8, 1, 256})},
           }};
 }
 

@@ -172,6 +172,43 @@ struct RegionInterpreter {
     });
   }
 
+  void operator()(const RecurrenceRegion& layer) const {
+    const auto sigmoid = [](double x) { return 1 / (1 + std::exp(-x)); };
+    ForEachPoint({}, {layer.batch, layer.directions}, [&](const Point& loop) {
+      const int64_t row = loop[0], way = loop[1], steps = layer.steps;
+      std::vector<double> state, cell;
+      for (int64_t unit = 0; unit < layer.units; ++unit) {
+        state.push_back(At(layer.initial, {0, way, row, unit}));
+        cell.push_back(At(layer.initial, {layer.States() - 1, way, row, unit}));
+      }
+      for (int64_t step = 0; step < steps; ++step) {
+        const int64_t time = way == 0 ? step : steps - 1 - step;
+        const std::vector<double> last = state;
+        for (int64_t unit = 0; unit < layer.units; ++unit) {
+          std::array<double, 4> given{}, own{};
+          for (int64_t gate = 0; gate < layer.Gates(); ++gate) {
+            given[gate] = At(layer.gates, {time, row, way, gate, unit});
+            own[gate] = At(layer.bias, {way, gate, unit});
+            for (int64_t k = 0; k < layer.units; ++k)
+              own[gate] += last[k] * At(layer.weights, {way, gate, unit, k});
+          }
+          const auto sum = [&](int gate) { return given[gate] + own[gate]; };
+          if (layer.cell == Cell::kLstm) {
+            cell[unit] = sigmoid(sum(1)) * cell[unit] + sigmoid(sum(0)) * std::tanh(sum(2));
+            state[unit] = sigmoid(sum(3)) * std::tanh(cell[unit]);
+            Write(layer.stores, {steps, row, way, unit}, {cell[unit]});
+          } else if (layer.cell == Cell::kGru) {
+            state[unit] = std::lerp(std::tanh(given[2] + sigmoid(sum(0)) * own[2]), last[unit],
+                                    sigmoid(sum(1)));
+          } else {
+            state[unit] = layer.cell == Cell::kTanh ? std::tanh(sum(0)) : std::max(sum(0), 0.0);
+          }
+          Write(layer.stores, {time, row, way, unit}, {state[unit]});
+        }
+      }
+    });
+  }
+
   void operator()(const WindowRegion& window) const {
     const WindowAxes& axes = window.axes;
     ForEachPoint({},

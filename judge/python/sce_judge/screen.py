@@ -30,8 +30,10 @@ class Screening:
 
 def screen(bench: Bench, batch: list[Candidate], best_ms: float) -> list[Screening]:
     bench.keep_given_integers()
-    # Through many layers only the problem's own values keep their size.
-    bench.draw(draws.STOCK if bench.task.trace.is_deep else draws.quick_draw(bench.domains))
+    # The size of the values between layers decides which kernels run, and so it must be the own.
+    bench.draw(
+        draws.STOCK if bench.task.trace.contractions > 2 else draws.quick_draw(bench.domains)
+    )
     eager = None
     try:
         with bench.session.phase("quick_reference"):

@@ -48,7 +48,7 @@ def _fields(loaded: problem.Problem) -> dict[str, str]:
         ):
             returned, after = symbols.instance.run(fakes)
         delivery = _Delivery(symbols, fakes).write(returned, after)
-    guards = Guards(symbols, names, _faithful_modes(loaded))
+    guards = Guards(symbols, names, _faithful_modes(loaded) if "training" in names else [])
     has_init_inputs = hasattr(loaded.module, "get_init_inputs")
     return {
         "init_inputs": "get_init_inputs() or []" if has_init_inputs else "[]",

@@ -93,6 +93,15 @@ SCE_DEVICE void bulk_copy_to_peer(void* shared, uint32_t bytes, Barrier* barrier
       : "memory");
 }
 
+// Writes the same place in block `rank`, completing four bytes on that block's barrier.
+SCE_DEVICE void send_to_peer(float* shared, float value, Barrier* barrier, int rank) {
+  asm volatile(
+      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [%0], %1, [%2];" ::"r"(
+          map_shared(shared_address(shared), rank)),
+      "r"(bit_cast<uint32_t>(value)), "r"(map_shared(shared_address(barrier), rank))
+      : "memory");
+}
+
 // Orders this thread's shared-memory reads and writes before those of the copy engine and wgmma.
 SCE_DEVICE void fence_async_proxy() {
 #if __CUDA_ARCH__ >= 900

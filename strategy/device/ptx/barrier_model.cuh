@@ -62,6 +62,10 @@ inline void bulk_copy_to_pair(void* shared, const void* global, uint32_t bytes, 
 inline void bulk_copy_to_peer(void* shared, uint32_t bytes, Barrier* barrier, int rank) {
   deliver(shared, shared, bytes, barrier, rank);
 }
+inline void send_to_peer(float* shared, float value, Barrier* barrier, int rank) {
+  store_peer(shared, rank, value);
+  BarrierModel::at(map_shared(shared_address(barrier), rank)).account(0, -4);
+}
 inline void fence_async_proxy() {}
 
 }  // namespace sce::ptx

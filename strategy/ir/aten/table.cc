@@ -7,9 +7,9 @@ namespace sce::lowering {
 const Rule* FindRule(const Operation& operation) {
   static const std::map<std::string_view, Rule> kRules = [] {
     std::map<std::string_view, Rule> rules;
-    for (const auto rows :
-         {PointwiseRows, ViewRows, IndexingRows, ScatterRows, GroupedProductRows, SortingRows,
-          FactoryRows, ReductionRows, NormalizationRows, LossRows, ProductRows, WindowRows}) {
+    for (const auto rows : {PointwiseRows, ViewRows, IndexingRows, ScatterRows, GroupedProductRows,
+                            SortingRows, FactoryRows, ReductionRows, NormalizationRows, LossRows,
+                            ProductRows, WindowRows, RecurrenceRows}) {
       for (TableRow& row : rows()) rules.emplace(row.op, std::move(row.rule));
     }
     return rules;

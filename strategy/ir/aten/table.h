@@ -33,6 +33,7 @@ TableRows NormalizationRows();
 TableRows LossRows();
 TableRows ProductRows();
 TableRows WindowRows();
+TableRows RecurrenceRows();
 
 // Null if the operator has no lowering. Thread-safe.
 const Rule* FindRule(const Operation& operation);

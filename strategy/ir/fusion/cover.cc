@@ -50,6 +50,7 @@ Extent PointsOf(const Region& host, size_t list) {
   if (const auto* sums = std::get_if<SegmentRegion>(&host)) {
     return sums->outer * sums->places * sums->inner;
   }
+  if (const auto* layer = std::get_if<RecurrenceRegion>(&host)) return Volume(layer->Written());
   const auto* conv = std::get_if<ConvRegion>(&host);
   const auto* window = std::get_if<WindowRegion>(&host);
   Extent points = conv ? conv->batch * conv->out_channels : window->batch * window->channels;

@@ -93,6 +93,7 @@ Pipeline Lower(const Graph& graph, const PartitionOptions& options) {
     } else if (!TryRule(graph, index, used, deciding, pipeline)) {
       fallbacks.Add(index, /*delegated=*/false);
     } else if (options.in_pytorch.contains(operation.results[0]) &&
+               operation.op.starts_with("aten.") &&
                std::ranges::count(std::span(pipeline.stages).subspan(first_stage),
                                   StageKind::kAnchor, &Stage::kind) > 0) {
       fallbacks.Add(index, /*delegated=*/true);

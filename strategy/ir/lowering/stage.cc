@@ -39,6 +39,8 @@ void TransformExpressions(Region& region, const std::function<Expr(const Expr&)>
           for (Reduction& reduction : kind.reductions) apply(reduction.value);
         } else if constexpr (requires { kind.place; }) {
           for (Expr* part : {&kind.place, &kind.in_range, &kind.value}) apply(*part);
+        } else if constexpr (requires { kind.gates; }) {
+          for (Expr* part : {&kind.gates, &kind.weights, &kind.bias, &kind.initial}) apply(*part);
         } else if constexpr (requires { kind.value; }) {
           apply(kind.value);
         } else if constexpr (requires { kind.weight; }) {

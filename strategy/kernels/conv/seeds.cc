@@ -69,6 +69,10 @@ std::vector<Genes> ConvSeeds(const ScheduleContext& context) {
     }
   }
   std::vector<Genes> seeds = ranking.Best(6);
+  // Only timing tells how small the activations are.
+  for (size_t i = 1; i < seeds.size(); i += 2) {
+    seeds[i] = GeneReader(With(seeds[i], {kRaisedInput.bits(i == 3 ? 12 : 8)}), catalogue).genes();
+  }
   // With too few tiles to fill the chip, only the implicit product can split the depth.
   std::vector<Genes> implicit = ImplicitSeeds(context);
   if (seeds.empty()) {
