@@ -190,6 +190,14 @@ Value FunctionBody::Print(const Expr& node, const OperandPrinter& operand) {
                   fmt::format("math::byte_to_float({}, {})", byte.text, Literal(node->args[1])),
                   byte.per_lane);
   }
+  // A softmax's maximum is of rounded scores. Were a score's last product fused with this
+  // subtraction, the largest would not give zero, but up to its last place: enough to overflow.
+  if (node->op == Op::kCall && node->name == "exp" && node->args[0]->op == Op::kSub) {
+    const Value a = operand(node->args[0]->args[0]), b = operand(node->args[0]->args[1]);
+    return Define(TypeOf(node),
+                  fmt::format("math::exp(math::exact_subtract({}, {}))", a.text, b.text),
+                  a.per_lane || b.per_lane);
+  }
 
   std::vector<std::string> args;
   bool per_lane = false;

@@ -134,12 +134,15 @@ template <class T> SCE_DEVICE T round_to_float8_e5m2(T x) { return widen(narrow<
 #ifdef SCE_EMULATE
 // clang-format off
 template <class T> T exact_multiply(T a, T b) { const volatile T product = a * b; return product; }
+template <class T> T exact_subtract(T a, T b) { return a - b; }
 template <class T> T exact_divide(T a, T b) { return a / b; }
 template <class T> T exact_sqrt(T x) { return sqrt(x); }
 // clang-format on
 #else
 SCE_DEVICE float exact_multiply(float a, float b) { return __fmul_rn(a, b); }
 SCE_DEVICE double exact_multiply(double a, double b) { return __dmul_rn(a, b); }
+SCE_DEVICE float exact_subtract(float a, float b) { return __fsub_rn(a, b); }
+SCE_DEVICE double exact_subtract(double a, double b) { return __dsub_rn(a, b); }
 SCE_DEVICE float exact_divide(float a, float b) { return __fdiv_rn(a, b); }
 SCE_DEVICE double exact_divide(double a, double b) { return __ddiv_rn(a, b); }
 SCE_DEVICE float exact_sqrt(float x) { return __fsqrt_rn(x); }

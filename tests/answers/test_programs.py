@@ -1,6 +1,7 @@
 """Small programs that are easy to get wrong, from the search to the export's answer."""
 
 import copy
+import warnings
 
 import pytest
 import torch
@@ -61,6 +62,9 @@ PROGRAMS = {
     "cumulative": problem(
         "return self.norm(x)", init="self.norm = nn.BatchNorm1d(33, momentum=None)"
     ),
+    "replaced": problem(
+        "self.h.copy_(x[0]); self.h = self.h.tanh(); return x + self.h", init=STATE
+    ),
     "changing": problem(
         "return self.act(self.layers(x)) * self.scale * SCALE + self.shifts[1]",
         init="self.layers = nn.Sequential(nn.LeakyReLU(0.5)); self.act = torch.tanh; "
@@ -69,7 +73,7 @@ PROGRAMS = {
     ),
 }
 REFUSED = {
-    "noise": (problem("return x + torch.randn_like(x)"), "random numbers"),
+    "noise": (problem("return x + torch.bernoulli(x.sigmoid())"), "random numbers"),
     "first": (
         problem("z = x * self.first; self.first = 2; return z", init="self.first = 1"),
         "changes",
@@ -162,3 +166,16 @@ def test_an_export_leaves_overlapping_arguments_to_pytorch(run, device):
     with pytest.warns(match="whose memory another tensor shares"):
         got = fast(caches[0], caches[0].view(-1, 16)[-4:])
     torch.testing.assert_close(got, eager(caches[1], caches[1].view(-1, 16)[-4:]))
+
+
+def test_random_numbers_are_pytorchs_own_in_its_order(search, device):
+    body = "a = torch.rand(33, device=x.device); return (x + torch.randn_like(x)).softmax(1) * a"
+    rows, load = search({"noisy": problem(body)}, "--seeds", "1", "--frozen-weights")
+    assert rows["noisy"]["status"] in ("verified", "emulated"), rows["noisy"]["detail"]
+    fast, eager, draw = twins(load("noisy"), device)
+    (x,), results = draw(), []
+    for model in (fast, eager):
+        torch.manual_seed(3)
+        with torch.no_grad(), warnings.catch_warnings(action="error"):
+            results.append([model(x), model(x), torch.rand(2, device=device)])
+    torch.testing.assert_close(*results)

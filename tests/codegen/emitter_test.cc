@@ -133,6 +133,14 @@ TEST(Emitter, ExactArithmeticIsNeitherApproximatedNorFused) {
   }
 }
 
+TEST(Emitter, AScoreIsRoundedBeforeItsMaximumIsSubtracted) {
+  const Program program = Matrix(9, 16, [](const Expr& r, const Expr& c) {
+    const Expr score = Binary(Op::kMul, Load(0, kFloat, Offset({r, c}, {16, 1})), FloatConst(0.3));
+    return Call("exp", kFloat, {Binary(Op::kSub, score, Load(0, kFloat, r))});
+  });
+  EXPECT_THAT(CompileForGpu(program, Vectorized(4))[0].ptx_text, HasSubstr("sub.rn.f32"));
+}
+
 TEST(Emitter, GatherWithNoConditionOrOneOfTheCoordinates) {
   const Program program = Matrix(9, 16, [](const Expr& r, const Expr& c) {
     const Expr index = Cast(Load(1, DType::kI64, Offset({r, c}, {16, 1})), DType::kIndex);

@@ -35,7 +35,7 @@ def test_the_next_kernel_is_judged_as_if_nothing_had_happened(court, tmp_path):
         Generated(
             session,
             {"buffers": buffers, "steps": [{"launch": launch | {"entry": entry}}]},
-            task.tf32,
+            task,
         )
         for entry in ("faults", "right", "hangs", "right")
     ]

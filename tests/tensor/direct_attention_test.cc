@@ -93,19 +93,6 @@ TEST(DirectAttention, MasksOnlyTheChunksThatAnEdgeCrosses) {
   EXPECT_THAT(tables.at(3).values, ElementsAre(0, 2, 4));
 }
 
-TEST(DirectAttention, ComputesItsQueriesWithNoPassOfTheirOwn) {
-  for (const int64_t depth : {24, 128}) {
-    Program program = AttentionProgram({3, 150, 70, depth, 16, true, DType::kBF16});
-    auto& attention = std::get<AttentionRegion>(program.regions[0]);
-    attention.query = Binary(Op::kMul, attention.query, FloatConst(-0.5));
-    Genes genes = DirectForm("overlap_softmax", depth == 24 ? 192 : 128);
-    genes["computed_queries"];
-    const ProgramPlan plan = PlanForTinyChip(program, genes, {}).value();
-    EXPECT_EQ(plan.regions[0].kernels.size(), 1);
-    EXPECT_TRUE(test::EmulatesCorrectly(plan, {}));
-  }
-}
-
 // Batches see a run of the keys each: the middle, all, or none.
 TEST(DirectAttention, ScansAMaskFromDataAndReadsOnlyWhatItLeaves) {
   using namespace tensor;  // NOLINT(google-build-using-namespace)

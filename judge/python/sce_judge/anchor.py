@@ -8,6 +8,7 @@ import torch
 
 from sce_judge import checks, precision
 from sce_judge.bench import Bench
+from sce_judge.noise import replaying
 from sce_judge.verdict import Rejected, Verdict, reject
 from sce_torch.problem_instance import Instance
 
@@ -56,7 +57,8 @@ def _check_call(
     task = bench.task
     tf32 = task.tf32 if task.has_convolution else precision.Tf32(task.tf32.matmul, task.tf32.matmul)
     with bench.session.phase("anchor"), tf32.applied():
-        eager = module.forward(device=bench.device.torch_device)
+        with replaying(task.trace.noise):
+            eager = module.forward(device=bench.device.torch_device)
         _require_traced_effects(bench, module, eager)
     proven = set()
     for number, result in enumerate(eager):

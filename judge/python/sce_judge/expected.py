@@ -10,6 +10,7 @@ import torch
 from sce_judge.arithmetic import Exact, OwnTypes, Perturbed, RangeWatch
 from sce_judge.evaluator import SLICE_ELEMENTS
 from sce_judge.kernels import Piece
+from sce_judge.noise import replaying
 from sce_judge.parts import Part
 from sce_judge.stepwise import evaluator_for
 from sce_judge.task import Task
@@ -65,7 +66,7 @@ class Expected:
         return self.eager() if is_like_eager else self.traced
 
     def eager(self) -> list[torch.Tensor]:
-        with self._task.tf32.applied():
+        with self._task.tf32.applied(), replaying(self._task.trace.noise):
             return self._task.template.call(self._inputs)
 
     @cached_property

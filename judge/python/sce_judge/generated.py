@@ -12,7 +12,6 @@ from typing import Any
 import torch
 
 from sce_judge.candidate import Buffer, CallTime, Candidate, Placed
-from sce_judge.precision import Tf32
 from sce_judge.session import Session
 from sce_judge.task import Task
 from sce_judge.timing import Stopwatch
@@ -43,12 +42,20 @@ class Checkpoint:
 class Generated(Candidate):
     """Its launches run in the runner. Its fallback steps are PyTorch's code, and run here."""
 
-    def __init__(self, session: Session, program: dict[str, Any], tf32: Tf32) -> None:
-        self._session, self._tf32 = session, tf32
+    def __init__(self, session: Session, program: dict[str, Any], task: Task) -> None:
+        self._session, self._tf32 = session, task.tf32
         self._program: dict[str, Any] = program | {"checkpoints": []}
         once = program.get("preparing_steps", 0)
         self._preparation: list[Step] = program["steps"][:once]
         self.steps: list[Step] = program["steps"][once:]
+        draws = [
+            s["fallback"]
+            for s in self.steps
+            if s.get("fallback", {}).get("op", "").startswith("aten.rand")
+        ]
+        self._noise = {
+            id(step): values for step, values in zip(draws, task.trace.noise, strict=False)
+        }
         described = [SceBuffer(fields) for fields in program["buffers"]]
         self.buffers = [Buffer(b.name, b.role, b.dtype, b.size_bytes) for b in described]
         self._overwrites = {
@@ -159,14 +166,17 @@ class Generated(Candidate):
 
         def deliver(results: list[tuple[SceView, torch.Tensor]]) -> None:
             for view, result in results:
-                tensor_of(view).copy_(result)
+                tensor_of(view).copy_(self._noise.get(id(step), result))
 
         # The runtime leaves some results where they are. The runner sees only the arena, so here
-        # those are copied too, but after the clock has stopped.
+        # those are copied too, but after the clock has stopped. So are the judge's own
+        # random numbers, over those that were drawn.
         def run() -> list[tuple[SceView, torch.Tensor]]:
             results = fallback.compute(tensor_of, self._session.device.torch_device)
-            deliver([pair for pair in results if not fallback.may_stay(*pair)])
-            return [pair for pair in results if fallback.may_stay(*pair)]
+            for view, result in results:
+                if not fallback.may_stay(view, result):
+                    tensor_of(view).copy_(result)
+            return [pair for pair in results if fallback.may_stay(*pair) or id(step) in self._noise]
 
         try:
             with self._tf32.applied(), torch.no_grad():

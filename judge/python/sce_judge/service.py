@@ -94,7 +94,7 @@ class Service:
             task = self._tasks[key]
             if request["op"] == "evaluate":
                 return self._evaluate(task, Request(**request["candidate"]))
-            batch: list[Any] = [Generated(session, e, task.tf32) for e in request["executables"]]
+            batch: list[Any] = [Generated(session, e, task) for e in request["executables"]]
             return _JUDGING[request["op"]](Bench(session, task, batch, tightly), batch, request)
         except Rejected as rejected:
             return {"verdict": rejected.verdict}

@@ -18,6 +18,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
+from sce_judge.noise import fix_draws
 from sce_torch.problem_fakes import faked
 from sce_torch.problem_instance import Instance
 from sce_torch.problem_origins import KeepingOrigins, NotingOrigins, results_of_calls
@@ -156,7 +157,7 @@ class Trace:
                 again = torch.func.functionalize(KeepingOrigins(module).run)
                 module = make_fx(lambda *tensors: again(*tensors), table)(*fakes)
         module.graph.eliminate_dead_code()
-        self.module = module
+        self.module, self.noise = module, fix_draws(module)
         self.has_attention = attention.found
         self.inputs = [node for node in module.graph.nodes if node.op == "placeholder"]
         self.outputs: list[fx.Node] = pytree.tree_leaves(module.graph.output_node().args)

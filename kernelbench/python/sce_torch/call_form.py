@@ -98,7 +98,7 @@ class _Delivery:
         lines = [f"{target}.copy_({value})" for target, value in writes]
         if len(writes) > 2:
             lines = [f"sce_write([{', '.join(f'({t}, {value})' for t, value in writes)}])"]
-        values = tensors_in(returned) + [after[slot] for slot in effects.appended]
+        values = tensors_in(returned) + effects.appended_values(self._fakes, after)
         for value in values:
             if id(value) not in self._names:
                 lines += self._define(value, values)

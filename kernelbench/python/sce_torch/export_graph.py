@@ -19,6 +19,7 @@ from sce_torch.problem import Instance, Problem, ProblemError
 from sce_torch.problem_effects import MAX_OPERATIONS, TOO_LONG, tensors_in
 from sce_torch.problem_fakes import faked
 from sce_torch.problem_origins import KeepingOrigins, NotingOrigins, origin_of, results_of_calls
+from sce_torch.problem_random import is_draw
 from sce_torch.problem_text import Refusal
 
 GRAPH_FORMAT = 1
@@ -126,6 +127,8 @@ class _Writer:
             self._line = origin_of(node).line
             if isinstance(node.meta.get("val"), SYMBOLIC):
                 continue
+            if is_draw(node.target) and not node.users:
+                raise Refusal("it draws random numbers that nothing uses; remove that", self._line)
             if node.op == "placeholder":
                 self._results[node] = [self._add_tensor(node.meta["val"])]
                 self.inputs += self._results[node]

@@ -1,9 +1,10 @@
 """Finds what a model's forward() does besides returning results, without computing anything.
 
 Writes to arguments and to the module's tensors become outputs. What no kernel can do is refused:
-changing Python objects, drawing random numbers, and writing to memory that has two names.
+changing Python objects, most ways to draw random numbers, and writing to memory that has two names.
 """
 
+import itertools
 import random
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -21,6 +22,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from sce_torch import problem_modes
 from sce_torch import problem_objects as objects
 from sce_torch.problem_fakes import faked
+from sce_torch.problem_random import is_draw
 from sce_torch.problem_text import Refusal
 
 if TYPE_CHECKING:
@@ -29,7 +31,7 @@ if TYPE_CHECKING:
 MAX_OPERATIONS = 100_000
 TOO_LONG = f"it has more than {MAX_OPERATIONS:,} operations; optimize a part of it, such as a layer"
 _ENTER_AUTOCAST = torch.autocast.__enter__
-_RANDOM = "it draws random numbers; pass them as an argument"
+_RANDOM = "it draws random numbers; use torch.rand, randn or randint, or pass them as an argument"
 _DROPOUT = "its dropout draws random numbers; put the model, or that layer, in eval() mode"
 
 
@@ -41,7 +43,8 @@ class Effects:
     rebound: tuple[int, ...]  # The slots that it gives another tensor.
     views: tuple[int, ...]  # For each result, the slot whose memory it lies in, or -1.
     # For each output of the graph, the slot whose new value it is, or -1. The results come first.
-    # An argument that is written and then returned is one output, not two.
+    # An argument that is written and then returned is one output, not two. A slot that is written
+    # and then given another tensor has two: the old tensor's values, and then the new one's.
     updates: tuple[int, ...]
     functional_dropout: bool
 
@@ -53,6 +56,11 @@ class Effects:
     def appended(self) -> tuple[int, ...]:
         """The slots whose new values follow the results."""
         return self.updates[len(self.views) :]
+
+    def appended_values(self, before: Sequence[Any], after: Sequence[Any]) -> list[Any]:
+        """From the tensors that the slots held before and after a call."""
+        pairs = itertools.zip_longest(self.appended, self.appended[1:])
+        return [(before if slot == following else after)[slot] for slot, following in pairs]
 
 
 def find_effects(instance: "Instance") -> Effects:
@@ -80,7 +88,7 @@ def find_effects(instance: "Instance") -> Effects:
 
     rebound = [i for i, t in enumerate(after) if t is None or not same_view(t, fakes[i])]
     for slot in rebound:
-        _check_rebinding(instance, slot, after[slot], slot in writes.slots)
+        _check_rebinding(instance, slot, after[slot])
     results = tensors_in(returned)
     updates = [-1] * len(results)
     for slot in sorted({*writes.slots, *rebound}):
@@ -88,7 +96,7 @@ def find_effects(instance: "Instance") -> Effects:
         if returned_at and slot < instance.user_count:
             updates[returned_at[0]] = slot
         else:
-            updates.append(slot)
+            updates += [slot] * ((slot in writes.slots) + (slot in rebound))
     views = tuple(owner_of(result, fakes) for result in results)
     written = tuple(sorted(writes.slots))
     return Effects(written, tuple(rebound), views, tuple(updates), dropout.found)
@@ -144,7 +152,11 @@ class _Writes(TorchDispatchMode):
             raise Refusal(TOO_LONG)
         schema = func._schema
         named = dict(zip((a.name for a in schema.arguments), args, strict=False)) | (kwargs or {})
-        if torch.Tag.nondeterministic_seeded in func.tags and _draws(schema, named):
+        if (
+            torch.Tag.nondeterministic_seeded in func.tags
+            and not is_draw(func)
+            and _draws(schema, named)
+        ):
             raise Refusal(_DROPOUT if "bernoulli" in schema.name else _RANDOM)
         for argument in schema.arguments:
             if argument.alias_info is not None and argument.alias_info.is_write:
@@ -190,13 +202,11 @@ def _overlap(a: torch.Tensor, b: torch.Tensor) -> bool:
     return a.untyped_storage() is b.untyped_storage() and a_start < b_end and b_start < a_end
 
 
-def _check_rebinding(instance: "Instance", slot: int, new: Any, written: bool) -> None:
+def _check_rebinding(instance: "Instance", slot: int, new: Any) -> None:
     old, paths = instance.tensors[slot], instance.slots[slot].paths
     if new is None or (new.shape, new.dtype) != (old.shape, old.dtype):
         cause = "gives `{}` another shape or type; allocate it once, and write into it"
-    elif (
-        written or len(paths) > 1 or isinstance(objects.get(instance.roots(), paths[0][:-1]), tuple)
-    ):
+    elif len(paths) > 1 or isinstance(objects.get(instance.roots(), paths[0][:-1]), tuple):
         cause = "gives `{}` another tensor; write into it with copy_() instead"
     else:
         return

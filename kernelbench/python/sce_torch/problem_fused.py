@@ -11,6 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from sce_torch.problem_random import DRAWS_ALIKE
 from sce_torch.problem_recurrence import RECURRENT
 
 _MASKS_KEYS = 1  # The mask type with a row for each sequence of the batch.
@@ -81,6 +82,7 @@ def _histogram(tensor: Tensor, *rest: Any, **named: Any) -> Tensor:
 
 SPELLED_OUT: dict[Any, Callable[..., Any]] = {
     **RECURRENT,
+    **DRAWS_ALIKE,
     F.one_hot: _one_hot,
     torch.histc: _histogram,
     Tensor.histc: _histogram,

@@ -109,7 +109,7 @@ class Instance:
         copies = [t.clone() if i in written else t for i, t in enumerate(tensors)]
         with self.running(copies[0].device if copies else None):
             returned, after = self.run(copies)
-        return self._outputs(returned, after)
+        return tensors_in(returned) + self.effects.appended_values(copies, after)
 
     def forward(
         self, model: Callable[..., Any] | None = None, device: torch.device | None = None
@@ -118,9 +118,11 @@ class Instance:
 
         New tensors are made on `device`, if one is given.
         """
+        before = self.current() if self.effects.rebound else self.tensors
         with self.running(device):
             returned = (self.model if model is None else model)(*self.arguments)
-        return self._outputs(returned, self.current() if self.effects.rebound else self.tensors)
+        after = self.current() if self.effects.rebound else before
+        return tensors_in(returned) + self.effects.appended_values(before, after)
 
     def current(self) -> Tensors:
         """What each slot holds now."""
@@ -159,9 +161,6 @@ class Instance:
         user = iter(tensors)
         arguments = pytree.tree_map_only(torch.Tensor, lambda _: next(user), self.arguments)
         return Instance(self.problem, self.model, arguments)
-
-    def _outputs(self, returned: Any, after: Sequence[torch.Tensor]) -> Tensors:
-        return tensors_in(returned) + [after[slot] for slot in self.effects.appended]
 
     @contextmanager
     def running(self, device: torch.device | None = None) -> Iterator[None]:

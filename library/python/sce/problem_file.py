@@ -181,6 +181,8 @@ class ProblemFile:
             node.type = None
             if getattr(node.target, "__name__", "") in _WITHOUT_EFFECT:
                 self._graph.erase_node(node)
+            elif _draws_elsewhere(node, self.device):
+                raise SceError(f"{_place(node)}it draws random numbers on another device")
             elif node.op not in ("placeholder", "output") and not _can_be_written(node):
                 raise SceError(
                     f"{_place(node)}it uses {node.name}, which is no operator of PyTorch"
@@ -226,6 +228,12 @@ class ProblemFile:
             else:
                 lines.append(f"from {value.__module__} import {value.__name__} as {name}")
         return lines
+
+
+def _draws_elsewhere(node: fx.Node, device: torch.device) -> bool:
+    """In a problem it would take them from this device's generator."""
+    is_draw = getattr(node.target, "__name__", "").startswith("rand")
+    return is_draw and any(tensor.device != device for tensor in _tensors(node))
 
 
 def _is_statistic(node: fx.Node) -> bool:

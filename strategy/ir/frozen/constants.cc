@@ -14,6 +14,7 @@ std::vector<bool> ConstantTensors(const Graph& graph) {
   for (const GraphInput& input : graph.inputs) constant[input.tensor] = input.frozen;
   for (const Operation& operation : graph.operations) {
     const bool known =
+        !BaseNameOf(operation).starts_with("rand") &&
         std::ranges::all_of(OperandsOf(operation), [&](int operand) { return constant[operand]; });
     for (const int result : operation.results) {
       if (result >= 0) constant[result] = known;

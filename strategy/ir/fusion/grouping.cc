@@ -80,6 +80,11 @@ class Grouper {
     SimplifyCoordinates(region);
     std::set<int> needs = WritersFor(region);
     const std::vector<int> written = BuffersWritten(region);
+    // An operator of PyTorch's that reads nothing may draw random numbers, whose order counts.
+    if (std::holds_alternative<FallbackRegion>(region) && needs.empty()) {
+      if (last_source_ >= 0) needs.insert(last_source_);
+      last_source_ = static_cast<int>(groups_.size());
+    }
     int host = JoinSomeGroup(region, stage, needs);
     if (host < 0) {
       host = static_cast<int>(groups_.size());
@@ -193,6 +198,7 @@ class Grouper {
   std::vector<Group> groups_;
   std::vector<std::set<int>> needs_;  // For each group, those that must run before it.
   std::vector<bool> closed_;
+  int last_source_ = -1;
   std::vector<std::set<int>> writers_;  // For each buffer.
 };
 

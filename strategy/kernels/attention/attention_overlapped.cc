@@ -46,7 +46,7 @@ OverlappedChoices ResolveOverlappedChoices(const ScheduleContext& context, GeneR
   const auto& attention = std::get<AttentionRegion>(context.region);
   genes.DropAllBut({kBlockTile, kTensorCores, kOverlapSoftmax, kPingPong, kWgmma, kBulkCopy,
                     kSwizzledPanels, kPersistentTiles, kWarpSpecialization, kMultiStage,
-                    kDynamicTiles, kSkipMaskedTiles, kScanMask, kStreamingStores, kComputedQueries},
+                    kDynamicTiles, kSkipMaskedTiles, kScanMask, kStreamingStores},
                    "overlap_softmax has no use for it");
   for (const Technique& technique : {kWgmma, kBulkCopy, kSwizzledPanels, kPersistentTiles}) {
     genes.Add(technique);
@@ -71,7 +71,7 @@ OverlappedChoices ResolveOverlappedChoices(const ScheduleContext& context, GeneR
   choices.query_slots = 1;
   while (!fits()) choices.stages > 2 ? void(--choices.stages) : shrink();
   choices.query_slots = 2;
-  if (!fits() || genes.Has(kComputedQueries)) choices.query_slots = 1;
+  if (!fits()) choices.query_slots = 1;
 
   constexpr const char* kWhy = "the block's registers and memory need it";
   genes.Set(kBlockTile.m, choices.consumers * kPanelSide, kWhy);
@@ -159,10 +159,6 @@ std::optional<Refusal> AddOverlappedAttention(const ScheduleContext& context, Ge
   for (const AttentionOperand& operand :
        {AttentionOperand::Queries(attention), AttentionOperand::Keys(attention),
         AttentionOperand::Values(attention)}) {
-    if (operands.empty() && genes.Has(kComputedQueries)) {
-      operands.push_back({-1, 0, IndexConst(0)});
-      continue;
-    }
     const std::optional<MappedOperand> direct = MapSource(context, operand);
     const auto mapped = direct ? *direct : Stage(operand, operands.empty() ? 1 : group, builder);
     if (const auto* refusal = std::get_if<Refusal>(&mapped)) return *refusal;
@@ -186,22 +182,14 @@ std::optional<Refusal> AddOverlappedAttention(const ScheduleContext& context, Ge
                    {.name = "starts",
                     .extents = {attention.batch},
                     .results = {queries.start, keys.start, values.start}}},
-      .bindings = {{"key_source", keys.buffer},
+      .bindings = {{"query_source", queries.buffer},
+                   {"key_source", keys.buffer},
                    {"value_source", values.buffer},
                    {"tensor_maps", builder.AddBuffer("tensor_maps", BufferRole::kScratch,
                                                      DType::kI32, kWordsOfThreeMaps * blocks)}},
       .blocks = blocks,
       .threads = 128 * (choices.consumers + 1),
       .shared_bytes = choices.SharedBytes(attention)};
-  if (genes.Has(kComputedQueries)) {
-    kernel.functors.push_back({.name = "read_query",
-                               .extents = AttentionOperand::Queries(attention).extents(),
-                               .vector_var = 2,
-                               .width = 8,
-                               .results = {attention.query}});
-  } else {
-    kernel.bindings.push_back({"query_source", queries.buffer});
-  }
   AddJobQueue(builder.AddJobCounter(genes), kernel);
   const ScoreTiling tiling = {tile_queries, choices.chunk_keys, genes.Has(kSkipMaskedTiles),
                               genes.Has(kScanMask)};
@@ -229,7 +217,6 @@ std::optional<Refusal> AddOverlappedAttention(const ScheduleContext& context, Ge
                             .kValueStarts = values.Starts(),
                             .kBandBatches = BandBatches(attention, group, context.target),
                             .kTakesTurns = genes.Has(kPingPong),
-                            .kComputesQueries = genes.Has(kComputedQueries),
                             .kStoreWidth = width,
                             .kGridBlocks = blocks,
                             .kSharedBytes = kernel.shared_bytes});

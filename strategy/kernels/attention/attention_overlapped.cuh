@@ -27,7 +27,7 @@ class OverlappedAttention {
       shared.query_ring.init(1, kConsumerWarps);
       shared.key_ring.init(1, kConsumerWarps);
       shared.value_ring.init(1, kConsumerWarps);
-      shared.queue.init(kLoaders - Config::kComputesQueries + kConsumerWarps);
+      shared.queue.init(kLoaders + kConsumerWarps);
     }
     make_maps(args, shared, warp_index() - kConsumerWarps);
     sync_block();
@@ -107,10 +107,8 @@ class OverlappedAttention {
           ptx::TensorShape{source, depth, rows, starts, static_cast<uint64_t>(2 * row_stride), 16});
     };
     if (loader == kQueryLoader) {
-      if constexpr (!Config::kComputesQueries) {
-        make(args.query_source, value_of(args, Config::kQueries), Config::kDepth,
-             value_of(args, Config::kQueryStride), Config::kQueryStarts);
-      }
+      make(args.query_source, value_of(args, Config::kQueries), Config::kDepth,
+           value_of(args, Config::kQueryStride), Config::kQueryStarts);
     } else if (loader == kKeyLoader) {
       make(args.key_source, value_of(args, Config::kKeys), Config::kDepth,
            value_of(args, Config::kKeyStride), Config::kKeyStarts);
@@ -157,7 +155,7 @@ class OverlappedAttention {
         }
       });
     };
-    if (warp == kQueryLoader && !Config::kComputesQueries) {
+    if (warp == kQueryLoader) {
       RingWriter<Config::kQuerySlots> ring{{&shared.query_ring}};
       for_each_job([&](const Job& job, const Index(&starts)[kLoaders][1]) {
         fill(shared.queries, ring, map_of(args, kQueryLoader), starts[kQueryLoader][0], job.tile);
@@ -177,7 +175,7 @@ class OverlappedAttention {
       shared.queue.for_each(args, job_count(args), false, [&](uint32_t number) {
         const Job job = job_at(args, number);
         const auto range = ChunkRange<Config>::of_tile(args, job.batch, job.tile);
-        const int query_slot = take_queries(job);
+        const int query_slot = query_ring.acquire();
         int chunk = range.first;
         if (!started) step<false>(job, range, query_slot, chunk++);
         started = true;
@@ -187,41 +185,6 @@ class OverlappedAttention {
       start_output(value_ring.acquire());
       finish_output();
       store(softmax.totals);
-    }
-
-    // Gives their slot.
-    SCE_DEVICE int take_queries(const Job& job) {
-      if constexpr (!Config::kComputesQueries) {
-        return query_ring.acquire();
-      } else {
-        constexpr int kOctets = round_up(Config::kDepth, 16) / 8;
-        const int barrier = 1 + kGroups + warp / 4;
-        Packed<8> read[kOctets / 2];
-        SCE_UNROLL
-        for (int i = 0; i < kOctets / 2; ++i) {
-          const int line = (32 * i + lane_index()) / kOctets,
-                    column = (32 * i + lane_index()) % kOctets * 8;
-          const Index row = min_of(top_of(job) + line, Index(value_of(args, Config::kQueries) - 1));
-          float values[8];
-          Config::read_query(args, job.batch, row, min_of(column, Config::kDepth - 8), values);
-          SCE_UNROLL
-          for (float& value : values)
-            value = Config::kDepth % 16 == 0 || column < Config::kDepth ? value : 0.0f;
-          read[i] = pack<Config::kBFloat16, false>(values);
-        }
-        sync_named(barrier, 128);  // The group's products have read the tile before.
-        SCE_UNROLL
-        for (int i = 0; i < kOctets / 2; ++i) {
-          const int line = warp % 4 * 16 + (32 * i + lane_index()) / kOctets,
-                    octet = (32 * i + lane_index()) % kOctets;
-          uint8_t* panel = shared.queries[0][octet / 8][warp / 4];
-          ptx::store_shared(
-              reinterpret_cast<Packed<8>*>(panel + swizzle(line * 128 + octet % 8 * 16)), read[i]);
-        }
-        ptx::fence_async_proxy();
-        sync_named(barrier, 128);
-        return 0;
-      }
     }
 
     // With kFollows, `weights` hold a chunk that has yet to meet its values.
@@ -238,7 +201,7 @@ class OverlappedAttention {
       ptx::wgmma_wait<kFollows ? 1 : 0>();
       pin(scores);
       key_ring.release_latest();
-      if (!Config::kComputesQueries && chunk == range.end - 1) query_ring.release_latest();
+      if (chunk == range.end - 1) query_ring.release_latest();
 
       const bool opens_job = chunk == range.first;
       const float totals[2] = {softmax.totals[0], softmax.totals[1]};

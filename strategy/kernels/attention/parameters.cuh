@@ -113,7 +113,6 @@ SCE_PARAMETERS(OverlappedAttentionParameters) {
   SCE_PARAMETER(int, kValueStarts);
   SCE_EXTENT(kBandBatches);
   SCE_PARAMETER(bool, kTakesTurns);
-  SCE_PARAMETER(bool, kComputesQueries);  // Through the functor `read_query`.
   SCE_PARAMETER(int, kStoreWidth);
   SCE_EXTENT(kGridBlocks);
   SCE_PARAMETER(int, kSharedBytes);

@@ -39,7 +39,6 @@ Resolution ResolveAttention(const ScheduleContext& context, const Genes& asked) 
                    MakeGenes({kBlockTile.m(16), kBlockTile.n(16)}));
   genes.KeepIf(kGroupedHeads, genes.Has(kSplitKeys), "it needs split_keys");
   genes.KeepIf(kPingPong, genes.Has(kOverlapSoftmax), "it needs overlap_softmax");
-  genes.KeepIf(kComputedQueries, genes.Has(kOverlapSoftmax), "it needs overlap_softmax");
   genes.KeepIf(kScanMask, genes.Has(kOverlapSoftmax) && genes.Has(kSkipMaskedTiles),
                "it needs overlap_softmax and skip_masked_tiles");
   const bool is_direct = genes.Has(kSplitKeys) || genes.Has(kOverlapSoftmax);

@@ -94,7 +94,8 @@ class RunningSoftmax {
     if (ptx::vote_any(math::fmax(math::abs(origins[0]), math::abs(origins[1])) * scale >
                       kLargestOrigin)) {
       SCE_UNROLL
-      for (int i = 0; i < kColumns / 2; ++i) values[i] -= origins[i / 2 % 2];
+      for (int i = 0; i < kColumns / 2; ++i)
+        values[i] = math::exact_subtract(values[i], origins[i / 2 % 2]);
       origins[0] = origins[1] = 0;
     }
     SCE_UNROLL

@@ -81,8 +81,6 @@ std::vector<Genes> OverlappedSeeds(const ScheduleContext& context) {
     const bool first = 1.15 * padded(192, 64) < padded(128, 128);
     seeds.insert(first ? seeds.begin() : seeds.end(), seed(192, 64, {kPingPong}));
   }
-  // The second is dropped as a repeat unless queries are computed.
-  seeds.insert(seeds.begin() + 1, seed(128, 128, {kComputedQueries, kDynamicTiles}));
   return seeds;
 }
 

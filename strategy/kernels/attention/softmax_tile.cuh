@@ -58,7 +58,7 @@ struct ScoreTile {
     SCE_UNROLL
     for (int i = 0; i < kColumns / 2; ++i) {
       const float top = tops[i / 2 % 2] == -math::infinity() ? 0.0f : tops[i / 2 % 2];
-      values[i] = math::approx_exp2(math::fma(values[i] - top, kLog2E, kLift));
+      values[i] = math::approx_exp2(math::fma(math::exact_subtract(values[i], top), kLog2E, kLift));
       totals[i / 2 % 2] += values[i];
     }
   }

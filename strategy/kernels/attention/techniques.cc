@@ -42,9 +42,6 @@ std::vector<TechniqueSpec> AttentionTechniques(const ScheduleContext& context) {
   specs.push_back(OfferIf(direct && GroupSize(attention) > 1, kGroupedHeads));
   specs.push_back(OfferIf(direct && context.target.HasWgmma(), kOverlapSoftmax));
   specs.push_back(OfferIf(direct && context.target.HasWgmma(), kPingPong));
-  specs.push_back(OfferIf(direct && context.target.HasWgmma() && attention.depth % 8 == 0 &&
-                              !AttentionOperand::Queries(attention).Source(context),
-                          kComputedQueries));
   specs.push_back(
       OfferIf(direct && context.target.HasWgmma() && AttentionMask(attention).by_data->uses_data,
               kScanMask));

@@ -67,15 +67,6 @@ inline constexpr Technique kScanMask = {
         "leaves whole. The former are skipped, and the latter need no mask.",
     .condition = "overlap_softmax, skip_masked_tiles, and a mask that data decides"};
 
-inline constexpr Technique kComputedQueries = {
-    .name = "computed_queries",
-    .group = GeneGroup::kAlgorithm,
-    .relieves = Bound::kMemory,
-    .summary =
-        "Each warp works out its own queries when it begins a tile, so that they need no pass of "
-        "their own.",
-    .condition = "overlap_softmax, and queries that are computed, such as rotated ones"};
-
 std::vector<TechniqueSpec> AttentionTechniques(const ScheduleContext& context);
 std::vector<Genes> AttentionSeeds(const ScheduleContext& context);
 

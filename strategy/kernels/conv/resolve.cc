@@ -1,6 +1,5 @@
 // A convolution runs on halo tiles where it can, and else as an implicit matrix product.
 #include <algorithm>
-#include <cmath>
 
 #include "strategy/kernels/conv/conv_epilogue.h"
 #include "strategy/kernels/conv/conv_rewrite.h"
@@ -10,6 +9,7 @@
 #include "strategy/kernels/matmul/contraction.h"
 #include "strategy/kernels/matmul/epilogue.h"
 #include "strategy/kernels/matmul/matmul_kernels.h"
+#include "strategy/kernels/matmul/raised_input.h"
 
 namespace sce::tensor {
 
@@ -49,21 +49,6 @@ HaloChoices ResolveHaloChoices(const ConvRegion& conv, GeneReader& genes) {
 
 namespace {
 
-// The same convolution, with its input 2^bits times as large.
-ConvRegion Raised(ConvRegion conv, int bits) {
-  if (bits == 0) return conv;
-  conv.input = Binary(Op::kMul, conv.input, FloatConst(std::ldexp(1.0, bits)));
-  const auto lowered = [&](const Expr& node) {
-    return node->op == Op::kInput ? Binary(Op::kMul, node, FloatConst(std::ldexp(1.0, -bits)))
-                                  : nullptr;
-  };
-  for (Store& store : conv.stores) {
-    store.value = Rewrite(store.value, lowered);
-    if (store.guard) store.guard = Rewrite(store.guard, lowered);
-  }
-  return conv;
-}
-
 Resolution ResolveConv(const ScheduleContext& context, const Genes& asked) {
   if (IsOn(asked, kRegroupInput) && RegroupingApplies(context))
     return ResolveRegrouped(context, asked);
@@ -84,8 +69,9 @@ Resolution ResolveConv(const ScheduleContext& context, const Genes& asked) {
   if (!fit->choices.resident_weights) genes.Drop(kResidentWeights, "they do not fit");
   genes.Set(kMultiStage.stages, fit->choices.input_slots, "shared memory runs out");
 
-  AddHaloKernels(context, Raised(conv, genes.Get(kRaisedInput.bits, 0)), *fit, format,
-                 builder.AddJobCounter(genes), builder);
+  ConvRegion raised = conv;
+  Raise(genes.Get(kRaisedInput.bits, 0), raised.input, raised.stores);
+  AddHaloKernels(context, raised, *fit, format, builder.AddJobCounter(genes), builder);
   ClearReductionForStandby(context, conv.stores, builder);
   // The packed weights have zeros where no tap is, and a zero times an infinity would spread NaN.
   // So the kernel that stands by multiplies only real taps, in float32.

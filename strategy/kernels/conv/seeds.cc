@@ -7,6 +7,7 @@
 #include "strategy/kernels/conv/regrouped_input.h"
 #include "strategy/kernels/conv/techniques.h"
 #include "strategy/kernels/matmul/contraction.h"
+#include "strategy/kernels/matmul/raised_input.h"
 #include "strategy/kernels/matmul/seed_ranking.h"
 
 namespace sce::tensor {
@@ -69,10 +70,6 @@ std::vector<Genes> ConvSeeds(const ScheduleContext& context) {
     }
   }
   std::vector<Genes> seeds = ranking.Best(6);
-  // Only timing tells how small the activations are.
-  for (size_t i = 1; i < seeds.size(); i += 2) {
-    seeds[i] = GeneReader(With(seeds[i], {kRaisedInput.bits(i == 3 ? 12 : 8)}), catalogue).genes();
-  }
   // With too few tiles to fill the chip, only the implicit product can split the depth.
   std::vector<Genes> implicit = ImplicitSeeds(context);
   if (seeds.empty()) {
@@ -89,7 +86,7 @@ std::vector<Genes> ConvSeeds(const ScheduleContext& context) {
     const std::vector<Genes> regrouped = RegroupedSeeds(context);
     seeds.insert(seeds.begin(), regrouped.begin(), regrouped.end());
   }
-  return seeds;
+  return WithSomeRaised(context, seeds);
 }
 
 }  // namespace sce::tensor

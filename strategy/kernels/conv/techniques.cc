@@ -27,9 +27,6 @@ namespace {
 std::vector<TechniqueSpec> OwnTechniques(const ScheduleContext& context) {
   const ConvRegion& conv = std::get<ConvRegion>(context.region);
   const bool halo = HaloApplies(context);
-  const bool is_computed = std::ranges::any_of(
-      Collect(conv.input, Op::kLoad),
-      [&](const Expr& load) { return context.buffers[load->id].role != BufferRole::kInput; });
   const int64_t group_outputs = conv.out_channels / conv.groups;
   return {
       OfferIf(
@@ -38,8 +35,6 @@ std::vector<TechniqueSpec> OwnTechniques(const ScheduleContext& context) {
            kHaloTile.run.Among({64, 128, 256}), kHaloTile.min_width.Among({8, 32, 64, 128, 256})}),
       OfferIf(halo, kChannelStage, {kChannelStage.channels.Among(StageChannels(conv))}),
       OfferIf(halo, kResidentWeights),
-      OfferIf(halo && is_computed && conv.operand_type == DType::kF32, kRaisedInput,
-              {kRaisedInput.bits.Among({4, 8, 12})}),
       OfferIf(halo, kStoreRows, {kStoreRows.align.Among({0, 1})}),
       OfferIf(halo && conv.in_channels < 8, kUnrollWidthTaps),
       OfferIf(halo && group_outputs < 128, kFoldOutputs,

@@ -86,16 +86,6 @@ bool HaloApplies(const ScheduleContext& context);
 // The values of channel_stage.
 std::vector<int64_t> StageChannels(const ConvRegion& conv);
 // Those of a convolution with halo_tile.
-inline constexpr struct RaisedInputTechnique : Technique {
-  TechniqueParameter bits{this, "bits"};
-} kRaisedInput = {
-    {.name = "raised_input",
-     .group = GeneGroup::kMathUnit,
-     .relieves = Bound::kCompute,
-     .summary = "Multiplies the input by 2^bits before it is rounded to float16, and divides the "
-                "sums again, so that small activations need no wide kernel.",
-     .condition = "halo_tile, and a float32 input that the program computes"}};
-
 std::vector<TechniqueSpec> HaloTechniques(const ScheduleContext& context);
 std::vector<TechniqueSpec> ConvTechniques(const ScheduleContext& context);
 // Those without halo_tile and regroup_input.

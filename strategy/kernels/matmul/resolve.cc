@@ -6,6 +6,7 @@
 #include "strategy/kernels/matmul/few_rows.h"
 #include "strategy/kernels/matmul/index_arithmetic.h"
 #include "strategy/kernels/matmul/matmul_choices.h"
+#include "strategy/kernels/matmul/raised_input.h"
 #include "strategy/kernels/matmul/resident_rows.h"
 
 namespace sce::tensor {
@@ -158,7 +159,13 @@ class ContractionResolver {
     }
     choices.shared_tiles = ResolveStreamK(choices);
     choices.job_counter = builder_.AddJobCounter(genes_);
-    AddPacking(job_, pack_a, pack_b, choices, builder_);
+    genes_.KeepIf(kRaisedInput,
+                  std::holds_alternative<ContractRegion>(context_.region) && !choices.direct_copy,
+                  "the input is not converted as the first operand");
+    ContractRegion raised = product_;
+    MatmulJob job{context_, raised, job_.splits, job_.stores, job_.stored_bytes, job_.maps};
+    Raise(genes_.Get(kRaisedInput.bits, 0), raised.a, job.stores);
+    AddPacking(job, pack_a, pack_b, choices, builder_);
     if (choices.direct_copy && choices.roles.bulk_copy) {
       constexpr int64_t kWordsOfAMap = 32;
       const int64_t maps = 1 + std::max<int64_t>(std::ssize(job_.maps.parts), 1);
@@ -166,7 +173,7 @@ class ContractionResolver {
           builder_.AddBuffer("tensor_maps", BufferRole::kScratch, DType::kI32,
                              kWordsOfAMap * maps * TensorMatmulKernel(job_, choices).blocks);
     }
-    kernels().push_back(TensorMatmulKernel(job_, choices));
+    kernels().push_back(TensorMatmulKernel(job, choices));
     if (choices.out_of_range) {
       ClearReductionForStandby(context_, job_.stores, builder_);
       kernels().push_back(

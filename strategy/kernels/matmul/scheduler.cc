@@ -2,6 +2,7 @@
 // a product's operands, and falls back to reading them value by value.
 #include "strategy/kernels/matmul/contraction.h"
 #include "strategy/kernels/matmul/matmul_kernels.h"
+#include "strategy/kernels/matmul/raised_input.h"
 #include "strategy/kernels/matmul/siblings.h"
 
 namespace sce {
@@ -35,7 +36,7 @@ std::vector<Genes> ProductSeeds(const ScheduleContext& context) {
   if (!product.siblings.empty()) return SiblingSeeds(context, product);
   const std::optional<MappedProduct> mapped = MappedForm(context, product);
   return mapped ? ContractionSeeds(context, mapped->product, mapped->maps)
-                : ContractionSeeds(context, PlainForm(product));
+                : WithSomeRaised(context, ContractionSeeds(context, PlainForm(product)));
 }
 
 Resolution ResolveProduct(const ScheduleContext& context, const Genes& asked) {

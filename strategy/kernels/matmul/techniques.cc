@@ -5,6 +5,7 @@
 #include "strategy/kernels/matmul/epilogue.h"
 #include "strategy/kernels/matmul/few_rows.h"
 #include "strategy/kernels/matmul/matmul_kernels.h"
+#include "strategy/kernels/matmul/raised_input.h"
 
 namespace sce::tensor {
 
@@ -18,6 +19,8 @@ std::vector<TechniqueSpec> TensorCoreTechniques(const ScheduleContext& context,
       OfferIf(usable, kTensorCores),
       OfferIf(usable && target.HasWgmma(), kWgmma),
       OfferIf(narrows && !strict, kHalfOperands),
+      OfferIf(narrows && !strict && HasComputedInput(context), kRaisedInput,
+              {kRaisedInput.bits.Among({4, 8, 12})}),
       OfferIf(narrows && strict, kSplitProducts, {kSplitProducts.terms.Among({6})}),
       OfferIf(usable, kWarpSpecialization,
               {kWarpSpecialization.consumers.Among({1, 2}),

@@ -190,6 +190,16 @@ inline constexpr Technique kHalfOperands = {
     .condition = "float32 on tensor cores in the tf32 class",
     .ptx_evidence = R"(cvt\.rn\.f16x2)"};
 
+inline constexpr struct RaisedInputTechnique : Technique {
+  TechniqueParameter bits{this, "bits"};
+} kRaisedInput = {
+    {.name = "raised_input",
+     .group = GeneGroup::kMathUnit,
+     .relieves = Bound::kCompute,
+     .summary = "Multiplies the input by 2^bits before it is rounded to float16, and divides the "
+                "sums again, so that small activations need no wide kernel.",
+     .condition = "half_operands, and a first operand or a halo tile that the program computes"}};
+
 inline constexpr struct ByteOperandsTechnique : Technique {
   TechniqueParameter promote{this, "promote"};
 } kByteOperands = {

@@ -156,7 +156,8 @@ struct Softmax {
     const T maximum = Max<T>::of(sample);
     const T shift = pivot(maximum);
     SCE_UNROLL
-    for (int i = 0; i < kCount; ++i) sample.value[i] = math::fast_exp(sample.value[i] - shift);
+    for (int i = 0; i < kCount; ++i)
+      sample.value[i] = math::fast_exp(math::exact_subtract(sample.value[i], shift));
     return {maximum, Sum<T>::of(sample)};
   }
   static SCE_DEVICE State merge(State a, State b) {

@@ -18,6 +18,7 @@ from sce_judge.task import Task
 from sce_judge.verdict import Rejected, Verdict, reject
 from sce_judge.verify import verify
 from sce_torch.problem import moved_to
+from sce_torch.problem_text import ProblemError
 
 Json = dict[str, Any]
 
@@ -38,6 +39,9 @@ _log = logging.getLogger(__name__)
 
 def evaluate(session: Session, task: Task, request: Request) -> Json:
     """As Evaluation in judge/verdict.h. Raises ProblemError and MissingTool."""
+    if task.trace.noise:
+        cause = "forward() draws random numbers, so no file can match it; pass them as an argument"
+        raise ProblemError(f"{task.problem.source.origin}: {cause}")
     with hosting(session, task, request) as (candidate, load):
         trial = _Trial(session, task, request, candidate)
         try:

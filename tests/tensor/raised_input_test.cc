@@ -1,0 +1,47 @@
+#include "strategy/ir/lowering/stage.h"
+#include "tests/tensor/programs.h"
+
+namespace sce::tensor_test {
+namespace {
+
+// Its first operand is 2^-18 times the first input, and comes from a region of its own.
+Program WithTinyInput(Program program) {
+  const Buffer input = program.buffers[0];
+  const auto tiny = static_cast<int>(program.buffers.size());
+  program.buffers.push_back({"tiny", BufferRole::kScratch, input.type, input.elements});
+  lowering::RenumberBuffers(program.regions[0], [&](int id) { return id == 0 ? tiny : id; });
+  const Expr at = Var(0, input.elements);
+  const Expr value = Binary(Op::kMul, Load(0, input.type, at), FloatConst(0x1p-18));
+  program.regions.insert(program.regions.begin(), MapRegion{{input.elements}, {{tiny, at, value}}});
+  return program;
+}
+
+bool NeedsItsWideKernel(const ProgramPlan& plan) {
+  test::Memory memory;
+  for (const Buffer& buffer : plan.program.buffers) memory.emplace_back(buffer.elements, 0.75);
+  memory = test::Emulated(plan, memory);
+  const auto& buffers = plan.program.buffers;
+  return memory[std::ranges::find(buffers, BufferRole::kZeroed, &Buffer::role) - buffers.begin()]
+               [0] != 0;
+}
+
+TEST(RaisedInput, KeepsTinyActivationsOffTheWideKernel) {
+  const test::CheckOptions options = {.precision = Precision::kTf32};
+  const WindowAxis side = {.input = 9, .output = 7, .kernel = 3};
+  for (const Program& plain :
+       {MatmulProgram({70, 40, 130}), ConvProgram({.batch = 1,
+                                         .in_channels = 8,
+                                         .out_channels = 16,
+                                         .axes = {WindowAxis(), side, side}})}) {
+    const Program program = WithTinyInput(plain);
+    Genes genes = FirstSeed(plain, options);
+    EXPECT_TRUE(NeedsItsWideKernel(test::PlanFor(program, genes, options)));
+    genes["raised_input"]["bits"] = 12;
+    const ProgramPlan plan = test::PlanFor(program, genes, options);
+    EXPECT_FALSE(NeedsItsWideKernel(plan));
+    EXPECT_TRUE(test::EmulatesCorrectly(plan, options));
+  }
+}
+
+}  // namespace
+}  // namespace sce::tensor_test
