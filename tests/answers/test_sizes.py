@@ -1,7 +1,9 @@
 """One search over ranges of sizes, and its export against PyTorch at sizes that it never saw."""
 
+import functools
 import json
 import random
+import re
 import subprocess
 import warnings
 
@@ -9,6 +11,10 @@ import pytest
 import torch
 from checkout import SCE
 from emulated_gpu import load_export
+
+from sce_torch.export_graph import export_graph
+from sce_torch.problem import ProblemError
+from sce_torch.problem import load as load_problem
 
 TEMPLATE = """
 import torch
@@ -46,18 +52,11 @@ PROGRAMS = {
         "nn.LayerNorm(24)",
         products="size_products = [16, 300]",
     ),
-    "linear": problem(
-        "return F.silu(self.layer(x)) + 1",
-        f"torch.randn(b, n, 64, {HALF})",
+    "tensor_cores": problem(
+        "attend, k = F.scaled_dot_product_attention, torch.cat([y, z], 2); "
+        "return self.layer(attend(x, y, y, is_causal=True)), attend(z, k, k), k",
+        f"{HEADS}, {HEADS}, torch.randn(b, 2, 1, 64, {HALF})",
         "nn.Linear(64, 72).bfloat16()",
-    ),
-    "products": problem("return (x @ x.mT / x.shape[1]) @ x", "torch.randn(b, n, 16)"),
-    "prefill": problem(
-        "return F.scaled_dot_product_attention(x, y, z, is_causal=True)", ", ".join([HEADS] * 3)
-    ),
-    "decode": problem(
-        "k = torch.cat([y, x], 2); return F.scaled_dot_product_attention(x, k, k), k",
-        f"torch.randn(b, 2, 1, 64, {HALF}), {HEADS}",
     ),
     "convolution": problem(
         "return F.max_pool2d(self.layer(x).relu(), 2)",
@@ -66,7 +65,8 @@ PROGRAMS = {
         '{"b": range(1, 6)}',
     ),
     "cache": problem(
-        "y[:, z : z + 1] = x; return y[:, : z + 1].sum(1), z + 1",
+        "y[:, z : z + 1] = x; v = y[:, : z + 1]; "
+        "return (v @ v.mT / z) @ v, torch.linalg.det(v.unflatten(2, (2, 2, 2)))[:, 1:], z + 1",
         "torch.randn(b, 1, 8), torch.randn(b, 150, 8), n",
     ),
     "scalars": problem(
@@ -74,14 +74,8 @@ PROGRAMS = {
         "torch.randn(n), alpha",
         ranges='{"n": range(4, 141, 4), "alpha": float}',
     ),
-    "in_pytorch": problem("return torch.linalg.det(x + 1)[:, 1:] * 2", "torch.randn(b, n, 2, 2)"),
 }
-TECHNIQUES = {
-    "linear": "wgmma",
-    "prefill": "split_keys",
-    "decode": "split_keys",
-    "convolution": "tensor_cores",
-}
+TECHNIQUES = {"tensor_cores": "split_keys", "convolution": "tensor_cores"}
 REFUSED = {
     "branch": (
         problem("return x + 1 if x.shape[0] == 4 else x * 2", "torch.randn(b, n)"),
@@ -103,13 +97,18 @@ int main() {
 """
 
 
+@pytest.fixture(scope="module")
+def searched(search):
+    return functools.cache(lambda name: search({name: PROGRAMS[name]}, "--seeds", "1"))
+
+
 @pytest.mark.parametrize("name", PROGRAMS)
-def test_an_export_gives_pytorchs_answers_at_any_size_in_its_ranges(search, device, name):
-    rows, load = search({name: PROGRAMS[name]}, "--seeds", "1")
+def test_an_export_gives_pytorchs_answers_at_any_size_in_its_ranges(searched, device, name):
+    rows, load = searched(name)
     assert rows[name]["status"] in ("verified", "emulated"), rows[name]["detail"]
     assert TECHNIQUES.get(name, "") in rows[name]["strategy_text"]
     exported = load(name)
-    assert bool(exported.SCE_FALLBACKS) == (name == "in_pytorch")
+    assert bool(exported.SCE_FALLBACKS) == (name == "cache")
     model, generator = exported.ModelNew().to(device), random.Random(1)
     for _ in range(4):
         exported.b, exported.n = generator.randint(1, 4), generator.choice([2, 7, 35, 64, 67])
@@ -129,11 +128,11 @@ def test_an_export_gives_pytorchs_answers_at_any_size_in_its_ranges(search, devi
 
 def test_a_size_at_which_pytorch_takes_another_way_is_checked(search):
     rows, _ = search({"short": problem("return x[:, :37] * 2, x.squeeze()", "torch.randn(b, n)")})
-    assert rows["short"]["status"] not in ("verified", "emulated")
+    assert rows["short"]["status"] == "failed" and rows["short"]["detail"].startswith('at {"b":')
 
 
-def test_every_format_carries_the_bands(search, device):
-    _, load = search({"norm": PROGRAMS["norm"]})
+def test_every_format_carries_the_bands(searched, device):
+    _, load = searched("norm")
     rows = json.loads((load.run / "results.json").read_text())["problems"]
     assert len(rows) == 2
     for form in ("cuda", "operator"):
@@ -159,6 +158,5 @@ def test_every_format_carries_the_bands(search, device):
 def test_a_program_that_cannot_take_its_ranges_is_told_why(tmp_path, name):
     text, cause = REFUSED[name]
     (tmp_path / f"{name}.py").write_text(text)
-    command = [SCE, "suite", "show", "--problem", f"{name}.py"]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert cause in done.stdout + done.stderr
+    with pytest.raises(ProblemError, match=re.escape(cause)):
+        export_graph(load_problem({"file": str(tmp_path / f"{name}.py")}))

@@ -30,9 +30,9 @@ TEST(RaisedInput, KeepsTinyActivationsOffTheWideKernel) {
   const WindowAxis side = {.input = 9, .output = 7, .kernel = 3};
   for (const Program& plain :
        {MatmulProgram({70, 40, 130}), ConvProgram({.batch = 1,
-                                         .in_channels = 8,
-                                         .out_channels = 16,
-                                         .axes = {WindowAxis(), side, side}})}) {
+                                      .in_channels = 8,
+                                      .out_channels = 16,
+                                      .axes = {WindowAxis(), side, side}})}) {
     const Program program = WithTinyInput(plain);
     Genes genes = FirstSeed(plain, options);
     EXPECT_TRUE(NeedsItsWideKernel(test::PlanFor(program, genes, options)));

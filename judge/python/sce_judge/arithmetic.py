@@ -22,7 +22,7 @@ from sce_judge.trace import (
     value_of,
 )
 
-_COLUMN_ELEMENTS = 1 << 28
+_COLUMN_ELEMENTS = 1 << 26
 _SUMS = {"sum", "mean", "cumsum", "avg_pool2d", "avg_pool3d", "_adaptive_avg_pool2d"}
 _SQUARING = {"var", "var_mean", "std", "std_mean"}
 _SAFE_RANGE = 2.0**56  # 65,536 squares of this still add up in float32.

@@ -31,12 +31,20 @@ class _Compiled(BaseException):
     """Raised instead of running anything on the GPU."""
 
 
+class _MustTime(BaseException):
+    """The compiler wants to time something before it goes on."""
+
+
 def _stop(*_: Any, **__: Any) -> None:
     raise _Compiled
 
 
-def warm(task: Task, device: torch.device) -> None:
-    """Runs nothing."""
+def _refuse_to_time(*_: Any, **__: Any) -> None:
+    raise _MustTime
+
+
+def warm(task: Task, device: torch.device) -> bool:
+    """Runs nothing. Says whether that was enough."""
     anchor = torch.empty(_LARGEST_REAL_BYTES, dtype=torch.uint8, device=device)
 
     def stand_in(layout: TensorLayout) -> torch.Tensor:
@@ -56,28 +64,42 @@ def warm(task: Task, device: torch.device) -> None:
         # To pad some matrix products the compiler times them, which needs the GPU to itself.
         with (
             task.tf32.applied(),
-            mock.patch.multiple(benchmarker, benchmark=_stop, benchmark_gpu=_stop),
+            mock.patch.multiple(
+                benchmarker, benchmark=_refuse_to_time, benchmark_gpu=_refuse_to_time
+            ),
         ):
             # With `fullgraph`, nothing runs eagerly on the stand-ins.
             instance.forward(
                 torch.compile(instance.model, backend=compile_only, fullgraph=True, dynamic=False)
             )
     except _Compiled:
-        return
+        pass
+    except _MustTime:
+        return False
     finally:
         torch.compiler.reset()
+    return True
 
 
 def tune(task: Task, device: torch.device, board: Board) -> None:
-    """Runs the task in the mode that its file names, and times kernels only in its own turn."""
+    """Runs the task, also in any mode that its file names. It times only in its own turn."""
     try:
         with board.turn():
             instance = task.bind(task.instantiate(device, seed=0).tensors)
         with task.tf32.applied(), tuned_by_device_time(board.turn):
-            for mode in (None, task.compile_mode):
+            for mode in dict.fromkeys((None, task.compile_mode)):
                 instance.forward(torch.compile(instance.model, dynamic=False, mode=mode))
     finally:
         torch.compiler.reset()
+
+
+def fill_caches(task: Task, device: torch.device, board: Board, largest_bytes: float) -> None:
+    """Whatever is left to the judge of a deep program holds all other problems up for minutes."""
+    fits = sum(layout.size_bytes for layout in task.inputs + task.outputs) <= largest_bytes
+    if (task.compile_mode and fits) or (not warm(task, device) and task.trace.is_deep and fits):
+        tune(task, device, board)
+        gc.collect()
+        torch.cuda.empty_cache()
 
 
 def main() -> None:
@@ -94,13 +116,7 @@ def main() -> None:
         began_s = time.perf_counter()
         try:
             task = Task(fields)
-            size_bytes = sum(layout.size_bytes for layout in task.inputs + task.outputs)
-            if task.compile_mode and size_bytes <= largest_bytes:
-                tune(task, device, board)
-                gc.collect()
-                torch.cuda.empty_cache()
-            else:
-                warm(task, device)
+            fill_caches(task, device, board, largest_bytes)
             _log.info("%s: %.2f s", task.name, time.perf_counter() - began_s)
         except Exception:
             _log.warning("%s failed", line.strip(), exc_info=True)

@@ -72,8 +72,12 @@ class Guards:
         self._modules: list[tuple[torch.nn.Module, str]] = []
         # The instance's own model may have had its dropout switched off.
         model = instance.problem.build_model("meta")
-        roots = instance.roots() | {"self": model, "args": tuple(instance.arguments)}
-        roots["globals()"] = {n: v for n, v in roots["globals()"].items() if n not in symbols.names}
+        roots: dict[str, Any] = instance.roots() | {
+            "self": model,
+            "args": tuple(instance.arguments),
+        }
+        for name in symbols.names:
+            del roots["globals()"][name]
         arguments: list[str] = []
         varying: list[tuple[Any, str]] = []  # Each with the text that gives it.
         entered: dict[int, str] = {}

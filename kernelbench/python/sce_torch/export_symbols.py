@@ -109,7 +109,8 @@ class Symbols:
         band, symbols = self._band, []
         for name, hint in band.hints.items():
             symbols.append({"name": name, "hint": _bits(hint), "is_real": name not in band.whole})
-            if values := band.whole.get(name):
+            if name in band.whole:
+                values = band.whole[name]
                 symbols[-1] |= {"least": values[0], "most": values[-1], "divisor": values.step}
         samples = [
             {"values": [*map(_bits, sizes.values())], "sizes": sizes}
