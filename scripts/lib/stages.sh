@@ -70,5 +70,5 @@ stage_pytest() {
   # Tests that time kernels need the GPU to themselves.
   [[ -z ${SCE_TEST_GPU:-} ]] || workers=0
   "$TOOLS_DIR/bin/python" -m pytest -q --durations 5 --numprocesses "$workers" --maxprocesses 4 \
-    --dist loadfile
+    --dist loadfile --no-loadscope-reorder # Or else the files of few, slow tests would come last.
 }

@@ -46,7 +46,8 @@ Drawn Draw(Random& random, SymbolValues values, int depth) {
 TEST(Extent, AllThatItClaimsHoldsInEveryCall) {
   Random random(1);
   for (int round = 0; round < 5000; ++round) {
-    const std::array<int64_t, 2> values = {1 + random.Below(9), 8 + 8 * random.Below(12)};
+    const auto below = [&](size_t end) { return static_cast<int64_t>(random.Below(end)); };
+    const std::array<int64_t, 2> values = {1 + below(9), 8 + 8 * below(12)};
     if (values[0] * values[1] > kMostProduct) continue;
     const auto [a, x] = Draw(random, values, 3);
     const auto [b, y] = Draw(random, values, 1);

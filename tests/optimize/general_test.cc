@@ -17,6 +17,7 @@ import torch.nn.functional as F
 
 def reference(*, x, w, y, at, M, N, alpha):
     "void solve(float* x, float* w, float* y, long long* at, int M, int N, float alpha)"
+    M, N, alpha = int(M), max(int(N), 1), float(alpha)
     x = x.view(M, N)
     a = torch.softmax(x @ x.t() / N**0.5, 1) @ x + w.cumsum(0) / N
     b = F.conv1d(a[:, None], torch.stack([w[:1], w[-1:]]).expand(2, 3)[:, None], padding=1)

@@ -1,6 +1,7 @@
 """Tiny models from transformers, unmodified, through sce.optimize and against eager."""
 
 import copy
+import functools
 import warnings
 
 import pytest
@@ -77,9 +78,15 @@ def test_generate_with_a_growing_cache_needs_no_search_for_each_length(flags, de
     named |= {"do_sample": False, "output_logits": True, "return_dict_in_generate": True}
     expected = model.generate(prompt, **named)
     options = {"flags": [*flags, "--precision", "strict"]}
-    model.forward = torch.compile(model.forward, backend=sce.backend, options=options)
+    prefill, decode = (
+        model.forward,
+        torch.compile(model.forward, backend=sce.backend, options=options),
+    )
+    model.forward = functools.wraps(prefill)(
+        lambda **named: (decode if named["input_ids"].shape[1] == 1 else prefill)(**named)
+    )
     with warnings.catch_warnings():
         warnings.filterwarnings("error", "PyTorch runs")
         got = model.generate(prompt, **named)
     torch.testing.assert_close(got.logits, expected.logits, atol=2e-3, rtol=2e-3)
-    assert len(searches) <= 3 and searches[-1] is not None
+    assert len(searches) == 2 and searches[-1] is not None

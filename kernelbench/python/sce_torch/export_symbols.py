@@ -27,6 +27,29 @@ _TAKING_CONSTANTS = {F.layer_norm, F.group_norm, F.rms_norm, F.scaled_dot_produc
 _TAKING_CONSTANTS |= {torch.layer_norm, torch.group_norm, torch.rms_norm}
 
 
+def _keeping_symbols(plain: Any, symbolic: Callable[..., Any]) -> type:
+    """Stands for a built-in that would turn a symbol into a number, as `int(rows)` does."""
+
+    class StandIn(type):
+        def __call__(cls, *given: Any, **named: Any) -> Any:
+            has_symbol = any(isinstance(each, SYMBOLIC) for each in given)
+            return (symbolic if has_symbol else plain)(*given, **named)
+
+        def __instancecheck__(cls, value: Any) -> bool:
+            return isinstance(value.node.hint if isinstance(value, SYMBOLIC) else value, plain)
+
+    return StandIn(plain.__name__, (), {})
+
+
+# For references, which are given their sizes as numbers of any type.
+_KEEPING_SYMBOLS = {
+    "int": _keeping_symbols(int, torch.sym_int),
+    "float": _keeping_symbols(float, torch.sym_float),
+    "min": _keeping_symbols(min, torch.sym_min),
+    "max": _keeping_symbols(max, torch.sym_max),
+}
+
+
 class Symbols:
     """`instance` is the given one, with symbols in its arguments. There are none in a problem
     without size_ranges, or unless `symbolic`."""
@@ -64,9 +87,13 @@ class Symbols:
         if self._band is None:
             yield
             return
-        with mock.patch.dict(vars(problem.module), self._values), self._watching():
-            for name in () if self._band.ranges.are_read_in_forward else self.names:
-                delattr(problem.module, name)
+        variables = vars(problem.module)
+        with mock.patch.dict(variables, self._values), self._watching():
+            if self._band.ranges.are_read_in_forward:
+                variables.update(_KEEPING_SYMBOLS | variables)
+            else:
+                for name in self.names:
+                    del variables[name]
             try:
                 with _Calls(self.formulas.tagged, self._require_unpinned):
                     yield

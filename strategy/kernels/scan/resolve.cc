@@ -191,8 +191,7 @@ KernelPlan PlanKernel(const ScanRegion& region, const Problem& problem, const La
     kernel.shared_bytes = kSlotsOffset + 2 * (layout.threads / 32) * kStateBytes;
     AddParameters(kernel, TeamParameters{.kTeam = layout.team,
                                          .kTiles = tiles,
-                                         .kRagged = peels || reach != problem.Length() &&
-                                                                 !IsLess(reach, problem.Length()),
+                                         .kRagged = peels || !IsAtMost(reach, problem.Length()),
                                          .kMaxHead = layout.peel_alignment - 1,
                                          .kMaxTail = peels ? Extent(layout.width - 1)
                                                            : problem.Length() % layout.width,
