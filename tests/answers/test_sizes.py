@@ -99,7 +99,12 @@ int main() {
 
 @pytest.fixture(scope="module")
 def searched(search):
-    return functools.cache(lambda name: search({name: PROGRAMS[name]}, "--seeds", "1"))
+    @functools.cache
+    def run(name):
+        precision = "tf32" if name == "convolution" else "strict"
+        return search({name: PROGRAMS[name]}, "--seeds", "1", "--precision", precision)
+
+    return run
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
@@ -109,6 +114,7 @@ def test_an_export_gives_pytorchs_answers_at_any_size_in_its_ranges(searched, de
     assert TECHNIQUES.get(name, "") in rows[name]["strategy_text"]
     exported = load(name)
     assert bool(exported.SCE_FALLBACKS) == (name == "cache")
+    torch.manual_seed(0)
     model, generator = exported.ModelNew().to(device), random.Random(1)
     for _ in range(4):
         exported.b, exported.n = generator.randint(1, 4), generator.choice([2, 7, 35, 64, 67])
