@@ -16,6 +16,7 @@ import warnings
 import torch
 import torchvision
 import transformers
+from wall_clock import loop_ms
 
 import sce
 
@@ -106,15 +107,6 @@ def optimized(name, model, inputs, flags):
         return generating(model, inputs, backend="sce", mode=None, options=options), {}
     fast = sce.optimize(model, inputs, flags)
     return lambda: fast(**inputs), {"own_share": 1 - fast.result.get("fallback_share", 0)}
-
-
-def loop_ms(call, calls):
-    torch.cuda.synchronize()
-    began_s = time.perf_counter()
-    for _ in range(calls):
-        call()
-    torch.cuda.synchronize()
-    return 1e3 * (time.perf_counter() - began_s) / calls
 
 
 def time_ms(contenders):

@@ -11,11 +11,11 @@ import runpy
 import statistics
 import subprocess
 import sys
-import time
 import warnings
 from pathlib import Path
 
 import torch
+from wall_clock import loop_ms
 
 LAYER = """
 import torch
@@ -72,15 +72,6 @@ def exported(folder, problems, flags):
         torch.manual_seed(0)
         models.append(module["ModelNew"]().cuda())
     return models
-
-
-def loop_ms(call, calls):
-    torch.cuda.synchronize()
-    began_s = time.perf_counter()
-    for _ in range(calls):
-        call()
-    torch.cuda.synchronize()
-    return 1e3 * (time.perf_counter() - began_s) / calls
 
 
 def compare(ranged, single, x):

@@ -80,6 +80,7 @@ class Guards:
             del roots["globals()"][name]
         arguments: list[str] = []
         varying: list[tuple[Any, str]] = []  # Each with the text that gives it.
+        numbers: list[tuple[Any, str]] = []  # Those of them that are arguments, and no shapes.
         entered: dict[int, str] = {}
         for path, value in objects.walk(roots):
             if (text := self._expression(roots, path)) is None:
@@ -91,6 +92,7 @@ class Guards:
             elif isinstance(value, SYMBOLIC):
                 self._require(f"isinstance({text}, {value.node.pytype.__name__})", path)
                 varying.append((value, text))
+                numbers.append((value, text))
             elif id(value) in entered:
                 self._require(f"{text} is {entered[id(value)]}", path)
             else:
@@ -104,10 +106,9 @@ class Guards:
         ]
         sizes = [f"size{number}" for number in range(len(symbols.names))]
         self.lines += map("{} = {}".format, sizes, symbols.recovered(varying))
-        for value, text in varying:
-            if isinstance(value, SYMBOLIC) and not text.rpartition(".")[2].startswith("shape"):
-                same = f"{text} == {symbols.formulas.spelled(value, sizes)}"
-                self.lines.append(f"if not {same}: return {_OTHER_ARGUMENTS!r}")
+        for value, text in numbers:
+            same = f"{text} == {symbols.formulas.spelled(value, sizes)}"
+            self.lines.append(f"if not {same}: return {_OTHER_ARGUMENTS!r}")
         self.lines.append(f"return [{', '.join(arguments + state + sizes)}]")
 
     def _expression(self, roots: objects.Roots, path: objects.Path) -> str | None:
