@@ -177,7 +177,9 @@ ExportOutcome ExportRun(const ExportRequest& request) {
       Shipment shipment = ShipmentOf(problem, *winner, row, earlier.config.precision, results, run,
                                      request.cubins ? &files : nullptr);
       if (!twins.empty()) shipment.problem = TwinOf(problem, twins);
-      if (shipment.program.symbols == 0 || shipments.empty()) shipments.emplace_back();
+      // Bands come last, and are shipped together.
+      if (shipments.empty() || shipments.back().back().program.symbols == 0)
+        shipments.emplace_back();
       shipments.back().push_back(std::move(shipment));
     } catch (const InputError& error) {
       refuse(problem, error);

@@ -164,7 +164,11 @@ struct ProblemStream::State {
       }
       return all;
     }
-    if (selection.suite == kWorkloadsSuite) return ListWorkloads(selection.suite_dir);
+    if (selection.suite == kWorkloadsSuite) {
+      const std::string& wanted = selection.problems;
+      return ListWorkloads(selection.suite_dir,
+                           wanted.empty() ? 0 : ParseProblemIds(wanted).back());
+    }
     const std::vector<std::string> names = SuiteNames();
     const auto found = std::ranges::find(names, ToLower(selection.suite));
     if (found == names.end()) throw InputError(UnknownNameMessage("suite", selection.suite, names));

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "kernelbench/python_helper.h"
 
@@ -67,13 +68,23 @@ bool HasWorkloads(const std::filesystem::path& file) {
   return ending == ".json" || ending == ".yml" || ending == ".yaml";
 }
 
-std::map<int, Problem> ListWorkloads(const std::filesystem::path& file) {
-  nlohmann::json request = {{"file", std::filesystem::absolute(file).lexically_normal().string()}};
+std::map<int, Problem> ListWorkloads(const std::filesystem::path& file, int last_wanted) {
+  nlohmann::json request = {{"file", std::filesystem::absolute(file).lexically_normal().string()},
+                            {"last_wanted", last_wanted}};
   if (ToLower(file.extension().string()).ends_with("ml")) request["task"] = workloads::TaskOf(file);
+  const nlohmann::json listed = AskPython("sce_torch.benchmarks", request);
+  if (listed.contains("why_no_bands")) {
+    LogInfo("Each workload is a problem of its own, as no kernels take them all: {}",
+            Printable(listed.at("why_no_bands").get<std::string>()));
+  }
   std::map<int, Problem> problems;
-  for (const nlohmann::json& entry : AskPython("sce_torch.benchmarks", request)) {
-    const int id = static_cast<int>(problems.size()) + 1;
-    problems[id] = {.id = id, .name = entry.at("name"), .spec = entry.at("spec").dump()};
+  int id = 0;
+  for (const char* list : {"workloads", "bands"}) {
+    if (last_wanted == 0 && !listed.at(list).empty()) problems.clear();
+    for (const nlohmann::json& spec : listed.at(list)) {
+      ++id;
+      problems[id] = {.id = id, .name = listed.at("name"), .spec = spec.dump()};
+    }
   }
   return problems;
 }

@@ -1,5 +1,5 @@
 // Files that hold one computation at many sizes. Each size of another benchmark's file is a
-// problem, and so is each band of a problem file's ranges.
+// problem, and so is each band of the ranges of a definition or a problem file.
 #pragma once
 
 #include <filesystem>
@@ -17,7 +17,9 @@ inline constexpr std::string_view kWorkloadsSuite = "workloads";
 // or has size_ranges.
 bool HasWorkloads(const std::filesystem::path& file);
 
-// Numbered from 1, with their names and specs. Throws InputError.
-std::map<int, Problem> ListWorkloads(const std::filesystem::path& file);
+// The workloads and then the bands, numbered from 1, with their names and specs. Those after
+// `last_wanted` may be left out. If that is zero, it gives the bands alone where there are any.
+// Throws InputError.
+std::map<int, Problem> ListWorkloads(const std::filesystem::path& file, int last_wanted);
 
 }  // namespace sce

@@ -153,15 +153,20 @@ def load(file):
 
 @pytest.mark.filterwarnings("error:PyTorch runs")
 @pytest.mark.parametrize(
-    ("file", "language"),
-    [("sol/definition.json", "languages"), ("definitions/misc/halves.json", "language")],
+    ("file", "language", "flags", "sizes"),
+    [
+        ("sol/definition.json", "languages", (), (5, 7, 11, 12)),
+        ("definitions/misc/halves.json", "language", ("--problems", "1-2"), (5, 12)),
+    ],
 )
-def test_a_definition_gets_one_solution_for_all_its_workloads(folder, file, language):
-    solution = json.loads(solve(folder, file, f"run_{language}").read_text())
+def test_a_definition_gets_one_solution_for_its_ranges_or_workloads(
+    folder, file, language, flags, sizes
+):
+    solution = json.loads(solve(folder, file, f"run_{language}", *flags).read_text())
     assert solution["definition"] == "scaled_halves" and language in solution["spec"]
     (folder / "main.py").write_text(solution["sources"][0]["content"])
     run = load(folder / "main.py").run
-    for rows in (5, 12):
+    for rows in sizes:
         with torch.device("cuda" if ON_GPU else "cpu"):
             x, order = torch.randn(rows, 16), torch.randperm(rows)
         torch.testing.assert_close(run(x, order, 0.5), (x[:, :8] * x[:, 8:] / 2)[order])
@@ -201,7 +206,7 @@ def test_a_challenge_is_a_problem_and_its_solve_is_judged(folder):
     ("arguments", "message"),
     [
         ("suite list --problem lonely/definition.json", "put them in"),
-        ("suite list --problem sol/definition.json --problems 3", "from 1 to 2"),
+        ("suite list --problem sol/definition.json --problems 5", "from 1 to 4"),
         ("suite list --problem sol/definition.json tasks/utils.py", "a run of its own"),
     ],
 )

@@ -12,9 +12,7 @@ from sce_judge import slicing
 from sce_judge.arithmetic import Arithmetic
 from sce_judge.kernels import Piece
 from sce_judge.parts import Part
-from sce_judge.trace import Trace, name_of, operands_of, shape_of, size_of
-
-SLICE_ELEMENTS = 1 << 25
+from sce_judge.trace import SLICE_ELEMENTS, Trace, name_of, operands_of, shape_of, size_of
 
 # How the results of a reduction over slices make the result of the whole.
 _COMBINE: dict[str, Callable[[torch.Tensor, torch.Tensor], torch.Tensor]] = {

@@ -8,7 +8,6 @@ from typing import TypeVar
 import torch
 
 from sce_judge.arithmetic import Exact, OwnTypes, Perturbed, RangeWatch
-from sce_judge.evaluator import SLICE_ELEMENTS
 from sce_judge.kernels import Piece
 from sce_judge.noise import replaying
 from sce_judge.parts import Part
@@ -39,7 +38,7 @@ class Expected:
         self._task, self._inputs, self._seed = task, inputs, seed
         self._trace = trace or task.trace
         self._default_dtype = task.problem.scope.default_dtype
-        self._slice_by(SLICE_ELEMENTS)
+        self._slice_by(task.trace.slice_elements)
 
     @property
     def notes(self) -> list[str]:
@@ -53,10 +52,10 @@ class Expected:
         try:
             return use(lambda: self._reference.pieces(output))
         except (torch.OutOfMemoryError, MemoryError):
-            if self._slice_elements < SLICE_ELEMENTS:
+            if self._slice_elements < self._task.trace.slice_elements:
                 raise
         _log.warning("%s: out of memory; slicing the reference more thinly", self._task.name)
-        self._slice_by(SLICE_ELEMENTS // 16)
+        self._slice_by(self._slice_elements // 16)
         return self.using(output, use)
 
     @cached_property
@@ -73,7 +72,7 @@ class Expected:
     def traced(self) -> list[torch.Tensor]:
         """The traced operators' result, in their own types."""
         arithmetic = OwnTypes(self._task.tf32, self._default_dtype)
-        evaluator = evaluator_for(self._trace, self._inputs, arithmetic)
+        evaluator = evaluator_for(self._trace, self._inputs, arithmetic, self._slice_elements)
         return [evaluator.output(i) for i in range(len(self._trace.outputs))]
 
     def perturbed(self, output: int) -> Iterator[torch.Tensor]:
@@ -99,5 +98,5 @@ class Expected:
         return watch.exceeded
 
     def _slice_by(self, elements: int) -> None:
-        self._slice_elements, self._exact = elements, Exact(self._default_dtype, 8 * elements)
+        self._slice_elements, self._exact = elements, Exact(self._default_dtype, 2 * elements)
         self._reference = evaluator_for(self._trace, self._inputs, self._exact, elements)

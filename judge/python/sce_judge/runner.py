@@ -60,16 +60,17 @@ class _Process:
 
 
 class Runner:
-    """Keeps a spare process, since a CUDA context takes long to create."""
+    """A CUDA context takes long to create, and much of the card. So a spare process is kept, but
+    only once a candidate has ended one."""
 
     def __init__(self, argv: Sequence[str], fds: Sequence[int]) -> None:
         self._argv, self._fds = argv, fds
         self._processes: list[_Process] = []
         self._arena: dict[str, Any] | None = None
-        self._attached = False
+        self._attached = self._keeps_spare = False
 
     def start(self) -> None:
-        while len(self._processes) < 2:
+        while len(self._processes) < 1 + self._keeps_spare:
             self._processes.append(_Process(self._argv, self._fds))
 
     def use_arena(self, address: dict[str, Any] | None) -> None:
@@ -112,4 +113,4 @@ class Runner:
 
     def _retire(self) -> None:
         self._processes.pop(0).close()
-        self._attached = False
+        self._attached, self._keeps_spare = False, True

@@ -55,7 +55,9 @@ class Service:
         if op == "device":
             assert isinstance(session.device, Gpu)
             with session.warmers.turn(), session.warmers.paused():
-                return ceilings.describe(session.device)
+                described = ceilings.describe(session.device)
+            session.release_memory()
+            return described
         key = json.dumps(request["task"], sort_keys=True)
         if op == "finish":
             self._tasks.pop(key, None)
@@ -76,7 +78,7 @@ class Service:
         totals_s = self._phases_s[key]
         for name, time_s in phases_s.items():
             totals_s[f"{op}.{name}"] = totals_s.get(f"{op}.{name}", 0.0) + time_s
-        _log_request(request, reply, phases_s)
+        _log_request(request, reply, phases_s, session.release_memory())
         return reply
 
     def _awaits_warmer(self, key: str, fields: Json) -> bool:
@@ -116,12 +118,11 @@ class Service:
             return {"missing": str(error)}
 
 
-def _log_request(request: Json, reply: Json, phases_s: dict[str, float]) -> None:
+def _log_request(request: Json, reply: Json, phases_s: dict[str, float], peak_bytes: int) -> None:
     name, op, executables = request["task"]["name"], request["op"], request["executables"]
     parts = " ".join(f"{phase}={time_s:.3f}" for phase, time_s in phases_s.items())
-    _log.info(
-        "%s: %s of %d in %.3f s: %s", name, op, len(executables), sum(phases_s.values()), parts
-    )
+    cost = f"{sum(phases_s.values()):.3f} s" + f" and {peak_bytes / 1e9:.2f} GB" * (peak_bytes > 0)
+    _log.info("%s: %s of %d in %s: %s", name, op, len(executables), cost, parts)
     verdicts = [screening.verdict for screening in reply.get("screenings", ())]
     for verdict, executable in zip(verdicts or [reply.get("verdict")], executables, strict=False):
         if verdict is not None and not verdict.accepted:

@@ -6,7 +6,7 @@ import secrets
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -77,6 +77,20 @@ class Session:
         self.runner.use_arena(None)
         device.resize_arena(wanted)
         self.runner.use_arena(device.arena_address())
+
+    def release_memory(self) -> int:
+        """Gives the most bytes of a GPU that tensors and the arena took since the last call.
+
+        In a suite, PyTorch's cache is kept, since filling it again would take longer.
+        """
+        if not isinstance(self.device, Gpu):
+            return 0
+        peak_bytes = torch.cuda.max_memory_reserved() + self.device.arena_bytes
+        if not self.has_several_problems:
+            with suppress(RuntimeError):  # The caller finds out that the context is ruined.
+                torch.cuda.empty_cache()
+        torch.cuda.reset_peak_memory_stats()
+        return int(peak_bytes)
 
     @contextmanager
     def phase(self, name: str) -> Iterator[None]:

@@ -8,7 +8,7 @@ import torch
 from torch import fx
 
 from sce_judge.arithmetic import Arithmetic
-from sce_judge.evaluator import SLICE_ELEMENTS, Evaluator
+from sce_judge.evaluator import Evaluator
 from sce_judge.kernels import Piece
 from sce_judge.parts import Part, last_uses
 from sce_judge.trace import CONTRACTIONS, Trace, is_internal, name_of, size_of
@@ -20,7 +20,7 @@ def evaluator_for(
     trace: Trace | Part,
     inputs: Sequence[torch.Tensor],
     arithmetic: Arithmetic,
-    slice_elements: int = SLICE_ELEMENTS,
+    slice_elements: int,
 ) -> "Evaluator | Stepwise":
     if isinstance(trace, Trace) and trace.is_deep:
         return Stepwise(trace, inputs, arithmetic, slice_elements)
@@ -64,16 +64,16 @@ def _parts_of(trace: Trace) -> list[Part]:
     """One for each value that is kept for a while, then one for each output."""
     known: set[fx.Node] = set()
     parts = []
-    for node in filter(_is_kept, trace.calls()):
+    for node in (node for node in trace.calls() if _is_kept(node, trace)):
         parts.append(Part.ending_in(node, trace, known))
         known.add(node)
     return parts + [Part.ending_in(node, trace, known) for node in trace.outputs]
 
 
-def _is_kept(node: fx.Node) -> bool:
+def _is_kept(node: fx.Node, trace: Trace) -> bool:
     """Attention's scores are not, so that they exist only in slices."""
     if not isinstance(node.meta.get("val"), torch.Tensor):
         return False
-    if is_internal(node) and size_of(node) > SLICE_ELEMENTS:
+    if is_internal(node) and size_of(node) > trace.slice_elements:
         return False
     return len(node.users) > 1 or name_of(node) in CONTRACTIONS

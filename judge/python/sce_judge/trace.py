@@ -29,6 +29,8 @@ _SCALE_BLOCK = 128
 MATMULS = {"mm", "bmm", "addmm", "baddbmm", "mv", "addmv", "dot"}
 CONTRACTIONS = {*MATMULS, "_grouped_mm", "convolution"}
 _DEEP_CONTRACTIONS = 12
+# The reference works on so many elements at a time. A model is judged beside its user's process.
+SLICE_ELEMENTS, _DEEP_SLICE_ELEMENTS = 1 << 25, 1 << 23
 # As sums and pointwise steps, these can be evaluated in slices.
 _DECOMPOSED = [
     aten.native_layer_norm,
@@ -164,6 +166,7 @@ class Trace:
         self.results = results_of_calls(module.graph)
         self.contractions = len([*self.calls(CONTRACTIONS.__contains__)])
         self.is_deep = self.contractions >= _DEEP_CONTRACTIONS
+        self.slice_elements = _DEEP_SLICE_ELEMENTS if self.is_deep else SLICE_ELEMENTS
 
     def calls(self, wanted: Callable[[str], bool] = bool) -> Iterator[fx.Node]:
         nodes = self.module.graph.nodes

@@ -11,7 +11,7 @@ from sce_torch.problem_text import ProblemError
 Sizes = dict[str, Any]  # A value for each name of size_ranges.
 
 MOST_SYMBOLS, MOST_BANDS, MOST_SIZE, MOST_PRODUCT = 16, 20, 2**31 - 1, 2**48
-_BAND_FACTOR = 8
+BAND_FACTOR = 8
 _PROBES = 400
 _FORM = 'size_ranges = {"batch": range(1, 65), "scale": float}'
 
@@ -35,7 +35,7 @@ class Ranges:
         # For `sce optimize`, whose callers give every size. It cannot be exported.
         self.are_read_in_forward: bool = variables.get("_sce_reads_sizes", False)
         largest = min(math.prod(values[-1] for values in self.whole.values()), MOST_PRODUCT)
-        powers = itertools.takewhile(largest.__gt__, (_BAND_FACTOR**n for n in itertools.count(1)))
+        powers = itertools.takewhile(largest.__gt__, (BAND_FACTOR**n for n in itertools.count(1)))
         products = variables.get("size_products", [*powers, largest])
         is_list = isinstance(products, list | tuple) and 0 < len(products) <= MOST_BANDS
         if not is_list or any(type(n) is not int or not 0 < n <= MOST_PRODUCT for n in products):
@@ -84,7 +84,7 @@ class Band:
         `near` are numbers around which a condition may turn.
         """
         generator = random.Random(1)
-        samples = [self.hints, self._least, self._ragged(_BAND_FACTOR**2 * 5)]
+        samples = [self.hints, self._least, self._ragged(BAND_FACTOR**2 * 5)]
         samples.append(self._ragged(self.most_product))
         samples += [self._least | {name: values[-1]} for name, values in self.whole.items()]
         probes = sorted(self._probes(generator, near), key=self.ranges.product)

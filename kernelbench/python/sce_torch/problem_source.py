@@ -24,9 +24,9 @@ def read_source(spec: Spec | str) -> Source:
     """Takes a spec or its JSON. Raises ProblemError."""
     fields: Spec = json.loads(spec) if isinstance(spec, str) else spec
     if "workload" in fields:
-        kind = gpu_mode if "arguments" in fields["workload"] else definition
-        source: Source = kind.source_of(Path(fields["file"]), fields["workload"])
-        return source
+        if "arguments" in fields["workload"]:
+            return gpu_mode.source_of(Path(fields["file"]), fields["workload"])
+        return definition.source_of(fields)
     if "file" in fields:
         path, without_dropout = Path(fields["file"]), fields.get("without_dropout", False)
         text = read_text(path)

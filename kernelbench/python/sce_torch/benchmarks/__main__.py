@@ -1,11 +1,12 @@
-"""Lists the workloads of a definition or a task, or the bands of a problem file,
-for kernelbench/workloads.h."""
+"""Lists the workloads of a definition or a task, and the bands of sizes of a definition or a
+problem file, for kernelbench/workloads.h."""
 
 from pathlib import Path
 from typing import Any
 
-from sce_torch.benchmarks import definition, gpu_mode
+from sce_torch.benchmarks import bands, definition, gpu_mode
 from sce_torch.helper import serve
+from sce_torch.problem_text import ProblemError
 
 
 def _bands(file: Path) -> list[dict[str, Any]]:
@@ -13,19 +14,26 @@ def _bands(file: Path) -> list[dict[str, Any]]:
 
     spec = {"file": str(file)}
     band = problem.load(spec).band
-    specs = [spec | {"band": most} for most in band.ranges.products] if band else [spec]
-    return [{"name": file.stem, "spec": each} for each in specs]
+    return [spec | {"band": most} for most in band.ranges.products] if band else [spec]
 
 
-def listing(request: dict[str, Any]) -> list[dict[str, Any]]:
+def listing(request: dict[str, Any]) -> dict[str, Any]:
+    """A definition's bands are not looked for if `last_wanted` is one of its workloads."""
     file = Path(request["file"])
     if file.suffix.lower() == ".py":
-        return _bands(file)
+        return {"name": file.stem, "workloads": [], "bands": _bands(file)}
     if "task" in request:
         name, workloads = file.parent.name, gpu_mode.workloads_of(file, request["task"])
     else:
         name, workloads = definition.workloads_of(file)
-    return [{"name": name, "spec": {"file": str(file), "workload": each}} for each in workloads]
+    specs = [{"file": str(file), "workload": each} for each in workloads]
+    listed = {"name": name, "workloads": specs, "bands": []}
+    if "task" in request or len(specs) == 1 or 0 < request["last_wanted"] <= len(specs):
+        return listed
+    try:
+        return listed | {"bands": bands.bands_of(file, workloads)}
+    except ProblemError as error:
+        return listed | {"why_no_bands": str(error)}
 
 
 serve(listing)

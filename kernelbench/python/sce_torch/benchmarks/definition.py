@@ -53,7 +53,9 @@ def workloads_of(file: Path) -> tuple[str, list[Json]]:
     return name, [row.get("workload", row) | {"is_traced": "workload" in row} for row in rows]
 
 
-def source_of(file: Path, workload: Json) -> Source:
+def source_of(spec: Json) -> Source:
+    """`spec` may have the `ranges`, `products` and `band` that `bands` gives it."""
+    file, workload = Path(spec["file"]), spec["workload"]
     definition = read_definition(file)
     try:
         axes, given = definition["axes"], workload["inputs"]
@@ -79,7 +81,23 @@ def source_of(file: Path, workload: Json) -> Source:
         outputs=outputs,
         maker=definition.get("custom_inputs_entrypoint"),
     )
-    return Source(f"{file} (reference)", text, file)
+    if "ranges" in spec:
+        own = {name: sizes.get(name) or given[name]["value"] for name in spec["ranges"]}
+        text += _varying(spec, own)
+    return Source(f"{file} (reference)", text, file, band=spec.get("band"), sizes=spec.get("sizes"))
+
+
+def _varying(spec: Json, own: Json) -> str:
+    """The globals that definition.py.in takes in place of the workload's numbers."""
+    if not all(map(str.isidentifier, own)):
+        raise ProblemError(f"{spec['file']}: the name of an axis is no identifier")
+    ranges = (
+        f"'varying_{name}': {repr(range(*values)) if values else 'float'}"
+        for name, values in spec["ranges"].items()
+    )
+    lines = [f"varying_{name} = {value!r}" for name, value in own.items()]
+    lines += [f"size_ranges = {{{', '.join(ranges)}}}", f"size_products = {spec['products']}"]
+    return "\n\n" + "\n".join(lines) + "\n"
 
 
 def _origin(file: Path, given: Json | None) -> Json:
