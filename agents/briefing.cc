@@ -150,16 +150,19 @@ std::string DescribeCandidate(const Candidate& candidate) {
   const pb::Evaluation& screening = candidate.screening;
   std::string text = DescribeStrategy(candidate.genes());
   if (screening.latency_ms() > 0) text += fmt::format("Time: {:.4g} ms.\n", screening.latency_ms());
-  for (const pb::KernelReport& kernel : screening.kernels()) {
-    text +=
-        fmt::format("Launch {}: {} blocks of {} threads, {} bytes of dynamic shared memory",
-                    kernel.skeleton(), kernel.blocks(), kernel.threads(), kernel.shared_bytes());
-    if (kernel.has_registers())
-      text +=
-          fmt::format(", {} registers, {} bytes spilled", kernel.registers(), kernel.spill_bytes());
-    text += kernel.latency_ms() > 0 ? fmt::format(", {:.4g} ms.\n", kernel.latency_ms()) : ".\n";
-  }
+  for (const pb::KernelReport& kernel : screening.kernels()) text += DescribeLaunch(kernel);
   return text;
+}
+
+std::string DescribeLaunch(const pb::KernelReport& kernel) {
+  std::string text =
+      fmt::format("Launch {}: {} blocks of {} threads, {} bytes of dynamic shared memory",
+                  kernel.skeleton(), kernel.blocks(), kernel.threads(), kernel.shared_bytes());
+  if (kernel.has_registers())
+    text +=
+        fmt::format(", {} registers, {} bytes spilled", kernel.registers(), kernel.spill_bytes());
+  return text +
+         (kernel.latency_ms() > 0 ? fmt::format(", {:.4g} ms.\n", kernel.latency_ms()) : ".\n");
 }
 
 ProgramGenes GenesOfProposal(const pb::Proposal& proposal, const Cut& cut) {

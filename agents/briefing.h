@@ -25,4 +25,6 @@ std::string DescribeStrategy(const ProgramGenes& genes);
 // Has an entry for each region of `cut`. A technique that the catalogue lacks becomes free text.
 ProgramGenes GenesOfProposal(const pb::Proposal& proposal, const Cut& cut);
 
+std::string DescribeLaunch(const pb::KernelReport& kernel);
+
 }  // namespace sce

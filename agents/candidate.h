@@ -54,6 +54,8 @@ struct Draft {
   ProgramGenes claimed;
 
   const ProgramGenes& genes() const { return written ? claimed : plan->realised; }
+  // Whether the native translator made all of its kernels.
+  bool IsNative() const { return !written && !genes().HasWrittenRegion(); }
   bool from_model() const { return origin.starts_with("llm_"); }
 };
 
@@ -67,7 +69,7 @@ struct Candidate : Draft {
   // Measured where there is a GPU, and else estimated. A written kernel has no estimate.
   double time_ms() const {
     if (screening.latency_ms() > 0) return screening.latency_ms();
-    return written ? std::numeric_limits<double>::infinity() : screening.estimate_ms();
+    return IsNative() ? screening.estimate_ms() : std::numeric_limits<double>::infinity();
   }
   bool passed_screening() const {
     return screening.outcome() == kAcceptedOutcome || screening.outcome() == kCompiledOutcome;

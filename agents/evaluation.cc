@@ -18,9 +18,8 @@ std::string CleanDetail(std::string_view text) { return Printable(text.substr(0,
 
 // In each call.
 size_t StepsOf(const ProgramPlan& plan, size_t region) {
-  const Region& own = plan.program.regions[region];
-  if (std::holds_alternative<FallbackRegion>(own))
-    return IsConstant(own, plan.program.buffers) ? 0 : 1;
+  if (plan.PyTorchStep(region) != nullptr)
+    return IsConstant(plan.program.regions[region], plan.program.buffers) ? 0 : 1;
   return std::ranges::count(plan.regions[region].kernels, false, &KernelPlan::prepares);
 }
 

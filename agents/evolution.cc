@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "agents/delegation.h"
+#include "agents/region_ledger.h"
 
 namespace sce {
 namespace {
@@ -118,6 +119,12 @@ const Candidate* Evolution::Winner() const {
   return nullptr;
 }
 
+std::vector<pb::RegionResult> Evolution::RegionResults() {
+  const Candidate* leader = population_.Leader();
+  if (leader == nullptr) return {};
+  return RegionLedger(task_, translator_, population_, *leader).Results();
+}
+
 void Evolution::SelectElite() {
   const auto verify = [&] {
     Evaluate();
@@ -199,15 +206,15 @@ Evolution::Evolution(const Task& task, const SearchOptions& options,
       population_(parent),
       translator_(task, resources.compile, resources.pool, resources.compile_source),
       revisor_(task, options, translator_, model_),
-      prophet_(task, options),
-      manager_(task, options, translator_, revisor_, model_,
+      prophet_(task, options, translator_),
+      manager_(task, options, translator_, revisor_, prophet_, model_,
                options.rag ? resources.retriever : nullptr),
       examiner_(task, translator_, resources.judge, resources.journal, model_, population_, worker),
       orchestrator_(task, options, translator_, revisor_, examiner_, population_,
                     options.rag ? resources.retriever : nullptr),
       native_(resources.client == nullptr || !resources.client->options().only) {
   if (resources.client == nullptr) return;
-  models_.emplace(task, options, *resources.client, translator_, examiner_, population_,
+  models_.emplace(task, options, *resources.client, translator_, prophet_, examiner_, population_,
                   options.rag ? resources.retriever : nullptr, resources.history);
 }
 

@@ -71,6 +71,8 @@ class Evolution : private Search {
   Executable ExecutableOf(const Candidate& candidate) const {
     return examiner_.ExecutableOf(candidate);
   }
+  // What has been fastest for each region. Empty without a GPU, and for a program of one region.
+  std::vector<pb::RegionResult> RegionResults();
   // One for each epoch that was begun.
   const std::vector<pb::Guidance>& guidance() const { return guidance_; }
   // "roofline", "time_limit", "llm_limit", "enough", "cannot_run", a team's "team_empty_rounds" or

@@ -101,7 +101,7 @@ void Examiner::Screen(const std::vector<Draft>& drafts, Round round) {
     const Draft& draft = drafts[i];
     pb::Evaluation evaluation = BeginScreening(draft, round);
     SetApplication(draft, applications[i], evaluation);
-    if (evaluation.outcome() == kCompiledOutcome && !draft.written) {
+    if (evaluation.outcome() == kCompiledOutcome && draft.IsNative()) {
       CostProfile profile = draft.profile;
       CopyResources(evaluation, profile);
       evaluation.set_estimate_ms(model_.EstimateMs(profile, task_.hardware));
@@ -245,7 +245,7 @@ Verdict Examiner::VerdictOn(const Candidate& candidate) {
     return EvaluateTriton(task_, candidate.written->source, false, judge_).verdict;
   }
   if (task_.measured()) return judge_.Verify(task_.judged, ExecutableOf(candidate));
-  if (!candidate.written) return Emulate(candidate);
+  if (candidate.IsNative()) return Emulate(candidate);
   return {.reason = Reason::kNoModel,
           .detail =
               "CUDA that a language model wrote is run only on a GPU; check it with `sce verify`"};
@@ -384,7 +384,7 @@ void Examiner::Record(const pb::Evaluation& evaluation) {
 
 void Examiner::Admit(Draft draft, const pb::Evaluation& screening, bool aligned) {
   if (!draft.written) CopyResources(screening, draft.profile);
-  if (!draft.written && !DelegatesToPyTorch(draft.genes()) && screening.latency_ms() > 0) {
+  if (draft.IsNative() && !DelegatesToPyTorch(draft.genes()) && screening.latency_ms() > 0) {
     model_.Observe(draft.profile, task_.hardware, screening.latency_ms());
   }
   population_.Add({std::move(draft), screening, std::nullopt, aligned});

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "agents/alignment.h"
-#include "agents/region_ledger.h"
 #include "agents/team/direction.h"
 #include "agents/tournament.h"
 #include "base/arithmetic.h"
@@ -30,13 +29,8 @@ constexpr double kPartitionMutationChance = 0.05;
 constexpr double kModelDoubt = 0.15;
 constexpr const char* kRecutOrigin = "recut";
 
-bool CutAlike(const ProgramGenes& a, const ProgramGenes& b) {
-  return a.partition == b.partition &&
-         std::ranges::equal(a.regions, b.regions, {}, &RegionGenes::kind, &RegionGenes::kind);
-}
-
-// One region by its time, and each other one by its time beside the slowest. `region_ms` is zero
-// for those that must stay. Twins count as their first.
+// One region by the time at stake, and each other one by that beside the greatest. `region_ms` is
+// zero for those that must stay. Twins count as their first.
 std::vector<size_t> RegionsToChange(const std::vector<double>& region_ms, const Cut& cut,
                                     Random& random) {
   std::vector<double> together_ms(region_ms.size());
@@ -67,11 +61,13 @@ ProgramGenes WithTwinsAlike(ProgramGenes genes, const Cut& cut) {
 }  // namespace
 
 Manager::Manager(const Task& task, const SearchOptions& options, Translator& translator,
-                 Revisor& revisor, const CostModel& model, const Retriever* retriever)
+                 Revisor& revisor, Prophet& prophet, const CostModel& model,
+                 const Retriever* retriever)
     : task_(task),
       options_(options),
       translator_(translator),
       revisor_(revisor),
+      prophet_(prophet),
       model_(model),
       retriever_(retriever) {}
 
@@ -91,9 +87,10 @@ std::vector<Draft> Manager::Seed(std::span<const ProgramGenes> given,
   const size_t founders = children.size();
   for (size_t i = 0; founders > 0 && children.size() < size && i < size * kIdeasPerDraft; ++i) {
     const Draft& founder = children[i % founders];
-    Admit(
-        {Mutant(founder.genes(), RegionTimes(founder), guidance, random), "mutation", {founder.id}},
-        nobody, children);
+    Admit({Mutant(founder, RegionTimes(founder), nullptr, guidance, random),
+           "mutation",
+           {founder.id}},
+          nobody, children);
   }
   if (!task_.measured()) {
     Shortlist(asked_for + 1, asked_for + CompileBudget(options_.seeds), random, children);
@@ -117,8 +114,9 @@ std::vector<Draft> Manager::Breed(const Population& population, const pb::Guidan
   const size_t cuts = std::ranges::count(children, kRecutOrigin, &Draft::origin);
   Random random = RandomFor(round);
   const size_t drafts = kOversampling * options_.population;
+  const RegionLedger ledger(task_, translator_, population, *parents.front());
   for (size_t i = 0; children.size() < drafts && i < drafts * kIdeasPerDraft; ++i) {
-    Admit(ProposeChild(parents, guidance, random), population, children);
+    Admit(ProposeChild(parents, ledger, guidance, random), population, children);
   }
   // A third go to the GPU whatever the model says, so that it can be shown wrong.
   const size_t count = CompileBudget(options_.population);
@@ -132,7 +130,7 @@ std::vector<Draft> Manager::Breed(const Population& population, const pb::Guidan
 std::vector<Draft> Manager::Recombine(const Population& population) {
   std::vector<Draft> children;
   const Candidate* leader = population.Leader();
-  if (leader == nullptr) return children;
+  if (leader == nullptr || options_.crossover_rate == 0) return children;
   if (auto best =
           RegionLedger(task_, translator_, population, *leader).Improvement(options_.noise)) {
     Admit({best->genes, std::string(kRecombinationOrigin), best->donors}, population, children);
@@ -207,8 +205,18 @@ std::vector<Manager::Idea> Manager::StartingIdeas() {
   if (retriever_ != nullptr) {
     retrieved = retriever_->Seeds(task_.shape, target, std::max(1, options_.seeds * 3 / 8));
   }
+  std::vector<Idea> recalled;
+  if (retriever_ != nullptr && cut.keys.size() > 1) {
+    const ProgramGenes& seed = folded.empty() ? catalogue.front() : folded.front();
+    recalled =
+        RecalledIdeas(translator_.CutFor(seed.partition), seed, std::max(1, options_.seeds / 4));
+    // A whole strategy suits a program of several regions only if it is that very program.
+    std::erase_if(retrieved, [&](const RetrievedSeed& each) {
+      return !recalled.empty() && each.record.problem().key() != task_.shape.key();
+    });
+  }
   std::vector<Idea> ideas;
-  for (size_t i = 0; i < std::max(catalogue.size(), retrieved.size()); ++i) {
+  for (size_t i = 0; i < std::max({catalogue.size(), retrieved.size(), recalled.size()}); ++i) {
     if (i < retrieved.size()) {
       ProgramGenes genes = FromProto(retrieved[i].strategy);
       // A region that history knows nothing of starts from the catalogue, not from nothing.
@@ -222,8 +230,24 @@ std::vector<Manager::Idea> Manager::StartingIdeas() {
       if (cut.options.channels_last_results) genes.partition[kChannelsLastResults];
       ideas.push_back({std::move(genes), "history", {}});
     }
+    if (i < recalled.size()) ideas.push_back(recalled[i]);
     if (i < catalogue.size()) ideas.push_back({catalogue[i], "catalogue", {}});
     if (i < folded.size()) ideas.push_back({folded[i], "catalogue", {}});
+  }
+  return ideas;
+}
+
+std::vector<Manager::Idea> Manager::RecalledIdeas(const Cut& cut, const ProgramGenes& seed,
+                                                  int count) const {
+  std::vector<Idea> ideas;
+  if (seed.regions.size() != cut.keys.size()) return ideas;
+  for (size_t region = 0; region < cut.keys.size(); ++region) {
+    if (cut.FirstTwinOf(region) != region) continue;
+    const std::vector<RegionGenes> choices =
+        retriever_->ForRegion(cut.ShapeOf(region), cut.keys[region], task_.shape.precision(),
+                              task_.project, task_.hardware.target, count);
+    ideas.resize(std::max(ideas.size(), choices.size()), {seed, "history", {}});
+    for (size_t i = 0; i < choices.size(); ++i) ideas[i].genes.regions[region] = choices[i];
   }
   return ideas;
 }
@@ -251,25 +275,49 @@ std::vector<Manager::Idea> Manager::AdvisedIdeas(const Candidate& leader,
 }
 
 Manager::Idea Manager::ProposeChild(std::span<const Candidate* const> parents,
-                                    const pb::Guidance& guidance, Random& random) {
+                                    const RegionLedger& ledger, const pb::Guidance& guidance,
+                                    Random& random) {
   const Candidate& first = Tournament(parents, random);
   if (random.Chance(options_.crossover_rate)) {
     const Candidate& second = Tournament(parents, random);
-    if (&second != &first && CutAlike(first.genes(), second.genes())) {
-      ProgramGenes child = CreditedGenes(first);
-      const ProgramGenes other = CreditedGenes(second);
-      const Cut& cut = translator_.CutFor(child.partition);
-      for (size_t region = 0; region < child.regions.size(); ++region) {
-        Genes& genes = child.regions[region].genes;
-        genes = Cross(genes, other.regions[region].genes, cut.catalogues[region], random);
-      }
-      return {std::move(child), "crossover", {first.id, second.id}};
+    if (auto child = &second != &first ? Crossed(first, second, random) : std::nullopt) {
+      return {*std::move(child), "crossover", {first.id, second.id}};
     }
   }
   std::vector<double> region_ms(first.screening.region_ms().begin(),
                                 first.screening.region_ms().end());
   if (region_ms.empty()) region_ms = RegionTimes(first);
-  return {Mutant(first.genes(), region_ms, guidance, random), "mutation", {first.id}};
+  return {Mutant(first, region_ms, &ledger, guidance, random), "mutation", {first.id}};
+}
+
+// In a region where one parent is far ahead, the child follows it. Elsewhere they mix by groups.
+std::optional<ProgramGenes> Manager::Crossed(const Candidate& first, const Candidate& second,
+                                             Random& random) {
+  constexpr double kFarAhead = 1.25;
+  ProgramGenes child = CreditedGenes(first);
+  const ProgramGenes other = CreditedGenes(second);
+  const Cut& cut = translator_.CutFor(child.partition);
+  const std::vector<uint64_t>& keys = translator_.CutFor(other.partition).keys;
+  if (child.regions.size() != cut.keys.size() || other.regions.size() != keys.size())
+    return std::nullopt;
+  const auto &first_ms = first.screening.region_ms(), &second_ms = second.screening.region_ms();
+  bool shares_a_region = false;
+  for (int region = 0; region < std::ssize(cut.keys); ++region) {
+    const auto same = static_cast<int>(std::ranges::find(keys, cut.keys[region]) - keys.begin());
+    if (same == std::ssize(keys)) continue;
+    shares_a_region = true;
+    RegionGenes& own = child.regions[region];
+    const RegionGenes& theirs = other.regions[same];
+    const double ratio =
+        first_ms.empty() || second_ms.empty() ? 1 : first_ms[region] / second_ms[same];
+    const bool can_mix = own.source.empty() && theirs.source.empty();
+    if (can_mix && ratio < kFarAhead && ratio * kFarAhead > 1) {
+      own.genes = Cross(own.genes, theirs.genes, cut.catalogues[region], random);
+    } else if (ratio > 1) {
+      own = theirs;
+    }
+  }
+  return shares_a_region ? std::optional(child) : std::nullopt;
 }
 
 const Candidate& Manager::Tournament(std::span<const Candidate* const> parents,
@@ -277,16 +325,22 @@ const Candidate& Manager::Tournament(std::span<const Candidate* const> parents,
   return *parents[TournamentWinner(parents.size(), options_.tournament, random)];
 }
 
-ProgramGenes Manager::Mutant(ProgramGenes genes, std::span<const double> region_ms,
-                             const pb::Guidance& guidance, Random& random) {
+ProgramGenes Manager::Mutant(const Draft& parent, std::span<const double> region_ms,
+                             const RegionLedger* ledger, const pb::Guidance& guidance,
+                             Random& random) {
+  constexpr int kMostRedraws = 4;
   BoundWeights weights;
   if (!guidance.bound().empty()) {
     weights = {guidance.memory_weight(), guidance.compute_weight(), guidance.latency_weight()};
   }
+  ProgramGenes genes = parent.genes();
   const Cut& cut = translator_.CutFor(genes.partition);
-  std::vector<double> chances(region_ms.begin(), region_ms.end());
-  for (size_t region = 0; region < chances.size(); ++region) {
-    if (!MayChange(guidance, cut.catalogues[region])) chances[region] = 0;
+  const std::vector<RegionAdvice> advice = prophet_.Diagnose(parent, region_ms);
+  std::vector<double> chances;
+  for (size_t region = 0; region < advice.size(); ++region) {
+    const bool may_change =
+        MayChange(guidance, cut.catalogues[region]) && genes.regions[region].source.empty();
+    chances.push_back(may_change ? advice[region].stake_ms : 0);
   }
   const std::vector<TechniqueSpec> of_partition = Within(guidance, PartitionTechniques());
   if (std::reduce(chances.begin(), chances.end()) <= 0 ||
@@ -295,10 +349,17 @@ ProgramGenes Manager::Mutant(ProgramGenes genes, std::span<const double> region_
     return genes;
   }
   for (const size_t region : RegionsToChange(chances, cut, random)) {
-    Genes& own = genes.regions[region].genes;
-    do {
-      own = Mutate(std::move(own), Within(guidance, cut.catalogues[region]), weights, random);
-    } while (random.Chance(kFurtherMutationChance));
+    // The guidance is the diagnosis of a program of one region, and may have a profile behind it.
+    const BoundWeights& own_weights = advice.size() > 1 ? advice[region].weights : weights;
+    const std::vector<TechniqueSpec> allowed = Within(guidance, cut.catalogues[region]);
+    RegionGenes& own = genes.regions[region];
+    for (int draw = 0; draw <= kMostRedraws; ++draw) {
+      own = parent.genes().regions[region];
+      do {
+        own.genes = Mutate(std::move(own.genes), allowed, own_weights, random);
+      } while (random.Chance(kFurtherMutationChance));
+      if (ledger == nullptr || !ledger->HasWorked(cut.keys[region], own)) break;
+    }
   }
   return genes;
 }

@@ -8,6 +8,8 @@
 #include <vector>
 
 #include "agents/population.h"
+#include "agents/prophet.h"
+#include "agents/region_ledger.h"
 #include "agents/revisor.h"
 #include "agents/search_options.h"
 #include "agents/translator.h"
@@ -24,7 +26,7 @@ class Manager {
  public:
   // `retriever` is null where history is not to be used.
   Manager(const Task& task, const SearchOptions& options, Translator& translator, Revisor& revisor,
-          const CostModel& model, const Retriever* retriever);
+          Prophet& prophet, const CostModel& model, const Retriever* retriever);
 
   // The `given` strategies, then up to `options.seeds` more: from history and from the catalogue
   // by turns, and mutants of those if they run out.
@@ -52,11 +54,17 @@ class Manager {
   std::vector<Idea> StartingIdeas();
   // The guidance's leads, and one step from `leader` for each technique that it calls for.
   std::vector<Idea> AdvisedIdeas(const Candidate& leader, const pb::Guidance& guidance);
-  Idea ProposeChild(std::span<const Candidate* const> parents, const pb::Guidance& guidance,
-                    Random& random);
+  // Each gives every region of `cut` a choice of the history's, or else that of `seed`.
+  std::vector<Idea> RecalledIdeas(const Cut& cut, const ProgramGenes& seed, int count) const;
+  Idea ProposeChild(std::span<const Candidate* const> parents, const RegionLedger& ledger,
+                    const pb::Guidance& guidance, Random& random);
+  // Empty if the two have no region in common.
+  std::optional<ProgramGenes> Crossed(const Candidate& first, const Candidate& second,
+                                      Random& random);
   const Candidate& Tournament(std::span<const Candidate* const> parents, Random& random) const;
-  ProgramGenes Mutant(ProgramGenes genes, std::span<const double> region_ms,
-                      const pb::Guidance& guidance, Random& random);
+  // `ledger` may be null.
+  ProgramGenes Mutant(const Draft& parent, std::span<const double> region_ms,
+                      const RegionLedger* ledger, const pb::Guidance& guidance, Random& random);
   std::vector<double> RegionTimes(const Draft& draft) const;
 
   // Adds the idea to `children` if it fits the device and its plan is new.
@@ -70,6 +78,7 @@ class Manager {
   const SearchOptions options_;
   Translator& translator_;
   Revisor& revisor_;
+  Prophet& prophet_;
   const CostModel& model_;
   const Retriever* const retriever_;
 };

@@ -5,7 +5,8 @@
 //                                  ▼ │
 //                                 repair
 //
-// and a reply that cannot be used ends only that child.
+// and a reply that cannot be used ends only that child. One that writes a single region of the
+// leader goes straight to the judge, and needs no alignment.
 #pragma once
 
 #include <deque>
@@ -16,6 +17,7 @@
 
 #include "agents/examiner.h"
 #include "agents/llm/client.h"
+#include "agents/prophet.h"
 #include "agents/search_options.h"
 #include "rag/retriever.h"
 #include "strategy/schedule/random.h"
@@ -30,8 +32,8 @@ class ModelAgents {
  public:
   // `retriever` and `history` may be null.
   ModelAgents(const Task& task, const SearchOptions& options, llm::Client& client,
-              Translator& translator, Examiner& examiner, const Population& population,
-              const Retriever* retriever, const History* history);
+              Translator& translator, Prophet& prophet, Examiner& examiner,
+              const Population& population, const Retriever* retriever, const History* history);
 
   // Sends the first question for each of the round's children, and returns at once.
   void Begin(Round round, const pb::Guidance& guidance, const std::vector<Candidate>& parents);
@@ -41,7 +43,7 @@ class ModelAgents {
   bool over_limit() const { return over_limit_; }
 
  private:
-  enum class Step : uint8_t { kPropose, kWrite, kAlign };
+  enum class Step : uint8_t { kPropose, kWrite, kWriteRegion, kAlign };
 
   struct Child {
     int number;
@@ -51,9 +53,14 @@ class ModelAgents {
     Step step = Step::kPropose;
     std::string key;  // Of the question that is out.
     std::future<llm::Answer> answer;
+    // Of a child that writes one region: its key, and what takes the place of the whole problem.
+    std::optional<uint64_t> region;
+    llm::Fields own_fields;
   };
 
   void ProposeChild(int number, const std::vector<Candidate>& parents, Random& random);
+  // For the region with the `rank`-th most at stake, from 0. False if there is none to write.
+  bool AskForRegion(int number, size_t rank, const Candidate& leader);
   void TakeReplies();
   bool AskForRepairs(int attempt);
   void Ask(Child child, Step step, const char* agent, const std::string& prompt,
@@ -61,6 +68,7 @@ class ModelAgents {
   // Each returns why the reply is of no use, or nothing.
   std::optional<std::string> Apply(Child& child, const std::string& reply);
   std::optional<std::string> Examine(Child& child, const std::string& reply);
+  std::optional<std::string> ExamineRegion(Child& child, const std::string& reply);
   std::optional<std::string> Align(const Child& child, const std::string& reply);
   std::string SourceOf(const Candidate& candidate) const;
 
@@ -69,6 +77,7 @@ class ModelAgents {
   llm::Client& client_;
   const llm::Options& options_;
   Translator& translator_;
+  Prophet& prophet_;
   Examiner& examiner_;
   const Population& population_;
   const std::string records_;

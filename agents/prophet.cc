@@ -82,6 +82,32 @@ pb::Guidance Prophet::Advise(const Candidate* leader) const {
   return guidance;
 }
 
+std::vector<RegionAdvice> Prophet::Diagnose(const Draft& draft, std::span<const double> region_ms) {
+  // A floor is a rate that was measured, and a kernel at it can still gain a little.
+  constexpr double kLeastStake = 0.03;
+  constexpr double kFewWaves = 0.5;
+  const Cut& cut = translator_.CutFor(draft.genes().partition);
+  std::vector<RegionAdvice> advice;
+  for (const double time_ms : region_ms) {
+    const size_t region = advice.size();
+    RegionAdvice& own = advice.emplace_back(RegionAdvice{time_ms});
+    if (!options_.roofline || region >= cut.keys.size()) continue;
+    auto [known, is_new] = work_.try_emplace(cut.keys[region]);
+    if (is_new) known->second = CountWork(cut.program, region);
+    if (!known->second) continue;
+    const Placement placement = task_.Place(*known->second, time_ms);
+    own = {std::max(time_ms - placement.floor_ms, kLeastStake * time_ms),
+           WeightsFor(placement.problem_zone), ToString(placement)};
+    const auto leaves_chip_idle = [&](const LaunchProfile& launch) {
+      return static_cast<double>(launch.blocks) < kFewWaves * task_.hardware.target.multiprocessors;
+    };
+    if (placement.zone == Zone::kLatency) own.weights.latency *= 2;
+    if (std::ranges::all_of(draft.profile.regions.at(region).launches, leaves_chip_idle))
+      own.weights.latency *= 2;
+  }
+  return advice;
+}
+
 bool Prophet::HasStalled(const Population& population) const {
   const Candidate* leader = population.Leader();
   if (!options_.roofline || !task_.measured() || leader == nullptr ||

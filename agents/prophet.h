@@ -1,11 +1,16 @@
 // The Roofline Prophet places a kernel under the device's ceilings, and tells the other agents
-// what is worth trying. Pure functions.
+// what is worth trying.
 #pragma once
+
+#include <map>
+#include <span>
 
 #include "agents/population.h"
 #include "agents/search_options.h"
 #include "agents/task.h"
+#include "agents/translator.h"
 #include "roofline/assessment.h"
+#include "strategy/schedule/mutation.h"
 
 namespace sce {
 
@@ -15,13 +20,25 @@ Observation Observe(const Task& task, double time_ms, const Candidate* candidate
 // Turns guidance towards the assessment's urgent actions.
 void Steer(const Assessment& assessment, pb::Guidance& guidance);
 
-// Switched off, it gives no guidance and never ends a search. `task` must outlive it.
+struct RegionAdvice {
+  double stake_ms = 0;  // What there is to gain: its time above its floor.
+  BoundWeights weights;
+  std::string text;
+};
+
+// Switched off, it gives no guidance and never ends a search. For one thread at a time. What it is
+// given must outlive it.
 class Prophet {
  public:
-  Prophet(const Task& task, const SearchOptions& options) : task_(task), options_(options) {}
+  Prophet(const Task& task, const SearchOptions& options, Translator& translator)
+      : task_(task), options_(options), translator_(translator) {}
 
   // `leader` is null before there is a kernel.
   pb::Guidance Advise(const Candidate* leader) const;
+
+  // For each region of a native plan that take these times. Switched off, all of a time is at
+  // stake.
+  std::vector<RegionAdvice> Diagnose(const Draft& draft, std::span<const double> region_ms);
 
   // Whether `leader` is so near the floor that more search cannot pay. One that is well below
   // it has shown that the floor is no limit here, as when it skips work that the count includes.
@@ -32,6 +49,8 @@ class Prophet {
  private:
   const Task& task_;
   const SearchOptions options_;
+  Translator& translator_;
+  std::map<uint64_t, std::optional<Work>> work_;  // By the region's key.
 };
 
 }  // namespace sce

@@ -1,14 +1,16 @@
-// What has been fastest for each region. The judge times regions apart, so every candidate is an
-// experiment on all of its regions, and counts for their twins in any cut.
+// What has been tried on each region, and what has been fastest. The judge times regions apart, so
+// every candidate is an experiment on all of its regions, and counts for their twins in any cut.
 #pragma once
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "agents/population.h"
 #include "agents/translator.h"
+#include "rag/proto/history.pb.h"
 
 namespace sce {
 
@@ -31,11 +33,21 @@ class RegionLedger {
   // The fastest under any partition that has been tried, if it should beat the leader by `margin`.
   std::optional<Assembly> Improvement(double margin) const;
 
+  // Whether a sound candidate has had these genes for the region with this key.
+  bool HasWorked(uint64_t key, const RegionGenes& genes) const {
+    return tried_.contains({key, genes});
+  }
+
+  // For the history: each region's fastest genes, the slowest regions first.
+  std::vector<pb::RegionResult> Results() const;
+
  private:
   struct Entry {
-    Genes genes;
+    RegionGenes genes;
     double time_ms;
     std::string donor;
+    const Cut* cut;
+    size_t region;
   };
 
   void Enter(const Candidate& candidate);
@@ -44,6 +56,7 @@ class RegionLedger {
   Translator& translator_;
   const Candidate& leader_;
   std::map<uint64_t, Entry> fastest_;
+  std::set<std::pair<uint64_t, RegionGenes>> tried_;
   std::vector<Genes> partitions_;
 };
 

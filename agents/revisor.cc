@@ -1,15 +1,18 @@
 #include "agents/revisor.h"
 
 #include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <utility>
 
 #include "agents/diagnosis.h"
+#include "agents/region_ledger.h"
 #include "base/hash.h"
 #include "base/log.h"
 #include "strategy/schedule/catalogue.h"
 #include "strategy/schedule/mutation.h"
+#include "strategy/schedule/resolve.h"
 
 namespace sce {
 namespace {
@@ -68,7 +71,8 @@ std::optional<Draft> Revisor::Fit(const ProgramGenes& genes, const IsNew& is_new
                                      task_.hardware.target, task_.precision});
     ProgramGenes reseeded = genes;
     for (size_t region = 0; region < cut.keys.size(); ++region) {
-      if (cut.keys[region] == cut.keys[refusal.region]) reseeded.regions[region].genes = seed;
+      if (cut.keys[region] == cut.keys[refusal.region])
+        reseeded.regions[region] = {genes.regions[region].kind, seed};
     }
     return reseeded == genes ? std::nullopt : Fit(reseeded, is_new);
   }
@@ -120,7 +124,7 @@ std::vector<Draft> Revisor::Repair(const Population& population, Round round) {
     return population.Find(id) == nullptr && std::ranges::count(repairs, id, &Draft::id) == 0;
   };
   for (const Candidate& candidate : population.all()) {
-    if (candidate.written) continue;
+    if (candidate.written || (candidate.from_model() && !candidate.IsNative())) continue;
     // A rejection at verification is rare and costs a fast kernel, so no allowance limits it.
     const bool rejected = !candidate.sound() && candidate.verification;
     if ((rejected ? RoundOf(*candidate.verification) : candidate.born()) != round) continue;
@@ -132,10 +136,63 @@ std::vector<Draft> Revisor::Repair(const Population& population, Round round) {
   return repairs;
 }
 
+// Planning every neighbour would take too long, but few regions can be at fault: those whose genes
+// have never worked. They go back to genes that have, half of them at first, so that a chain of
+// repairs keeps as much of the idea as it can.
+std::optional<Draft> Revisor::RepairLarge(FailureKind kind, const Candidate& candidate,
+                                          const Population& population, const IsNew& is_new) {
+  const Candidate* leader = population.Leader();
+  const RegionLedger ledger(task_, translator_, population,
+                            leader != nullptr ? *leader : candidate);
+  ProgramGenes genes = candidate.genes();
+  const Cut& cut = translator_.CutFor(genes.partition);
+  const auto spills = [](const LaunchProfile& launch) { return launch.spill_bytes > 0; };
+  std::vector<size_t> suspects;
+  for (size_t region = 0; region < cut.keys.size(); ++region) {
+    const bool is_suspect =
+        kind == FailureKind::kSpills
+            ? std::ranges::any_of(candidate.profile.regions[region].launches, spills)
+            : !ledger.HasWorked(cut.keys[region], genes.regions[region]);
+    if (is_suspect && cut.FirstTwinOf(region) == region) suspects.push_back(region);
+  }
+  const auto eased = [&](size_t region) -> RegionGenes {
+    const RegionGenes& own = genes.regions[region];
+    const ScheduleContext context{cut.program.regions[region], cut.program.buffers,
+                                  task_.hardware.target, task_.precision};
+    for (const Neighbour& step : NeighboursOf(own.genes, cut.catalogues[region])) {
+      if (kind == FailureKind::kBroken || !MayEase(kind, {candidate, region, step})) continue;
+      const Resolution resolution = ResolveRegion(context, step.genes);
+      const auto* plan = std::get_if<RegionPlan>(&resolution);
+      if (plan != nullptr && plan->realised != own.genes) return {own.kind, plan->realised};
+    }
+    const Genes seed = FirstSeedFor(context);
+    return {own.kind, seed == own.genes ? Genes() : seed};
+  };
+  const ProgramGenes known = ledger.Under(genes.partition).genes;
+  const bool is_last = RepairDepth(candidate, population) + 1 >= options_.repair_tries;
+  if (kind != FailureKind::kSpills && !is_last) suspects.resize((suspects.size() + 1) / 2);
+  for (const size_t suspect : suspects) {
+    const RegionGenes& working = known.regions[suspect];
+    const bool goes_back =
+        kind != FailureKind::kSpills && ledger.HasWorked(cut.keys[suspect], working);
+    const RegionGenes mended = goes_back ? working : eased(suspect);
+    for (size_t region = suspect; region < cut.keys.size(); ++region) {
+      if (cut.keys[region] == cut.keys[suspect]) genes.regions[region] = mended;
+    }
+  }
+  std::optional<Draft> draft = Fit(genes, is_new);
+  if (!draft) return std::nullopt;
+  draft->origin = kRepairOrigin;
+  draft->parents = {candidate.id};
+  draft->repairs.push_back(
+      fmt::format("{}: other genes for the regions {}", NameOf(kind), suspects));
+  return draft;
+}
+
 std::optional<Draft> Revisor::RepairOne(const Candidate& candidate, const Population& population,
                                         const IsNew& is_new) {
   const std::optional<FailureKind> kind = Diagnose(candidate);
-  if (!kind || translator_.CutFor(candidate.genes().partition).IsLarge()) return std::nullopt;
+  if (!kind) return std::nullopt;
   const Candidate* leader = population.Leader();
   if (kind == FailureKind::kSpills &&
       (leader == nullptr || candidate.time_ms() > kWorthMendingRatio * leader->time_ms())) {
@@ -146,6 +203,9 @@ std::optional<Draft> Revisor::RepairOne(const Candidate& candidate, const Popula
       candidate.time_ms() >= elite->time_ms() * (1 - options_.noise)) {
     return std::nullopt;
   }
+
+  if (translator_.CutFor(candidate.genes().partition).IsLarge())
+    return RepairLarge(*kind, candidate, population, is_new);
 
   std::optional<Draft> best;
   std::pair<int, double> best_score;

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "agents/diagnosis.h"
 #include "agents/population.h"
 #include "agents/search_options.h"
 #include "agents/translator.h"
@@ -34,6 +35,8 @@ class Revisor {
   std::vector<Draft> Repair(const Population& population, Round round);
 
  private:
+  std::optional<Draft> RepairLarge(FailureKind kind, const Candidate& candidate,
+                                   const Population& population, const IsNew& is_new);
   std::optional<Draft> RepairOne(const Candidate& candidate, const Population& population,
                                  const IsNew& is_new);
 

@@ -19,7 +19,8 @@ Precision KernelPrecision(const std::string& precision_class, const Program& pro
   if (precision_class == "tf32") return Precision::kTf32;
   const bool multiplies = std::ranges::any_of(program.regions, [](const Region& region) {
     return std::holds_alternative<ContractRegion>(region) ||
-           std::holds_alternative<AttentionRegion>(region);
+           std::holds_alternative<AttentionRegion>(region) ||
+           std::holds_alternative<AttentionGradientRegion>(region);
   });
   return precision_class == "strict" || multiplies ? Precision::kStrict : Precision::kTf32;
 }

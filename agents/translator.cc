@@ -12,6 +12,8 @@
 #include "agents/briefing.h"
 #include "base/hash.h"
 #include "base/log.h"
+#include "rag/record.h"
+#include "strategy/ir/binding.h"
 #include "strategy/schedule/catalogue.h"
 #include "strategy/schedule/resolve.h"
 
@@ -21,6 +23,12 @@ namespace {
 constexpr size_t kCandidateIdDigits = 10;
 
 }  // namespace
+
+pb::RegionShape Cut::ShapeOf(size_t region) const {
+  Program alone = RegionAlone(program, region).program;
+  alone.sizes = program.sizes;
+  return DescribeProblem("", "", "", Bind(alone), {}).regions(0);
+}
 
 Translator::Translator(const Task& task, CompileFunction compile, ThreadPool& pool,
                        CompileSourceFunction compile_source)

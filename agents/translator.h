@@ -33,6 +33,7 @@ struct Cut {
   size_t FirstTwinOf(size_t region) const {
     return std::ranges::find(keys, keys[region]) - keys.begin();
   }
+  pb::RegionShape ShapeOf(size_t region) const;
   // Whether it has too many regions to plan every neighbour of a strategy.
   bool IsLarge() const { return keys.size() > 12; }
 };

@@ -1,9 +1,4 @@
-// A kernel that a language model wrote: device code for NVRTC, with its launches in comments.
-//
-//   // sce: scratch partial float32 1024        Or `zeroed`, which is cleared before each call.
-//   // sce: launch sum_rows blocks=132 threads=256 shared=0 args=input0,partial
-//
-// There is no host code, so nothing of it runs outside the GPU.
+// A whole program that a language model wrote, in the form of strategy/codegen/written_source.h.
 #pragma once
 
 #include <functional>
@@ -14,10 +9,9 @@
 
 #include "strategy/codegen/compiler.h"
 #include "strategy/codegen/program_source.h"
+#include "strategy/codegen/written_source.h"
 
 namespace sce {
-
-inline constexpr std::string_view kLaunchMark = "// sce: launch";
 
 // Compiler::Compile for a GPU. Called from many threads at once.
 using CompileSourceFunction =

@@ -7,7 +7,9 @@ void AddSelectionOptions(Command& command, ProblemSelection& selection) {
       .Option("--suite-dir", &selection.suite_dir, "Read the suite from a KernelBench checkout")
       .Option("--problems", &selection.problems, "Numbers in the suite, such as 1,23,50-55")
       .Option("--problem", &selection.files,
-              "Files in KernelBench's format, or another benchmark's");
+              "Files in KernelBench's format, or another benchmark's")
+      .Option("--backward", &selection.backward,
+              "For training: the file's forward and backward pass");
 }
 
 void CheckSelection(const ProblemSelection& selection) {

@@ -85,7 +85,8 @@ Command& AddSuiteOptions(Command& command, ProblemSelection& selection) {
 Command& AddProblemOptions(Command& command, ProblemSelection& selection) {
   return AddSuiteOptions(command, selection)
       .Option("--suite-dir", &selection.suite_dir, "A KernelBench checkout to read the suite from")
-      .Option("--problem", &selection.files, "Files in KernelBench's format, instead of a suite");
+      .Option("--problem", &selection.files, "Files in KernelBench's format, instead of a suite")
+      .Option("--backward", &selection.backward, "The file's forward and backward pass");
 }
 
 }  // namespace

@@ -34,6 +34,7 @@ machine:
   executor: auto # local: every GPU that device allows. slurm. auto: local, by default on one GPU.
   device: auto # cpu, cuda:N or cuda:N,M,...
   target: auto # The GPU's own, or h100 without one.
+  wgmma: true # Off, Hopper multiplies with mma.sync, as every other chip does.
   history: auto # ~/.local/share/sce/history
   project: auto # Whose the new records are: by the problem's checkout, a name, or none.
   jobs: 0 # Compilers at once; 0 for one on each core.

@@ -42,10 +42,8 @@ void AddCubins(const ProgramPlan& plan, const Shipment& shipment, ExportedFiles&
   const std::vector<Step>& compiled = std::get<CompiledProgram>(compilation).executable.steps;
   for (size_t i = 0; i < compiled.size(); ++i) {
     if (const auto* launch = std::get_if<Launch>(&shipment.program.executable.steps.at(i))) {
-      const std::string band = shipment.program.symbols > 0
-                                   ? fmt::format("{}/", shipment.problem.graph->ranges.most_product)
-                                   : "";
-      files[fmt::format("{}.cubins/{}{}.cubin", shipment.name, band, launch->entry)] =
+      const std::filesystem::path folder = shipment.name + ".cubins";
+      files[folder / shipment.part / (launch->entry + ".cubin")] =
           ReadFile(std::get<Launch>(compiled[i]).binary);
     }
   }
@@ -75,12 +73,19 @@ Shipment ShipmentOf(Problem problem, const GivenStrategy& winner, const RunJson&
   if (const auto* refusal = std::get_if<Refusal>(&resolution)) throw InputError(refusal->detail);
   const auto& plan = std::get<ProgramPlan>(resolution);
   const std::string stem = RunDirectory::KernelStem(problem);
-  // Bands are named after the first.
-  const std::string named =
-      plan.program.sizes.empty() ? stem : RunDirectory::KernelStem({.id = 1, .name = problem.name});
+  // Bands are named after the first, and passes after their file.
+  const auto spec = nlohmann::json::parse(problem.spec);
+  std::string named = stem, part = spec.value("pass", "");
+  if (!part.empty()) {
+    named = RunDirectory::KernelStem(
+        {.id = 1, .name = problem.name.substr(0, problem.name.rfind("_" + part))});
+  } else if (!plan.program.sizes.empty()) {
+    named = RunDirectory::KernelStem({.id = 1, .name = problem.name});
+    part = std::to_string(problem.graph->ranges.most_product);
+  }
   Shipment shipment{problem, SourceOf(plan, winner.written ? &*winner.written : nullptr),
                     "sce_" + ReplaceAll(ToLower(named.substr(named.find('/') + 1)), "-", "_"),
-                    Provenance(row, results.value("device", ""))};
+                    Provenance(row, results.value("device", "")), part};
   if (!winner.written && EmitStandalone(plan, problem.name) != ReadText(run / (stem + ".cu"))) {
     shipment.comment += "\nThis release of sce spells the strategy otherwise than the run did.";
     LogWarning("{}: its source differs from the run's; `sce verify` judges today's", problem.name);
@@ -97,6 +102,27 @@ const Problem& TwinOf(const Problem& problem, const std::vector<Problem>& checko
   const std::string difference = FirstDifference(*problem.graph, *twin->graph);
   if (!difference.empty()) throw InputError("the checkout's problem differs: " + difference);
   return *twin;
+}
+
+// Of a run's forward and backward passes, the pair that is faster together.
+void KeepFasterPasses(const RunJson& rows, const std::filesystem::path& run,
+                      std::vector<GivenStrategy>& winners) {
+  std::map<int, std::vector<double>> times_ms;
+  for (const RunJson& row : rows) {
+    const int id = row.at("id");
+    if (std::ranges::count(winners, id, &GivenStrategy::problem) == 0) continue;
+    times_ms[(id + 1) / 2].push_back(
+        row.at("latency_ms").is_number() ? row["latency_ms"].get<double>() : 0);
+  }
+  std::erase_if(times_ms, [](const auto& pair) { return pair.second.size() < 2; });
+  if (times_ms.empty())
+    throw InputError(
+        fmt::format("{}: has kernels for only one pass; see why in its results", run.string()));
+  const int faster = std::ranges::min_element(times_ms, {}, [](const auto& pair) {
+                       return pair.second[0] + pair.second[1];
+                     })->first;
+  std::erase_if(winners,
+                [&](const GivenStrategy& each) { return (each.problem + 1) / 2 != faster; });
 }
 
 std::vector<std::filesystem::path> WriteExported(const ExportedFiles& files,
@@ -155,6 +181,11 @@ ExportOutcome ExportRun(const ExportRequest& request) {
   }
 
   const RunJson results = ReadRunJson(run / "results.json");
+  if (earlier.selection.suite == kPassesSuite) {
+    if (format == "cuda")
+      throw InputError("a run with --backward is exported as modelnew or operator");
+    KeepFasterPasses(results.at("problems"), run, winners);
+  }
   ExportOutcome outcome;
   ExportedFiles files;
   std::vector<Bands> shipments;
@@ -177,14 +208,14 @@ ExportOutcome ExportRun(const ExportRequest& request) {
       Shipment shipment = ShipmentOf(problem, *winner, row, earlier.config.precision, results, run,
                                      request.cubins ? &files : nullptr);
       if (!twins.empty()) shipment.problem = TwinOf(problem, twins);
-      // Bands come last, and are shipped together.
-      if (shipments.empty() || shipments.back().back().program.symbols == 0)
-        shipments.emplace_back();
+      // Parts come last, and are shipped together.
+      if (shipments.empty() || shipments.back().back().part.empty()) shipments.emplace_back();
       shipments.back().push_back(std::move(shipment));
     } catch (const InputError& error) {
       refuse(problem, error);
     }
   }
+  if (earlier.selection.suite == kPassesSuite && !outcome.refusals.empty()) return outcome;
   for (const Bands& bands : shipments) {
     try {
       if (format == "cuda") files.merge(AsCudaLibrary(bands));

@@ -18,13 +18,15 @@ struct Shipment {
   ProgramSource program;
   std::string name;     // An identifier.
   std::string comment;  // Lines for the top of each file.
+  std::string part;     // Among those of one name: a band's largest product, or which pass it is.
 };
 
 // The CUDA of a plan, or of `written` if that is not null. Throws InputError.
 ProgramSource SourceOf(const ProgramPlan& plan, const Written* written);
 
 // What goes behind one interface: a problem's kernels, or where sizes vary, those of each band of
-// them, the smallest first. All have the same name.
+// them, the smallest first, or for training, those of the forward and the backward pass. All have
+// the same name.
 using Bands = std::vector<Shipment>;
 
 // NAME.cu and NAME.h, and two more files for each band, by their names. Throws InputError if

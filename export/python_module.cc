@@ -19,10 +19,13 @@ std::string PythonText(const std::string& text) {
 }
 
 // The package sce_runtime as one text, each module after those that it imports.
-std::string RuntimeText() {
+std::string RuntimeText(bool trains) {
+  std::vector<const char*> modules = {"calls",    "formulas", "fallback", "gpu",
+                                      "launcher", "nvrtc",    "buffers",  "steps",
+                                      "program",  "kernels",  "bands"};
+  if (trains) modules.insert(modules.end(), {"dropout", "training"});
   std::string text;
-  for (const char* module : {"calls", "formulas", "fallback", "gpu", "launcher", "nvrtc", "buffers",
-                             "steps", "program", "kernels", "bands"}) {
+  for (const char* module : modules) {
     const std::string source =
         ReadText(ResourcePath(fmt::format("runtime/python/sce_runtime/{}.py", module)));
     for (const std::string_view line : Split(source, '\n')) {
@@ -47,6 +50,7 @@ std::string ModuleText(const Bands& bands, std::map<std::string, std::string> fi
                        bool as_operator) {
   const Shipment& first = bands[0];
   const bool is_sized = first.program.symbols > 0;
+  const bool trains = fields.contains("plan");
   nlohmann::json fallbacks = nlohmann::json::array();
   std::string comment, kernels;
   for (const Shipment& band : bands) {
@@ -56,23 +60,31 @@ std::string ModuleText(const Bands& bands, std::map<std::string, std::string> fi
       }
     }
     comment += AsComment(band.comment, "#");
-    kernels += (is_sized ? ", " : "") + KernelsText(band);
+    kernels += (is_sized || trains ? ", " : "") + KernelsText(band);
   }
   const std::string folder = "export/templates/";
-  const std::string operator_file = is_sized ? "sized_operator.py.in" : "operator.py.in";
-  const std::string operate = is_sized ? "_sce_operate" : "torch.ops.sce." + first.name;
+  fields.insert({{"comment", comment},
+                 {"problem", first.problem.source},
+                 {"runtime", RuntimeText(trains)},
+                 {"fallbacks", fallbacks.dump()},
+                 {"name", first.name}});
+  std::string operator_file = "operator.py.in", operate = "torch.ops.sce." + first.name,
+              run = "_SCE_KERNELS.program.run";
+  if (trains) {
+    kernels = fmt::format("SceTraining({}{})", fields.at("plan"), kernels);
+    operator_file = "training_operator.py.in";
+    operate = "_sce_operation(self)";
+    run = "_SCE_KERNELS.runner(_sce_again, self)";
+  } else if (is_sized) {
+    kernels = fmt::format("SceBands({}{})", first.program.symbols, kernels);
+    operator_file = "sized_operator.py.in";
+    operate = "_sce_operate";
+    run = "_SCE_KERNELS.run";
+  }
+  const std::string functions = (trains ? FillInResource(folder + "again.py.in", fields) : "") +
+                                (as_operator ? FillInResource(folder + operator_file, fields) : "");
   fields.insert(
-      {{"comment", comment},
-       {"problem", first.problem.source},
-       {"runtime", RuntimeText()},
-       {"fallbacks", fallbacks.dump()},
-       {"kernels",
-        is_sized ? fmt::format("SceBands({}{})", first.program.symbols, kernels) : kernels},
-       {"operator",
-        as_operator ? FillInResource(folder + operator_file, {{"name", first.name}}) : ""},
-       {"run", as_operator ? operate
-               : is_sized  ? "_SCE_KERNELS.run"
-                           : "_SCE_KERNELS.program.run"}});
+      {{"kernels", kernels}, {"operator", functions}, {"run", as_operator ? operate : run}});
   return FillInResource(folder + "model.py.in", fields);
 }
 

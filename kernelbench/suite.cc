@@ -164,6 +164,8 @@ struct ProblemStream::State {
       }
       return all;
     }
+    if (selection.suite == kPassesSuite)
+      return ListPasses(selection.suite_dir, !selection.problems.empty());
     if (selection.suite == kWorkloadsSuite) {
       const std::string& wanted = selection.problems;
       return ListWorkloads(selection.suite_dir,
@@ -202,8 +204,22 @@ std::vector<std::string> SuiteNames() {
   return {names.begin(), names.end()};
 }
 
+bool ProblemSelection::IsOfFiles() const {
+  return suite.empty() || suite == kWorkloadsSuite || suite == kPassesSuite;
+}
+
 ProblemSelection WithWorkloadsAsSuite(ProblemSelection selection) {
   const auto found = std::ranges::find_if(selection.files, HasWorkloads);
+  if (selection.backward) {
+    if (selection.files.size() != 1 || !selection.suite.empty() || found != selection.files.end() ||
+        selection.frozen_weights) {
+      throw InputError(
+          "--backward takes one --problem file of fixed sizes, and no --frozen-weights");
+    }
+    return {.suite = std::string(kPassesSuite),
+            .suite_dir = selection.files[0],
+            .problems = selection.problems};
+  }
   if (found == selection.files.end() || !selection.suite.empty()) return selection;
   if (selection.files.size() > 1) {
     throw InputError(fmt::format(
@@ -259,8 +275,9 @@ std::optional<Problem> ProblemStream::Next() {
       problem.small_spec = suite::CatalogueSpec(state_->selection.suite, problem.id, "small");
     }
   }
-  // All bands of a problem stand behind one interface.
-  problem.row_major_results = problem.graph && !problem.graph->ranges.symbols.empty();
+  // All bands of a problem stand behind one interface, and a pass says how its results lie.
+  problem.row_major_results = state_->selection.suite == kPassesSuite ||
+                              (problem.graph && !problem.graph->ranges.symbols.empty());
   if (problem.family.empty()) problem.family = problem.graph ? FamilyOf(*problem.graph) : "fused";
   for (std::shared_ptr<const Graph>* graph : {&problem.graph, &problem.small_graph}) {
     if (*graph == nullptr || !state_->selection.frozen_weights) continue;

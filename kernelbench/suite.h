@@ -20,12 +20,16 @@ struct ProblemSelection {
   std::vector<std::filesystem::path> files;  // --problem
   bool with_small_shapes = false;            // Also fill Problem::small_spec and small_graph.
   bool frozen_weights = false;               // --frozen-weights
+  bool backward = false;                     // --backward
+
+  // Whether the problems come from the user's own files, and from no catalogue or checkout.
+  bool IsOfFiles() const;
 };
 
 // The built-in catalogues, and the levels of KernelBench that only a checkout can supply.
 std::vector<std::string> SuiteNames();
 
-// Turns a file with many workloads into a suite of them. Throws InputError.
+// Turns a file with many workloads, or with passes, into a suite of them. Throws InputError.
 ProblemSelection WithWorkloadsAsSuite(ProblemSelection selection);
 
 // The numbers in "1,23,50-55", ascending and each once. Throws InputError.

@@ -68,6 +68,25 @@ bool HasWorkloads(const std::filesystem::path& file) {
   return ending == ".json" || ending == ".yml" || ending == ".yaml";
 }
 
+std::map<int, Problem> ListPasses(const std::filesystem::path& file, bool all) {
+  std::map<int, Problem> problems;
+  for (const bool recomputes : {false, true}) {
+    if (recomputes && !all) break;
+    for (const char* pass : {"forward", "backward"}) {
+      const int id = static_cast<int>(problems.size()) + 1;
+      const nlohmann::json spec = {
+          {"file", std::filesystem::absolute(file).lexically_normal().string()},
+          {"pass", pass},
+          {"recomputes", recomputes}};
+      problems[id] = {
+          .id = id,
+          .name = fmt::format("{}_{}{}", file.stem().string(), pass, recomputes ? "_lean" : ""),
+          .spec = spec.dump()};
+    }
+  }
+  return problems;
+}
+
 std::map<int, Problem> ListWorkloads(const std::filesystem::path& file, int last_wanted) {
   nlohmann::json request = {{"file", std::filesystem::absolute(file).lexically_normal().string()},
                             {"last_wanted", last_wanted}};

@@ -13,6 +13,13 @@ namespace sce {
 // The suite whose `suite_dir` is such a file.
 inline constexpr std::string_view kWorkloadsSuite = "workloads";
 
+// The same for the forward and the backward pass of a problem file.
+inline constexpr std::string_view kPassesSuite = "passes";
+
+// Forward and backward with the operands of products saved, and then the same with those computed
+// again. `all` is whether to list the second pair.
+std::map<int, Problem> ListPasses(const std::filesystem::path& file, bool all);
+
 // Whether it is named like a definition of SOL-ExecBench or FlashInfer-Bench, or a GPU MODE task,
 // or has size_ranges.
 bool HasWorkloads(const std::filesystem::path& file);

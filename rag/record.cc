@@ -92,7 +92,7 @@ void SetProfile(const CostProfile& profile, pb::Record& record) {
 std::optional<CostSample> ToCostSample(const pb::Record& record) {
   // A language model's kernel does more than the counts of its plan say.
   if (record.metrics().latency_ms() <= 0 || record.launches().empty() ||
-      !record.strategy().free_text().empty()) {
+      !record.strategy().free_text().empty() || FromProto(record.strategy()).HasWrittenRegion()) {
     return std::nullopt;
   }
   CostSample sample{.problem = record.problem().key(),
@@ -127,6 +127,12 @@ std::string WhyInvalid(const pb::Record& record) {
     if (metrics.ByteSizeLong() != 0) return "it was not timed, so it may have no metrics";
   } else {
     return "its outcome is none of VERIFIED, SCREENED, EMULATED and FAILED";
+  }
+  for (const pb::RegionResult& each : record.region_results()) {
+    if (record.outcome() != pb::Record::VERIFIED || !AllFiniteFrom(0, {each.latency_ms()})) {
+      return "its region_results need the outcome VERIFIED, and times that are not negative or "
+             "infinite";
+    }
   }
   for (const pb::LaunchCounts& launch : record.launches()) {
     if (!IsPossibleLaunch(launch, record.strategy())) {

@@ -57,6 +57,7 @@ class ShapeWriter {
          contiguous ? row.reduced.back() : row.outer.back());
     Size("reductions", std::ssize(row.reductions));
     Size("element_stores", std::ssize(row.element_stores));
+    if (!row.column_terms.empty()) Size("column_sums", std::ssize(row.column_terms));
   }
 
   void operator()(const ScanRegion& scan) {
@@ -118,6 +119,8 @@ class ShapeWriter {
     Reduce(ReduceOp::kSum);
     Reduce(ReduceOp::kMax);
   }
+
+  void operator()(const AttentionGradientRegion& gradient) { (*this)(gradient.Forward()); }
 
   void operator()(const FallbackRegion& fallback) { Count(fallback.op); }
 

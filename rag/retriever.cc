@@ -1,12 +1,15 @@
 #include "rag/retriever.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
+#include <numeric>
 #include <set>
 #include <tuple>
 
 #include "rag/schema.h"
 #include "rag/vector_index.h"
+#include "strategy/schedule/strategy_proto.h"
 
 namespace sce {
 namespace {
@@ -51,7 +54,8 @@ bool HaveLikeOperands(const pb::RegionShape& a, const pb::RegionShape& b) {
     return region.sizes().contains("element_bytes") ? region.sizes().at("element_bytes") : 4;
   };
   const bool has_operands = a.kind() == "contract" || a.kind() == "conv" || a.kind() == "attention";
-  return !has_operands || bytes(a) == bytes(b);
+  return (!has_operands || bytes(a) == bytes(b)) &&
+         a.sizes().contains("column_sums") == b.sizes().contains("column_sums");
 }
 
 int HeaviestRegion(const pb::ProblemShape& problem) {
@@ -73,6 +77,25 @@ const pb::RegionStrategy* TechniquesOf(const Precedent& precedent) {
     return region.kind() == shapes[precedent.region].kind();
   });
   return first == regions.end() ? nullptr : &*first;
+}
+
+// A win of one region is its own result.
+std::vector<pb::RegionResult> ResultsOf(const pb::Record& win) {
+  std::vector<pb::RegionResult> results(win.region_results().begin(), win.region_results().end());
+  if (win.problem().regions_size() == 1 &&
+      HaveSameKinds(win.strategy().regions(), win.problem().regions()) &&
+      win.strategy().free_text().empty()) {
+    pb::RegionResult& own = results.emplace_back();
+    *own.mutable_shape() = win.problem().regions(0);
+    *own.mutable_strategy() = win.strategy().regions(0);
+    own.set_latency_ms(win.metrics().latency_ms());
+  }
+  return results;
+}
+
+double Distance(const std::vector<float>& a, const std::vector<float>& b) {
+  return std::sqrt(std::inner_product(a.begin(), a.end(), b.begin(), 0.0, std::plus(),
+                                      [](double x, double y) { return (x - y) * (x - y); }));
 }
 
 }  // namespace
@@ -134,6 +157,7 @@ struct Retriever::State {
   std::vector<std::string> problems;               // As the store's keys name them.
   std::map<std::string, LabelledIndex> by_family;  // Of problems' traits.
   std::map<std::string, LabelledIndex> by_kind;    // Of regions.
+  std::map<std::string, LabelledIndex> results_by_kind;
 };
 
 Retriever::Retriever(const History& history, HistoryView view)
@@ -149,6 +173,9 @@ Retriever::Retriever(const History& history, HistoryView view)
     state.by_family[entry.family()].Add(entry.traits(), problem, 0);
     for (int i = 0; i < entry.regions_size(); ++i) {
       state.by_kind[entry.regions(i).kind()].Add(entry.regions(i).embedding(), problem, i);
+    }
+    for (const pb::IndexEntry::Region& each : entry.results()) {
+      state.results_by_kind[each.kind()].Add(each.embedding(), problem, 0);
     }
     return true;
   });
@@ -189,11 +216,54 @@ std::vector<RetrievedSeed> Retriever::Seeds(const pb::ProblemShape& problem, con
         if (techniques != nullptr) region = *techniques;
       }
     }
+    for (pb::RegionStrategy& region : *strategy.mutable_regions()) {
+      region.clear_source();
+      region.clear_source_key();
+    }
     if (taken.insert(CanonicalBytes(strategy)).second) {
       seeds.push_back({std::move(strategy), SimilarityAt(lead.distance), lead.record});
     }
   }
   return seeds;
+}
+
+std::vector<RegionGenes> Retriever::ForRegion(const pb::RegionShape& region, uint64_t key,
+                                              const std::string& precision,
+                                              const std::string& project, const Target& target,
+                                              int count) const {
+  // Further off, the catalogue's seeds, which go by the region's own sizes, are the better guess.
+  constexpr double kFurthest = 1.5;
+  const std::vector<float> query = Embed(region, precision);
+  std::multimap<std::pair<double, float>, RegionGenes> found;
+  std::set<int> read;
+  for (const auto* indexes : {&state_->results_by_kind, &state_->by_kind}) {
+    const auto index = indexes->find(region.kind());
+    if (index == indexes->end()) continue;
+    for (const NearPoint& near : index->second.points->Search(query, size_t{8} * count)) {
+      const int problem = index->second.labels[near.position].first;
+      if (near.distance > kFurthest || !read.insert(problem).second) continue;
+      for (const pb::Record& win : state_->WinsOf(problem, target.sm)) {
+        if (state_->view.Excludes(win.problem()) || win.outcome() != pb::Record::VERIFIED) break;
+        for (const pb::RegionResult& each : ResultsOf(win)) {
+          if (each.shape().kind() != region.kind() || !HaveLikeOperands(region, each.shape()))
+            continue;
+          RegionGenes genes = FromProto(each.strategy());
+          const bool is_own =
+              !project.empty() && win.project() == project && genes.source_key == key;
+          const double distance = Distance(query, Embed(each.shape(), win.problem().precision())) +
+                                  (win.device().sm() != target.sm ? kOtherArchitectureDistance : 0);
+          if (distance <= kFurthest && (genes.source.empty() || is_own))
+            found.emplace(std::pair(distance, each.latency_ms()), std::move(genes));
+        }
+      }
+    }
+  }
+  std::vector<RegionGenes> choices;
+  for (auto& [rank, genes] : found) {
+    if (std::ssize(choices) < count && std::ranges::count(choices, genes) == 0)
+      choices.push_back(std::move(genes));
+  }
+  return choices;
 }
 
 std::vector<KernelMatch> Retriever::Nearest(const Traits& traits, int count) const {

@@ -8,6 +8,7 @@
 
 #include "rag/embedding.h"
 #include "rag/history.h"
+#include "strategy/schedule/program_plan.h"
 
 namespace sce {
 
@@ -36,6 +37,13 @@ class Retriever {
   // records of `problem`.
   std::vector<RetrievedSeed> Seeds(const pb::ProblemShape& problem, const Target& target, int count,
                                    bool exclude_itself = false) const;
+
+  // Up to `count` different choices for one region, from the measured regions of any program that
+  // are most like it. A kernel that a model wrote comes only for the region with its `key`, and
+  // only from the records of `project`.
+  std::vector<RegionGenes> ForRegion(const pb::RegionShape& region, uint64_t key,
+                                     const std::string& precision, const std::string& project,
+                                     const Target& target, int count) const;
 
   // The problems that compute most nearly what a kernel does, the nearest first. One family
   // gets a third of the places or two, whichever is more, since the traits may be misread.

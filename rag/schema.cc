@@ -47,12 +47,15 @@ pb::IndexEntry EntryFor(const pb::Record& record, const Traits& its_traits) {
   entry.set_family(record.problem().family());
   const std::vector<float> traits = Embed(its_traits);
   entry.mutable_traits()->Add(traits.begin(), traits.end());
-  for (const pb::RegionShape& shape : record.problem().regions()) {
+  const auto describe = [&](const pb::RegionShape& shape, pb::IndexEntry::Region& region) {
     const std::vector<float> embedding = Embed(shape, record.problem().precision());
-    pb::IndexEntry::Region& region = *entry.add_regions();
     region.set_kind(shape.kind());
     region.mutable_embedding()->Add(embedding.begin(), embedding.end());
-  }
+  };
+  for (const pb::RegionShape& shape : record.problem().regions())
+    describe(shape, *entry.add_regions());
+  for (const pb::RegionResult& each : record.region_results())
+    describe(each.shape(), *entry.add_results());
   return entry;
 }
 

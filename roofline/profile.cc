@@ -29,7 +29,8 @@ CostProfile ProfileOf(const Program& program, std::span<const RegionPlan> plans)
   for (size_t i = 0; i < plans.size(); ++i) {
     RegionProfile region{std::string(KindOf(program.regions[i])), plans[i].realised};
     const auto* fallback = std::get_if<FallbackRegion>(&program.regions[i]);
-    if (fallback != nullptr && !IsConstant(program.regions[i], program.buffers)) {
+    if (fallback != nullptr && plans[i].kernels.empty() &&
+        !IsConstant(program.regions[i], program.buffers)) {
       region.launches.push_back(FallbackProfile(*fallback, program));
     }
     for (const KernelPlan& kernel : plans[i].kernels) {

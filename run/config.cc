@@ -57,6 +57,7 @@ std::vector<ConfigKey> KeysOf(Config& config) {
       {"machine.executor", &config.executor, 0, 0, {"auto", "local", "slurm"}},
       {"machine.device", &config.device},
       {"machine.target", &config.target},
+      {"machine.wgmma", &config.wgmma},
       {"machine.history", &config.history},
       {"machine.project", &config.project},
       {"machine.jobs", &config.jobs, 0, 1024},

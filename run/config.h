@@ -25,6 +25,7 @@ struct Config {
   std::string executor;
   std::string device;
   std::string target;
+  bool wgmma = true;
   std::string history;
   std::string project;
   int jobs = 0;

@@ -24,7 +24,7 @@ std::vector<pb::Record> EpochRecords(const Task& task, const Population& populat
   std::vector<pb::Record> records;
   for (const Candidate& candidate : population.all()) {
     // The fate of these says little about the native translator's strategies.
-    if (candidate.written || DelegatesToPyTorch(candidate.genes())) continue;
+    if (!candidate.IsNative() || DelegatesToPyTorch(candidate.genes())) continue;
     const pb::Evaluation& latest = candidate.latest();
     if (!candidate.sound() && latest.epoch() == epoch) {
       if (latest.outcome() == NameOf(Reason::kUndecided)) continue;

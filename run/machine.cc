@@ -118,7 +118,7 @@ void Settle(RunRequest& request) {
       throw InputError("--teeth needs a GPU; leave it out, or give it to `sce verify`");
     if (config.profile) throw InputError("--profile needs a GPU; leave it out");
   }
-  if (config.precision == "auto") config.precision = selection.suite.empty() ? "torch" : "tf32";
+  if (config.precision == "auto") config.precision = selection.IsOfFiles() ? "torch" : "tf32";
 
   // No shell has seen a path that comes from a config file.
   const char* home = std::getenv("HOME");
@@ -143,10 +143,12 @@ RunDevice OpenDevice(const Config& config, Judge& judge) {
   std::map<std::string, std::string> versions = {{"sce", std::string(Version())},
                                                  {"nvrtc", FindToolchain(Backend::kCuda).version}};
   if (!GpuOf(config)) {
-    const Target target = FindTarget(config.target);
+    Target target = FindTarget(config.target);
+    target.allows_wgmma = config.wgmma;
     return {"cpu", {target, DatasheetCeilings(target)}, versions};
   }
-  const DeviceInfo gpu = judge.Device();
+  DeviceInfo gpu = judge.Device();
+  gpu.target.allows_wgmma = config.wgmma;
   if (config.target != "auto" && FindTarget(config.target).sm != gpu.target.sm) {
     throw InputError(fmt::format(
         "kernels for --target {} do not run on {}; leave --target out, or add --device cpu",

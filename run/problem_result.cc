@@ -42,6 +42,7 @@ RunJson RegionsJson(const ProblemResult& result) {
     RunJson entry = {{"kind", fallback != nullptr ? fallback->op : KindOf(region)},
                      {"implementation", fallback != nullptr ? "pytorch" : "native"}};
     const size_t number = regions.size();
+    if (winner.plan->regions[number].IsWritten()) entry["implementation"] = "model";
     if (program.lines.at(number) > 0) entry["line"] = program.lines[number];
     if (IsConstant(region, program.buffers)) {
       entry["runs_once"] = true;
@@ -66,7 +67,7 @@ void AddWinner(const ProblemResult& result, RunJson& row) {
   if (winner.written) {
     row["written_in"] = winner.written->language();
   } else {
-    row["fallback_ops"] = FallbackOps(winner.plan->program);
+    row["fallback_ops"] = winner.plan->PyTorchOps();
   }
   if (winner.verification && winner.verified()) {
     row["relative_error"] = winner.verification->relative_error();

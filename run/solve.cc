@@ -263,6 +263,10 @@ ProblemResult Solve(const Task& task, const RunContext& run, SearchHooks hooks) 
       records.push_back(WinRecord(task, {.lineage = {native}, .latency_ms = native.time_ms()},
                                   EmitStandalone(*native.plan, task.problem.name)));
     }
+    if (!records.empty() && records.back().outcome() == pb::Record::VERIFIED) {
+      for (pb::RegionResult& each : evolution.RegionResults())
+        *records.back().add_region_results() = std::move(each);
+    }
   }
   run.history.Add(records);
 

@@ -65,7 +65,7 @@ void AddSteps(const ProgramPlan& plan, std::span<const KernelSource> sources, bo
   auto next = sources.begin();
   for (size_t i = 0; i < plan.regions.size(); ++i) {
     const Region& region = plan.program.regions.at(i);
-    const auto* fallback = std::get_if<FallbackRegion>(&region);
+    const FallbackRegion* fallback = plan.PyTorchStep(i);
     if (fallback != nullptr && IsConstant(region, plan.program.buffers) == preparing) {
       steps.emplace_back(*fallback);
     }
@@ -99,7 +99,7 @@ std::vector<Checkpoint> PlaceCheckpoints(const ProgramPlan& plan) {
     const Region& region = program.regions[i];
     if (IsConstant(region, program.buffers)) continue;
     steps +=
-        std::holds_alternative<FallbackRegion>(region) +
+        (plan.PyTorchStep(i) != nullptr) +
         static_cast<int>(std::ranges::count(plan.regions[i].kernels, false, &KernelPlan::prepares));
     for (const int buffer : BuffersWritten(region)) written_by[buffer] = steps;
   }

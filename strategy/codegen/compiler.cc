@@ -23,6 +23,7 @@
 #include "strategy/codegen/device_headers.h"
 #include "strategy/codegen/host_compiler.h"
 #include "strategy/codegen/nvrtc_pool.h"
+#include "strategy/codegen/written_source.h"
 
 namespace sce {
 namespace codegen {
@@ -182,6 +183,9 @@ std::variant<CompiledKernel, CompileFailure> Compiler::Compile(const KernelSourc
 
 std::variant<CompiledProgram, CompileFailure> Compiler::Compile(const ProgramPlan& plan,
                                                                 Backend backend) {
+  if (backend == Backend::kEmulator && plan.realised.HasWrittenRegion()) {
+    return CompileFailure{"error: CUDA that a language model wrote is run only on a GPU"};
+  }
   std::vector<KernelSource> sources;
   for (const RegionPlan& region : plan.regions) {
     for (const KernelPlan& kernel : region.kernels)
@@ -207,7 +211,15 @@ std::variant<CompiledProgram, CompileFailure> Compiler::Compile(const ProgramPla
     std::vector<CompiledKernel>& kernels = program.kernels.emplace_back();
     while (kernels.size() < region.kernels.size()) {
       if (auto* failure = std::get_if<CompileFailure>(&*outcome)) return std::move(*failure);
+      const KernelSource& source = sources[outcome - outcomes.begin()];
+      const bool is_written = region.kernels[kernels.size()].written.has_value();
       kernels.push_back(std::get<CompiledKernel>(std::move(*outcome++)));
+      try {
+        if (is_written)
+          CheckEntry(source.entry, source.buffers.size(), ReadFile(kernels.back().ptx));
+      } catch (const Malformed& error) {
+        return CompileFailure{fmt::format("error: {}", error.what())};
+      }
     }
   }
   auto step = program.executable.steps.begin();

@@ -10,6 +10,7 @@
 
 #include "strategy/codegen/functor_emitter.h"
 #include "strategy/codegen/spelling.h"
+#include "strategy/codegen/written_source.h"
 
 namespace sce::codegen {
 namespace {
@@ -122,6 +123,7 @@ namespace sce {
 
 KernelSource EmitKernel(const KernelPlan& plan, std::span<const Buffer> buffers,
                         const std::string& suffix) {
+  if (plan.written) return EmitWritten(plan, suffix);
   const codegen::BufferUses uses = codegen::UsesOf(plan, buffers, suffix.empty());
   const bool wide = codegen::NeedsWideIndex(plan, uses);
   const size_t scope_end = plan.skeleton.rfind(':');

@@ -18,11 +18,12 @@ std::string StrategyComment(const ProgramPlan& plan) {
       CommentLine("Strategy") + CommentLine("  partition: " + ToString(plan.realised.partition));
   for (size_t i = 0; i < plan.regions.size(); ++i) {
     const Region& region = plan.program.regions[i];
-    const auto* fallback = std::get_if<FallbackRegion>(&region);
+    const FallbackRegion* fallback = plan.PyTorchStep(i);
     text += CommentLine(fmt::format(
         "  region {}: {}", i,
         fallback != nullptr ? fallback->op + " runs in PyTorch, so sce_launch cannot be used"
                             : KindOf(region)));
+    if (plan.regions[i].IsWritten()) text += CommentLine("    model-written");
     for (const auto& technique : plan.regions[i].realised)
       text += CommentLine("    " + ToString(Genes{technique}));
   }

@@ -187,6 +187,16 @@ SCE_DEVICE int32_t sort_key(float x) {
   return x != x ? 0x7fffffff : bits < 0 ? -(bits & 0x7fffffff) : bits;
 }
 
+// 24 random bits for each position. sce_runtime/dropout.py has the same steps.
+SCE_DEVICE int32_t random_bits(int64_t position, int32_t seed_low, int32_t seed_high) {
+  uint32_t x = static_cast<uint32_t>(position) * 0x9e3779b1u + static_cast<uint32_t>(seed_low);
+  x = (x ^ x >> 16) * 0x21f0aaadu;
+  x = ((x ^ x >> 15) + static_cast<uint32_t>(seed_high) + static_cast<uint32_t>(position >> 32)) *
+      0x735a2d97u;
+  x = (x ^ x >> 15) * 0x2c1b3c6du;
+  return static_cast<int32_t>(x >> 8);
+}
+
 // Integer division by zero gives zero: both sides of a selection are evaluated, and must not trap.
 template <class T>
 SCE_DEVICE T trunc_divide(T a, T b) {

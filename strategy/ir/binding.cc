@@ -31,6 +31,8 @@ std::vector<Extent*> ExtentsOf(Region& region) {
     all = {&conv->batch};
   } else if (auto* attention = std::get_if<AttentionRegion>(&region)) {
     all = {&attention->batch, &attention->queries, &attention->keys};
+  } else if (auto* gradient = std::get_if<AttentionGradientRegion>(&region)) {
+    all = {&gradient->batch, &gradient->queries, &gradient->keys};
   } else if (auto* layer = std::get_if<RecurrenceRegion>(&region)) {
     all = {&layer->steps, &layer->batch};
   } else if (auto* fallback = std::get_if<FallbackRegion>(&region)) {

@@ -11,6 +11,7 @@
 #include "strategy/ir/frozen/freeze.h"
 #include "strategy/ir/fusion/attention.h"
 #include "strategy/ir/fusion/coordinates.h"
+#include "strategy/ir/fusion/gradients.h"
 #include "strategy/ir/fusion/grouping.h"
 #include "strategy/ir/fusion/layout.h"
 #include "strategy/ir/fusion/siblings.h"
@@ -141,6 +142,8 @@ std::vector<Group> CanonicalGroups(Pipeline& pipeline, const std::vector<Placeme
     }
   }
   if (options.fuse_attention) FuseAttention(groups, kept);
+  const bool is_frozen = std::ranges::any_of(pipeline.stages, &Stage::constant);
+  if (options.fuse_reductions && !is_frozen) JoinGradients(groups);
   for (Group& group : groups) MergeBatchesIntoRows(group.region);
   options.join_siblings = options.join_siblings && JoinSiblings(groups, kept, pipeline.stages);
   return groups;
@@ -203,26 +206,44 @@ Program Partition(const Graph& given, const PartitionOptions& asked) {
   return program;
 }
 
+RegionAlone::RegionAlone(const Program& whole, size_t region)
+    : program{.regions = {whole.regions[region]}} {
+  const std::vector<int> written = BuffersWritten(program.regions[0]);
+  const auto renumbered = [&](int id) {
+    const auto number = static_cast<int>(std::ranges::find(buffers, id) - buffers.begin());
+    if (number < std::ssize(buffers)) return number;
+    const bool writes = std::ranges::binary_search(written, id);
+    buffers.push_back(id);
+    program.buffers.push_back({fmt::format("{}{}", writes ? "output" : "input", number),
+                               writes ? BufferRole::kOutput : BufferRole::kInput,
+                               whole.buffers[id].type, whole.buffers[id].elements});
+    return number;
+  };
+  lowering::RenumberBuffers(program.regions[0], renumbered);
+  if (auto* step = std::get_if<FallbackRegion>(program.regions.data())) {
+    std::vector<int> numbers(whole.buffers.size());
+    for (std::vector<int>* ids : {&step->reads, &step->writes}) {
+      for (int& id : *ids) {
+        numbers[id] = renumbered(id);
+        id = numbers[id];
+      }
+    }
+    step->call_json = RenumberedCall(step->call_json, numbers);
+  }
+}
+
 std::vector<uint64_t> RegionKeys(const Program& program) {
   std::vector<uint64_t> keys;
-  for (Region region : program.regions) {
-    std::vector<int> used;
-    Program alone;
-    lowering::RenumberBuffers(region, [&](int id) {
-      const auto number = static_cast<int>(std::ranges::find(used, id) - used.begin());
-      if (number == std::ssize(used)) {
-        used.push_back(id);
-        alone.buffers.push_back({.type = program.buffers[id].type});
-      }
-      return number;
-    });
+  for (const Region& region : program.regions) {
+    Program alone = RegionAlone(program, keys.size()).program;
+    for (Buffer& buffer : alone.buffers) buffer = {.type = buffer.type};
     // An expression's text can be exponentially longer than the expression.
-    lowering::TransformExpressions(region, [](const Expr& expr) {
+    lowering::TransformExpressions(alone.regions[0], [](const Expr& expr) {
       return IntConst(static_cast<int64_t>(expr->hash), DType::kI64);
     });
-    const bool once = IsConstant(program.regions[keys.size()], program.buffers);
-    alone.regions.push_back(std::move(region));
-    keys.push_back(StableHash(ToString(alone) + (once ? "once" : "")));
+    const auto* step = std::get_if<FallbackRegion>(alone.regions.data());
+    keys.push_back(StableHash(ToString(alone) + (step != nullptr ? step->call_json : "") +
+                              (IsConstant(region, program.buffers) ? "once" : "")));
   }
   return keys;
 }

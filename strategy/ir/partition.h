@@ -17,6 +17,14 @@ Program Partition(const Graph& graph, const PartitionOptions& options = {});
 // The operators that PyTorch runs, each once, in order of first use.
 std::vector<std::string> FallbackOps(const Program& program);
 
+// One region with only its own buffers, numbered in the order of their first use.
+struct RegionAlone {
+  RegionAlone(const Program& whole, size_t region);
+
+  Program program;           // Its buffers are named input0, output1 and so on.
+  std::vector<int> buffers;  // Their numbers in the whole.
+};
+
 // For each region, a number that it shares with those that differ only in which buffers they use.
 std::vector<uint64_t> RegionKeys(const Program& program);
 

@@ -52,7 +52,9 @@ std::string Text(const RowRegion& row) {
   std::string text = fmt::format("{} over {}\n", row.outer, row.reduced);
   for (const Reduction& reduction : row.reductions)
     text += Line(Name(reduction.op), reduction.value);
-  return text + Lines("row store", row.row_stores) + Lines("store", row.element_stores);
+  for (const Expr& term : row.column_terms) text += Line("column sum", term);
+  return text + Lines("row store", row.row_stores) + Lines("store", row.element_stores) +
+         Lines("column store", row.column_stores);
 }
 
 std::string Text(const ScanRegion& scan) {
@@ -90,7 +92,19 @@ std::string Text(const AttentionRegion& attention) {
                      attention.zero_masked_rows ? ", masked rows give 0" : "") +
          Line("query", attention.query) + Line("key", attention.key) +
          Line("score", attention.score) + Line("values", attention.values) +
-         Lines("store", attention.stores);
+         Lines("store", attention.stores) + Lines("log total store", attention.total_stores);
+}
+
+std::string Text(const AttentionGradientRegion& own) {
+  constexpr std::array<std::string_view, 3> kLabels = {"query store", "key store", "value store"};
+  std::string text = fmt::format("batch {}, queries {}, keys {}, depth {}, value depth {}\n",
+                                 own.batch, own.queries, own.keys, own.depth, own.value_depth) +
+                     Line("query", own.query) + Line("key", own.key) + Line("values", own.values) +
+                     Line("incoming", own.incoming) + Line("score", own.score) +
+                     Line("log total", own.log_total) + Line("expected", own.expected);
+  for (const auto& [of, stores] : own.gradients)
+    text += Lines(kLabels.at(static_cast<size_t>(of)), stores);
+  return text;
 }
 
 std::string Text(const SegmentRegion& sums) {

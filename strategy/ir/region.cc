@@ -29,7 +29,17 @@ RegionParts PartsOf(const ContractRegion& product) {
 }
 RegionParts PartsOf(const ConvRegion& conv) { return {{conv.input, conv.weight}, conv.stores}; }
 RegionParts PartsOf(const AttentionRegion& attention) {
-  return {{attention.query, attention.key, attention.score, attention.values}, attention.stores};
+  RegionParts parts{{attention.query, attention.key, attention.score, attention.values},
+                    attention.stores};
+  std::ranges::copy(attention.total_stores, std::back_inserter(parts.stores));
+  return parts;
+}
+RegionParts PartsOf(const AttentionGradientRegion& own) {
+  RegionParts parts{
+      {own.query, own.key, own.values, own.incoming, own.score, own.log_total, own.expected}};
+  for (const auto& gradient : own.gradients)
+    std::ranges::copy(gradient.stores, std::back_inserter(parts.stores));
+  return parts;
 }
 RegionParts PartsOf(const SegmentRegion& sums) {
   return {{sums.place, sums.in_range, sums.value}, sums.stores};
@@ -41,7 +51,9 @@ RegionParts PartsOf(const FallbackRegion&) { return {}; }
 RegionParts PartsOf(const RowRegion& row) {
   RegionParts parts{{}, row.row_stores};
   for (const Reduction& reduction : row.reductions) parts.values.push_back(reduction.value);
-  parts.stores.insert(parts.stores.end(), row.element_stores.begin(), row.element_stores.end());
+  std::ranges::copy(row.column_terms, std::back_inserter(parts.values));
+  std::ranges::copy(row.element_stores, std::back_inserter(parts.stores));
+  std::ranges::copy(row.column_stores, std::back_inserter(parts.stores));
   return parts;
 }
 
@@ -53,8 +65,9 @@ RegionParts Decompose(const Region& region) {
 
 std::string_view KindOf(const Region& region) {
   constexpr std::array<std::string_view, std::variant_size_v<Region>> kKinds = {
-      "map",  "row",       "scan",    "window",     "contract",
-      "conv", "attention", "segment", "recurrence", "fallback"};
+      "map",     "row",       "scan",    "window",     "contract",
+      "conv",    "attention", "segment", "recurrence", "attention_gradient",
+      "fallback"};
   return kKinds.at(region.index());
 }
 
@@ -100,6 +113,13 @@ const Store* CombiningStore(const std::vector<Store>& stores) {
   const auto found = std::ranges::find_if(
       stores, [](const Store& store) { return store.combiner != Combiner::kNone; });
   return found == stores.end() ? nullptr : &*found;
+}
+
+Expr LogTotal(const Expr& top, const Expr& sum) {
+  using lowering::Scalar;
+  return Where(Eq(Scalar(top), -std::numeric_limits<double>::infinity()), top,
+               Scalar(top) + Math("log", Scalar(sum)))
+      .expr();
 }
 
 RowRegion SoftmaxRows(const Shape& outer, Extent length, const Expr& score, int buffer,

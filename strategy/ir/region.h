@@ -58,6 +58,10 @@ struct RowRegion {
   std::vector<Reduction> reductions;
   std::vector<Store> row_stores;      // Once a row; outer coordinates only.
   std::vector<Store> element_stores;  // Once an element.
+  // Sums down the columns, taken in the same pass, as a norm's backward needs for its weights. With
+  // these there is one coordinate of each sort, and the reductions are sums that use no other.
+  std::vector<Expr> column_terms;
+  std::vector<Store> column_stores;  // Once a column, with Input(j) as the sum of term j.
 };
 
 // An inclusive scan. Coordinates follow `outer` (at least one), then the position in scan order.
@@ -176,6 +180,45 @@ struct AttentionRegion {
   bool zero_masked_rows;  // Whether a row of scores that are all minus infinity gives 0, or NaN.
   Expr values;
   std::vector<Store> stores;
+  // Over (batch, query), with the logarithm of the sum of the scores' exponentials as Input(0).
+  std::vector<Store> total_stores;
+};
+
+// The gradients of attention. With the weights p = exp(score - log_total), and the slopes
+// s = p * (incoming . values - expected), that of the queries is s times the keys, that of the keys
+// s times the queries, and that of the values p times `incoming`, which is the result's gradient.
+// The four operands and the stores are over (batch, row, depth), `score` is as in AttentionRegion,
+// and `log_total` and `expected` are over (batch, query). A log_total of -inf gives weights of
+// zero.
+struct AttentionGradientRegion {
+  enum class Of : uint8_t { kQueries, kKeys, kValues };
+  struct Gradient {
+    Of of;
+    std::vector<Store> stores;
+  };
+
+  Extent batch;
+  Extent queries;
+  Extent keys;
+  int64_t depth;
+  int64_t value_depth;
+  DType operand_type;
+  Expr query;
+  Expr key;
+  Expr values;
+  Expr incoming;
+  Expr score;
+  Expr log_total;
+  Expr expected;
+  std::vector<Gradient> gradients;  // At most one of each.
+
+  Shape ShapeOf(Of of) const {
+    return {batch, of == Of::kQueries ? queries : keys, of == Of::kValues ? value_depth : depth};
+  }
+  // The attention itself, as far as its sizes and its scores go.
+  AttentionRegion Forward() const {
+    return {batch, queries, keys, depth, value_depth, operand_type, query, key, score};
+  }
 };
 
 // The deepest queries and values of which a warp can hold 16 rows.
@@ -214,12 +257,12 @@ struct FallbackRegion {
   Shape formulas;  // The sizes in the call that vary.
 };
 
-using Region =
-    std::variant<MapRegion, RowRegion, ScanRegion, WindowRegion, ContractRegion, ConvRegion,
-                 AttentionRegion, SegmentRegion, RecurrenceRegion, FallbackRegion>;
+using Region = std::variant<MapRegion, RowRegion, ScanRegion, WindowRegion, ContractRegion,
+                            ConvRegion, AttentionRegion, SegmentRegion, RecurrenceRegion,
+                            AttentionGradientRegion, FallbackRegion>;
 
-// "map", "row", "scan", "window", "contract", "conv", "attention", "segment", "recurrence" or
-// "fallback".
+// "map", "row", "scan", "window", "contract", "conv", "attention", "segment", "recurrence",
+// "attention_gradient" or "fallback".
 std::string_view KindOf(const Region& region);
 // Every expression in the region, the parts of its stores included.
 std::vector<Expr> ExpressionsOf(const Region& region);
@@ -231,6 +274,10 @@ std::vector<Store> SubstituteVarsInStores(std::vector<Store> stores, std::span<c
 
 // Null if none of `stores` has a combiner.
 const Store* CombiningStore(const std::vector<Store>& stores);
+
+// The logarithm of a row's sum of exponentials, from its largest score and its sum relative to
+// that.
+Expr LogTotal(const Expr& top, const Expr& sum);
 
 // The softmax of `score` over rows of `length`, written densely to `buffer`.
 RowRegion SoftmaxRows(const Shape& outer, Extent length, const Expr& score, int buffer,

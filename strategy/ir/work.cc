@@ -189,8 +189,18 @@ class ReadCounter {
 
   void Count(const MapRegion& map) { NeedStores(map.stores); }
 
+  void Count(const AttentionGradientRegion& own) {
+    bool is_needed = false;
+    for (const auto& gradient : own.gradients) is_needed |= !NeedStores(gradient.stores).empty();
+    const AttentionMask mask(own.Forward());
+    if (!is_needed || mask.by_data->uses_data || own.queries < own.keys) return;
+    for (const Expr& part : {own.query, own.key, own.incoming}) NeedAll(part);
+  }
+
   void Count(const RowRegion& row) {
     std::set<int> results = NeedStores(row.row_stores);
+    for (const int term : NeedStores(row.column_stores))
+      results.merge(NeedAll(row.column_terms[term]));
     results.merge(NeedStores(row.element_stores));
     for (auto i = static_cast<int>(row.reductions.size()) - 1; i >= 0; --i) {
       if (results.contains(i)) results.merge(NeedAll(row.reductions[i].value));
@@ -337,7 +347,8 @@ std::optional<double> MultiplyAdds(const Graph& graph, const Operation& operatio
     const int64_t filter = Volume(std::span(shape(1)).subspan(1));
     return per_element(transposed ? operands[0] : operation.results.at(0), filter);
   }
-  if (name == "_scaled_dot_product_flash_attention_for_cpu") {
+  if (name == "sce.attention_backward") return 0;  // Its region says which gradients are needed.
+  if (name == "_scaled_dot_product_flash_attention_for_cpu" || name == "sce.attention") {
     const int64_t keys = shape(1).at(2);
     return per_element(operands[0], keys) + per_element(operation.results.at(0), keys);
   }
@@ -358,6 +369,15 @@ double MultiplyAdds(const Region& region) {
   } else if (const auto* attention = std::get_if<AttentionRegion>(&region)) {
     factors = {attention->batch, attention->queries, attention->keys,
                attention->depth + attention->value_depth};
+  } else if (const auto* own = std::get_if<AttentionGradientRegion>(&region)) {
+    // Weights that are not kept must be found again.
+    int64_t depths = own->depth;
+    bool has_slopes = false;
+    for (const auto& gradient : own->gradients) {
+      depths += own->ShapeOf(gradient.of)[2];
+      has_slopes |= gradient.of != AttentionGradientRegion::Of::kValues;
+    }
+    factors = {own->batch, own->queries, own->keys, depths + (has_slopes ? own->value_depth : 0)};
   } else if (const auto* layer = std::get_if<RecurrenceRegion>(&region)) {
     factors = {layer->steps,   layer->batch, layer->directions,
                layer->Gates(), layer->units, layer->units};
@@ -369,6 +389,14 @@ double MultiplyAdds(const Region& region) {
   }
   return std::accumulate(factors.begin(), factors.end(), 1.0,
                          [](double all, int64_t one) { return all * static_cast<double>(one); });
+}
+
+// The share of its multiplications that no mask hides.
+double NeededShare(const Region& region) {
+  if (const auto* own = std::get_if<AttentionGradientRegion>(&region))
+    return VisibleShare(own->Forward());
+  const auto* attention = std::get_if<AttentionRegion>(&region);
+  return attention != nullptr ? VisibleShare(*attention) : 1;
 }
 
 }  // namespace
@@ -395,6 +423,10 @@ Work CountWork(const Graph& graph) {
     }
   }
   for (const Region& region : program.regions) {
+    if (const auto* own = std::get_if<AttentionGradientRegion>(&region)) {
+      work.AddFlops(2 * lowering::NeededShare(region) * lowering::MultiplyAdds(region),
+                    own->operand_type);
+    }
     const auto* attention = std::get_if<AttentionRegion>(&region);
     if (attention == nullptr || IsConstant(region, program.buffers)) continue;
     work.AddFlops(2 * (VisibleShare(*attention) - 1) * lowering::MultiplyAdds(region),
@@ -422,10 +454,9 @@ std::optional<Work> CountWork(const Program& program, size_t region) {
   const lowering::ReadCounter reads(alone);
   work.constant_bytes = reads.ConstantBytes();
   work.read_bytes = reads.InputBytes() + work.constant_bytes;
-  const auto* attention = std::get_if<AttentionRegion>(&own);
-  work.AddFlops(
-      2 * lowering::MultiplyAdds(own) * (attention != nullptr ? VisibleShare(*attention) : 1),
-      std::visit(lowering::OperandType(), own));
+
+  work.AddFlops(2 * lowering::MultiplyAdds(own) * lowering::NeededShare(own),
+                std::visit(lowering::OperandType(), own));
   work.has_contraction = work.contraction_flops > 0;
   return work;
 }

@@ -12,7 +12,8 @@ namespace sce {
 
 std::optional<Scheduler> SchedulerFor(const Region& region) {
   if (std::holds_alternative<MapRegion>(region)) return MapScheduler();
-  if (std::holds_alternative<RowRegion>(region)) return RowScheduler();
+  if (const auto* row = std::get_if<RowRegion>(&region))
+    return row->column_terms.empty() ? RowScheduler() : ColumnSumScheduler();
   if (std::holds_alternative<ScanRegion>(region)) return ScanScheduler();
   if (std::holds_alternative<WindowRegion>(region)) return WindowScheduler();
   if (std::holds_alternative<ContractRegion>(region)) return ContractScheduler();
@@ -20,6 +21,7 @@ std::optional<Scheduler> SchedulerFor(const Region& region) {
   if (std::holds_alternative<AttentionRegion>(region)) return AttentionScheduler();
   if (std::holds_alternative<SegmentRegion>(region)) return SegmentScheduler();
   if (std::holds_alternative<RecurrenceRegion>(region)) return RecurrenceScheduler();
+  if (std::holds_alternative<AttentionGradientRegion>(region)) return AttentionGradientScheduler();
   return std::nullopt;
 }
 
@@ -57,6 +59,11 @@ std::vector<CatalogueSection> Catalogue(const Target& target) {
   for (const Region& region : typical.regions) {
     sections.push_back({std::string(KindOf(region)),
                         TechniquesFor({region, typical.buffers, target, Precision::kTf32})});
+    if (std::holds_alternative<RowRegion>(region)) {
+      std::ranges::move(
+          ColumnSumScheduler().techniques({region, typical.buffers, target, Precision::kTf32}),
+          std::back_inserter(sections.back().techniques));
+    }
   }
   sections.push_back({"communication", CommunicationTechniques()});
   return sections;

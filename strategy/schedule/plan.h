@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -69,6 +70,13 @@ struct WorkEstimate {
   double bytes_in_flight_per_thread = 0;
 };
 
+// CUDA that a language model wrote, and the buffers that one of its launches takes.
+struct WrittenLaunch {
+  std::string source;
+  std::vector<std::string> entries;  // All of the source's.
+  std::vector<int> buffers;
+};
+
 // One launch. Its source is a struct `Config` that holds `Args`, `Index` and the members below, and
 // an entry point that calls sce::<skeleton><Config>(args). Grids and blocks have one dimension.
 struct KernelPlan {
@@ -88,6 +96,8 @@ struct KernelPlan {
       false;  // Its launch may overlap the previous kernel, and the next one's it.
   WorkEstimate work;
   bool prepares = false;  // It works on frozen weights alone, and runs once, before any call.
+  std::optional<WrittenLaunch>
+      written;  // With it, `skeleton` is the entry point, and there is no Config.
 };
 
 struct RegionPlan {
@@ -96,6 +106,8 @@ struct RegionPlan {
   std::vector<KernelPlan> kernels;
   // Numbered on from the buffers that the scheduler was given.
   std::vector<Buffer> new_buffers;
+
+  bool IsWritten() const { return !kernels.empty() && kernels[0].written; }
 };
 
 enum class RefusalReason : uint8_t { kSharedMemory, kRegisters, kLaunchLimit, kUnsupported };

@@ -49,6 +49,7 @@ class PlanBytes {
     Add(k.blocks, k.threads, k.min_blocks_per_sm, k.cluster_blocks, k.shared_bytes);
     if (k.awaits_previous) Add(1);
     if (k.prepares) Add(2);
+    if (k.written) Add(3, k.written->source, k.written->buffers);
   }
 
   std::string bytes_;

@@ -11,6 +11,7 @@
 #include "strategy/schedule/catalogue.h"
 #include "strategy/schedule/gene_reader.h"
 #include "strategy/schedule/plan_hash.h"
+#include "strategy/schedule/written_region.h"
 
 namespace sce {
 namespace {
@@ -32,6 +33,15 @@ std::optional<Refusal> CheckLaunchLimits(const KernelPlan& kernel, const Target&
                                target.name, kernel.blocks, kernel.threads, kernel.cluster_blocks)};
   }
   return std::nullopt;
+}
+
+Resolution WithinLimits(Resolution resolution, const Target& target) {
+  if (const auto* plan = std::get_if<RegionPlan>(&resolution)) {
+    for (const KernelPlan& kernel : plan->kernels) {
+      if (std::optional<Refusal> refusal = CheckLaunchLimits(kernel, target)) return *refusal;
+    }
+  }
+  return resolution;
 }
 
 // For the region that is number `ordinal` among those of its kind.
@@ -75,7 +85,7 @@ bool OverlapLaunches(ProgramPlan& plan) {
   for (const RegionPlan& region : plan.regions) launches += region.kernels.size();
   if (plan.target.sm < kFirstSm || launches < 2) return false;
   for (RegionPlan& region : plan.regions) {
-    for (KernelPlan& kernel : region.kernels) kernel.awaits_previous = true;
+    for (KernelPlan& kernel : region.kernels) kernel.awaits_previous = !kernel.written;
   }
   return true;
 }
@@ -85,19 +95,11 @@ bool OverlapLaunches(ProgramPlan& plan) {
 Resolution ResolveRegion(const ScheduleContext& context, const Genes& genes) {
   const std::optional<Scheduler> scheduler = SchedulerFor(context.region);
   if (!scheduler) return RegionPlan{};
-  Resolution resolution;
   try {
-    resolution = scheduler->resolve(context, genes);
+    return WithinLimits(scheduler->resolve(context, genes), context.target);
   } catch (const NotConstant& error) {
     return Refusal{RefusalReason::kUnsupported, error.what()};
   }
-  if (const auto* plan = std::get_if<RegionPlan>(&resolution)) {
-    for (const KernelPlan& kernel : plan->kernels) {
-      if (std::optional<Refusal> refusal = CheckLaunchLimits(kernel, context.target))
-        return *refusal;
-    }
-  }
-  return resolution;
 }
 
 ProgramResolution Resolve(const Program& program, const ProgramGenes& genes, const Target& target,
@@ -109,7 +111,9 @@ ProgramResolution Resolve(const Program& program, const ProgramGenes& genes, con
   const Genes& asked = partition.genes();
   plan.repairs = partition.Repairs();
   plan.realised.partition = GenesOf(program.cut);
-  if (asked.contains(kHalfIntermediates) && precision == Precision::kTf32 &&
+  const std::vector<uint64_t> keys =
+      genes.HasWrittenRegion() ? RegionKeys(program) : std::vector<uint64_t>();
+  if (asked.contains(kHalfIntermediates) && keys.empty() && precision == Precision::kTf32 &&
       HalveIntermediates(plan.program)) {
     plan.realised.partition[kHalfIntermediates];
   }
@@ -121,15 +125,22 @@ ProgramResolution Resolve(const Program& program, const ProgramGenes& genes, con
       return fmt::format("region {} ({}): {}", i, kind, text);
     };
     const Genes own = GenesForRegion(genes, context, seen[kind]++);
-    Resolution resolution = IsConstant(context.region, context.buffers)
-                                ? ResolvePreparation(context, own)
-                                : ResolveRegion(context, own);
+    const auto written = std::ranges::find_if(genes.regions, [&](const RegionGenes& each) {
+      return !each.source.empty() && each.source_key == keys[i] && CanBeWritten(program, i);
+    });
+    const bool is_written = written != genes.regions.end();
+    Resolution resolution =
+        is_written ? WithinLimits(ResolveWritten(plan.program, i, written->source, target), target)
+        : IsConstant(context.region, context.buffers) ? ResolvePreparation(context, own)
+                                                      : ResolveRegion(context, own);
     if (const auto* refusal = std::get_if<Refusal>(&resolution))
       return Refusal{refusal->reason, located(refusal->detail), i};
 
     RegionPlan& region = plan.regions.emplace_back(std::get<RegionPlan>(std::move(resolution)));
     AppendBuffers(region.new_buffers, i, plan.program.buffers);
-    plan.realised.regions.push_back({std::string(kind), region.realised});
+    plan.realised.regions.push_back(
+        is_written ? RegionGenes{std::string(kind), {}, written->source, keys[i]}
+                   : RegionGenes{std::string(kind), region.realised});
     for (const std::string& repair : region.repairs) plan.repairs.push_back(located(repair));
   }
   GatherClearing(plan);

@@ -44,5 +44,7 @@ Scheduler ConvScheduler();
 Scheduler AttentionScheduler();
 Scheduler SegmentScheduler();
 Scheduler RecurrenceScheduler();
+Scheduler AttentionGradientScheduler();
+Scheduler ColumnSumScheduler();  // For rows that also have sums down their columns.
 
 }  // namespace sce

@@ -47,14 +47,23 @@ Genes ReadTechniqueList(const TechniqueList& list) {
 
 }  // namespace
 
+pb::RegionStrategy ToProto(const RegionGenes& genes) {
+  pb::RegionStrategy entry;
+  entry.set_kind(genes.kind);
+  FillTechniqueList(genes.kind, genes.genes, *entry.mutable_techniques());
+  entry.set_source(genes.source);
+  entry.set_source_key(genes.source_key);
+  return entry;
+}
+
+RegionGenes FromProto(const pb::RegionStrategy& entry) {
+  return {entry.kind(), ReadTechniqueList(entry.techniques()), entry.source(), entry.source_key()};
+}
+
 pb::Strategy ToProto(const ProgramGenes& genes) {
   pb::Strategy strategy;
   FillTechniqueList("partition", genes.partition, *strategy.mutable_partition());
-  for (const RegionGenes& region : genes.regions) {
-    pb::RegionStrategy& entry = *strategy.add_regions();
-    entry.set_kind(region.kind);
-    FillTechniqueList(region.kind, region.genes, *entry.mutable_techniques());
-  }
+  for (const RegionGenes& region : genes.regions) *strategy.add_regions() = ToProto(region);
   for (const std::string& text : genes.free_text) strategy.add_free_text(text);
   return strategy;
 }
@@ -62,7 +71,7 @@ pb::Strategy ToProto(const ProgramGenes& genes) {
 ProgramGenes FromProto(const pb::Strategy& strategy) {
   ProgramGenes genes{.partition = ReadTechniqueList(strategy.partition())};
   for (const pb::RegionStrategy& entry : strategy.regions())
-    genes.regions.push_back({entry.kind(), ReadTechniqueList(entry.techniques())});
+    genes.regions.push_back(FromProto(entry));
   genes.free_text.assign(strategy.free_text().begin(), strategy.free_text().end());
   return genes;
 }

@@ -8,12 +8,15 @@
 
 namespace sce {
 namespace pb {
+class RegionStrategy;
 class Strategy;
-}
+}  // namespace pb
 
 // Each technique gets its group from the catalogue.
 pb::Strategy ToProto(const ProgramGenes& genes);
 ProgramGenes FromProto(const pb::Strategy& strategy);
+pb::RegionStrategy ToProto(const RegionGenes& genes);
+RegionGenes FromProto(const pb::RegionStrategy& entry);
 
 // pb::Strategy's JSON mapping, on one line. Equal genes give equal text.
 std::string StrategyToJson(const ProgramGenes& genes);

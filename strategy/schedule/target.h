@@ -16,12 +16,13 @@ struct Target {
   int64_t shared_bytes_per_block;
   int64_t shared_bytes_per_sm;
   int64_t l2_bytes;
+  bool allows_wgmma = true;  // Without it, Hopper gets the kernels of the other chips.
 
   bool HasAsyncCopy() const { return sm >= 80; }
   bool HasBulkCopy() const { return sm >= 90; }
   // With multicast in hardware. The consumer chips from sm_120 on have it only in software.
   bool HasClusters() const { return sm == 90 || sm == 100 || sm == 103; }
-  bool HasWgmma() const { return sm == 90; }
+  bool HasWgmma() const { return sm == 90 && allows_wgmma; }
   // As compilers take it, such as "sm_90a". Multicast is fast only on such a target.
   std::string Architecture() const {
     return "sm_" + std::to_string(sm) + (HasClusters() ? "a" : "");

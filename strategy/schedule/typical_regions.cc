@@ -54,6 +54,20 @@ Program TypicalRegions() {
               RecurrenceRegion{Cell::kGru, 512, 8, 1, 256, read(0, {512, 8, 1, 3, 256}),
                                read(1, {1, 3, 256, 256}), read(1, {1, 3, 256}),
                                read(0, {1, 1, 8, 256}), write({512, 8, 1, 256})},
+              AttentionGradientRegion{64,
+                                      2048,
+                                      2048,
+                                      128,
+                                      128,
+                                      DType::kBF16,
+                                      read(0, heads),
+                                      read(1, heads),
+                                      read(1, heads),
+                                      read(0, heads),
+                                      Input(0, DType::kF32),
+                                      read(0, {64, 2048}),
+                                      read(1, {64, 2048}),
+                                      {{AttentionGradientRegion::Of::kKeys, write(heads)}}},
           }};
 }
 

@@ -5,7 +5,7 @@
 
 namespace sce {
 
-// One ordinary float32 region of each kind that has a scheduler. They are unrelated to each other.
+// One ordinary region of each kind that has a scheduler. They are unrelated to each other.
 Program TypicalRegions();
 
 }  // namespace sce

@@ -138,7 +138,9 @@ TEST(Evolution, StopsAtTheRooflineUnlessTheProphetIsOff) {
     evolution.Run();
     EXPECT_EQ(evolution.stopped_by(), roofline ? "roofline" : "");
     EXPECT_EQ(fake.judge.screened.size(), roofline ? 4 : 16);
-    EXPECT_EQ(Prophet(task, options).Advise(nullptr).ByteSizeLong() > 0, roofline);
+    ThreadPool pool(1);
+    Translator translator(task, {}, pool);
+    EXPECT_EQ(Prophet(task, options, translator).Advise(nullptr).ByteSizeLong() > 0, roofline);
   }
 }
 

@@ -65,7 +65,8 @@ def load_export(file):
 
 def equipped(exported):
     if not ON_GPU:
-        for kernels in getattr(exported._SCE_KERNELS, "bands", [exported._SCE_KERNELS]):
+        whole = exported._SCE_KERNELS
+        for kernels in getattr(whole, "bands", getattr(whole, "parts", [whole])):
             kernels.program.gpu, kernels.cubin = EmulatedGpu(kernels), b""
         run = exported.SceProgram.run
 

@@ -11,6 +11,13 @@
 namespace sce::test {
 namespace {
 
+double RandomBits(uint64_t position, uint32_t seed_low, uint32_t seed_high) {
+  uint32_t x = static_cast<uint32_t>(position) * 0x9e3779b1U + seed_low;
+  x = (x ^ x >> 16) * 0x21f0aaadU;
+  x = ((x ^ x >> 15) + seed_high + static_cast<uint32_t>(position >> 32)) * 0x735a2d97U;
+  return (x ^ x >> 15) * 0x2c1b3c6dU >> 8;
+}
+
 using Arguments = const double*;
 
 double Softplus(double x) { return x > 40 ? x : std::log1p(std::exp(x)); }
@@ -84,6 +91,8 @@ double CallFunction(const std::string& name, Arguments arguments) {
       FUNCTION("round_to_float8_e4m3fn", RoundTo(DType::kE4M3, RoundTo(DType::kF32, a[0]))),
       FUNCTION("round_to_float8_e5m2", RoundTo(DType::kE5M2, RoundTo(DType::kF32, a[0]))),
       FUNCTION("sort_key", SortKey(static_cast<float>(a[0]))),
+      FUNCTION("random_bits", RandomBits(static_cast<uint64_t>(a[0]), static_cast<uint32_t>(a[1]),
+                                         static_cast<uint32_t>(a[2]))),
       FUNCTION("exact_multiply", a[0] * a[1]),
       FUNCTION("exact_divide", a[0] / a[1]),
       FUNCTION("exact_sqrt", std::sqrt(a[0])),

@@ -134,6 +134,8 @@ struct RegionInterpreter {
   }
 
   void operator()(const RowRegion& row) const {
+    std::vector<std::vector<double>> sums(row.column_terms.empty() ? 0 : row.reduced[0].hint(),
+                                          std::vector<double>(row.column_terms.size()));
     ForEachPoint({}, row.outer, [&](const Point& outer) {
       std::vector<double> results;
       for (const Reduction& reduction : row.reductions) {
@@ -144,9 +146,14 @@ struct RegionInterpreter {
         results.push_back(total.Result());
       }
       Write(row.row_stores, outer, results);
-      ForEachPoint(outer, row.reduced,
-                   [&](const Point& point) { Write(row.element_stores, point, results); });
+      ForEachPoint(outer, row.reduced, [&](const Point& point) {
+        Write(row.element_stores, point, results);
+        for (size_t j = 0; j < row.column_terms.size(); ++j)
+          sums[point[1]][j] += Evaluate(row.column_terms[j], point, results, memory);
+      });
     });
+    for (int64_t column = 0; column < std::ssize(sums); ++column)
+      Write(row.column_stores, {0, column}, sums[column]);
   }
 
   void operator()(const ScanRegion& scan) const {
@@ -292,35 +299,75 @@ struct RegionInterpreter {
         });
   }
 
+  using Rows = std::vector<std::vector<double>>;
+
+  Rows Tabulate(const Expr& operand, int64_t batch, int64_t rows, int64_t depth) const {
+    Rows values(rows);
+    ForEachPoint({batch}, {rows, depth}, [&](const Point& point) {
+      values[point[1]].push_back(Evaluate(operand, point, {}, memory));
+    });
+    return values;
+  }
+
+  static double Dot(const std::vector<double>& a, const std::vector<double>& b) {
+    return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
+  }
+
   void operator()(const AttentionRegion& attention) const {
-    const auto tabulate = [&](const Expr& operand, int64_t batch, int64_t rows, int64_t depth) {
-      std::vector<std::vector<double>> values(rows);
-      ForEachPoint({batch}, {rows, depth}, [&](const Point& point) {
-        values[point[1]].push_back(Evaluate(operand, point, {}, memory));
-      });
-      return values;
-    };
-    const auto dot = [](const std::vector<double>& a, const std::vector<double>& b) {
-      return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
-    };
     for (int64_t batch = 0; batch < attention.batch; ++batch) {
-      const auto queries = tabulate(attention.query, batch, attention.queries, attention.depth);
-      const auto keys = tabulate(attention.key, batch, attention.keys, attention.depth);
-      const auto values = tabulate(attention.values, batch, attention.value_depth, attention.keys);
+      const auto queries = Tabulate(attention.query, batch, attention.queries, attention.depth);
+      const auto keys = Tabulate(attention.key, batch, attention.keys, attention.depth);
+      const auto values = Tabulate(attention.values, batch, attention.value_depth, attention.keys);
       for (int64_t query = 0; query < attention.queries; ++query) {
         std::vector<double> weights;
         Accumulator top(ReduceOp::kMax);
         for (int64_t key = 0; key < attention.keys; ++key) {
           const Point at = {batch, query, key};
-          const std::vector<double> product = {dot(queries[query], keys[key])};
+          const std::vector<double> product = {Dot(queries[query], keys[key])};
           top.Add(weights.emplace_back(Evaluate(attention.score, at, product, memory)));
         }
         const bool zero = attention.zero_masked_rows && top.Result() == -INFINITY;
         double total = 0;
         for (double& weight : weights) total += weight = std::exp(weight - top.Result());
         for (double& weight : weights) weight = zero ? 0 : weight / total;
+        Write(attention.total_stores, {batch, query},
+              {top.Result() == -INFINITY ? -INFINITY : top.Result() + std::log(total)});
         ForEachPoint({batch, query}, {attention.value_depth}, [&](const Point& out) {
-          Write(attention.stores, out, {dot(weights, values[out[2]])});
+          Write(attention.stores, out, {Dot(weights, values[out[2]])});
+        });
+      }
+    }
+  }
+
+  void operator()(const AttentionGradientRegion& own) const {
+    for (int64_t batch = 0; batch < own.batch; ++batch) {
+      const Rows queries = Tabulate(own.query, batch, own.queries, own.depth);
+      const Rows keys = Tabulate(own.key, batch, own.keys, own.depth);
+      const Rows values = Tabulate(own.values, batch, own.keys, own.value_depth);
+      const Rows incoming = Tabulate(own.incoming, batch, own.queries, own.value_depth);
+      std::array<Rows, 3> sums = {queries, keys, values};
+      for (Rows& rows : sums) {
+        for (std::vector<double>& row : rows) std::ranges::fill(row, 0);
+      }
+      ForEachPoint({batch}, {own.queries, own.keys}, [&](const Point& at) {
+        const double log_total = Evaluate(own.log_total, at, {}, memory);
+        if (log_total == -INFINITY) return;
+        const double weight =
+            std::exp(Evaluate(own.score, at, std::array{Dot(queries[at[1]], keys[at[2]])}, memory) -
+                     log_total);
+        const double slope =
+            weight * (Dot(incoming[at[1]], values[at[2]]) - Evaluate(own.expected, at, {}, memory));
+        for (int64_t i = 0; i < own.depth; ++i) {
+          sums[0][at[1]][i] += slope * keys[at[2]][i];
+          sums[1][at[2]][i] += slope * queries[at[1]][i];
+        }
+        for (int64_t i = 0; i < own.value_depth; ++i)
+          sums[2][at[2]][i] += weight * incoming[at[1]][i];
+      });
+      for (const auto& gradient : own.gradients) {
+        const Shape shape = own.ShapeOf(gradient.of);
+        ForEachPoint({batch}, {shape[1], shape[2]}, [&](const Point& at) {
+          Write(gradient.stores, at, {sums.at(static_cast<size_t>(gradient.of))[at[1]][at[2]]});
         });
       }
     }

@@ -200,6 +200,8 @@ def _default_type(dtype: torch.dtype) -> Iterator[None]:
 
 
 def _tf32_operands(node: fx.Node, tf32: Tf32) -> tuple[int, ...]:
+    if name_of(node) == "convolution_backward" and tf32.convolution:
+        return (0, 1, 2) if value_of(node.args[0]).dtype == torch.float32 else ()
     if value_of(node).dtype != torch.float32:
         return ()
     if name_of(node) in MATMULS and tf32.matmul:

@@ -30,6 +30,7 @@ class Baseline:
         self.times_ms: list[float] = []
         self.wall_ms = 0.0
         self.failure = ""
+        self.can_witness = name.startswith("eager")  # Whether its results check a candidate's.
         self._bench, self._tf32 = bench, tf32
         self._mutated = bench.task.template.effects.mutated
         tensors = [t.clone() if i in self._mutated else t for i, t in enumerate(bench.inputs)]
@@ -162,17 +163,25 @@ class _CudnnBenchmark(Baseline):
             self._thread.shutdown()
 
 
-@contextmanager
-def baselines_for(bench: Bench, only_eager: bool = False) -> Iterator[list[Baseline]]:
-    """Eager with PyTorch's default flags comes first. None repeats another."""
-    task, default = bench.task, CLASSES["torch"]
-    # Eager's convolutions round to TF32, which the strict class does not allow.
-    too_loose = task.has_convolution and not task.tf32.convolution
-    baselines = [Baseline(bench, "eager", default, in_class=not too_loose)]
-    if too_loose:
-        baselines.append(Baseline(bench, "eager_strict", task.tf32))
-    elif task.has_matmul and task.tf32.matmul:
-        baselines.append(Baseline(bench, "eager_tf32", task.tf32))
+class _Training(Baseline):
+    """The untouched model's own forward or backward pass, on a draw of its own."""
+
+    def __init__(self, bench: Bench, name: str, tf32: Tf32, in_class: bool = True) -> None:
+        super().__init__(bench, name, tf32, in_class)
+        assert bench.task.training is not None
+        self.can_witness = False
+        self._step = bench.task.training.pytorch_step(bench.device.torch_device, name == "compile")
+
+    def close(self) -> None:
+        torch.compiler.reset()
+
+    def _run_once(self) -> tuple[list[torch.Tensor], float, bool]:
+        return self._in_setting(lambda: self._stopwatch.time(self._step()))
+
+
+def _inference_baselines(bench: Bench) -> list[Baseline]:
+    task = bench.task
+    baselines: list[Baseline] = []
     if any(task.trace.calls("convolution".__eq__)):
         baselines.append(_CudnnBenchmark(bench, "cudnn_benchmark", task.tf32))
     if task.trace.has_attention:
@@ -184,6 +193,26 @@ def baselines_for(bench: Bench, only_eager: bool = False) -> Iterator[list[Basel
         baselines.append(_Frozen(bench, "compile_freezing", task.tf32))
     if task.compile_mode:
         baselines.append(_Tuned(bench, "compile_tuned", task.tf32, task.compile_mode))
+    return baselines
+
+
+@contextmanager
+def baselines_for(bench: Bench, only_eager: bool = False) -> Iterator[list[Baseline]]:
+    """Eager with PyTorch's default flags comes first. None repeats another."""
+    task, default = bench.task, CLASSES["torch"]
+    # Eager's convolutions round to TF32, which the strict class does not allow.
+    too_loose = task.has_convolution and not task.tf32.convolution
+    kind = _Training if task.training else Baseline
+    baselines = [kind(bench, "eager", default, in_class=not too_loose)]
+    if too_loose:
+        baselines.append(kind(bench, "eager_strict", task.tf32))
+    elif task.has_matmul and task.tf32.matmul:
+        baselines.append(kind(bench, "eager_tf32", task.tf32))
+    if task.training:
+        baselines.append(Baseline(bench, "eager_pass", task.tf32, in_class=False))
+        baselines.append(_Training(bench, "compile", task.tf32))
+    else:
+        baselines += _inference_baselines(bench)
     if only_eager:
         baselines = [baseline for baseline in baselines if baseline.name.startswith("eager")]
     with ExitStack() as stack:

@@ -65,7 +65,12 @@ class Bench:
         known = self.domains
         if draw == GIVEN:
             with self.session.phase("draw"):
-                draws.copy_stock(self.task, self._storages, given.load())
+                tensors = given.load()
+                if training := self.task.training:
+                    torch.manual_seed(seed)
+                    tensors = [each.to(self.device.torch_device) for each in tensors]
+                    tensors = training.inputs_for(training.with_seeds(tensors))
+                draws.copy_stock(self.task, self._storages, tensors)
                 self._seal(draw, seed)
             return
         if self._stock_seed is None and any(d.kind == domains.Kind.DISCRETE for d in known):
@@ -76,7 +81,7 @@ class Bench:
 
     def keep_given_integers(self) -> None:
         """Times depend on masks, lengths and indices, so later draws have the caller's, if any."""
-        if given.are_there(self.task.problem):
+        if given.are_there(self.task.problem) and not self.task.training:
             self._given_integers = {
                 i: tensor
                 for i, tensor in enumerate(given.load())
@@ -91,8 +96,8 @@ class Bench:
             self._stock_seed = seed
             self._seal(STOCK, seed)
         if self.task.domains is None:
-            learned = [slot.kind == "parameter" for slot in self.task.slots]
-            self.task.domains = domains.infer(self.task.trace, self.inputs, learned)
+            kinds = [slot.kind for slot in self.task.slots]
+            self.task.domains = domains.infer(self.task.trace, self.inputs, kinds)
 
     @contextmanager
     def put_back(self) -> Iterator[None]:

@@ -15,7 +15,10 @@ _CALLS = 4
 
 def describe(gpu: Gpu) -> dict[str, Any]:
     """As DeviceInfo in judge/judge.h."""
-    ceilings = _bandwidths(gpu) | _arithmetic(gpu) | {"peak_bytes_per_s": gpu.peak_bytes_per_s}
+    ceilings = _bandwidths(gpu)
+    torch.cuda.empty_cache()  # Or cuBLAS's lasting workspace would hold all of that memory.
+    torch.ones(8, 8, device=gpu.torch_device).matrix_power(2)
+    ceilings |= _arithmetic(gpu) | {"peak_bytes_per_s": gpu.peak_bytes_per_s}
     return gpu.attributes | {
         "name": gpu.name,
         "sm": gpu.sm,

@@ -45,12 +45,14 @@ _PASSES_ON = slicing.RESHAPES | {
 }
 
 
-def infer(trace: Trace, stock: list[torch.Tensor], learned: list[bool]) -> list[Domain]:
-    """`learned` marks the parameters, which start at round values without being discrete."""
+def infer(trace: Trace, stock: list[torch.Tensor], kinds: list[str]) -> list[Domain]:
+    """`kinds` are those of the slots. Parameters start at round values without being discrete."""
     needs = _needs_of(trace)
     return [
-        _domain(tensor, needs.get(node, set()), is_learned)
-        for node, tensor, is_learned in zip(trace.inputs, stock, learned, strict=True)
+        Domain(Kind.DISCRETE)
+        if kind == "saved"
+        else _domain(tensor, needs.get(node, set()), kind == "parameter")
+        for node, tensor, kind in zip(trace.inputs, stock, kinds, strict=True)
     ]
 
 

@@ -87,14 +87,15 @@ def _time_loops(bench: Bench, baselines: list[Baseline], device_ms: float) -> fl
     """Gives the candidate's wall time, and sets the baselines'. Zero where there is none.
 
     A loop would take a program that counts in its state, as in a cache's position, out of range.
+    A pass of training is never called by itself.
     """
     candidate, task, effects = bench.candidate, bench.task, bench.task.template.effects
     indexes = any(task.trace.calls(lambda name: "index" in name or name in _LOOKUPS))
     counts = any(not task.inputs[slot].dtype.is_floating_point for slot in effects.mutated)
-    if not (isinstance(candidate, Generated) and device_ms and bench.inputs) or (
-        indexes and counts
-    ):
+    is_timed = isinstance(candidate, Generated) and device_ms and not task.training
+    if not (is_timed and bench.inputs) or (indexes and counts):
         return 0.0
+    assert isinstance(candidate, Generated)
     program = candidate.as_shipped(task)
     tensors = [t.clone() if i in effects.mutated else t for i, t in enumerate(bench.inputs)]
     written = [(tensors[slot], effects.updates.index(slot)) for slot in effects.written]
@@ -123,7 +124,7 @@ def _round(bench: Bench, baselines: list[Baseline], number: int, verdict: Verdic
     bench.draw(STOCK)
     bench.poison()
     # The last of the plain eager ones is in the task's class, and checks the candidate's outputs.
-    witness = [baseline for baseline in baselines if baseline.name.startswith("eager")][-1]
+    witness = [baseline for baseline in baselines if baseline.can_witness][-1]
     best_ms = min(map(_median_ms, filter(_competes, baselines)), default=0.0)
     turns: list[Baseline | None] = [None]
     for baseline in baselines:

@@ -87,6 +87,7 @@ class Session:
             return 0
         peak_bytes = torch.cuda.max_memory_reserved() + self.device.arena_bytes
         if not self.has_several_problems:
+            self.warmers.retire_if_done()
             with suppress(RuntimeError):  # The caller finds out that the context is ruined.
                 torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats()

@@ -74,6 +74,7 @@ def _is_kept(node: fx.Node, trace: Trace) -> bool:
     """Attention's scores are not, so that they exist only in slices."""
     if not isinstance(node.meta.get("val"), torch.Tensor):
         return False
-    if is_internal(node) and size_of(node) > trace.slice_elements:
+    is_inside = is_internal(node) and all(map(is_internal, node.users))
+    if is_inside and size_of(node) > trace.slice_elements:
         return False
     return len(node.users) > 1 or name_of(node) in CONTRACTIONS

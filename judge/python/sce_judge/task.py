@@ -13,6 +13,7 @@ from sce_judge.domains import Domain
 from sce_judge.trace import MATMULS, STABLE_FORMS, Trace, shape_of, value_of
 from sce_torch import problem
 from sce_torch.problem_effects import tensors_in
+from sce_torch.training.step import Pass
 
 _REDUCING = slicing.REDUCTIONS | (slicing.ALONG - {"flip", "slice", "cat", "gather"})
 
@@ -51,7 +52,8 @@ class Task:
         self.problem = problem.load(fields["source_json"])
         self.compile_mode: str | None = getattr(self.problem.module, "torch_compile_mode", None)
         self.template = self.problem.blank()
-        self.slots = self.template.slots
+        self.training = self.problem if isinstance(self.problem, Pass) else None
+        self.slots = self.training.slots if self.training else self.template.slots
         self.trace = Trace(self.template)
         self.inputs = [TensorLayout.of(tensor) for tensor in self.template.tensors]
         self.outputs = [TensorLayout.dense(value_of(node)) for node in self.trace.outputs]
@@ -59,12 +61,14 @@ class Task:
         self.output_names = [
             f"output{i}" for i in range(len(self.outputs) - len(updated))
         ] + updated
+        if self.training and self.training.is_backward:
+            self.output_names = self.training.gradient_names
         self.notes = ["dropout is switched off"] if self.template.dropout_disabled else []
         self.domains: list[Domain] | None = None  # Known after the first stock draw.
 
         self.tf32 = precision.CLASSES[fields["precision"]]
         self.has_matmul = self._has_float32(MATMULS)
-        self.has_convolution = self._has_float32({"convolution"})
+        self.has_convolution = self._has_float32({"convolution", "convolution_backward"})
         self.limit_is_tf32 = (self.has_matmul and self.tf32.matmul) or (
             self.has_convolution and self.tf32.convolution
         )

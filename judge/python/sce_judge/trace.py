@@ -22,12 +22,13 @@ from sce_judge.noise import fix_draws
 from sce_torch.problem_fakes import faked
 from sce_torch.problem_instance import Instance
 from sce_torch.problem_origins import KeepingOrigins, NotingOrigins, results_of_calls
+from sce_torch.training import operators as training_operators
 
 aten = torch.ops.aten
 
 _SCALE_BLOCK = 128
 MATMULS = {"mm", "bmm", "addmm", "baddbmm", "mv", "addmv", "dot"}
-CONTRACTIONS = {*MATMULS, "_grouped_mm", "convolution"}
+CONTRACTIONS = {*MATMULS, "_grouped_mm", "convolution", "convolution_backward"}
 _DEEP_CONTRACTIONS = 12
 # The reference works on so many elements at a time. A model is judged beside its user's process.
 SLICE_ELEMENTS, _DEEP_SLICE_ELEMENTS = 1 << 25, 1 << 23
@@ -151,6 +152,7 @@ class Trace:
                 return instance.call(tensors)
 
         rules = get_decompositions(_DECOMPOSED) | {aten._scaled_mm.default: _scaled_product}
+        rules |= training_operators.SPELLED_OUT
         table = {op: _as_internal(steps) for op, steps in rules.items()}
         table |= STABLE_FORMS if stable else {}
         with faked(instance.tensors) as fakes, annotations.preserve_node_meta():
@@ -194,6 +196,8 @@ class Trace:
         for node in self.calls("convolution".__eq__):
             positions = size_of(node.args[0] if argument(node, "transposed") else node)
             flops += 2 * positions * math.prod(shape_of(node.args[1])[1:])
+        for node in self.calls("convolution_backward".__eq__):
+            flops += 4 * size_of(node.args[0]) * math.prod(shape_of(node.args[2])[1:])
         return flops
 
 
@@ -205,7 +209,8 @@ def name_of(node: fx.Node) -> str:
 def value_of(node: fx.Node) -> torch.Tensor:
     """The fake result, or the first of several."""
     value = node.meta.get("val")
-    value = value[0] if isinstance(value, list | tuple) else value
+    if isinstance(value, list | tuple):
+        value = next((each for each in value if each is not None), None)
     return value if isinstance(value, torch.Tensor) else torch.empty((), device="meta")
 
 

@@ -1,6 +1,6 @@
 """The full check of one candidate."""
 
-from sce_judge import anchor, checks, draws, given, nan_check, regions
+from sce_judge import anchor, checks, draws, given, gradients, nan_check, regions
 from sce_judge.bench import Bench
 from sce_judge.candidate import Candidate
 from sce_judge.draws import GIVEN, STOCK, Draw
@@ -14,6 +14,7 @@ def verify(bench: Bench, candidate: Candidate, may_swallow_nan: bool = False) ->
         bench.admit(candidate)
         by_region = regions.can_check(bench)
         proven = _check_regions(bench, own, verdict) if by_region else set()
+        proven |= gradients.check(bench, verdict)
         verdict.add(anchor.check_own_inputs(bench, proven))
         others = draws.every_draw(bench.task, bench.domains)[1:]
         if by_region:  # Through many layers, the extreme ones would test only overflow.

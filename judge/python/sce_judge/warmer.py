@@ -84,6 +84,10 @@ def warm(task: Task, device: torch.device) -> bool:
 def tune(task: Task, device: torch.device, board: Board) -> None:
     """Runs the task, also in any mode that its file names. It times only in its own turn."""
     try:
+        if task.training:
+            with task.tf32.applied(), tuned_by_device_time(board.turn):
+                task.training.pytorch_step(device, compiles=True)()()
+            return
         with board.turn():
             instance = task.bind(task.instantiate(device, seed=0).tensors)
         with task.tf32.applied(), tuned_by_device_time(board.turn):
@@ -96,7 +100,11 @@ def tune(task: Task, device: torch.device, board: Board) -> None:
 def fill_caches(task: Task, device: torch.device, board: Board, largest_bytes: float) -> None:
     """Whatever is left to the judge of a deep program holds all other problems up for minutes."""
     fits = sum(layout.size_bytes for layout in task.inputs + task.outputs) <= largest_bytes
-    if (task.compile_mode and fits) or (not warm(task, device) and task.trace.is_deep and fits):
+    if (
+        task.training
+        or (task.compile_mode and fits)
+        or (not warm(task, device) and task.trace.is_deep and fits)
+    ):
         tune(task, device, board)
         gc.collect()
         torch.cuda.empty_cache()

@@ -94,6 +94,11 @@ class Warmers:
             return False
         return True
 
+    def retire_if_done(self) -> None:
+        """Their contexts take memory, which counts beside a user's own process."""
+        if all(self._board.is_finished({"source_json": each}) for each in self._sent):
+            self._stop()
+
     def turn(self) -> AbstractContextManager[None]:
         return self._board.turn()
 
@@ -107,10 +112,14 @@ class Warmers:
             self._signal(signal.SIGCONT)
 
     def close(self) -> None:
+        self._stop()
+        self._count = 0
+
+    def _stop(self) -> None:
         for child in self._children:
             child.kill()
             child.communicate()
-        self._children, self._count, self._sent = [], 0, set()
+        self._children, self._sent = [], set()
 
     def _signal(self, number: int) -> None:
         for child in self._children:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch.utils import _pytree as pytree
 
 from sce_torch import problem, problem_modes
 from sce_torch import problem_objects as objects
@@ -19,6 +20,7 @@ from sce_torch.helper import serve
 from sce_torch.problem_effects import owner_of, same_view, tensors_in
 from sce_torch.problem_fakes import faked
 from sce_torch.problem_text import ProblemError, Refusal
+from sce_torch.training.step import Pass
 
 
 def call_form(spec: str) -> dict[str, str]:
@@ -26,12 +28,15 @@ def call_form(spec: str) -> dict[str, str]:
     try:
         loaded = problem.load(spec)
         with loaded.blame("export"):
-            return _fields(loaded)
+            if isinstance(loaded, Pass):
+                return _fields(loaded.step.quiet, loaded.passes.plan)
+            return _fields(loaded, None)
     except ProblemError as error:
         return {"error": str(error)}
 
 
-def _fields(loaded: problem.Problem) -> dict[str, str]:
+def _fields(loaded: problem.Problem, plan: dict[str, Any] | None) -> dict[str, str]:
+    """`plan` is that of its training step, if the kernels are for that."""
     instance = loaded.blank()
     if any(getattr(instance.model, table) for table in objects.HOOK_TABLES):
         raise Refusal("the model hooks its own forward(); move that code into forward()")
@@ -47,10 +52,13 @@ def _fields(loaded: problem.Problem) -> dict[str, str]:
             names_in_use() as names,
         ):
             returned, after = symbols.instance.run(fakes)
-        delivery = _Delivery(symbols, fakes).write(returned, after)
-    guards = Guards(symbols, names, _faithful_modes(loaded) if "training" in names else [])
+        writer = _Delivery(symbols, fakes)
+        training = writer.call_again() | {"plan": repr(plan)} if plan else {}
+        delivery = writer.write(returned, after)
+    modes = [] if "training" not in names else [None] if plan else _faithful_modes(loaded)
+    guards = Guards(symbols, names, modes)
     has_init_inputs = hasattr(loaded.module, "get_init_inputs")
-    return {
+    return training | {
         "init_inputs": "get_init_inputs() or []" if has_init_inputs else "[]",
         "guards": textwrap.indent("\n".join(guards.lines), " " * 4),
         "objects": f"[{', '.join(guards.objects)}]",
@@ -89,6 +97,19 @@ class _Delivery:
         self._instance, self._fakes, self._formulas = symbols.instance, fakes, symbols.formulas
         self._sizes = [f"tensors[{len(fakes) + i}]" for i in range(len(symbols.names))]
         self._names = {id(fake): f"tensors[{slot}]" for slot, fake in enumerate(fakes)}
+
+    def call_again(self) -> dict[str, str]:
+        """The model's arguments and state, as they are made from `tensors`."""
+        instance, user = self._instance, iter(self._fakes)
+        arguments = pytree.tree_map_only(torch.Tensor, lambda _: next(user), instance.arguments)
+        written = instance.effects.mutated
+        state = {
+            slot.name: fake
+            for number, (slot, fake) in enumerate(zip(instance.slots, self._fakes, strict=True))
+            if slot.kind in ("parameter", "buffer")
+            or (slot.kind == "constant" and number in written)
+        }
+        return {"arguments": self._of(arguments), "state": self._of(state)}
 
     def write(self, returned: Any, after: list[torch.Tensor]) -> list[str]:
         effects, slots = self._instance.effects, self._instance.slots

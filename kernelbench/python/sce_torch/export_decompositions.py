@@ -10,6 +10,8 @@ from typing import Any
 import torch
 from torch._decomp import get_decompositions
 
+from sce_torch.training import derivatives
+
 _NAMES = """
 _euclidean_dist _prelu_kernel _upsample_nearest_exact1d _upsample_nearest_exact2d
 _upsample_nearest_exact3d _weight_norm_interface addcdiv addcmul addr aminmax binary_cross_entropy
@@ -64,11 +66,15 @@ def _of_floats(decomposition: Callable[..., Any]) -> Callable[..., Any]:
 @functools.cache
 def decompositions() -> dict[Any, Callable[..., Any]]:
     aten = torch.ops.aten
-    known = [getattr(aten, name) for name in _NAMES.split() if hasattr(aten, name)]
+    known = [
+        getattr(aten, name)
+        for name in (_NAMES + derivatives.DECOMPOSED).split()
+        if hasattr(aten, name)
+    ]
     rules = dict(get_decompositions(known))
     for operator, rule in rules.items():
         if "upsample" in str(operator):
             rules[operator] = _resampling(operator, rule)
         elif operator.overloadpacket is aten.linspace:
             rules[operator] = _of_floats(rule)
-    return rules
+    return rules | derivatives.RULES

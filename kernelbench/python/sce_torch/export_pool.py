@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from sce_torch.export_graph import export_graph
-from sce_torch.problem import Problem, ProblemError
+from sce_torch.problem import ProblemError, problem_of
 from sce_torch.problem_source import read_source
 from sce_torch.problem_text import Source
 
@@ -79,6 +79,6 @@ class _Worker:
 
 def _export(source: Source) -> Outcome:
     try:
-        return {"graph": export_graph(Problem(source))}
+        return {"graph": export_graph(problem_of(source))}
     except ProblemError as error:
         return {"error": str(error)}

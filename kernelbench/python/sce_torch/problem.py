@@ -23,7 +23,7 @@ from sce_torch.problem_scope import Scope
 from sce_torch.problem_source import Spec, read_source
 from sce_torch.problem_text import ProblemError, Refusal, Source
 
-__all__ = ["Instance", "Problem", "ProblemError", "blamed_on", "load", "moved_to"]
+__all__ = ["Instance", "Problem", "ProblemError", "blamed_on", "load", "moved_to", "problem_of"]
 
 _numbers = itertools.count()
 
@@ -42,6 +42,9 @@ class Problem:
         for name, form in (("Model", "class Model(nn.Module)"), ("get_inputs", "def get_inputs()")):
             if not callable(getattr(self.module, name, None)):
                 raise ProblemError(f"{source.origin}: defines no `{name}`; add `{form}`")
+        self.trainable: set[str] = (
+            set()
+        )  # The parameters that the last model made wants gradients for.
         self.band: Band | None = None
         self.is_as_written = True  # Whether its sizes are the file's own.
         if hasattr(self.module, "size_ranges"):
@@ -70,6 +73,7 @@ class Problem:
                     model = self.module.Model(*arguments)
         if not isinstance(model, torch.nn.Module):
             raise ProblemError(f"{self.source.origin}: `Model` must derive from torch.nn.Module")
+        self.trainable = {name for name, each in model.named_parameters() if each.requires_grad}
         return moved_to(device, model.requires_grad_(False))
 
     def make_inputs(self, device: torch.device | str) -> list[Any]:
@@ -136,7 +140,15 @@ def blamed_on(origin: str, step: str) -> Iterator[None]:
 
 def load(spec: Spec | str) -> Problem:
     """Takes a spec (see problem_source) or its JSON. Raises ProblemError."""
-    return Problem(read_source(spec))
+    return problem_of(read_source(spec))
+
+
+def problem_of(source: Source) -> Problem:
+    if source.training is None:
+        return Problem(source)
+    from sce_torch.training.step import Pass  # It is a Problem, and loads AOTAutograd.
+
+    return Pass(source)
 
 
 def _cause(step: str, error: BaseException) -> str:

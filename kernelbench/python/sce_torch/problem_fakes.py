@@ -91,14 +91,19 @@ def _empty(
 
 
 def _batch_norm(x: torch.Tensor, *rest: Any) -> torch.Tensor:
-    return _normalize(x, [0, *range(2, x.dim())], *rest[:7])
+    return normalize(x, [0, *range(2, x.dim())], *rest[:7])
 
 
 def _instance_norm(x: torch.Tensor, *rest: Any) -> torch.Tensor:
-    return _normalize(x, list(range(2, x.dim())), *rest[:7])
+    return normalize(x, list(range(2, x.dim())), *rest[:7])
 
 
-def _normalize(
+def _standardized(x: torch.Tensor, dims: list[int], eps: float) -> Any:
+    var, mean = torch.var_mean(x, dims, correction=0, keepdim=True)
+    return (x - mean) * torch.rsqrt(var + eps), mean, var
+
+
+def normalize(
     x: torch.Tensor,
     dims: list[int],
     weight: torch.Tensor | None,
@@ -108,11 +113,13 @@ def _normalize(
     use_input_statistics: bool,
     momentum: float | torch.Tensor,
     eps: float,
+    standardized: Callable[[torch.Tensor, list[int], float], Any] = _standardized,
 ) -> torch.Tensor:
+    """A batch or instance norm."""
     per_channel = [1, -1] + [1] * (x.dim() - 2)
     wide = x.to(torch.promote_types(x.dtype, torch.float32))
     if use_input_statistics:
-        var, mean = torch.var_mean(wide, dims, correction=0, keepdim=True)
+        result, mean, var = standardized(wide, dims, eps)
         count = math.prod(x.shape[dim] for dim in dims)
         unbias = count / torch.sym_max(count - 1, 1)
         for running, value, scale in ((running_mean, mean, 1.0), (running_var, var, unbias)):
@@ -123,7 +130,7 @@ def _normalize(
         assert running_mean is not None and running_var is not None
         mean = running_mean.to(wide.dtype).view(per_channel)
         var = running_var.to(wide.dtype).view(per_channel)
-    result = (wide - mean) * torch.rsqrt(var + eps)
+        result = (wide - mean) * torch.rsqrt(var + eps)
     if weight is not None:
         result = result * weight.view(per_channel)
     if bias is not None:

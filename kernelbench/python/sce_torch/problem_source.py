@@ -3,7 +3,8 @@
 A spec is `{"file": PATH}` or `{"suite": NAME, "id": N, "shape": "full" | "small"}`. The file of a
 benchmark, whose problems are defined with dropout off, has `"without_dropout": true`. A file
 that holds many sizes has the `"workload"` that sce_torch.benchmarks lists. One with size_ranges
-may have a `"band"`, and `"sizes"` by name.
+may have a `"band"`, and `"sizes"` by name. For training, `"pass"` is "forward" or "backward",
+and `"recomputes"` is as in `Training`.
 """
 
 import json
@@ -13,7 +14,7 @@ from typing import Any
 
 from sce_torch import catalogue
 from sce_torch.benchmarks import definition, gpu_mode, leetgpu
-from sce_torch.problem_text import ProblemError, Source, read_text
+from sce_torch.problem_text import ProblemError, Source, Training, read_text
 
 Spec = dict[str, Any]
 
@@ -34,6 +35,10 @@ def read_source(spec: Spec | str) -> Source:
             return leetgpu.source_of(path, text)
         originals = re.findall(rf'^{_COPY_MARK}(".*")$', text, re.M)
         file = Path(json.loads(originals[-1])) if originals else path.absolute()
+        if "pass" in fields:
+            text += f"\n# The {fields['pass']} pass{', recomputing' * fields['recomputes']}.\n"
+            training = Training(fields["pass"] == "backward", fields["recomputes"])
+            return Source(fields["file"], text, file, training=training)
         band, sizes = fields.get("band"), fields.get("sizes")
         return Source(fields["file"], text, file, without_dropout, band=band, sizes=sizes)
     origin = f"{fields['suite']} problem {fields['id']}"

@@ -19,6 +19,14 @@ class Refusal(Exception):
 
 
 @dataclass(frozen=True)
+class Training:
+    """Which pass of a file's training step is the problem."""
+
+    is_backward: bool
+    recomputes: bool  # Whether the backward pass makes the operands of its products again.
+
+
+@dataclass(frozen=True)
 class Source:
     origin: str  # A path, or words that name a catalogue entry.
     text: str
@@ -27,6 +35,7 @@ class Source:
     import_folders: tuple[Path, ...] = ()  # Where else it imports from.
     band: int | None = None  # The most that the product of its size_ranges may be.
     sizes: dict[str, float] | None = None  # Their values, if not the band's hints.
+    training: Training | None = None  # With it, the text ends in a comment that names the pass.
 
 
 def read_text(path: Path, most_bytes: int = MAX_FILE_BYTES) -> str:

@@ -1,4 +1,4 @@
-"""Faster inference for PyTorch modules, through the sce program. See docs/python.md."""
+"""Faster PyTorch modules, through the sce program. See docs/python.md."""
 
 from sce.dynamo import backend
 from sce.errors import SceError

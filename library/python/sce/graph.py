@@ -10,6 +10,7 @@ from torch import fx
 from torch.utils import _pytree as pytree
 
 from sce.autocast import uses_autocast, with_casts_written_out
+from sce.detaching import with_detaching_written_out
 from sce.errors import SceError
 from sce.problem_file import ProblemFile, is_number
 from sce.program import Kernels
@@ -34,7 +35,12 @@ def precision_class() -> str:
 
 
 def _loses_to_eager(result: dict[str, Any]) -> bool:
-    """In a caller's loop, by more than noise."""
+    """In a caller's loop, or for training in the time of both passes, by more than noise."""
+    if passes := [result, result["backward"]] if "backward" in result else []:
+        own_ms, eager_ms = (
+            sum(row[name] or 0 for row in passes) for name in ("latency_ms", "eager_ms")
+        )
+        return all(row["eager_ms"] for row in passes) and own_ms > _NOISE * eager_ms + _NOISE_MS
     eager = [each for each in result.get("baselines", ()) if each["name"].startswith("eager")]
     if not (eager and eager[-1]["wall_ms"] and result["wall_ms"]):
         return False
@@ -44,10 +50,16 @@ def _loses_to_eager(result: dict[str, Any]) -> bool:
 class CapturedGraph:
     """Called in the graph's place. PyTorch's guards have checked all but what `_key` holds."""
 
-    def __init__(self, graph: fx.GraphModule, supplier: Supplier, frozen: bool) -> None:
+    def __init__(
+        self, graph: fx.GraphModule, supplier: Supplier, frozen: bool, trains: bool = True
+    ) -> None:
+        """Unless it `trains`, PyTorch runs a graph that needs gradients."""
         # Or else torch.compile would not notice a hook that is added later.
         torch._dynamo.config.skip_nnmodule_hook_guards = False
         self._graph, self._supplier, self._frozen = graph, supplier, frozen
+        self._may_train = trains and not frozen
+        values = pytree.tree_leaves([node.meta.get("example_value") for node in graph.graph.nodes])
+        self._is_tracked = any(isinstance(each, torch.Tensor) and each.grad_fn for each in values)
         self._runners: dict[Any, Callable[..., Any]] = {}
         self._bands: list[tuple[str, Sizes, _Runners]] = []  # Each with its precision class.
         self._why_no_bands = ""
@@ -77,6 +89,8 @@ class CapturedGraph:
 
     def sizes(self, inputs: Sequence[Any]) -> Sizes:
         """Raises SceError."""
+        if self._needs_gradients():
+            raise SceError("with gradients each shape needs a search of its own")
         if uses_autocast(self._graph):
             raise SceError("under autocast each shape needs a search of its own")
         floats = [i for i in self._numbers if isinstance(number_in(inputs[i]), float)]
@@ -86,19 +100,21 @@ class CapturedGraph:
 
     def kernels(self, inputs: Sequence[Any], sizes: Sizes | None) -> tuple[ProblemFile, Kernels]:
         """Raises SceError."""
-        values = pytree.tree_leaves([n.meta.get("example_value") for n in self._graph.graph.nodes])
-        tracked = any(isinstance(each, torch.Tensor) and each.grad_fn for each in values)
-        transformed = torch._C._are_functorch_transforms_active()
-        if (tracked and torch.is_grad_enabled()) or transformed:
-            raise SceError("it needs gradients")
-        if torch.autograd.forward_ad._current_level >= 0:
-            raise SceError("it needs gradients")
-        graph = self._graph
+        trains = self._needs_gradients()
+        if trains and not self._may_train:
+            raise SceError("it needs gradients; pass backward=True, and do not freeze the weights")
+        is_forward_mode = torch.autograd.forward_ad._current_level >= 0
+        if is_forward_mode or torch._C._are_functorch_transforms_active():
+            raise SceError("it needs gradients through torch.func or in forward mode")
+        graph = with_detaching_written_out(self._graph) if trains else self._graph
         if uses_autocast(graph):
             ProblemFile(graph, inputs, self._frozen)  # Its refusals name the user's own calls.
             graph = with_casts_written_out(graph, inputs)
-        problem = ProblemFile(graph, inputs, self._frozen, sizes)
+        problem = ProblemFile(graph, inputs, self._frozen, sizes, trains)
         return problem, self._supplier(problem, precision_class())
+
+    def _needs_gradients(self) -> bool:
+        return self._is_tracked and torch.is_grad_enabled()
 
     def _from_a_band(self, inputs: Sequence[Any], precision: str) -> Callable[..., Any] | None:
         for known, sizes, runner_at in self._bands:
@@ -170,7 +186,7 @@ class CapturedGraph:
                     results[number] = results[number].permute(permutation)
                 return results
 
-            return torch.no_grad()(run) if torch.is_grad_enabled() else run
+            return torch.no_grad()(run) if torch.is_grad_enabled() and not problem.trains else run
 
         return runner_at
 

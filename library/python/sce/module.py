@@ -103,13 +103,13 @@ class _Calls:
 class _Supply:
     """Searches only at first, so that a later change of the module holds no caller up."""
 
-    def __init__(self, flags: Sequence[str]) -> None:
-        self.searching_calls = _SEARCHING_CALLS
+    def __init__(self, flags: Sequence[str], trains: bool) -> None:
+        self.searching_calls, self.trains = _SEARCHING_CALLS, trains
         self._flags = list(flags)
         self._known: dict[str, Kernels] = {}
 
     def stand_in_for(self, graph: torch.fx.GraphModule) -> CapturedGraph:
-        return CapturedGraph(graph, self, FROZEN in self._flags)
+        return CapturedGraph(graph, self, FROZEN in self._flags, self.trains)
 
     def __call__(self, problem: ProblemFile, precision: str) -> Kernels:
         key = json.dumps([problem.identity, str(problem.device), precision])
@@ -150,7 +150,7 @@ def _first_kernels(module: torch.nn.Module, call: tuple[Any, Any], supply: _Supp
 
     name = type(module).__name__
     try:
-        with torch.no_grad(), torch._dynamo.config.patch(allow_rnn=True):
+        with torch.set_grad_enabled(supply.trains), torch._dynamo.config.patch(allow_rnn=True):
             try:
                 _compile(stopping, fullgraph=True)(module, *call)
             except torch._dynamo.exc.TorchDynamoException:
@@ -201,17 +201,19 @@ def optimize(
     ranges: Mapping[int, range] | None = None,
     frozen: bool = False,
     mode: str | None = None,
+    backward: bool = False,
 ) -> Any:
     """`example_inputs` and `kwargs` are forward()'s arguments. `flags` go to `sce run`.
 
     `ranges` gives the sizes that some dimensions of the first tensor may have. With `frozen`, work
-    on the weights alone is done now, on a snapshot. Raises SceError.
+    on the weights alone is done now, on a snapshot. With `backward`, the kernels are for training.
+    Raises SceError.
     """
     if isinstance(module, Optimized):
         module = module.original
     args, named = _as_call(module, example_inputs)
     call = (args, named | dict(kwargs or {}))
-    supply = _Supply(flags_for(flags, frozen, mode))
+    supply = _Supply(flags_for(flags, frozen, mode), backward)
     declared = Declared(call, ranges or {})
     first, *_ = (_first_kernels(module, each, supply) for each in declared.corners(call))
     return _stand_in(module, _Calls(_outline(declared.marked(call)), declared, supply, first))

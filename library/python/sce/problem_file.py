@@ -38,7 +38,8 @@ def is_number(node: fx.Node, value: Any) -> bool:
 class ProblemFile:
     """Raises SceError for a graph that kernels cannot stand in for.
 
-    Without `sizes`, it is for the shapes and numbers of these inputs alone.
+    Without `sizes`, it is for the shapes and numbers of these inputs alone. If it `trains`, it says
+    which tensors require gradients.
     """
 
     def __init__(
@@ -47,8 +48,9 @@ class ProblemFile:
         inputs: Sequence[Any],
         frozen: bool,
         sizes: Sizes | None = None,
+        trains: bool = False,
     ) -> None:
-        self.sizes = sizes
+        self.sizes, self.trains = sizes, trains
         self._graph = fx.Graph()
         self._graph.output(self._graph.graph_copy(captured.graph, {}))
         self._inputs, self._arguments = inputs, []
@@ -60,8 +62,10 @@ class ProblemFile:
                 continue
             # Another of the module's graphs may write a buffer, as it does a cache.
             is_buffer = "_buffers_" in node.name and (not frozen or _is_statistic(node))
-            is_buffer = is_buffer and not (
-                sizes and node.meta["example_value"]._has_symbolic_sizes_strides
+            is_buffer = (
+                is_buffer
+                and not value.requires_grad
+                and not (sizes and node.meta["example_value"]._has_symbolic_sizes_strides)
             )
             kinds[position] = _KINDS[1 if isinstance(value, torch.nn.Parameter) else 2 * is_buffer]
             self._arguments.append(f"{'self.' * (kinds[position] != 'input')}x{position}")
@@ -87,7 +91,8 @@ class ProblemFile:
         layouts = [[*map(spell, sum(self._layout(position), []))] for position in self.order]
         types = [str(tensor.dtype) for tensor in self.tensors]
         ranges = self.sizes and self.sizes.identity
-        return [self._code.src, self._imports(), self._arguments, layouts, types, ranges]
+        wanted = [tensor.requires_grad for tensor in self.tensors] * self.trains
+        return [self._code.src, self._imports(), self._arguments, layouts, types, ranges, wanted]
 
     def _layout(self, position: int) -> list[list[Any]]:
         """An input's shape and strides."""
@@ -101,16 +106,23 @@ class ProblemFile:
         draws = {}
         for position in self.order:
             shape, strides = self._layout(position)
+            learns = self.trains and self._inputs[position].requires_grad
             draws[position] = draw_like(self._inputs[position], shape, strides, spell)
+            if self._kinds[position] == "parameter":
+                draws[position] += f", requires_grad={learns}"
+            elif learns:
+                draws[position] += ".requires_grad_()"
         forms = {
-            "parameter": "\n        self.x{} = torch.nn.Parameter({}, requires_grad=False)",
+            "parameter": "\n        self.x{} = torch.nn.Parameter({})",
             "buffer": "\n        self.register_buffer('x{}', {})",
         }
         users = [position for position in self.order if self._kinds[position] == "input"]
         template = Path(__file__).with_name("problem.py.in").read_text("utf-8")
         return template.format(
             imports="\n".join(self._imports()),
-            sizes=f"\n{self.sizes.text()}\n" if self.sizes else "",
+            sizes=f"\n{self.sizes.text()}\n"
+            if self.sizes
+            else "\n_sce_marks_gradients = True\n" * self.trains,
             graph=self._code.src.strip() + "\n",
             state="".join(
                 forms[self._kinds[p]].format(p, draws[p]) for p in self.order[len(users) :]

@@ -27,7 +27,7 @@ from sce.layers import Layer, layers_of
 from sce.problem_file import ProblemFile
 
 _MOST_CACHED = 256
-_SEARCH_S = 120  # With capturing and exporting, a graph is then ready within three minutes.
+_SEARCH_S = 100  # With capturing and exporting, a graph is then ready within three minutes.
 FROZEN = "--frozen-weights"
 # The epochs of torch.compile's modes, if not sce's own. All of them replay CUDA graphs.
 _EPOCHS = {
@@ -88,8 +88,10 @@ def make_kernels(problem: ProblemFile, precision: str, flags: Sequence[str]) -> 
     if not _has(flags, "--precision"):
         flags = [*flags, "--precision", precision]
     if not (_has(flags, "--time-limit") or _has(flags, "--epochs")):
-        bands = len(problem.sizes.products) if problem.sizes else 1
-        flags = [*flags, "--time-limit", str(_SEARCH_S * bands)]
+        parts = len(problem.sizes.products) if problem.sizes else 1 + problem.trains
+        flags = [*flags, "--time-limit", str(_SEARCH_S * parts)]
+    if problem.trains:
+        flags = [*flags, "--backward"]
     identity = json.dumps([problem.identity, card, flags, torch.__version__, _package_digest()])
     name = "m" + hashlib.sha256(identity.encode()).hexdigest()[:24]
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "sce" / "modules"
@@ -98,7 +100,7 @@ def make_kernels(problem: ProblemFile, precision: str, flags: Sequence[str]) -> 
     cache.mkdir(parents=True, exist_ok=True)
     with folder.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # Another process may be at the same search.
-        if _is_outdated(folder, exported):
+        if _is_outdated(folder):
             shutil.rmtree(folder)
         if not exported.exists():
             where = f"cuda:{problem.device.index or 0}" if on_gpu else "cpu"
@@ -108,6 +110,8 @@ def make_kernels(problem: ProblemFile, precision: str, flags: Sequence[str]) -> 
             if row["status"] != "verified" and on_gpu:
                 raise SceError(f"its kernel is {row['status']}: {row['detail']}; see {folder}")
         result = bands[problem.sizes.band if problem.sizes else 0]
+        if problem.trains:
+            result = result | {"backward": bands[1]}
         spec = importlib.util.spec_from_file_location(exported.stem, exported)
         assert spec is not None and spec.loader is not None
         sys.modules[exported.stem] = loaded = importlib.util.module_from_spec(spec)
@@ -129,7 +133,7 @@ def trim(cache: Path, most: int) -> None:
                 shutil.rmtree(path.with_suffix(""))
 
 
-def _is_outdated(folder: Path, exported: Path) -> bool:
+def _is_outdated(folder: Path) -> bool:
     """Whether it holds a failure, or another version's work. An interrupted search is neither."""
     results = _results(folder)
     if not results.get("problems"):
@@ -138,8 +142,7 @@ def _is_outdated(folder: Path, exported: Path) -> bool:
     if version and (results.get("versions") or {}).get("sce") != version:
         return True
     statuses = {row["status"] for row in results["problems"]}
-    is_done = statuses <= {"verified", "emulated"} and exported.exists()
-    return "paused" not in statuses and not is_done
+    return "paused" not in statuses and not statuses <= {"verified", "emulated"}
 
 
 def _search(problem: ProblemFile, folder: Path, flags: Sequence[str]) -> None:

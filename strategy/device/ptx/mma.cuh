@@ -25,6 +25,13 @@ SCE_DEVICE void load_matrices(uint32_t (&fragment)[4], uint32_t address) {
 #undef SCE_LDMATRIX
 }
 
+// The opposite of load_matrices<false>, from sm_90 on.
+SCE_DEVICE void store_matrices(uint32_t address, const uint32_t (&fragment)[4]) {
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1,%2,%3,%4};" ::"r"(address),
+               "r"(fragment[0]), "r"(fragment[1]), "r"(fragment[2]), "r"(fragment[3])
+               : "memory");
+}
+
 // sum[0..3] += a (16x16) times b (16x8).
 template <bool kBFloat16>
 SCE_DEVICE void mma(float* sum, const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {

@@ -56,4 +56,12 @@ inline float max_magnitude(float largest, float value) {
   return largest != largest || __builtin_fabsf(value) <= largest ? largest : __builtin_fabsf(value);
 }
 
+inline void store_matrices(uint32_t address, const uint32_t (&fragment)[4]) {
+  const uint32_t* addresses = emulation::warp_exchange(address);
+  uint32_t places[4];
+  for (int i = 0; i < 4; ++i)
+    places[i] = addresses[8 * i + lane_index() / 4] + lane_index() % 4 * 4;
+  for (int i = 0; i < 4; ++i) store_shared(places[i], fragment[i]);
+}
+
 }  // namespace sce::ptx

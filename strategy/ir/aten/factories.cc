@@ -39,6 +39,19 @@ Results Arange(Site& site) {
   })};
 }
 
+// Dropout's mask, as sce_runtime/dropout.py defines it.
+Results Keeps(Site& site) {
+  constexpr int kStreamShift = 40, kBits = 24;
+  const Tensor seeds = site.TensorArg("seeds");
+  const auto least = static_cast<int64_t>(std::ldexp(site.RealOr("p", 0), kBits));
+  return {site.MapResult([&](const Coords& at) {
+    const Scalar position =
+        Flatten(at, site.shape()).As(DType::kI64) + (site.Int("stream") << kStreamShift);
+    return least <= Scalar(Call("random_bits", DType::kI32,
+                                {position.expr(), seeds({0}).expr(), seeds({1}).expr()}));
+  })};
+}
+
 Results Constant(Site& site) {
   const std::vector<Argument>& values = site.Get("values").items;
   if (values.size() > kMaxBakedElements) throw Unsupported();
@@ -65,6 +78,7 @@ TableRows FactoryRows() {
       {"scalar_tensor", factories::FillFrom("s")},
       {"arange", factories::Arange},
       {"sce.constant", factories::Constant},
+      {"sce.keeps", factories::Keeps},
   };
   for (const char* name : {"zeros", "zeros_like", "new_zeros", "zero", "empty", "empty_like",
                            "new_empty", "empty_strided", "new_empty_strided", "empty_permuted"}) {

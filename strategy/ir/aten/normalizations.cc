@@ -23,7 +23,8 @@ Exponentials SumExponentials(Builder& builder, const Tensor& x, int dim) {
 Rule SoftmaxRule(bool zero_masked_rows) {
   return [=](Site& site) {
     const Tensor x = site.CastTo(site.TensorArg(), site.type());
-    return Results{Softmax(site, x, site.Dim("dim", x.rank()), site.type(), zero_masked_rows)};
+    return Results{
+        SoftmaxWithTotals(site, x, site.Dim("dim", x.rank()), site.type(), zero_masked_rows)[0]};
   };
 }
 
@@ -74,13 +75,19 @@ Results GroupNorm(Site& site) {
 }  // namespace
 }  // namespace normalizations
 
-Tensor Softmax(Builder& builder, const Tensor& x, int dim, DType type, bool zero_masked_rows) {
+Results SoftmaxWithTotals(Builder& builder, const Tensor& x, int dim, DType type,
+                          bool zero_masked_rows) {
   const normalizations::Exponentials row = normalizations::SumExponentials(builder, x, dim);
-  return builder.Map(x.shape, type, [&](const Coords& at) {
-    const Scalar value = Math("exp", x(at) - row.top(at)) * (1 / row.sum(at));
-    const Scalar masked = Eq(row.top(at), -std::numeric_limits<double>::infinity());
-    return zero_masked_rows ? Where(masked, 0, value) : value;
-  });
+  return {builder.Map(x.shape, type,
+                      [&](const Coords& at) {
+                        const Scalar value = Math("exp", x(at) - row.top(at)) * (1 / row.sum(at));
+                        const Scalar masked =
+                            Eq(row.top(at), -std::numeric_limits<double>::infinity());
+                        return zero_masked_rows ? Where(masked, 0, value) : value;
+                      }),
+          builder.Map(row.top.shape, row.sum.type, [&](const Coords& at) {
+            return LogTotal(row.top(at).expr(), row.sum(at).expr());
+          })};
 }
 
 TableRows NormalizationRows() {

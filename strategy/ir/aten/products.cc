@@ -1,8 +1,6 @@
-// Matrix products and attention.
+// Matrix products.
 
 #include <algorithm>
-#include <cmath>
-#include <limits>
 
 #include "base/arithmetic.h"
 #include "strategy/ir/aten/table.h"
@@ -190,41 +188,6 @@ Results ScaledProduct(Site& site) {
   })};
 }
 
-// The operands are (batch, head, position, feature). Several query heads may share a key head.
-Results Attention(Site& site) {
-  const Tensor query = site.TensorArg("query");
-  if (query.rank() != 4 || site.RealOr("dropout_p", 0) != 0) throw Unsupported();
-  const Shape heads = {query.shape[0], query.shape[1]};
-  const auto by_head = [&](const Tensor& x) {
-    if (x.rank() != 4 || Volume(x.shape) == 0) throw Unsupported();
-    return site.View({Volume(heads), x.shape[2], x.shape[3]}, x.type, [&](const Coords& at) {
-      const Coords head = Unflatten(at[0], heads);
-      return x({head[0], head[1] / (heads[1] / x.shape[1]), at[1], at[2]});
-    });
-  };
-  const DType wide = ComputeType(query.type);
-  const bool any_rows =
-      std::max(query.shape[3].most(), site.shape()[3].most()) <= kDeepestHeadInRegisters;
-  const Tensor keys = site.Permute(by_head(site.TensorArg("key")), {0, 2, 1});
-  const Tensor products = site.MatMul(by_head(query), keys, wide, any_rows);
-  const Extent depth = query.shape[3];
-  const Scalar scale = site.Has("scale") ? site.ValueAt("scale", {})
-                       : depth.varies()  ? Math("rsqrt", Scalar(depth).As(wide))
-                                         : Scalar(1 / std::sqrt(static_cast<double>(depth)));
-  const Tensor scores = site.Map(products.shape, wide, [&](const Coords& at) {
-    constexpr double kMasked = -std::numeric_limits<double>::infinity();
-    Scalar score = products(at) * scale;
-    if (site.Has("attn_mask")) {
-      const Coords head = Unflatten(at[0], heads);
-      const Scalar mask = site.ValueAt("attn_mask", {head[0], head[1], at[1], at[2]});
-      score = mask.type() == DType::kBool ? Where(mask, score, kMasked) : score + mask;
-    }
-    return site.Flag("is_causal") ? Where(at[2] <= at[1], score, kMasked) : score;
-  });
-  const Tensor weights = Softmax(site, scores, 2, query.type, site.Has("attn_mask"));
-  return {site.MatMul(weights, by_head(site.TensorArg("value")), site.type(), any_rows)};
-}
-
 }  // namespace
 }  // namespace products
 
@@ -240,7 +203,6 @@ TableRows ProductRows() {
       {"baddbmm", products::AddProduct("batch1", "batch2")},
       {"_scaled_mm", products::ScaledProduct},
       {"_int_mm", [](Site& site) { return Results{products::MultiplyBytes(site, site.type())}; }},
-      {"_scaled_dot_product_flash_attention_for_cpu", products::Attention},
   };
 }
 

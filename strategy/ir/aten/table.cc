@@ -9,7 +9,7 @@ const Rule* FindRule(const Operation& operation) {
     std::map<std::string_view, Rule> rules;
     for (const auto rows : {PointwiseRows, ViewRows, IndexingRows, ScatterRows, GroupedProductRows,
                             SortingRows, FactoryRows, ReductionRows, NormalizationRows, LossRows,
-                            ProductRows, WindowRows, RecurrenceRows}) {
+                            ProductRows, AttentionRows, WindowRows, RecurrenceRows}) {
       for (TableRow& row : rows()) rules.emplace(row.op, std::move(row.rule));
     }
     return rules;

@@ -32,6 +32,7 @@ TableRows ReductionRows();
 TableRows NormalizationRows();
 TableRows LossRows();
 TableRows ProductRows();
+TableRows AttentionRows();
 TableRows WindowRows();
 TableRows RecurrenceRows();
 
@@ -39,7 +40,9 @@ TableRows RecurrenceRows();
 const Rule* FindRule(const Operation& operation);
 
 // What the rules of several files share.
-Tensor Softmax(Builder& builder, const Tensor& x, int dim, DType type, bool zero_masked_rows);
+// The softmax, and the logarithm of the sum of exponentials, in which `dim` stays with size 1.
+Results SoftmaxWithTotals(Builder& builder, const Tensor& x, int dim, DType type,
+                          bool zero_masked_rows);
 // The sum, divided by the number of terms. The reduced dimensions stay with size 1.
 Tensor Mean(Builder& builder, const Shape& shape, const Integers& dims, const Element& element);
 // The sum of squares about `mean`, divided by the number of terms less `correction`.

@@ -37,8 +37,7 @@ Group* SoleReader(std::vector<Group>& groups, int buffer, const std::set<int>& k
 std::optional<bool> MatchSoftmax(const RowRegion& row, const ContractRegion& product) {
   const Shape shape = Concat(row.outer, row.reduced);
   if (row.reduced != Shape{product.n} || Volume(row.outer) != product.batch * product.m ||
-      row.reductions.empty() || !row.row_stores.empty() ||
-      !StoresDensely(row.element_stores, shape)) {
+      row.reductions.empty() || !StoresDensely(row.element_stores, shape)) {
     return std::nullopt;
   }
   const Expr& score = row.reductions[0].value;
@@ -58,6 +57,20 @@ std::optional<bool> MatchSoftmax(const RowRegion& row, const ContractRegion& pro
   return std::nullopt;
 }
 
+// The stores of a softmax's rows, as AttentionRegion::total_stores. Empty if one needs more.
+std::optional<std::vector<Store>> TotalStoresOf(const RowRegion& row,
+                                                const ContractRegion& product) {
+  const Expr total = LogTotal(Input(0, DType::kF32), Input(1, DType::kF32));
+  const Shape rows = {product.batch, product.m};
+  std::vector<Store> stores = row.row_stores;
+  for (Store& store : stores) {
+    if (!Equal(store.value, total) || store.guard) return std::nullopt;
+    store.value = Input(0, DType::kF32);
+  }
+  return SubstituteVarsInStores(stores,
+                                ExprsOf(Unflatten(Flatten(CoordsOf(rows), rows), row.outer)));
+}
+
 bool ReadsBuffer(const Expr& expr, int buffer) {
   return std::ranges::count(Collect(expr, Op::kLoad), buffer, &Node::id) != 0;
 }
@@ -74,11 +87,19 @@ bool FuseAt(std::vector<Group>& groups, int index, const std::set<int>& kept) {
   if (softmax == nullptr) return false;
   const auto& row = std::get<RowRegion>(softmax->region);
   const std::optional<bool> zero_masked_rows = MatchSoftmax(row, *first);
-  if (!zero_masked_rows) return false;
+  const std::optional<std::vector<Store>> totals =
+      zero_masked_rows ? TotalStoresOf(row, *first) : std::nullopt;
+  if (!totals) return false;
 
   const int weights = row.element_stores[0].buffer;
   Group* last = SoleReader<ContractRegion>(groups, weights, kept);
   if (last == nullptr) return false;
+  for (const Store& store : *totals) {
+    const auto reads = [&](const Group& group) {
+      return std::ranges::count(BuffersRead(group.region), store.buffer) != 0;
+    };
+    if (std::any_of(softmax, static_cast<const Group*>(last + 1), reads)) return false;
+  }
   const auto& second = std::get<ContractRegion>(last->region);
   if (SizeOf(second.operand_type) == 1 || first->k.varies() || second.n.varies()) return false;
   const auto reads_weights = [&](const Expr& expr) { return ReadsBuffer(expr, weights); };
@@ -99,7 +120,8 @@ bool FuseAt(std::vector<Group>& groups, int index, const std::set<int>& kept) {
                                  .score = first->stores[0].value,
                                  .zero_masked_rows = *zero_masked_rows,
                                  .values = second.b,
-                                 .stores = second.stores};
+                                 .stores = second.stores,
+                                 .total_stores = *totals};
   groups.erase(groups.begin() + (softmax - groups.data()));
   groups.erase(groups.begin() + index);
   return true;

@@ -51,6 +51,8 @@ Extent PointsOf(const Region& host, size_t list) {
     return sums->outer * sums->places * sums->inner;
   }
   if (const auto* layer = std::get_if<RecurrenceRegion>(&host)) return Volume(layer->Written());
+  if (const auto* own = std::get_if<AttentionGradientRegion>(&host))
+    return Volume(own->ShapeOf(own->gradients.at(list).of));
   const auto* conv = std::get_if<ConvRegion>(&host);
   const auto* window = std::get_if<WindowRegion>(&host);
   Extent points = conv ? conv->batch * conv->out_channels : window->batch * window->channels;

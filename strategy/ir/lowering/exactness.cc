@@ -68,7 +68,7 @@ bool CanBeExact(const Operation& operation) {
       "_scaled_dot_product_flash_attention_for_cpu", "_softmax", "_safe_softmax", "_log_softmax",
       "logsumexp", "native_layer_norm", "native_group_norm", "var", "var_mean", "std", "std_mean",
       "rsqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "erf", "sigmoid", "silu",
-      "gelu", "mish", "softplus", "elu", "celu"};
+      "gelu", "mish", "softplus", "elu", "celu", "sce.attention", "sce.attention_backward"};
   // clang-format on
   return !kInexact.contains(BaseNameOf(operation));
 }

@@ -37,6 +37,7 @@ void TransformExpressions(Region& region, const std::function<Expr(const Expr&)>
       [&](auto& kind) {
         if constexpr (requires { kind.reductions; }) {
           for (Reduction& reduction : kind.reductions) apply(reduction.value);
+          for (Expr& term : kind.column_terms) apply(term);
         } else if constexpr (requires { kind.place; }) {
           for (Expr* part : {&kind.place, &kind.in_range, &kind.value}) apply(*part);
         } else if constexpr (requires { kind.gates; }) {
@@ -52,6 +53,9 @@ void TransformExpressions(Region& region, const std::function<Expr(const Expr&)>
           for (Sibling& sibling : kind.siblings) apply(sibling.b);
         } else if constexpr (requires { kind.score; }) {
           for (Expr* part : {&kind.query, &kind.key, &kind.score, &kind.values}) apply(*part);
+          if constexpr (requires { kind.incoming; }) {
+            for (Expr* part : {&kind.incoming, &kind.log_total, &kind.expected}) apply(*part);
+          }
         }
       },
       region);
@@ -90,7 +94,14 @@ std::vector<std::vector<Store>*> StoreListsOf(Region& region) {
   return std::visit(
       [](auto& kind) -> std::vector<std::vector<Store>*> {
         if constexpr (requires { kind.row_stores; }) {
-          return {&kind.row_stores, &kind.element_stores};
+          if (kind.column_terms.empty()) return {&kind.row_stores, &kind.element_stores};
+          return {&kind.row_stores, &kind.element_stores, &kind.column_stores};
+        } else if constexpr (requires { kind.total_stores; }) {
+          return {&kind.stores, &kind.total_stores};
+        } else if constexpr (requires { kind.gradients; }) {
+          std::vector<std::vector<Store>*> lists;
+          for (auto& gradient : kind.gradients) lists.push_back(&gradient.stores);
+          return lists;
         } else if constexpr (requires { kind.siblings; }) {
           std::vector<std::vector<Store>*> lists = {&kind.stores};
           for (Sibling& sibling : kind.siblings) lists.push_back(&sibling.stores);

@@ -2,9 +2,9 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
-#include "strategy/ir/fusion/coordinates.h"
 #include "strategy/kernels/attention/attention.h"
 #include "strategy/kernels/attention/chunk_scores.h"
+#include "strategy/kernels/attention/mapped_operand.h"
 #include "strategy/kernels/attention/mask_scan.h"
 #include "strategy/kernels/attention/operands.h"
 #include "strategy/kernels/attention/parameters.cuh"
@@ -13,8 +13,6 @@
 
 namespace sce::tensor {
 namespace {
-
-constexpr int64_t kStartUnit = 8;  // Values in the 16 bytes between a tensor map's batches.
 
 // One or two instructions, each of 64, 80, 96 or 128 columns.
 int64_t ValueColumns(int64_t depth) {
@@ -83,55 +81,6 @@ OverlappedChoices ResolveOverlappedChoices(const ScheduleContext& context, GeneR
   return choices;
 }
 
-// What a tensor map needs.
-struct MappedOperand {
-  int buffer;
-  Extent row_stride;
-  Expr start;  // Of each batch, in units of kStartUnit.
-
-  int64_t Starts() const { return BoundsOf(start).max + 1; }
-};
-
-std::optional<MappedOperand> MapSource(const ScheduleContext& context,
-                                       const AttentionOperand& operand) {
-  const std::optional<RowSource> source = operand.Source(context);
-  if (!source || source->start->uses_data || source->in_range->op != Op::kConst) {
-    return std::nullopt;
-  }
-  const Extent stride =
-      operand.rows == 1 ? Extent(operand.depth) : StrideAlong(source->start, 1).value_or(0);
-  const Expr first_row[] = {Var(0, operand.batch), IndexConst(0)};
-  const Expr start = SubstituteVars(source->start, first_row) / kStartUnit;
-  if (stride.least() <= 0 || BoundsOf(start).max >= INT32_MAX) return std::nullopt;
-  return MappedOperand{source->buffer, stride, start};
-}
-
-// Writes an operand that no tensor map describes, such as a rotated one, to a buffer of its own:
-// once for each `group` of batches.
-std::variant<MappedOperand, Refusal> Stage(const AttentionOperand& operand, int64_t group,
-                                           PlanBuilder& builder) {
-  const Extent batches = operand.batch / group;
-  const int64_t stride = RoundUp(operand.depth, kStartUnit);
-  const int buffer = builder.AddBuffer("staged", BufferRole::kScratch, operand.type,
-                                       batches * operand.rows * stride);
-  const Expr at[] = {Var(0, batches) * group, Var(1, operand.rows), Var(2, operand.depth)};
-  Region copy = MapRegion{{batches, operand.rows, operand.depth},
-                          {{buffer, (Var(0, batches) * operand.rows + at[1]) * stride + at[2],
-                            SubstituteVars(operand.value, at), nullptr}}};
-  lowering::Canonicalize(copy);
-  if (std::optional<Refusal> refusal = builder.AddRegion(copy)) return *refusal;
-  return MappedOperand{buffer, stride,
-                       Var(0, operand.batch) / group * (operand.rows * stride / kStartUnit)};
-}
-
-// Even bands of whole groups, whose keys and values take at most half of L2.
-Extent BandBatches(const AttentionRegion& attention, int64_t group, const Target& target) {
-  const Extent groups = attention.batch / group;
-  const Extent bytes = 2 * attention.keys * (attention.depth + attention.value_depth);
-  const Extent most = Greater(target.l2_bytes / 2 / bytes, 1);
-  return CeilDiv(groups, Greater(CeilDiv(groups, most), 1)) * group;
-}
-
 WorkEstimate OverlappedWork(const ScheduleContext& context, const OverlappedChoices& choices,
                             int64_t chunks) {
   const auto& attention = std::get<AttentionRegion>(context.region);
@@ -159,8 +108,7 @@ std::optional<Refusal> AddOverlappedAttention(const ScheduleContext& context, Ge
   for (const AttentionOperand& operand :
        {AttentionOperand::Queries(attention), AttentionOperand::Keys(attention),
         AttentionOperand::Values(attention)}) {
-    const std::optional<MappedOperand> direct = MapSource(context, operand);
-    const auto mapped = direct ? *direct : Stage(operand, operands.empty() ? 1 : group, builder);
+    const auto mapped = MapOperand(context, operand, operands.empty() ? 1 : group, builder);
     if (const auto* refusal = std::get_if<Refusal>(&mapped)) return *refusal;
     operands.push_back(std::get<MappedOperand>(mapped));
   }
@@ -190,6 +138,12 @@ std::optional<Refusal> AddOverlappedAttention(const ScheduleContext& context, Ge
       .blocks = blocks,
       .threads = 128 * (choices.consumers + 1),
       .shared_bytes = choices.SharedBytes(attention)};
+  if (!attention.total_stores.empty()) {
+    kernel.functors.push_back({.name = "write_total",
+                               .extents = {attention.batch, attention.queries},
+                               .inputs = {DType::kF32},
+                               .stores = attention.total_stores});
+  }
   AddJobQueue(builder.AddJobCounter(genes), kernel);
   const ScoreTiling tiling = {tile_queries, choices.chunk_keys, genes.Has(kSkipMaskedTiles),
                               genes.Has(kScanMask)};
@@ -215,8 +169,12 @@ std::optional<Refusal> AddOverlappedAttention(const ScheduleContext& context, Ge
                             .kQueryStarts = queries.Starts(),
                             .kKeyStarts = keys.Starts(),
                             .kValueStarts = values.Starts(),
-                            .kBandBatches = BandBatches(attention, group, context.target),
+                            .kBandBatches = BandBatches(
+                                attention.batch, group,
+                                2 * attention.keys * (attention.depth + attention.value_depth),
+                                context.target),
                             .kTakesTurns = genes.Has(kPingPong),
+                            .kKeepsTotals = !attention.total_stores.empty(),
                             .kStoreWidth = width,
                             .kGridBlocks = blocks,
                             .kSharedBytes = kernel.shared_bytes});

@@ -4,10 +4,9 @@
 // next, so only a block's first and last product have nothing beside them.
 #pragma once
 
-#include "strategy/device/ptx/tensor_map.cuh"
 #include "strategy/device/ptx/wgmma_registers.cuh"
+#include "strategy/kernels/attention/banded_jobs.cuh"
 #include "strategy/kernels/attention/running_softmax.cuh"
-#include "strategy/kernels/matmul/job_queue.cuh"
 #include "strategy/kernels/matmul/parameters.cuh"
 #include "strategy/kernels/matmul/tile_store.cuh"
 
@@ -63,35 +62,8 @@ class OverlappedAttention {
   };
   static_assert(sizeof(Shared) <= Config::kSharedBytes);
 
-  struct Job {
-    int batch, tile;
-  };
-
-  static SCE_DEVICE uint32_t tile_count(const Args& args) {
-    return ceil_div(value_of(args, Config::kQueries), kTileRows);
-  }
-  static SCE_DEVICE uint32_t job_count(const Args& args) {
-    return value_of(args, Config::kBatch) * tile_count(args);
-  }
-
-  // Batches go in bands whose keys and values stay in L2. In a band the last queries come first:
-  // under a causal mask they have the most work.
-  static SCE_DEVICE Job job_at(const Args& args, uint32_t number) {
-    const uint32_t tiles = tile_count(args);
-    const uint32_t blocks = value_of(args, Config::kGridBlocks);
-    // Where jobs go round in turn, every other round goes backwards, which evens the work out.
-    const uint32_t round = number / blocks;
-    if (Config::kJobCounter == 0 && round % 2 == 1 && round < job_count(args) / blocks) {
-      number = (2 * round + 1) * blocks - 1 - number;
-    }
-    const uint32_t band = value_of(args, Config::kBandBatches);
-    const uint32_t last_band = (value_of(args, Config::kBatch) - 1) % band + 1;
-    const uint32_t first = number / (band * tiles) * band;
-    const uint32_t within = number % (band * tiles);
-    const bool last = first + band > value_of(args, Config::kBatch);
-    return {static_cast<int>(first + (last ? within % last_band : within % band)),
-            static_cast<int>(tiles - 1 - (last ? within / last_band : within / band))};
-  }
+  using Jobs = BandedJobs<Config, kTileRows, true>;
+  using Job = typename Jobs::Job;
 
   static SCE_DEVICE ptx::TensorMap* map_of(const Args& args, int loader) {
     return reinterpret_cast<ptx::TensorMap*>(args.tensor_maps) + kLoaders * block_index() + loader;
@@ -123,23 +95,14 @@ class OverlappedAttention {
                               RingWriter<kSlots>& ring, const ptx::TensorMap* map, Index start,
                               int tile) {
     const int slot = ring.acquire();
-    if (lane_index() == 0) {
-      SCE_UNROLL
-      for (int i = 0; i < kColumnPanels * kRowPanels; ++i) {
-        const int column = i % kColumnPanels, row = i / kColumnPanels;
-        ptx::copy_tile<1>(
-            slots[slot][column][row], map,
-            {column * kPanelSide, (tile * kRowPanels + row) * kPanelSide, static_cast<int>(start)},
-            ring.full());
-      }
-    }
+    copy_rows(slots[slot], map, static_cast<int>(start), tile, ring.full());
     ring.template publish<true>(sizeof(slots[0]));
   }
 
   static SCE_DEVICE void produce(const Args& args, Shared& shared, int warp) {
     const auto for_each_job = [&](auto body) {
-      shared.queue.for_each(args, job_count(args), warp == kKeyLoader, [&](uint32_t number) {
-        const Job job = job_at(args, number);
+      shared.queue.for_each(args, Jobs::job_count(args), warp == kKeyLoader, [&](uint32_t number) {
+        const Job job = Jobs::job_at(args, number);
         Index starts[kLoaders][1];
         Config::starts(args, job.batch, starts[kQueryLoader], starts[kKeyLoader],
                        starts[kValueLoader]);
@@ -172,8 +135,8 @@ class OverlappedAttention {
       if (warp / 4 == kGroups - 1) pass_turn();
       clear_output();
       bool started = false;
-      shared.queue.for_each(args, job_count(args), false, [&](uint32_t number) {
-        const Job job = job_at(args, number);
+      shared.queue.for_each(args, Jobs::job_count(args), false, [&](uint32_t number) {
+        const Job job = Jobs::job_at(args, number);
         const auto range = ChunkRange<Config>::of_tile(args, job.batch, job.tile);
         const int query_slot = query_ring.acquire();
         int chunk = range.first;
@@ -184,7 +147,7 @@ class OverlappedAttention {
       });
       start_output(value_ring.acquire());
       finish_output();
-      store(softmax.totals);
+      store(softmax);
     }
 
     // With kFollows, `weights` hold a chunk that has yet to meet its values.
@@ -204,7 +167,7 @@ class OverlappedAttention {
       if (chunk == range.end - 1) query_ring.release_latest();
 
       const bool opens_job = chunk == range.first;
-      const float totals[2] = {softmax.totals[0], softmax.totals[1]};
+      const Softmax before = softmax;
       if (opens_job) softmax = {};
       Softmax::score(args, scores, job.batch, top_of(job), Index(chunk) * Config::kChunkKeys,
                      range.is_open(chunk));
@@ -215,7 +178,7 @@ class OverlappedAttention {
       Softmax::narrow(scores, weights);
       if constexpr (kFollows) {
         if (opens_job) {
-          store(totals);
+          store(before);
           clear_output();
         } else {
           scale_output(factors);
@@ -279,9 +242,19 @@ class OverlappedAttention {
       pin(output);
     }
 
-    SCE_DEVICE void store(const float (&totals)[2]) {
-      const float factors[2] = {normalizer<Config>(row_total(totals[0])),
-                                normalizer<Config>(row_total(totals[1]))};
+    SCE_DEVICE void store(const Softmax& rows) {
+      float factors[2];
+      SCE_UNROLL
+      for (int row = 0; row < 2; ++row) {
+        const float total = row_total(rows.totals[row]);
+        factors[row] = normalizer<Config>(total);
+        if constexpr (OverlappedAttentionParameters<Config>::kKeepsTotals) {
+          const Index query = top_of(output_job) + lane_index() / 4 + 8 * row;
+          const float value[1] = {rows.log_total(args, row, total)};
+          if (lane_index() % 4 == 0 && query < value_of(args, Config::kQueries))
+            Config::write_total(args, output_job.batch, query, value);
+        }
+      }
       float results[kStoredColumns / 2] = {};
       SCE_UNROLL
       for (int i = 0; i < Config::kValueColumns / 2; ++i) {
@@ -301,12 +274,6 @@ class OverlappedAttention {
     }
     SCE_DEVICE void pass_turn() const {
       if constexpr (Config::kTakesTurns) arrive_named(1 + (warp / 4 + 1) % kGroups, 256);
-    }
-
-    template <int kCount>
-    static SCE_DEVICE void pin(float (&values)[kCount]) {
-      SCE_UNROLL
-      for (int i = 0; i < kCount; ++i) ptx::pin_register(values[i]);
     }
 
     const Args& args;

@@ -113,6 +113,24 @@ SCE_PARAMETERS(OverlappedAttentionParameters) {
   SCE_PARAMETER(int, kValueStarts);
   SCE_EXTENT(kBandBatches);
   SCE_PARAMETER(bool, kTakesTurns);
+  SCE_PARAMETER_OR(bool, kKeepsTotals, false);  // Whether there is the functor `write_total`.
+  SCE_PARAMETER(int, kStoreWidth);
+  SCE_EXTENT(kGridBlocks);
+  SCE_PARAMETER(int, kSharedBytes);
+};
+
+// The keys are the rows here, so it takes SoftmaxParameters with queries and keys exchanged.
+SCE_PARAMETERS(AttentionGradientParameters) {
+  SCE_EXTENT(kBatch);
+  SCE_EXTENT(kM);          // The keys.
+  SCE_PARAMETER(int, kN);  // The depth of all operands.
+  SCE_PARAMETER(int, kStages);
+  SCE_PARAMETER(int, kTileSlots);
+  // Which gradients are wanted.
+  SCE_PARAMETER(bool, kOfQueries);
+  SCE_PARAMETER(bool, kOfKeys);
+  SCE_PARAMETER(bool, kOfValues);
+  SCE_EXTENT(kBandBatches);
   SCE_PARAMETER(int, kStoreWidth);
   SCE_EXTENT(kGridBlocks);
   SCE_PARAMETER(int, kSharedBytes);

@@ -1,6 +1,6 @@
 // Attention runs as one kernel where a block can hold its queries, and else in two passes. Without
-// tensor cores it is a product, a softmax and a product, and so is attention in float32 whose sizes
-// vary.
+// tensor cores it is a product, a softmax and a product, and so is attention whose sizes vary, or
+// that keeps its totals for a backward pass, unless a form that reads its source takes it.
 #include <algorithm>
 
 #include "strategy/kernels/attention/attention.h"
@@ -24,8 +24,13 @@ std::optional<Refusal> AddPlainAttention(const AttentionRegion& attention, GeneR
   const int weights = add_buffer("weights");
   const Expr score =
       Load(scores, DType::kF32, Var(0, rows) * attention.keys + Var(1, attention.keys));
-  const RowRegion softmax =
+  RowRegion softmax =
       SoftmaxRows({rows}, attention.keys, score, weights, attention.zero_masked_rows);
+  softmax.row_stores = SubstituteVarsInStores(
+      attention.total_stores,
+      std::array{Var(0, rows) / attention.queries, Var(0, rows) % attention.queries});
+  for (Store& store : softmax.row_stores)
+    store.value = LogTotal(Input(0, DType::kF32), Input(1, DType::kF32));
   if (auto refusal = builder.AddRegion(ScoreProduct(attention, scores), genes.genes()))
     return refusal;
   if (auto refusal = builder.AddRegion(softmax)) return refusal;
@@ -42,7 +47,8 @@ Resolution ResolveAttention(const ScheduleContext& context, const Genes& asked) 
   genes.KeepIf(kScanMask, genes.Has(kOverlapSoftmax) && genes.Has(kSkipMaskedTiles),
                "it needs overlap_softmax and skip_masked_tiles");
   const bool is_direct = genes.Has(kSplitKeys) || genes.Has(kOverlapSoftmax);
-  if (!genes.Has(kTensorCores) || (!is_direct && SizesVary(attention))) {
+  if (!genes.Has(kTensorCores) ||
+      (!is_direct && (SizesVary(attention) || !attention.total_stores.empty()))) {
     if (auto refusal = AddPlainAttention(attention, genes, builder)) return *refusal;
   } else if (genes.Has(kSplitKeys)) {
     AddSplitAttention(context, genes, builder);

@@ -110,6 +110,11 @@ class RunningSoftmax {
     }
   }
 
+  // The logarithm of the sum of the exponentials of a row's scores, from the sum of its weights.
+  SCE_DEVICE float log_total(const Args& args, int row, float total) const {
+    return math::fma(tops[row], log2_scale<Config>(args), math::log2(total) - kLift) / kLog2E;
+  }
+
   static SCE_DEVICE void narrow(const Values& values, Weights& weights) {
     SCE_UNROLL
     for (int i = 0; i < kColumns / 4; ++i) {

@@ -99,7 +99,8 @@ std::vector<Genes> AttentionSeeds(const ScheduleContext& context) {
   const int64_t group = GroupSize(attention);
   std::vector<Genes> direct =
       SplitSeeds(context, group * attention.queries, attention.batch / group);
-  if (context.target.HasWgmma() && attention.queries >= kPanelSide) {
+  if (context.target.HasWgmma() &&
+      (attention.queries >= kPanelSide || !attention.total_stores.empty())) {
     const Genes split = direct.front();
     direct = OverlappedSeeds(context);
     direct.push_back(split);

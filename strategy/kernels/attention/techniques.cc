@@ -27,7 +27,7 @@ std::vector<TechniqueSpec> AttentionTechniques(const ScheduleContext& context) {
                                    attention.queries.most() <= kMostQueryTiles * kPanelSide &&
                                    !Collect(attention.score, Op::kSelect).empty();
   std::erase_if(spec(kBlockTile).parameters[0].values, [](int64_t m) { return m > 256; });
-  const bool packs = tensor && !SizesVary(attention);
+  const bool packs = tensor && !SizesVary(attention) && attention.total_stores.empty();
   spec(kPackA).applies = spec(kPackB).applies = tensor;
   specs.push_back(OfferIf(packs && OnlineAttentionFits(context), kOnlineSoftmax,
                           {kOnlineSoftmax.slice.Among({64, 128, 192, 256})}));
@@ -38,7 +38,8 @@ std::vector<TechniqueSpec> AttentionTechniques(const ScheduleContext& context) {
   std::vector<int64_t> ways = {1, 2, 3, 4, 6, 8, 12, 16, 24, 33, 48, 66, 99, 132, 264};
   const int64_t outputs = (attention.batch * attention.queries * attention.value_depth).most();
   while (ways.size() > 1 && outputs > kMostShareValues / ways.back()) ways.pop_back();
-  specs.push_back(OfferIf(direct, kSplitKeys, {kSplitKeys.ways.Among(ways)}));
+  specs.push_back(
+      OfferIf(direct && attention.total_stores.empty(), kSplitKeys, {kSplitKeys.ways.Among(ways)}));
   specs.push_back(OfferIf(direct && GroupSize(attention) > 1, kGroupedHeads));
   specs.push_back(OfferIf(direct && context.target.HasWgmma(), kOverlapSoftmax));
   specs.push_back(OfferIf(direct && context.target.HasWgmma(), kPingPong));
