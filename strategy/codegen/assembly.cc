@@ -10,11 +10,13 @@
 namespace sce {
 namespace {
 
+constexpr int kShortLifeSteps = 2;
+
 // Of the buffers of `wanted`'s type and role that are free before `step`, the nearest in size, or
-// -1.
-int NearestFree(const Buffer& wanted, int step, const std::vector<Buffer>& buffers,
+// -1. One that lives long leaves a much larger buffer to those that need it meanwhile.
+int NearestFree(const Buffer& wanted, int step, int last_step, const std::vector<Buffer>& buffers,
                 const std::vector<int>& busy_until) {
-  const auto distance = [&](int id) {
+const auto distance = [&](int id) {
     return std::abs(buffers[id].elements.hint() - wanted.elements.hint());
   };
   int nearest = -1;
@@ -25,7 +27,8 @@ int NearestFree(const Buffer& wanted, int step, const std::vector<Buffer>& buffe
     if (!IsAtMost(buffers[id].elements, wanted.elements) &&
         !IsAtMost(wanted.elements, buffers[id].elements))
       continue;
-    if (nearest < 0 || distance(id) < distance(nearest)) nearest = id;
+    if (last_step - step > kShortLifeSteps && buffers[id].elements.hint() > 2 * wanted.elements.hint()) continue;
+ if (nearest < 0 || distance(id) < distance(nearest)) nearest = id;
   }
   return nearest;
 }
@@ -140,7 +143,7 @@ void ShareScratch(Executable& executable) {
       if (home[id] < 0) {
         const bool lasts =
             old[id].role == BufferRole::kZeroed || old[id].role == BufferRole::kPrepared;
-        home[id] = lasts ? -1 : NearestFree(old[id], step, buffers, busy_until);
+        home[id] = lasts ? -1 : NearestFree(old[id], step, last_use[id], buffers, busy_until);
         if (home[id] < 0) {
           home[id] = static_cast<int>(buffers.size());
           buffers.push_back(old[id]);

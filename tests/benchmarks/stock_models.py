@@ -9,14 +9,13 @@ the JSON of one model. Its times are wall times of a call in a loop.
 import argparse
 import copy
 import json
-import statistics
 import time
 import warnings
 
 import torch
 import torchvision
 import transformers
-from wall_clock import loop_ms
+from wall_clock import loop_ms, turns_ms
 
 import sce
 
@@ -28,7 +27,6 @@ MIXTRAL |= {"num_attention_heads": 16, "num_key_value_heads": 4, "use_cache": Fa
 WHISPER = {"d_model": 768, "encoder_layers": 12, "encoder_attention_heads": 12}
 WHISPER |= {"encoder_ffn_dim": 3072, "decoder_layers": 0, "decoder_attention_heads": 12}
 PROMPT_TOKENS, NEW_TOKENS = 128, 128
-ROUNDS, LOOP_S = 7, 0.05
 MODES = ("default", "reduce-overhead")
 
 
@@ -109,16 +107,6 @@ def optimized(name, model, inputs, flags):
     return lambda: fast(**inputs), {"own_share": 1 - fast.result.get("fallback_share", 0)}
 
 
-def time_ms(contenders):
-    """They take turns, since the card's clock drifts with its heat."""
-    samples = {label: [] for label in contenders}
-    calls = max(1, int(1e3 * LOOP_S / loop_ms(contenders["sce"], 1)))
-    for _ in range(ROUNDS if calls > 1 else 3):
-        for label, call in contenders.items():
-            samples[label].append(loop_ms(call, calls))
-    return {label: statistics.median(each) for label, each in samples.items()}
-
-
 def compare(name, flags):
     model, inputs = build(name)
     began_s = time.perf_counter()
@@ -131,7 +119,7 @@ def compare(name, flags):
     with torch._dynamo.config.patch(skip_nnmodule_hook_guards=True):
         for mode in MODES:
             loop_ms(contenders[mode], 3)
-    times_ms = time_ms(contenders)
+    times_ms = turns_ms(contenders)
     row["speedup"] = min(times_ms[mode] for mode in MODES) / times_ms["sce"]
     return {"model": name, **row, "wall_ms": times_ms}
 

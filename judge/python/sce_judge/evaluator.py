@@ -116,10 +116,7 @@ class Evaluator:
             return self._arithmetic.take(self._inputs[node].narrow(dim, start, stop - start))
         sources = self._sources(node, dim)
         if sources is None:
-            whole = self._whole(node)
-            if isinstance(whole, list | tuple):
-                return [t.narrow(dim, start, stop - start) if t.dim() > dim else t for t in whole]
-            return whole.narrow(dim, start, stop - start)
+            return self._whole(node).narrow(dim, start, stop - start)
         shape = shape_of(node)
         shape[dim] = stop - start
         if name_of(node) in slicing.RESHAPES:
@@ -143,6 +140,10 @@ class Evaluator:
         if dim not in known:
             sliceable = node.op == "call_function" and shape_of(node)[dim] > 1
             known[dim] = slicing.sources_of(node, dim) if sliceable else None
+            # The results of an operator that stays whole need not be alike.
+            is_one_of_several = known[dim] and node.target is operator.getitem
+            if is_one_of_several and self._sources(node.args[0], dim) is None:
+                known[dim] = None
         return known[dim]
 
     def _cost(self, node: fx.Node, dim: int) -> tuple[int, int]:

@@ -262,6 +262,8 @@ class Placer {
         stages_[*source].Elements() != stages_[*view].Elements()) {
       return;
     }
+    // An image's channels, as the rows of a filter's gradient. They will come to lie last.
+    if (value->args.size() >= 4 && value->args[1]->op == Op::kVar && value->args[1]->id == 1) return;
     const Expr offset =
         Dot({value->args.begin(), value->args.end()}, stages_[*source].layout.strides).expr();
     const bool is_strided = StrideAlong(offset, 1) && StrideAlong(offset, 2);
@@ -284,23 +286,39 @@ class Placer {
 
   // Keeps the last pointwise stage through which every use of the anchor flows. The anchor will
   // then store that in place of its own result, which costs no more memory traffic.
-  void KeepEpilogueOf(int anchor) {
+  //
+// Where the results of two later products are added, the sum so far is stored, so that only one
+// such term at a time takes memory.
+void KeepEpilogueOf(int anchor) {
     std::set<int> chain = {anchor};
     int open_uses = readers_[anchor];
     int last = -1;
-    for (int id = anchor + 1; id < std::ssize(stages_) && open_uses > 0; ++id) {
+    std::vector<int> before_later_terms;
+for (int id = anchor + 1; id < std::ssize(stages_) && open_uses > 0; ++id) {
       const auto uses =
           std::ranges::count_if(producers_[id], [&](int p) { return chain.contains(p); });
       if (uses == 0) continue;
       const Stage& stage = stages_[id];
       if (!stage.CanInline() || stage.Elements() != stages_[anchor].Elements()) break;
       if (!options_.fuse_pointwise && stage.operation != stages_[anchor].operation) break;
+      if (AddsLaterProduct(id, anchor, chain)) before_later_terms.push_back(last);
       open_uses -= static_cast<int>(uses);
       if (open_uses == 0 && stage.kind == StageKind::kPointwise) last = id;
       open_uses += readers_[id];
       chain.insert(id);
     }
+    if (before_later_terms.size() > 1) last = before_later_terms[0];
     if (last >= 0) Keep(last);
+  }
+
+  bool AddsLaterProduct(int id, int anchor, const std::set<int>& chain) const {
+    const auto is_later = [&](int other) {
+      return other > anchor && stages_[other].AnchorAs<ContractRegion>() != nullptr &&
+             stages_[other].Elements() == stages_[anchor].Elements();
+    };
+    return std::ranges::any_of(producers_[id], [&](int producer) {
+      return !chain.contains(producer) && (is_later(producer) || std::ranges::any_of(Reach(producer), is_later));
+    });
   }
 
   const std::vector<Stage>& stages_;

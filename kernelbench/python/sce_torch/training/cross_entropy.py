@@ -8,9 +8,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 _NONE, _MEAN = 0, 1  # ATen's numbers for `reduction`.
-# A piece has at least so many rows for each column of the input. Its logits and their slopes then
-# take as much memory as the sums of the weights' gradient, and adding those up costs little.
-_ROWS_FOR_A_COLUMN, _MOST_PIECES = 2, 8
+# A piece has at least a row for each column of the input. With fewer, its logits would be smaller
+# than the weights' gradient, and adding to that would cost more than it saves.
+_MOST_PIECES = 8
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Projection:
     @property
     def pieces(self) -> int:
         width = self.input.shape[-1]
-        return min(self.input.numel() // width // (_ROWS_FOR_A_COLUMN * width), _MOST_PIECES)
+        return min(self.input.numel() // width // width, _MOST_PIECES)
 
     def is_worth_fusing(self, reduction: int) -> bool:
         classes, width = self.weight.shape[0], self.weight.shape[-1]
@@ -82,7 +82,9 @@ class _OfProjection(torch.autograd.Function):
         pieces: int,
     ) -> Tensor:
         losses, of_rows = [], []
-        of_weight: Any = 0
+        # In float16 the sums could overflow before they are divided.
+        kept = torch.float32 if x.dtype == torch.float16 else x.dtype
+        of_weight: Any = None
         of_bias: Any = 0
         for rows, *own in zip(*(each.chunk(pieces) for each in (x, labels, counted)), strict=True):
             logits = F.linear(rows, weight, bias)
@@ -90,11 +92,10 @@ class _OfProjection(torch.autograd.Function):
             slopes = _slopes(logits, own[0], own[1], log_total).to(x.dtype)
             losses.append(loss)
             of_rows.append(slopes @ weight)
-            of_weight = _wide(slopes.T @ rows) + of_weight
+            part = (slopes.T @ rows).to(kept)
+            of_weight = part if of_weight is None else of_weight + part
             of_bias = _wide(slopes).sum(0) + of_bias
-        # In float16 the sums could overflow before they are divided.
-        kept = of_weight.dtype if x.dtype == torch.float16 else x.dtype
-        context.save_for_backward(torch.cat(of_rows), of_weight.to(kept), of_bias)
+        context.save_for_backward(torch.cat(of_rows), of_weight, of_bias)
         context.dtype = x.dtype
         return torch.cat(losses).sum()
 

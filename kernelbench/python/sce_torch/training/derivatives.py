@@ -41,12 +41,12 @@ def _of_filters(
         windows = windows.unfold(2 + axis, dilation[axis] * (taps[axis] - 1) + 1, stride[axis])
         windows = windows[..., :: dilation[axis]].narrow(2 + axis, 0, outputs.shape[2 + axis])
     positions, within = [0, *range(3, 3 + rank)], [*range(3 + rank, 3 + 2 * rank)]
-    left, right = outputs.unflatten(1, (groups, -1)), windows.unflatten(1, (groups, -1))
-    count = outputs.numel() // outputs.shape[1]
-    left = left.permute(1, 2, *positions).reshape(groups, -1, count)
+    right, count = windows.unflatten(1, (groups, -1)), outputs.numel() // outputs.shape[1]
     if x.stride(1) != 1:
+        left = outputs.transpose(0, 1).reshape(groups, -1, count)
         right = right.permute(1, *positions, 2, *within).reshape(groups, count, -1)
         return (left @ right).view(outputs.shape[1], -1, *taps)
+    left = outputs.movedim(1, -1).reshape(count, groups, -1).permute(1, 2, 0)
     right = right.permute(1, *positions, *within, 2).reshape(groups, count, -1)
     return (left @ right).view(outputs.shape[1], *taps, -1).movedim(-1, 1)
 

@@ -26,6 +26,7 @@ class Joint:
     results: list[fx.Node]  # As `Instance.call` gives them.
     incoming: dict[int, fx.Node]  # By the number of a result that has a gradient.
     gradients: dict[int, fx.Node]  # By the number of an input.
+    forward: set[fx.Node]  # What ran before the backward pass began.
 
     def ancestors(self, ends: list[fx.Node]) -> set[fx.Node]:
         """They are among them."""
@@ -98,5 +99,7 @@ def _trace(instance: Instance, wanted: list[int], fuses_losses: bool) -> tuple[J
         [node.args[0] for node in outputs[:count]],
         dict(zip(needs_gradient, inputs[len(fakes) + 1 :], strict=True)),
         {slot: node for slot, node in enumerate(outputs[count:]) if node is not None},
+        {node for node in module.graph.nodes if node < max(outputs[:count])}
+        - {*inputs[len(fakes) + 1 :]},
     )
     return joint, forms[-1].fused_logits

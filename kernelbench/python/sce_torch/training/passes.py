@@ -45,13 +45,11 @@ class _Writer:
         return self.graph.call_function(function, arguments)
 
     def dense(self, node: fx.Node, like: fx.Node) -> fx.Node:
-        return self.call(
-            aten.contiguous.default, self.call(aten.permute.default, node, _order_of(like))
-        )
+        return self.call(aten.contiguous.default, self._permuted(node, _order_of(like)))
 
     def shaped(self, dense: fx.Node, like: fx.Node) -> fx.Node:
         shape, order = _form_of(like)
-        return self.call(aten.permute.default, self.call(aten.reshape.default, dense, shape), order)
+        return self._permuted(self.call(aten.reshape.default, dense, shape), order)
 
     def copy(self, ends: list[fx.Node], then: Callable[[fx.Node], None] = lambda _: None) -> None:
         """All that `ends` need and that has no copy yet."""
@@ -67,6 +65,10 @@ class _Writer:
     def module(self, outputs: list[fx.Node]) -> fx.GraphModule:
         self.graph.output(outputs)
         return fx.GraphModule(self._joint.module, self.graph)
+
+    def _permuted(self, node: fx.Node, order: list[int]) -> fx.Node:
+        """A concatenation is written part by part only if no view lies between it and memory."""
+        return node if order == sorted(order) else self.call(aten.permute.default, node, order)
 
     def _copy_of(self, node: fx.Node) -> fx.Node:
         if self._device is None:

@@ -47,9 +47,7 @@ def _cost(node: fx.Node) -> float:
 
 def saved_by(joint: Joint, recomputes: bool) -> list[fx.Node]:
     """A product reads its operands from memory. So those are saved too, unless it `recomputes`."""
-    forward = joint.ancestors(joint.results + joint.inputs)
-    forward |= {user for node in forward for user in node.users if user.target is operator.getitem}
-    backward = joint.ancestors([*joint.gradients.values()]) - forward
+    forward = joint.forward
     flow = networkx.DiGraph()  # An edge with no capacity cannot be cut.
     flow.add_nodes_from(("forward", "backward"))
     for node in joint.module.graph.nodes:
@@ -59,7 +57,7 @@ def saved_by(joint: Joint, recomputes: bool) -> list[fx.Node]:
                 flow.add_edge("forward", f"{node} in")
             elif node.op != "get_attr":
                 flow.add_edges_from((f"{each} out", f"{node} in") for each in node.all_input_nodes)
-        elif node in backward:
+        elif node.op != "output":
             flow.add_edges_from(
                 (f"{each} out", "backward") for each in node.all_input_nodes if each in forward
             )
@@ -68,6 +66,8 @@ def saved_by(joint: Joint, recomputes: bool) -> list[fx.Node]:
                 flow.add_edges_from(
                     ("forward", f"{each} in") for each in operands if each.op != "get_attr"
                 )
+    ends = forward & {*joint.gradients.values()}
+    flow.add_edges_from((f"{each} out", "backward") for each in ends)
     _, (before, _) = networkx.minimum_cut(flow, "forward", "backward")
     return [
         node
