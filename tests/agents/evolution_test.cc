@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <map>
 #include <set>
 
 #include "agents/alignment.h"
@@ -194,6 +195,13 @@ TEST(Evolution, SeedsFromHistoryUnlessRagIsOff) {
 TEST(Evolution, RecombinesTheFastestOfEachRegion) {
   const Task task = FakeTask(SoftmaxProblem({1, 0}));
   FakeResources fake;
+  // The first seed is the slowest in one region and the fastest in the other.
+  std::map<std::string, double> times_ms;
+  fake.judge.step_ms = [&](const std::string& strategy) {
+    const double usual_ms = Has(strategy, "column_form") ? 9 : 2;
+    return times_ms.emplace(strategy, times_ms.size() < 2 ? usual_ms * usual_ms / 4 : usual_ms)
+        .first->second;
+  };
   Evolution evolution(task, SmallSearch(), fake.Get());
   evolution.Run();
   int recombined = 0;

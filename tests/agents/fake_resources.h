@@ -10,6 +10,7 @@
 #include "agents/evolution.h"
 #include "base/files.h"
 #include "base/hash.h"
+#include "base/text.h"
 
 namespace sce::test {
 
@@ -86,7 +87,8 @@ class FakeJudge : public Judge {
   Rule verify = Accept;
   Rule measure = Accept;
   std::function<double(const std::string&)> step_ms = [](const std::string& strategy) {
-    return 1 + static_cast<double>(StableHash(strategy) % 1000) / 1000;
+    const std::string kernel = ReplaceAll(strategy, "resident_blocks(blocks=1) ", "");  // The same.
+    return 1 + static_cast<double>(StableHash(kernel) % 1000) / 1000;
   };
   std::vector<std::string> screened;
   std::vector<std::string> verified;

@@ -251,3 +251,22 @@ def test_bad_settings_stop_before_any_work(sce, service, tmp_path, flags, settin
     returned, _, errors = sce(*command.split())
     assert returned == code and message in errors
     assert not (tmp_path / "runs").exists()
+
+
+def test_a_model_writes_and_repairs_a_region_that_has_no_kernel(search, tmp_path):
+    unlowered = MODEL.replace("torch.relu(x) + 1", "torch.special.bessel_j0(x.softmax(0))")
+    (tmp_path / "model.py").write_text(unlowered)
+    kernel = re.sub(r"y\[i\] = .*", "y[i] = bessel(x[i]);", CUDA % 0).replace("output0", "output1")
+
+    def reply(prompt):
+        if prompt.startswith("You repair"):
+            assert "aten.special_bessel_j0" in prompt and '"bessel" is undefined' in prompt
+            return diff("bessel", "j0f")
+        return kernel if "One region of a larger program" in prompt else "No idea."
+
+    code, results = search(reply, settings="{children: 2}")
+    journal = lines(tmp_path / "out" / "journal.jsonl")
+    outcomes = {each["origin"]: each["outcome"] for each in journal}
+    assert (outcomes["llm_region"], outcomes["llm_repair"]) == ("compile_failed", "no_model")
+    # Only a GPU may run it, so here the checked program still wins.
+    assert code == 0 and results["problems"][0]["fallback_ops"]
