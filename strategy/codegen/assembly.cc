@@ -16,7 +16,7 @@ constexpr int kShortLifeSteps = 2;
 // -1. One that lives long leaves a much larger buffer to those that need it meanwhile.
 int NearestFree(const Buffer& wanted, int step, int last_step, const std::vector<Buffer>& buffers,
                 const std::vector<int>& busy_until) {
-const auto distance = [&](int id) {
+  const auto distance = [&](int id) {
     return std::abs(buffers[id].elements.hint() - wanted.elements.hint());
   };
   int nearest = -1;
@@ -27,8 +27,10 @@ const auto distance = [&](int id) {
     if (!IsAtMost(buffers[id].elements, wanted.elements) &&
         !IsAtMost(wanted.elements, buffers[id].elements))
       continue;
-    if (last_step - step > kShortLifeSteps && buffers[id].elements.hint() > 2 * wanted.elements.hint()) continue;
- if (nearest < 0 || distance(id) < distance(nearest)) nearest = id;
+    if (last_step - step > kShortLifeSteps &&
+        buffers[id].elements.hint() > 2 * wanted.elements.hint())
+      continue;
+    if (nearest < 0 || distance(id) < distance(nearest)) nearest = id;
   }
   return nearest;
 }

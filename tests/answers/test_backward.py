@@ -1,4 +1,4 @@
-"""`sce run --backward`, whose judge holds each pass to autograd, and the operator that it exports."""
+"""`sce run --backward`, which holds gradients to autograd, and the operator that it exports."""
 
 import copy
 import subprocess

@@ -40,10 +40,11 @@ class Gated(nn.Module):
 
 
 @pytest.fixture
-def flags(flags):
+def flags(flags, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     with torch.enable_grad(), warnings.catch_warnings():
         warnings.filterwarnings("error", "PyTorch runs")
-        yield [*flags, "--precision", "strict"]
+        yield flags
 
 
 def learning(device):
@@ -81,8 +82,7 @@ def test_convolutions_pools_and_running_statistics(flags, device):
     x = torch.randn(2, 9, 10, 8, device=device).movedim(3, 1).requires_grad_()
     gradients = []
     for function in (sce.optimize(model, (x,), flags, backward=True), eager):
-        with torch.backends.cudnn.flags(allow_tf32=False) if function is eager else torch.enable_grad():
-            function(x).sin().sum().backward()
+        function(x).sin().sum().backward()
         gradients.append(x.grad)
         x.grad = None
     torch.testing.assert_close(*gradients, rtol=1e-3, atol=1e-5)

@@ -55,7 +55,9 @@ def _fields(loaded: problem.Problem, plan: dict[str, Any] | None) -> dict[str, s
         writer = _Delivery(symbols, fakes)
         training = writer.call_again() | {"plan": repr(plan)} if plan else {}
         delivery = writer.write(returned, after)
-    modes = [] if "training" not in names else [None] if plan else _faithful_modes(loaded)
+    modes: list[bool | None] = []
+    if "training" in names:
+        modes = [None] if plan else _faithful_modes(loaded)
     guards = Guards(symbols, names, modes)
     has_init_inputs = hasattr(loaded.module, "get_init_inputs")
     return training | {

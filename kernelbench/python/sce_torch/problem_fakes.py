@@ -91,11 +91,16 @@ def _empty(
 
 
 def _batch_norm(x: torch.Tensor, *rest: Any) -> torch.Tensor:
-    return normalize(x, [0, *range(2, x.dim())], *rest[:7])
+    return normalize(x, [0, *range(2, x.dim())], _standardized, *rest[:7])
 
 
 def _instance_norm(x: torch.Tensor, *rest: Any) -> torch.Tensor:
-    return normalize(x, list(range(2, x.dim())), *rest[:7])
+    return normalize(x, list(range(2, x.dim())), _standardized, *rest[:7])
+
+
+def widened(x: torch.Tensor) -> torch.Tensor:
+    """To float32 at least."""
+    return x.to(torch.promote_types(x.dtype, torch.float32))
 
 
 def _standardized(x: torch.Tensor, dims: list[int], eps: float) -> Any:
@@ -106,6 +111,7 @@ def _standardized(x: torch.Tensor, dims: list[int], eps: float) -> Any:
 def normalize(
     x: torch.Tensor,
     dims: list[int],
+    standardized: Callable[[torch.Tensor, list[int], float], Any],
     weight: torch.Tensor | None,
     bias: torch.Tensor | None,
     running_mean: torch.Tensor | None,
@@ -113,11 +119,10 @@ def normalize(
     use_input_statistics: bool,
     momentum: float | torch.Tensor,
     eps: float,
-    standardized: Callable[[torch.Tensor, list[int], float], Any] = _standardized,
 ) -> torch.Tensor:
     """A batch or instance norm."""
     per_channel = [1, -1] + [1] * (x.dim() - 2)
-    wide = x.to(torch.promote_types(x.dtype, torch.float32))
+    wide = widened(x)
     if use_input_statistics:
         result, mean, var = standardized(wide, dims, eps)
         count = math.prod(x.shape[dim] for dim in dims)

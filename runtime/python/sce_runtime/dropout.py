@@ -51,7 +51,7 @@ class SceSeededDropout(torch.overrides.TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if func in _SCE_OPENED:
-            closed = dict.fromkeys(_SCE_DISPATCHES, lambda *_: False)
+            closed: dict[str, Any] = dict.fromkeys(_SCE_DISPATCHES, lambda *_: False)
             with self, mock.patch.multiple(torch.nn.functional, **closed):
                 return func(*args, **kwargs)
         name = getattr(getattr(func, "overloadpacket", func), "__name__", "")

@@ -44,9 +44,11 @@ class SceTraining:
         return self.forward.unfit(device) or self.backward.unfit(device)
 
     def overlap(self, tensors: SceTensors) -> str:
-        written = {tensors[slot].untyped_storage().data_ptr() for slot in self.plan["written"]}
-        sharing = written and sum(t.untyped_storage().data_ptr() in written for t in tensors)
-        shares = written and sharing > len(written)
+        if not self.plan["written"]:
+            return ""
+        places = [tensor.untyped_storage().data_ptr() for tensor in tensors]
+        written = {places[slot] for slot in self.plan["written"]}
+        shares = sum(place in written for place in places) > len(written)
         return "it changes a tensor whose memory another shares" if shares else ""
 
     def objection(self, tensors: SceTensors) -> str:

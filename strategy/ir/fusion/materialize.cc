@@ -263,7 +263,8 @@ class Placer {
       return;
     }
     // An image's channels, as the rows of a filter's gradient. They will come to lie last.
-    if (value->args.size() >= 4 && value->args[1]->op == Op::kVar && value->args[1]->id == 1) return;
+    if (value->args.size() >= 4 && value->args[1]->op == Op::kVar && value->args[1]->id == 1)
+      return;
     const Expr offset =
         Dot({value->args.begin(), value->args.end()}, stages_[*source].layout.strides).expr();
     const bool is_strided = StrideAlong(offset, 1) && StrideAlong(offset, 2);
@@ -287,14 +288,14 @@ class Placer {
   // Keeps the last pointwise stage through which every use of the anchor flows. The anchor will
   // then store that in place of its own result, which costs no more memory traffic.
   //
-// Where the results of two later products are added, the sum so far is stored, so that only one
-// such term at a time takes memory.
-void KeepEpilogueOf(int anchor) {
+  // Where the results of two later products are added, the sum so far is stored, so that only one
+  // such term at a time takes memory.
+  void KeepEpilogueOf(int anchor) {
     std::set<int> chain = {anchor};
     int open_uses = readers_[anchor];
     int last = -1;
     std::vector<int> before_later_terms;
-for (int id = anchor + 1; id < std::ssize(stages_) && open_uses > 0; ++id) {
+    for (int id = anchor + 1; id < std::ssize(stages_) && open_uses > 0; ++id) {
       const auto uses =
           std::ranges::count_if(producers_[id], [&](int p) { return chain.contains(p); });
       if (uses == 0) continue;
@@ -317,7 +318,8 @@ for (int id = anchor + 1; id < std::ssize(stages_) && open_uses > 0; ++id) {
              stages_[other].Elements() == stages_[anchor].Elements();
     };
     return std::ranges::any_of(producers_[id], [&](int producer) {
-      return !chain.contains(producer) && (is_later(producer) || std::ranges::any_of(Reach(producer), is_later));
+      return !chain.contains(producer) &&
+             (is_later(producer) || std::ranges::any_of(Reach(producer), is_later));
     });
   }
 

@@ -7,6 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from sce_torch.problem_fakes import widened
+
 _NONE, _MEAN = 0, 1  # ATen's numbers for `reduction`.
 # A piece has at least a row for each column of the input. With fewer, its logits would be smaller
 # than the weights' gradient, and adding to that would cost more than it saves.
@@ -31,19 +33,15 @@ class Projection:
         return reduction != _NONE and self.pieces > 1 and classes >= 4 * width
 
 
-def _wide(tensor: Tensor) -> Tensor:
-    return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
-
-
 def _losses(logits: Tensor, labels: Tensor, counted: Tensor) -> tuple[Tensor, Tensor]:
     """Each row's, and the logarithm of its sum of exponentials."""
-    log_total = _wide(logits).logsumexp(1, keepdim=True)
+    log_total = widened(logits).logsumexp(1, keepdim=True)
     return torch.where(counted, log_total - logits.gather(1, labels), 0), log_total
 
 
 def _slopes(logits: Tensor, labels: Tensor, counted: Tensor, log_total: Tensor) -> Tensor:
     is_label = torch.arange(logits.shape[1], device=logits.device) == labels
-    chances = (_wide(logits) - log_total).exp()
+    chances = (widened(logits) - log_total).exp()
     return torch.where(counted, torch.where(is_label, chances - 1, chances), 0)
 
 
@@ -94,7 +92,7 @@ class _OfProjection(torch.autograd.Function):
             of_rows.append(slopes @ weight)
             part = (slopes.T @ rows).to(kept)
             of_weight = part if of_weight is None else of_weight + part
-            of_bias = _wide(slopes).sum(0) + of_bias
+            of_bias = widened(slopes).sum(0) + of_bias
         context.save_for_backward(torch.cat(of_rows), of_weight, of_bias)
         context.dtype = x.dtype
         return torch.cat(losses).sum()
@@ -103,7 +101,8 @@ class _OfProjection(torch.autograd.Function):
     def backward(context: Any, incoming: Tensor) -> Any:
         pairs = zip(context.saved_tensors, context.needs_input_grad, strict=False)
         scaled = [
-            (_wide(each) * incoming).to(context.dtype) if needed else None for each, needed in pairs
+            (widened(each) * incoming).to(context.dtype) if needed else None
+            for each, needed in pairs
         ]
         return *scaled, None, None, None
 

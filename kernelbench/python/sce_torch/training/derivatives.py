@@ -1,5 +1,6 @@
 """The gradients of convolutions and pools in operators that sce lowers, for the exporter alone."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -124,7 +125,7 @@ def _windows_over(
     for choice in itertools.product(*axes):
         yield (
             (..., *(window for window, _ in choice)),
-            math.prod(holds for _, holds in choice).bool(),
+            functools.reduce(torch.logical_and, (holds for _, holds in choice)),
         )
 
 
@@ -170,7 +171,7 @@ def _with_rank(function: Callable[..., Any], rank: int) -> Callable[..., Any]:
     return lambda *arguments: function(rank, *arguments)
 
 
-RULES: dict[Any, Callable[..., Any]] = {
+RULES: dict[Any, Any] = {
     aten.embedding_dense_backward.default: _embedding_backward,
     aten.convolution_backward.default: _convolution_backward,
 } | {

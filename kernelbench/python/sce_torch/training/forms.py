@@ -43,8 +43,7 @@ class _Standardize(torch.autograd.Function):
 
 
 def _standardized(x: Tensor, dims: list[int], eps: float, centers: bool = True) -> Any:
-    wide = x.to(torch.promote_types(x.dtype, torch.float32))
-    return _Standardize.apply(wide, dims, eps, centers)
+    return _Standardize.apply(problem_fakes.widened(x), dims, eps, centers)
 
 
 def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
@@ -173,10 +172,10 @@ class TrainingForms(SceSeededDropout):
         return _affine(result, *by_channel).to(input.dtype)
 
     def form_batch_norm(self, x: Tensor, *rest: Any) -> Tensor:
-        return problem_fakes.normalize(x, [0, *range(2, x.dim())], *rest[:7], _standardized)
+        return problem_fakes.normalize(x, [0, *range(2, x.dim())], _standardized, *rest[:7])
 
     def form_instance_norm(self, x: Tensor, *rest: Any) -> Tensor:
-        return problem_fakes.normalize(x, [*range(2, x.dim())], *rest[:7], _standardized)
+        return problem_fakes.normalize(x, [*range(2, x.dim())], _standardized, *rest[:7])
 
     def form_lstm(self, *_: Any) -> None:
         raise Refusal("recurrent layers have no backward kernels")

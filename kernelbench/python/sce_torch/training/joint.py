@@ -58,7 +58,8 @@ def trace(instance: Instance, wanted: list[int]) -> Joint:
 
 
 def _trace(instance: Instance, wanted: list[int], fuses_losses: bool) -> tuple[Joint, list[int]]:
-    effects, forms, needs_gradient = instance.effects, [], []
+    effects, forms = instance.effects, []
+    needs_gradient: list[int] = []
     if set(effects.mutated) & set(wanted):
         raise Refusal("it changes a tensor that requires gradients; change a copy of it")
 

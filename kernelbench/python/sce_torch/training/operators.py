@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from sce_runtime.dropout import sce_for_each_head, sce_keeps, sce_scores
+from sce_torch.problem_fakes import widened
 
 _LIBRARY = torch.library.Library("sce", "FRAGMENT")
 _OPERANDS = "Tensor query, Tensor key, Tensor value, Tensor? attn_mask, bool is_causal, float scale"
@@ -24,10 +25,6 @@ _LIBRARY.define(
 )
 
 
-def _wide(tensor: Tensor) -> Tensor:
-    return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
-
-
 def _weights(scores: Tensor, log_total: Tensor) -> Tensor:
     """A row that the mask hides whole has the weights zero."""
     total = log_total[..., None]
@@ -36,7 +33,7 @@ def _weights(scores: Tensor, log_total: Tensor) -> Tensor:
 
 def attention(query: Tensor, key: Tensor, value: Tensor, *masking: Any) -> tuple[Tensor, Tensor]:
     """The result, and the logarithm of the sum of each row's exponentials."""
-    scores = sce_scores(_wide(query), _wide(key), *masking)
+    scores = sce_scores(widened(query), widened(key), *masking)
     top = scores.amax(-1, keepdim=True)
     top = top.masked_fill(top == -math.inf, 0)
     powers = (scores - top).exp()
@@ -48,9 +45,9 @@ def attention(query: Tensor, key: Tensor, value: Tensor, *masking: Any) -> tuple
 
 def attention_backward(query: Tensor, key: Tensor, value: Tensor, *rest: Any) -> Any:
     *masking, incoming, result, log_total = rest
-    weights = _weights(sce_scores(_wide(query), _wide(key), *masking), log_total)
-    expected = (_wide(incoming) * _wide(result)).sum(-1, keepdim=True)
-    slopes = weights * (_wide(incoming) @ _wide(sce_for_each_head(value, query)).mT - expected)
+    weights = _weights(sce_scores(widened(query), widened(key), *masking), log_total)
+    expected = (widened(incoming) * widened(result)).sum(-1, keepdim=True)
+    slopes = weights * (widened(incoming) @ widened(sce_for_each_head(value, query)).mT - expected)
     slopes, scale = slopes.to(query.dtype), masking[-1]
 
     def of_shared(each: Tensor) -> Tensor:
@@ -85,7 +82,7 @@ def _like(tensor: Tensor, depth: int) -> Tensor:
 
 
 def _attention_shapes(query: Tensor, key: Tensor, value: Tensor, *_: Any) -> Any:
-    return _like(query, value.shape[3]), _wide(query).new_empty(query.shape[:3])
+    return _like(query, value.shape[3]), widened(query).new_empty(query.shape[:3])
 
 
 _LIBRARY.impl("keeps", sce_keeps, "CompositeExplicitAutograd")
