@@ -205,9 +205,11 @@ ExportOutcome ExportRun(const ExportRequest& request) {
     const RunJson& row = *std::find_if(
         rows.begin(), rows.end(), [&](const RunJson& each) { return each.at("id") == problem.id; });
     try {
+      ExportedFiles cubins;
       Shipment shipment = ShipmentOf(problem, *winner, row, earlier.config.precision, results, run,
-                                     request.cubins ? &files : nullptr);
+                                     request.cubins ? &cubins : nullptr);
       if (!twins.empty()) shipment.problem = TwinOf(problem, twins);
+      files.merge(cubins);
       // Parts come last, and are shipped together.
       if (shipments.empty() || shipments.back().back().part.empty()) shipments.emplace_back();
       shipments.back().push_back(std::move(shipment));

@@ -266,7 +266,7 @@ def test_a_model_writes_and_repairs_a_region_that_has_no_kernel(search, tmp_path
 
     code, results = search(reply, settings="{children: 2}")
     journal = lines(tmp_path / "out" / "journal.jsonl")
-    outcomes = {each["origin"]: each["outcome"] for each in journal}
+    outcomes = {each["origin"]: each["outcome"] for each in journal if "origin" in each}
     assert (outcomes["llm_region"], outcomes["llm_repair"]) == ("compile_failed", "no_model")
     # Only a GPU may run it, so here the checked program still wins.
     assert code == 0 and results["problems"][0]["fallback_ops"]
