@@ -17,6 +17,7 @@ from sce.program import Kernels
 from sce.sizes import Sizes, number_in
 
 _NOISE, _NOISE_MS = 1.01, 0.003
+_MOST_HOST_MS = 0.1  # For a call, and for each region of it that PyTorch runs.
 # Of one graph. After the first searches, a single shape is searched only once it has come often.
 _FIRST_SEARCHES, _MOST_SEARCHES, _CALLS_FOR_A_SEARCH, _MOST_COUNTED = 2, 16, 32, 4096
 _CHANGING = "its shapes or numbers keep changing"
@@ -43,6 +44,10 @@ def _loses_to_eager(result: dict[str, Any]) -> bool:
         return all(row["eager_ms"] for row in passes) and own_ms > _NOISE * eager_ms + _NOISE_MS
     eager = [each for each in result.get("baselines", ()) if each["name"].startswith("eager")]
     if not (eager and eager[-1]["wall_ms"] and result["wall_ms"]):
+        return False
+    # On a card that others use, a loop's time can be off by more than the host could explain.
+    steps = 1 + sum(each["implementation"] == "pytorch" for each in result["regions"])
+    if result["latency_ms"] + steps * _MOST_HOST_MS < result["eager_ms"]:
         return False
     return result["wall_ms"] > _NOISE * eager[-1]["wall_ms"] + _NOISE_MS
 
