@@ -39,7 +39,12 @@ FLAGS = ("--backward", "--seeds", "1", "--target", "h100")
 
 @pytest.mark.parametrize(
     ("settings", "shapes"),
-    [("is_causal", [(1, 200, 64)] * 3), ("enable_gqa", [(2, 70, 128), *[(1, 150, 128)] * 2])],
+    [
+        ("is_causal", [(1, 200, 64)] * 3),
+        pytest.param(
+            "enable_gqa", [(2, 70, 128), *[(1, 150, 128)] * 2], marks=pytest.mark.thorough
+        ),
+    ],
 )
 def test_attentions_gradients_are_one_kernel_at_ragged_lengths(search, settings, shapes):
     rows, _ = search({"heads": ATTENTION.format(settings=settings, shapes=shapes)}, *FLAGS)

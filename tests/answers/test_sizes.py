@@ -107,7 +107,10 @@ def searched(search):
     return run
 
 
-@pytest.mark.parametrize("name", PROGRAMS)
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=[pytest.mark.thorough] * (name == "cache")) for name in PROGRAMS],
+)
 def test_an_export_gives_pytorchs_answers_at_any_size_in_its_ranges(searched, device, name):
     rows, load = searched(name)
     assert rows[name]["status"] in ("verified", "emulated"), rows[name]["detail"]

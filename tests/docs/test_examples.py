@@ -39,7 +39,7 @@ NOT_RUN = {
     "a benchmark's own files": r"KernelBench|rmsnorm",
     "minutes; tests/ablate and tests/optimize run smaller cases": r"^(ablate|optimize)",
     "a whole suite": r"^run --suite (?!.*--problems)",
-    "a test of its own": r"row_softmax",
+    "a test of its own": r"row_softmax|--backward|runs/training",
     "only the launcher has it": r"^setup",
     "abridged": r"\.\.\.",
 }

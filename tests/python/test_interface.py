@@ -236,7 +236,8 @@ def test_the_callers_own_values_are_judged_and_reach_no_file(flags, device, home
     assert not [file for file in home.rglob("*") if file.is_file() and row in file.read_bytes()]
 
 
-def test_the_backend_keeps_views_across_a_graph_break_and_follows_shapes(flags, device):
+@pytest.mark.parametrize("sizes", [(4,), pytest.param((4, 3), marks=pytest.mark.thorough)])
+def test_the_backend_keeps_views_across_a_graph_break(flags, device, sizes):
     def step(cache, x):
         slot, y = cache[: len(x)], x.relu()
         torch._dynamo.graph_break()
@@ -244,7 +245,7 @@ def test_the_backend_keeps_views_across_a_graph_break_and_follows_shapes(flags, 
         return slot
 
     fast = torch.compile(step, backend=sce.backend, options={"flags": flags})
-    for rows in (4, 3):
+    for rows in sizes:
         caches, x = torch.zeros(2, 8, 32, device=device), torch.randn(rows, 32, device=device)
         with warnings.catch_warnings():
             warnings.filterwarnings("error", "PyTorch runs")

@@ -36,6 +36,7 @@ def test_one_call_of_optimize_serves_all_sizes_in_its_ranges(flags, device):
         fast(*draw(device, 4, 5))
 
 
+@pytest.mark.thorough
 def test_the_backend_searches_a_band_once_for_sizes_and_floats(flags, device, monkeypatch):
     searches, make = [], sce.dynamo.make_kernels
     monkeypatch.setattr(

@@ -2,6 +2,7 @@
 
 import copy
 
+import pytest
 import torch
 from eager_twin import assert_like_eager
 from torch import nn
@@ -65,6 +66,7 @@ class Mixed(nn.Module):
         return nn.functional.scaled_dot_product_attention(heads, heads, heads), y + x, exact
 
 
+@pytest.mark.thorough
 def test_autocast_gives_pytorchs_types(flags, device):
     def draw():
         return [torch.randn(2, 8, 16, device=device)]

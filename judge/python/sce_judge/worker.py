@@ -60,6 +60,7 @@ def main() -> None:
                 importlib.import_module(module)
         service = Service(session)
         gc.freeze()  # Collections would otherwise walk PyTorch's modules in the midst of a timing.
+        gc.set_threshold(700)  # Python's own. Here a cycle may hold memory of the GPU.
         gc.enable()
         send({"ready": True})
         for line in requests:
