@@ -36,7 +36,7 @@ NEEDS_MODEL = r"--llm|--config|--set .*llm|^answer"
 # By the reason. These are checked, but not run.
 NOT_RUN = {
     "a GPU or a cluster": r"^(verify|sanitize)|cuda:|--executor|--profile|^workload \w+ \S*\.cu",
-    "a benchmark's own files": r"KernelBench|rmsnorm",
+    "a benchmark's own files": r"KernelBench|rmsnorm|CHECKOUT",
     "minutes; tests/ablate and tests/optimize run smaller cases": r"^(ablate|optimize)",
     "a whole suite": r"^run --suite (?!.*--problems)",
     "a test of its own": r"row_softmax|--backward|runs/training",
