@@ -5,7 +5,6 @@ python tests/benchmarks/call_overhead.py [FOLDER]    # With the sce package inst
 A folder keeps the search for the next time.
 """
 
-import importlib.util
 import statistics
 import subprocess
 import sys
@@ -15,6 +14,7 @@ import warnings
 from pathlib import Path
 
 import torch
+from loading import load
 
 import sce
 from sce.program import find_program
@@ -76,13 +76,6 @@ def time_us(functions, x):
     }
 
 
-def load_export(file):
-    spec = importlib.util.spec_from_file_location(file.stem, file)
-    sys.modules[file.stem] = module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
-
-
 def kernels_us(function, x):
     """The device's time for a call, with the host out of the way."""
     graph = torch.cuda.CUDAGraph()
@@ -102,7 +95,7 @@ def launcher_of(program, call):
 
 
 def compare(name, file):
-    exported = vars(load_export(file))
+    exported = vars(load(file))
     with torch.device("cuda"):
         eager, ours, (x,) = exported["Model"](), exported["ModelNew"](), exported["get_inputs"]()
     ours.load_state_dict(eager.state_dict())

@@ -8,22 +8,14 @@ benchmark's tolerance of its own Model's, with TF32 allowed.
 """
 
 import argparse
-import importlib.util
 import json
-import sys
 import warnings
 from pathlib import Path
 
 import torch
+from loading import load
 
 TOLERANCE, PIECE = 1e-3, 1 << 27
-
-
-def load(file):
-    spec = importlib.util.spec_from_file_location(file.stem, file)
-    sys.modules[file.stem] = module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
 
 
 def are_close(got, wanted):

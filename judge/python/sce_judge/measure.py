@@ -92,10 +92,10 @@ def _time_loops(bench: Bench, baselines: list[Baseline], device_ms: float) -> fl
     candidate, task, effects = bench.candidate, bench.task, bench.task.template.effects
     indexes = any(task.trace.calls(lambda name: "index" in name or name in _LOOKUPS))
     counts = any(not task.inputs[slot].dtype.is_floating_point for slot in effects.mutated)
-    is_timed = isinstance(candidate, Generated) and device_ms and not task.training
-    if not (is_timed and bench.inputs) or (indexes and counts):
+    if task.training or (indexes and counts):
         return 0.0
-    assert isinstance(candidate, Generated)
+    if not (isinstance(candidate, Generated) and device_ms and bench.inputs):
+        return 0.0
     program = candidate.as_shipped(task)
     tensors = [t.clone() if i in effects.mutated else t for i, t in enumerate(bench.inputs)]
     written = [(tensors[slot], effects.updates.index(slot)) for slot in effects.written]

@@ -19,6 +19,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
 from sce_judge.noise import fix_draws
+from sce_runtime.dropout import sce_name_of, sce_scores
 from sce_torch.problem_fakes import faked
 from sce_torch.problem_instance import Instance
 from sce_torch.problem_origins import KeepingOrigins, NotingOrigins, results_of_calls
@@ -80,15 +81,8 @@ def _attention(
 ) -> torch.Tensor:
     if enable_gqa:
         key, value = (t.repeat_interleave(query.shape[-3] // t.shape[-3], -3) for t in (key, value))
-    scores = query @ key.transpose(-2, -1) * (query.shape[-1] ** -0.5 if scale is None else scale)
-    if is_causal:
-        allowed = torch.ones(scores.shape[-2:], dtype=torch.bool, device=scores.device).tril()
-        scores = scores.masked_fill(~allowed, -math.inf)
-    if attn_mask is None:
-        return scores.softmax(-1) @ value
-    if attn_mask.dtype == torch.bool:
-        return aten._safe_softmax(scores.masked_fill(~attn_mask, -math.inf), -1) @ value
-    return aten._safe_softmax(scores + attn_mask, -1) @ value
+    scores = sce_scores(query, key, attn_mask, is_causal, scale)
+    return (scores.softmax(-1) if attn_mask is None else aten._safe_softmax(scores, -1)) @ value
 
 
 def _scaled_product(
@@ -203,7 +197,7 @@ class Trace:
 
 def name_of(node: fx.Node) -> str:
     """The operator's name without its overload."""
-    return str(getattr(getattr(node.target, "overloadpacket", node.target), "__name__", ""))
+    return sce_name_of(node.target)
 
 
 def value_of(node: fx.Node) -> torch.Tensor:

@@ -21,6 +21,11 @@ _SCE_OPENED = {
 _SCE_DISPATCHES = ("has_torch_function", "has_torch_function_unary", "has_torch_function_variadic")
 
 
+def sce_name_of(function: Any) -> str:
+    """A function's name, or an operator's without its overload."""
+    return str(getattr(getattr(function, "overloadpacket", function), "__name__", ""))
+
+
 def sce_seeds(device: torch.device) -> torch.Tensor:
     return torch.randint(-(2**31), 2**31 - 1, (2,), dtype=torch.int32, device=device)
 
@@ -54,8 +59,7 @@ class SceSeededDropout(torch.overrides.TorchFunctionMode):
             closed: dict[str, Any] = dict.fromkeys(_SCE_DISPATCHES, lambda *_: False)
             with self, mock.patch.multiple(torch.nn.functional, **closed):
                 return func(*args, **kwargs)
-        name = getattr(getattr(func, "overloadpacket", func), "__name__", "")
-        form = getattr(self, f"form_{name}", None)
+        form = getattr(self, f"form_{sce_name_of(func)}", None)
         result = form(*args, **kwargs) if form else None
         return func(*args, **kwargs) if result is None else result
 
@@ -82,7 +86,7 @@ class SceSeededDropout(torch.overrides.TorchFunctionMode):
     ) -> torch.Tensor | None:
         if not dropout_p:
             return None
-        scores = sce_scores(query, key, attn_mask, is_causal, scale)
+        scores = sce_scores(query, sce_for_each_head(key, query), attn_mask, is_causal, scale)
         weights = self.form_dropout(torch.ops.aten._safe_softmax(scores, -1), dropout_p, True)
         return weights @ sce_for_each_head(value, query)
 
@@ -101,8 +105,7 @@ def sce_scores(
     is_causal: bool,
     scale: float | None,
 ) -> torch.Tensor:
-    scores = query @ sce_for_each_head(key, query).mT
-    scores = scores * (query.shape[-1] ** -0.5 if scale is None else scale)
+    scores = query @ key.transpose(-2, -1) * (query.shape[-1] ** -0.5 if scale is None else scale)
     if is_causal:
         allowed = torch.ones(scores.shape[-2:], dtype=torch.bool, device=scores.device).tril()
         scores = scores.masked_fill(~allowed, -math.inf)

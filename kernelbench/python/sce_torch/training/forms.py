@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sce_runtime.dropout import SceSeededDropout
+from sce_runtime.dropout import SceSeededDropout, sce_name_of
 from sce_torch import problem_fakes
 from sce_torch.problem_text import Refusal
 from sce_torch.training import cross_entropy, operators
@@ -80,7 +80,7 @@ class TrainingForms(SceSeededDropout):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = super().__torch_function__(func, types, args, kwargs)
-        name = getattr(getattr(func, "overloadpacket", func), "__name__", "")
+        name = sce_name_of(func)
         if name == "linear" and self._fuses_losses:
             projection = cross_entropy.Projection(*args, **(kwargs or {}))
             self._projections[id(result)] = result, projection

@@ -25,6 +25,10 @@ _LIBRARY.define(
 )
 
 
+def _scores(query: Tensor, key: Tensor, *masking: Any) -> Tensor:
+    return sce_scores(widened(query), sce_for_each_head(widened(key), query), *masking)
+
+
 def _weights(scores: Tensor, log_total: Tensor) -> Tensor:
     """A row that the mask hides whole has the weights zero."""
     total = log_total[..., None]
@@ -33,7 +37,7 @@ def _weights(scores: Tensor, log_total: Tensor) -> Tensor:
 
 def attention(query: Tensor, key: Tensor, value: Tensor, *masking: Any) -> tuple[Tensor, Tensor]:
     """The result, and the logarithm of the sum of each row's exponentials."""
-    scores = sce_scores(widened(query), widened(key), *masking)
+    scores = _scores(query, key, *masking)
     top = scores.amax(-1, keepdim=True)
     top = top.masked_fill(top == -math.inf, 0)
     powers = (scores - top).exp()
@@ -45,7 +49,7 @@ def attention(query: Tensor, key: Tensor, value: Tensor, *masking: Any) -> tuple
 
 def attention_backward(query: Tensor, key: Tensor, value: Tensor, *rest: Any) -> Any:
     *masking, incoming, result, log_total = rest
-    weights = _weights(sce_scores(widened(query), widened(key), *masking), log_total)
+    weights = _weights(_scores(query, key, *masking), log_total)
     expected = (widened(incoming) * widened(result)).sum(-1, keepdim=True)
     slopes = weights * (widened(incoming) @ widened(sce_for_each_head(value, query)).mT - expected)
     slopes, scale = slopes.to(query.dtype), masking[-1]

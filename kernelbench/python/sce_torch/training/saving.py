@@ -8,6 +8,7 @@ import networkx
 import torch
 from torch import fx
 
+from sce_runtime.dropout import sce_name_of
 from sce_torch.training.joint import Joint
 
 _PRODUCTS = {"mm", "bmm", "addmm", "baddbmm", "convolution_backward", "attention_backward"}
@@ -17,19 +18,23 @@ new_ones new_zeros ones ones_like scalar_tensor tril triu where zeros zeros_like
 """
 
 
-def _name(node: fx.Node) -> str:
-    return str(getattr(getattr(node.target, "overloadpacket", node.target), "__name__", ""))
-
-
 def is_view(node: fx.Node) -> bool:
     if node.target is operator.getitem:
         return is_view(node.args[0])
-    return getattr(node.target, "is_view", False) or _name(node) in ("_unsafe_view", "unsafe_split")
+    return getattr(node.target, "is_view", False) or sce_name_of(node.target) in (
+        "_unsafe_view",
+        "unsafe_split",
+    )
 
 
 def _is_cheap(node: fx.Node) -> bool:
     is_pointwise = torch.Tag.pointwise in getattr(node.target, "tags", ())
-    return node.op == "get_attr" or is_view(node) or is_pointwise or _name(node) in _CHEAP.split()
+    return (
+        node.op == "get_attr"
+        or is_view(node)
+        or is_pointwise
+        or sce_name_of(node.target) in _CHEAP.split()
+    )
 
 
 def _viewed(node: fx.Node) -> fx.Node:
@@ -61,7 +66,7 @@ def saved_by(joint: Joint, recomputes: bool) -> list[fx.Node]:
             flow.add_edges_from(
                 (f"{each} out", "backward") for each in node.all_input_nodes if each in forward
             )
-            if _name(node) in _PRODUCTS and not recomputes:
+            if sce_name_of(node.target) in _PRODUCTS and not recomputes:
                 operands = {_viewed(each) for each in node.all_input_nodes} & forward
                 flow.add_edges_from(
                     ("forward", f"{each} in") for each in operands if each.op != "get_attr"
