@@ -189,6 +189,8 @@ ExportOutcome ExportRun(const ExportRequest& request) {
   ExportOutcome outcome;
   ExportedFiles files;
   std::vector<Bands> shipments;
+  std::optional<PythonHelper> call_form;
+  if (format != "cuda") call_form = StartCallForm();
   const std::vector<Problem> problems = LoadProblems(earlier.selection);
   std::vector<Problem> twins;
   if (from_catalogue && !request.suite_dir.empty()) {
@@ -225,8 +227,9 @@ ExportOutcome ExportRun(const ExportRequest& request) {
       refuse(bands[0].problem, error);
     }
   }
-  if (format != "cuda") {
-    const std::vector<PythonFile> modules = AsPython(shipments, format == "operator");
+  if (call_form) {
+    const std::vector<PythonFile> modules =
+        AsPython(shipments, format == "operator", *std::move(call_form));
     nlohmann::json joined = nlohmann::json::array();
     for (size_t i = 0; i < modules.size(); ++i) {
       if (!modules[i].refusal.empty()) {

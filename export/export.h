@@ -8,6 +8,7 @@
 
 #include "agents/candidate.h"
 #include "kernelbench/problem.h"
+#include "kernelbench/python_helper.h"
 #include "strategy/codegen/program_source.h"
 
 namespace sce {
@@ -39,7 +40,9 @@ struct PythonFile {
   std::string refusal;  // Why the model's call cannot be written down; `text` is then empty.
 };
 
-std::vector<PythonFile> AsPython(const std::vector<Bands>& shipments, bool as_operator);
+inline PythonHelper StartCallForm() { return PythonHelper("sce_torch.call_form"); }
+std::vector<PythonFile> AsPython(const std::vector<Bands>& shipments, bool as_operator,
+                                 PythonHelper call_form = StartCallForm());
 
 // Lines that point `buffers[i]` into `workspace`, for each scratch buffer. Adds to `bytes`.
 std::string CarveScratch(const Executable& executable, Extent& bytes);

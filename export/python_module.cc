@@ -90,12 +90,12 @@ std::string ModuleText(const Bands& bands, std::map<std::string, std::string> fi
 
 }  // namespace
 
-std::vector<PythonFile> AsPython(const std::vector<Bands>& shipments, bool as_operator) {
+std::vector<PythonFile> AsPython(const std::vector<Bands>& shipments, bool as_operator,
+                                 PythonHelper call_form) {
   nlohmann::json specs = nlohmann::json::array();
   for (const Bands& bands : shipments) specs.push_back(bands.back().problem.spec);
   const nlohmann::json forms =
-      AskPython("sce_torch.call_form",
-                {{"specs", specs}, {"launcher", FindHelper("sce-launcher.so").string()}});
+      call_form.Ask({{"specs", specs}, {"launcher", FindHelper("sce-launcher.so").string()}});
   std::vector<PythonFile> files(shipments.size());
   for (size_t i = 0; i < shipments.size(); ++i) {
     files[i].refusal = Printable(forms.at(i).value("error", ""));

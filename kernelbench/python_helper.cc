@@ -29,16 +29,21 @@ SubprocessOptions PythonModule(const std::string& module) {
           .environment = {{"PYTHONPATH", search_path}}};
 }
 
+nlohmann::json PythonHelper::Ask(const nlohmann::json& request, double timeout_s) {
+  const Deadline deadline = DeadlineIn(timeout_s);
+  child_.Write(request.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace), deadline);
+  child_.CloseInput();
+  const std::optional<ExitStatus> status = child_.Wait(deadline);
+  if (status && status->ok()) return nlohmann::json::parse(child_.TakeOutput());
+  const std::string_view log = Trim(child_.error_output());
+  const std::string cause = Printable(log.substr(log.rfind('\n') + 1));
+  if (status && status->code == static_cast<int>(ExitCode::kBadInput)) throw InputError(cause);
+  throw EnvironmentError(module_ + " failed (" + cause + "); run `sce doctor`");
+}
+
 nlohmann::json AskPython(const std::string& module, const nlohmann::json& request,
                          double timeout_s) {
-  const ProcessResult result =
-      RunProcess(PythonModule(module), DeadlineIn(timeout_s),
-                 request.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
-  if (result.status.ok()) return nlohmann::json::parse(result.output);
-  const std::string_view log = Trim(result.error_output);
-  const std::string cause = Printable(log.substr(log.rfind('\n') + 1));
-  if (result.status.code == static_cast<int>(ExitCode::kBadInput)) throw InputError(cause);
-  throw EnvironmentError(module + " failed (" + cause + "); run `sce doctor`");
+  return PythonHelper(module).Ask(request, timeout_s);
 }
 
 }  // namespace sce

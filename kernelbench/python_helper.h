@@ -16,8 +16,21 @@ std::filesystem::path FindHelper(const std::string& name);
 // Runs a module of sce_torch, in the user's environment, which a problem's code may read.
 SubprocessOptions PythonModule(const std::string& module);
 
-// For a module that ends in sce_torch.helper.serve. Throws InputError with the message of its
-// ProblemError, and EnvironmentError if it fails otherwise.
+// Runs a module that ends in sce_torch.helper.serve. It loads while the caller does other work.
+class PythonHelper {
+ public:
+  explicit PythonHelper(const std::string& module)
+      : module_(module), child_(PythonModule(module)) {}
+
+  // Only once. Throws InputError with the message of its ProblemError, and EnvironmentError if it
+  // fails otherwise.
+  nlohmann::json Ask(const nlohmann::json& request, double timeout_s = 600);
+
+ private:
+  std::string module_;
+  Subprocess child_;
+};
+
 nlohmann::json AskPython(const std::string& module, const nlohmann::json& request,
                          double timeout_s = 600);
 

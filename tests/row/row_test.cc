@@ -105,6 +105,27 @@ TEST(Row, SplitBatchNormHandsResultsOn) {
                        {"interleave_rows", {}}}));
 }
 
+TEST(Row, ColumnTotalsKeepSmallVarianceBesideLargeMeanAndSpike) {
+  constexpr int kColumns = 44;
+  for (const RowKind kind : {kSum, kLayerNorm}) {
+    Genes genes = Tuned(64, 8,
+                        {{"column_form", {}},
+                         {"column_totals", {{"blocks", 1}}},
+                         {"split_rows", {{"vectors_per_thread", 4}}}});
+    genes.erase("warp_shuffle");
+    if (kind == kLayerNorm) genes["single_pass_moments"];
+    ExpectCorrect(RowProgram(kind, {.slabs = 2, .length = 1203, .columns = kColumns}), genes,
+                  [](Memory& memory) {
+                    std::vector<double>& x = memory[0];
+                    for (size_t i = 0; i < x.size(); i += kColumns)
+                      x[i] = RoundTo(DType::kF32, x[i] + 50);
+                    x.back() = 1e4;
+                    x[1] = INFINITY;
+                    x[2] = NAN;
+                  });
+  }
+}
+
 TEST(Row, AdjacentRunsOfOddLengthUseVectors) {
   ExpectCorrect(RowProgram(kLayerNorm, {.length = 101, .runs = 7}),
                 Tuned(64, 64, {{"peel_rows", {}}}));

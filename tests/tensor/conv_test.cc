@@ -141,6 +141,32 @@ TEST(Conv, RegroupsAFirstLayerAndDoesNotSpreadNaN) {
   }
 }
 
+TEST(Conv, SplitsATransposedOneIntoItsPhases) {
+  for (int seed = 0; seed < CaseCount(1); ++seed) {
+    std::mt19937_64 random(seed);
+    const auto axis = [&](int64_t stride) {
+      const int64_t kernel = Between(random, 2, 5);
+      return WindowAxis{.input = Between(random, 4, 7),
+                        .kernel = kernel,
+                        .stride = stride,
+                        .padding = Between(random, 0, kernel - 1)};
+    };
+    const Program program = ConvProgram({2,
+                                         seed % 2 == 0 ? 64 : 24,
+                                         16,
+                                         {{{}, axis(1 + seed % 2), axis(2)}},
+                                         true,
+                                         1,
+                                         DType::kBF16,
+                                         "xwy"});
+    const ProgramPlan plan = PlanForTinyChip(program, FirstSeed(program, {}), {}).value();
+    const Genes& genes = plan.regions[0].realised;
+    EXPECT_TRUE(genes.contains("split_phases")) << ToString(genes);
+    EXPECT_EQ(PlanForTinyChip(program, genes, {}).value().regions[0].realised, genes);
+    EXPECT_TRUE(test::EmulatesCorrectly(plan)) << seed;
+  }
+}
+
 TEST(Conv, CopiesSmallImagesAndPacksLargerWeightsThatLieOtherwise) {
   const WindowAxis axis = {.input = 4, .kernel = 3, .padding = 1};
   const Program program =

@@ -93,7 +93,7 @@ class SceSeededDropout(torch.overrides.TorchFunctionMode):
 
 def sce_for_each_head(shared: torch.Tensor, query: torch.Tensor) -> torch.Tensor:
     """Keys or values, of which several query heads may share one."""
-    if shared.dim() < 3 or shared.shape[-3] in (1, query.shape[-3]):
+    if shared.dim() < 3 or not 1 < shared.shape[-3] < query.shape[-3]:
         return shared
     return shared.repeat_interleave(query.shape[-3] // shared.shape[-3], -3)
 

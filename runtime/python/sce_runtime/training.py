@@ -93,10 +93,12 @@ class SceTraining:
     def run_backward(self, tensors: SceTensors) -> SceTensors:
         """Hooks on saved tensors may give them back with other strides."""
         program = self.backward.program
-        with torch.autocast(tensors[0].device.type, enabled=False):
-            if self.backward.objection(tensors):
-                tensors = [*map(_sce_laid_out_as, tensors, program.inputs)]
-            return program.run(tensors)
+        if torch._C._is_any_autocast_enabled():
+            with torch._C._DisableAutocast():
+                return self.run_backward(tensors)
+        if self.backward.objection(tensors):
+            tensors = [*map(_sce_laid_out_as, tensors, program.inputs)]
+        return program.run(tensors)
 
     def gradients_of(self, outputs: SceTensors) -> list[torch.Tensor | None]:
         gradients: list[torch.Tensor | None] = [None] * self.plan["slots"]

@@ -108,16 +108,37 @@ Tensor Pool(Site& site, const Geometry& geometry, ReduceOp op) {
   return site.Anchor(region, geometry.output, op == ReduceOp::kSum ? DType::kF32 : x.type);
 }
 
-Results MaxWithPositions(Site& site, const Geometry& geometry) {
+// The number of the tap that a window's maximum comes from. Unlike argmax, a pool names the last of
+// its NaNs.
+Element WinningTap(Site& site, const Geometry& geometry) {
+  constexpr int64_t kMostUnrolled = 9;
+  const Shape taps = geometry.Taps();
+  if (!Volume(taps).varies() && Volume(taps) <= kMostUnrolled) {
+    return [=](const Coords& at) {
+      Scalar top, winner;
+      for (int64_t tap = 0; tap < Volume(taps); ++tap) {
+        const Scalar value =
+            TapValue(geometry, ReduceOp::kArgMax, at, Unflatten(IndexConst(tap), taps));
+        const Scalar number = IntConst(tap, DType::kI32);
+        winner = tap == 0 ? number : Where((top < value) | Ne(value, value), number, winner);
+        top = tap == 0 ? value : Max(top, value);
+      }
+      return winner;
+    };
+  }
   const Tensor first = PoolAsRows(site, geometry, ReduceOp::kArgMax);
-  // Unlike argmax, a pool names the last of its NaNs.
-  const Tensor last_nan = site.Reduce(
-      ReduceOp::kMax, geometry.output, geometry.Taps(), [&](const Coords& at, const Coords& tap) {
+  const Tensor last_nan =
+      site.Reduce(ReduceOp::kMax, geometry.output, taps, [&](const Coords& at, const Coords& tap) {
         const Scalar value = TapValue(geometry, ReduceOp::kArgMax, at, tap);
-        return Where(Ne(value, value), Flatten(tap, geometry.Taps()).As(DType::kI32), 0);
+        return Where(Ne(value, value), Flatten(tap, taps).As(DType::kI32), 0);
       });
+  return [=](const Coords& at) { return Max(first(at), last_nan(at)); };
+}
+
+Results MaxWithPositions(Site& site, const Geometry& geometry) {
+  const Element winner = WinningTap(site, geometry);
   const Tensor positions = site.Map(geometry.output, DType::kI64, [&](const Coords& at) {
-    const Scalar tap = Max(first(at), last_nan(at)).As(DType::kIndex);
+    const Scalar tap = winner(at).As(DType::kIndex);
     Coords from = TapAt(geometry, at, Unflatten(tap, geometry.Taps()));
     // A window that is all -inf gives its first tap, which may be padding.
     for (size_t i = 0; i < kAxes; ++i) {

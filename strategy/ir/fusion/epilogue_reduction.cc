@@ -6,6 +6,7 @@
 
 #include "strategy/ir/fusion/cover.h"
 #include "strategy/ir/fusion/index_checks.h"
+#include "strategy/ir/rounding.h"
 
 namespace sce::lowering {
 namespace epilogue {
@@ -90,6 +91,12 @@ std::optional<Store> InHost(const Gathering& gathering, const Store& source, int
   return Store{.offset = SubstituteVars(Flatten(gathering.slot, gathering.slots).expr(), coords),
                .value = gathering.op == ReduceOp::kMin ? (-Scalar(value)).expr() : value,
                .guard = gathering.guard ? SubstituteVars(gathering.guard, coords) : nullptr};
+}
+
+bool CopiesChannels(const Region& host) {
+  const auto* conv = std::get_if<ConvRegion>(&host);
+  return conv != nullptr && SizeOf(conv->operand_type) == 2 && conv->input->op == Op::kLoad &&
+         StrideAlong(conv->input->args[0], 1) == 1;
 }
 
 Expr WithMeanForSum(const Expr& expr, int buffer, int64_t terms) {
@@ -207,7 +214,10 @@ std::optional<EpilogueReduction> EpiloguePlanner::Plan(const Region& host, int g
   const std::vector<Store>& stores = product ? product->stores : std::get<ConvRegion>(host).stores;
   if (CombiningStore(stores) != nullptr || (product && !IsFloat(product->a->type)))
     return std::nullopt;
-  for (const Store& source : stores) {
+  for (Store source : stores) {
+    // What is made of an output follows from the values that the caller gets.
+    if (IsReadOutside(source.buffer))
+      source.value = RoundToType(source.value, pipeline_.stages[source.buffer].layout.type);
     const int64_t points = PointsOf(host, 0);
     if (source.guard || pipeline_.stages[source.buffer].Elements() != points) continue;
     std::optional<Store> store = epilogue::InHost(*gathering, source, points, BuffersWritten(host));
@@ -223,7 +233,8 @@ std::optional<EpilogueReduction> EpiloguePlanner::Plan(const Region& host, int g
     const bool norm = squares != readers.end();
     // If the values are stored and read again anyway, as by a softmax, folding saves nothing.
     if (!norm && readers.size() > 1) continue;
-    if (norm && IsReadOutside(guest)) continue;
+    // With its channels last, a 16-bit convolution would lose more than the fold saves.
+    if (norm && (IsReadOutside(guest) || epilogue::CopiesChannels(host))) continue;
     store->combiner = norm                              ? Combiner::kMoments
                       : gathering->op == ReduceOp::kSum ? Combiner::kSum
                                                         : Combiner::kMax;

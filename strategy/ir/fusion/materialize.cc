@@ -137,6 +137,17 @@ class Placer {
     if (placements_[id] == Placement::kInlined) placements_[id] = Placement::kStored;
   }
 
+  // What the stage only converts to a wider type, or else the stage itself.
+  int Narrowest(int id) const {
+    const Stage& stage = stages_[id];
+    const std::optional<int> source = ReferencedStage(stage.value);
+    const bool widens = source &&
+                        SizeOf(stages_[*source].layout.type) < SizeOf(stage.layout.type) &&
+                        stages_[*source].layout.shape == stage.layout.shape &&
+                        stages_[*source].kind != StageKind::kView;
+    return widens ? *source : id;
+  }
+
   // The stages before `id`, going on past those that are inlined and that `passes` accepts.
   template <typename Passes>
   std::set<int> Reach(int id, const Passes& passes) const {
@@ -281,7 +292,7 @@ class Placer {
     } else if (is_residual ||
                ((readers_[id] > 1 || shared_[id]) && closure.cost > kCostlyWhenShared) ||
                (readers_[id] > 1 && closure.full_reads > kMaxSharedReads)) {
-      Keep(id);
+      Keep(Narrowest(id));
     }
   }
 
@@ -309,7 +320,7 @@ class Placer {
       chain.insert(id);
     }
     if (before_later_terms.size() > 1) last = before_later_terms[0];
-    if (last >= 0) Keep(last);
+    if (last >= 0) Keep(Narrowest(last));
   }
 
   bool AddsLaterProduct(int id, int anchor, const std::set<int>& chain) const {

@@ -26,11 +26,12 @@ Expr OfIntegers(const Expr& node) {
   const Expr a = AsIndex(node->args[0]);
   if (!a) return node;
   if (node->name == "abs") return Cast(Max(a, -Scalar(a)).expr(), DType::kI64);
-  if (node->op < Op::kAdd || node->op > Op::kLe) return node;
+  const Op op = node->name == "floor_divide" ? Op::kFloorDiv : node->op;
+  if (op < Op::kAdd || op > Op::kLe) return node;
   const Expr b = AsIndex(node->args[1]);
-  const bool divides = node->op == Op::kFloorDiv || node->op == Op::kMod;
+  const bool divides = op == Op::kFloorDiv || op == Op::kMod;
   if (!b || (divides && b->bounds.min <= 0)) return node;
-  return Cast(Binary(node->op, a, b), node->type);
+  return Cast(Binary(op, a, b), node->type);
 }
 
 // The boolean that an integer of zero or one stands for, or null.

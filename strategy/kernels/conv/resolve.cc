@@ -5,6 +5,7 @@
 #include "strategy/kernels/conv/conv_rewrite.h"
 #include "strategy/kernels/conv/halo_conv.h"
 #include "strategy/kernels/conv/regrouped_input.h"
+#include "strategy/kernels/conv/stride_phases.h"
 #include "strategy/kernels/conv/techniques.h"
 #include "strategy/kernels/matmul/contraction.h"
 #include "strategy/kernels/matmul/epilogue.h"
@@ -52,6 +53,7 @@ namespace {
 Resolution ResolveConv(const ScheduleContext& context, const Genes& asked) {
   if (IsOn(asked, kRegroupInput) && RegroupingApplies(context))
     return ResolveRegrouped(context, asked);
+  if (IsOn(asked, kSplitPhases) && PhasesApply(context)) return ResolvePhases(context, asked);
   const auto& given = std::get<ConvRegion>(context.region);
   const ContractRegion product = AsContraction(given);
   if (!HaloApplies(context) || !IsOn(asked, kHaloTile)) {

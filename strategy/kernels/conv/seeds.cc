@@ -5,6 +5,7 @@
 #include "strategy/kernels/conv/conv_rewrite.h"
 #include "strategy/kernels/conv/halo_conv.h"
 #include "strategy/kernels/conv/regrouped_input.h"
+#include "strategy/kernels/conv/stride_phases.h"
 #include "strategy/kernels/conv/techniques.h"
 #include "strategy/kernels/matmul/contraction.h"
 #include "strategy/kernels/matmul/raised_input.h"
@@ -85,6 +86,10 @@ std::vector<Genes> ConvSeeds(const ScheduleContext& context) {
   if (RegroupingApplies(context)) {
     const std::vector<Genes> regrouped = RegroupedSeeds(context);
     seeds.insert(seeds.begin(), regrouped.begin(), regrouped.end());
+  }
+  if (PhasesApply(context)) {
+    const std::vector<Genes> phases = PhaseSeeds(context);
+    seeds.insert(seeds.begin(), phases.begin(), phases.end());
   }
   return WithSomeRaised(context, seeds);
 }

@@ -4,6 +4,7 @@
 
 #include "strategy/kernels/conv/conv_rewrite.h"
 #include "strategy/kernels/conv/regrouped_input.h"
+#include "strategy/kernels/conv/stride_phases.h"
 #include "strategy/kernels/matmul/tensor_cores.h"
 
 namespace sce::tensor {
@@ -41,6 +42,7 @@ std::vector<TechniqueSpec> OwnTechniques(const ScheduleContext& context) {
               {kFoldOutputs.height.Among({1, 2, 4, 8}), kFoldOutputs.width.Among({1, 2, 4})}),
       OfferIf(halo && conv.transposed, kSkipEmptyPhases),
       OfferIf(RegroupingApplies(context), kRegroupInput),
+      OfferIf(PhasesApply(context), kSplitPhases),
   };
 }
 

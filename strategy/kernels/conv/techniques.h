@@ -72,6 +72,14 @@ inline constexpr Technique kSkipEmptyPhases = {
     .summary = "Does not multiply for stride phases that no tap reaches.",
     .condition = "halo_tile, and a transposed convolution"};
 
+inline constexpr Technique kSplitPhases = {
+    .name = "split_phases",
+    .group = GeneGroup::kAlgorithm,
+    .relieves = Bound::kCompute,
+    .summary = "Makes each stride phase a plain convolution, in a launch of its own.",
+    .condition =
+        "a transposed convolution of up to four phases, in 16 bits with its channels last"};
+
 inline constexpr Technique kRegroupInput = {
     .name = "regroup_input",
     .group = GeneGroup::kAlgorithm,

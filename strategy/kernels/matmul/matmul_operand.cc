@@ -79,8 +79,9 @@ MatmulOperand::MatmulOperand(const ScheduleContext& context, const ContractRegio
   if (source_type != type || !IsFloat(type) || SizeOf(type) != 2) return;
   if (IsCopyableAlong(*this, kDepthVar)) {
     copyable = along_k = true;
-  } else {
-    copyable = !along_k && IsCopyableAlong(*this, kRowVar);
+  } else if (product.k != 1 && IsCopyableAlong(*this, kRowVar)) {
+    copyable = true;
+    along_k = false;
   }
 }
 

@@ -74,7 +74,7 @@ void AddTensorMaps(const MatmulJob& job, const MatmulOperand& a, const MatmulOpe
   }
   const auto [a_line, a_batch] =
       strides(a, job.maps.patches || (!a.copyable && !choices.format.bytes));
-  const auto [b_line, b_batch] = strides(b, !b.copyable && !choices.format.bytes);
+  const auto [b_line, b_batch] = strides(b, choices.packed_b.has_value());
   AddParameters(kernel, TensorMapParameters{.kALineBytes = a_line,
                                             .kABatchBytes = a_batch,
                                             .kBLineBytes = b_line,

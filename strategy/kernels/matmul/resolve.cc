@@ -98,7 +98,10 @@ class ContractionResolver {
   }
 
   void ResolveDirectCopy(const MatmulOperand& operand, const Technique& packing, bool in_patches) {
-    if (!operand.copyable && !genes_.Has(kByteOperands)) {
+    // Patches keep their tensor map beside weights that have none, such as turned ones.
+    const bool lacks_map =
+        job_.maps.patches && !in_patches && operand.copyable && !operand.MapStrides();
+    if ((!operand.copyable || lacks_map) && !genes_.Has(kByteOperands)) {
       genes_.Add(packing, "direct_copy cannot take this operand");
       return;
     }

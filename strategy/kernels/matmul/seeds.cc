@@ -67,10 +67,17 @@ class ContractionSeeder {
     if (Applies(kDirectCopy) && Applies(kWgmma) && HasMaps() && !Applies(kSkipMaskedTiles)) {
       // With few rows or a short k, two blocks on a multiprocessor may do as well.
       const bool thin = std::min(product_.m, product_.n) <= 128 || product_.k <= 256;
+      // Only split_k fills the chip with a few deep tiles, as those of a weight's gradient.
+      const bool is_deep =
+          product_.k >= 2048 &&
+          Splits(product_.batch * CeilDiv(product_.m, 128) * CeilDiv(product_.n, 128),
+                 context_.target.multiprocessors) >= 8 &&
+          std::min(product_.m, product_.n) >= 64 && !maps_.patches && !maps_.picked;
       const bool copies_most = Applies(kByteOperands) || CopiesTheLarger();
       const std::vector<Genes> mapped = MappedSeeds(context_, product_, thin ? 3 : 4, maps_);
       if (SizeOf(product_.operand_type) == 2 || Applies(kByteOperands)) {
-        seeds.insert(copies_most ? seeds.begin() : seeds.end(), mapped.begin(), mapped.end());
+        seeds.insert(copies_most ? seeds.begin() + (is_deep ? 2 : 0) : seeds.end(), mapped.begin(),
+                     mapped.end());
       }
     }
     if (IsBrief()) seeds.insert(seeds.begin() + 1, {Brief(64), Brief(128)});
@@ -143,7 +150,7 @@ class ContractionSeeder {
     const auto has_map = [](const MatmulOperand& operand) {
       return !(operand.copyable || operand.in_bytes) || operand.MapStrides();
     };
-    return (maps_.patches || has_map(a_)) && has_map(b_);
+    return maps_.patches || (has_map(a_) && has_map(b_));
   }
 
   // The best designs for packed operands, without the pass that packs them.

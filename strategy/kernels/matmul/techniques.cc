@@ -49,7 +49,9 @@ std::vector<TechniqueSpec> ContractionTechniques(const ScheduleContext& context,
   const bool copies_b = MatmulOperand(context, product, false).copyable;
   // Partial sums are written and read back once for every split.
   constexpr int64_t kMaxPartialSums = int64_t{1} << 26;
-  std::vector<int64_t> ways = {2, 3, 4, 6, 8, 11, 16, 22, 33, 66};
+  std::vector<int64_t> ways = {2, 3, 4, 6, 8, 11, 16, 22, 33, 44, 66};
+  // As in a filter's gradient, of one tile.
+  if (product.k.least() >= 1 << 15) ways.push_back(132);
   const int64_t sums = (product.batch * product.m * product.n).most();
   while (ways.size() > 1 && sums > kMaxPartialSums / ways.back()) ways.pop_back();
   const std::vector<int64_t> sides = {16, 32, 64, 128, 192, 256};

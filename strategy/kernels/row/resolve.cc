@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "base/arithmetic.h"
+#include "strategy/kernels/row/column_totals.h"
 #include "strategy/kernels/row/kernel.h"
 #include "strategy/kernels/row/techniques.h"
 #include "strategy/kernels/row/wide_lines.h"
@@ -41,12 +42,22 @@ Resolution ResolveRows(const ScheduleContext& context, const Genes& asked) {
   const Layout layout = ChooseLayout(context, problem, genes);
   const bool short_stores =
       genes.KeepIf(kShortStores, layout.spread == Spread::kSplit, "it needs split rows");
+  const bool totals = genes.KeepIf(
+      kColumnTotals, layout.spread == Spread::kSplit && layout.columns && HasOnlyTotals(problem),
+      "it needs split rows in the column form, and one pass");
+  if (totals) {
+    for (const Technique& implied : {kInterleaveRows, kReverseSweep, kShortStores, kWarpShuffle})
+      genes.Drop(implied, "column_totals has its own way");
+  }
 
   RegionPlan plan;
   genes.Report(plan);
   if (problem.Rows() == 0) return plan;
   std::vector<Buffer> buffers(context.buffers.begin(), context.buffers.end());
-  if (layout.spread == Spread::kSplit && problem.Sweeps() > 0) {
+  if (totals) {
+    plan.kernels = PlanColumnTotals(problem, layout, genes.Get(kColumnTotals.blocks, 2),
+                                    context.target, buffers);
+  } else if (layout.spread == Spread::kSplit && problem.Sweeps() > 0) {
     plan.kernels = PlanSweeps(problem, layout, short_stores, context.target, buffers);
   } else {
     plan.kernels = {PlanKernel(problem, layout, {}, context.target, buffers)};

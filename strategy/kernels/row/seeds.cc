@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "base/arithmetic.h"
+#include "strategy/kernels/row/column_totals.h"
 #include "strategy/kernels/row/layout.h"
 #include "strategy/kernels/row/techniques.h"
 #include "strategy/kernels/row/wide_lines.h"
@@ -32,7 +33,10 @@ class Seeder {
         operands_(SeparateOperands(problem_)) {
     const std::vector<Access> accesses = ElementAccesses(problem_, context.buffers);
     const int var = columns_ ? kColumn : kPosition;
-    width_ = NaturalWidth(accesses, var);
+    std::vector<Access> streams = accesses;
+    std::erase_if(streams,
+                  [](const Access& each) { return !UsesVars(each.offset, kRun, kPosition); });
+    width_ = NaturalWidth(streams, var);
     const bool peels = !columns_ && problem_.extents[kRun] == 1 && problem_.Length() >= 128 &&
                        AlignmentLeader(accesses, kPosition) != nullptr;
     if (!peels) width_ = static_cast<int>(std::gcd(problem_.extents[var].divisor(), width_));
@@ -53,6 +57,8 @@ class Seeder {
   }
 
   std::vector<Genes> Run() && {
+    if (columns_ && HasOnlyTotals(problem_) && items_ >= 1024 && RowVectors() <= 1024)
+      AddColumnTotals();
     if (problem_.Sweeps() > 1 && !operands_.fetched.empty()) {
       // Weights too large for L2 cost more to re-read for each row than the row itself does.
       if (weight_bytes_ > static_cast<double>(target_.l2_bytes) / 4) {
@@ -103,6 +109,28 @@ class Seeder {
     if (steps >= 4 * part_steps) SwitchOn(genes, {kSplitRows.vectors_per_thread(part_steps)});
     if (batch == batch_ && team == threads && !columns_) SwitchOn(genes, {kShortStores});
     return genes;
+  }
+
+  // As for a batch norm with its channels last.
+  void AddColumnTotals() {
+    const int64_t streams = std::ssize(operands_.fetched);
+    const auto add = [&](int width, int teams, int loads, int blocks, int waves) {
+      width = std::min(width, width_);
+      const int64_t vectors = problem_.Rows() / width;
+      const int team = 256 / static_cast<int>(std::min<int64_t>(teams, CeilPowerOfTwo(vectors)));
+      const int64_t steps =
+          FloorPowerOfTwo(items_ * vectors / 256 / target_.multiprocessors / waves);
+      Genes genes = With(Tile(256, team, loads),
+                         {kColumnTotals.blocks(blocks),
+                          kSplitRows.vectors_per_thread(std::clamp<int64_t>(steps, loads, 32))});
+      if (width > 1) SwitchOn(genes, {kVectorAccess.width(width)});
+      Add(std::move(genes));
+    };
+    const int loads = streams > 2 ? 2 : 4;
+    add(8, 16, loads, streams > 1 ? 2 : 3, 4);
+    add(4, 32, 2 * loads, 3, 4);
+    add(8, 8, streams > 1 ? loads : 8, 2, 2);
+    add(4, 16, 4, 4, 16);
   }
 
   void AddStreamed() {

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstdlib>
 
+#include "strategy/kernels/row/column_totals.h"
 #include "strategy/kernels/row/operands.h"
 #include "strategy/kernels/row/wide_lines.h"
 
@@ -82,6 +83,8 @@ std::vector<TechniqueSpec> Techniques(const ScheduleContext& context) {
       OfferIf(!plain.element_stores.empty(), kShortStores),
       OfferIf(!line_counts.empty(), kFoldLines,
               {kFoldLines.lines.Among(line_counts.empty() ? Doublings(2, 32) : line_counts)}),
+      OfferIf(columns && HasOnlyTotals(fused), kColumnTotals,
+              {kColumnTotals.blocks.Among({1, 2, 3, 4, 6, 8})}),
       Offer(kResidentBlocks, {kResidentBlocks.blocks.Among({1, 2, 3, 4, 5, 6, 8})}),
   };
 }

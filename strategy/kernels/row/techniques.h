@@ -146,6 +146,15 @@ inline constexpr Technique kShortStores = {
         "close together in memory.",
     .condition = "split rows, and a store for each element"};
 
+inline constexpr struct ColumnTotalsTechnique : Technique {
+  TechniqueParameter blocks{this, "blocks", kSnapBetween};
+} kColumnTotals = {{.name = "column_totals",
+                    .group = GeneGroup::kAlgorithm,
+                    .relieves = Bound::kLatency,
+                    .summary = "So many `blocks` on each multiprocessor add their shares of split "
+                               "rows to float64 totals, and no block merges the parts.",
+                    .condition = "one pass of sums and moments down columns"}};
+
 inline constexpr struct FoldLinesTechnique : Technique {
   TechniqueParameter lines{this, "lines", kSnapDown};
 } kFoldLines = {

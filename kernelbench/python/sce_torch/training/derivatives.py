@@ -69,6 +69,12 @@ def _of_input(
         return torch.convolution(
             incoming, turned, None, stride, margins, dilation, False, [0] * len(stride), groups
         )
+    if not any(reach) and not any(padding):  # Most positions are zero, and need no product.
+        result = _of_input(incoming, x, weight, [1] * len(stride), padding, dilation, groups)
+        for axis, step in enumerate(stride, 2):
+            is_read = torch.arange(step, device=x.device).view(-1, *[1] * (x.dim() - 1 - axis)) == 0
+            result = torch.where(is_read, result.unsqueeze(axis + 1), 0).flatten(axis, axis + 1)
+        return result[(..., *map(slice, x.shape[2:]))]
     axes = zip(x.shape[2:], incoming.shape[2:], stride, padding, reach, strict=True)
     unreached = [n - ((m - 1) * s - 2 * p + r + 1) for n, m, s, p, r in axes]
     return torch.convolution(

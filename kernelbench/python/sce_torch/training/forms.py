@@ -4,6 +4,7 @@ What PyTorch's own operators save differs from device to device, and is more tha
 The judge compares the gradients with autograd's on the untouched model.
 """
 
+import functools
 import math
 from typing import Any
 
@@ -19,8 +20,13 @@ _SAME_ROWS = {"view", "reshape", "_unsafe_view", "flatten", "contiguous", "float
 
 
 class _Standardize(torch.autograd.Function):
+    """`gain` is None, or a factor that is constant along `dims`. Its gradient is then a sum that
+    the input's needs anyway."""
+
     @staticmethod
-    def forward(context: Any, x: Tensor, dims: list[int], eps: float, centers: bool) -> Any:
+    def forward(
+        context: Any, x: Tensor, gain: Tensor | None, dims: list[int], eps: float, centers: bool
+    ) -> Any:
         if centers:
             var, mean = torch.var_mean(x, dims, correction=0, keepdim=True)
         else:
@@ -28,22 +34,27 @@ class _Standardize(torch.autograd.Function):
             mean = var.new_zeros(())
         scale = torch.rsqrt(var + eps)
         result = (x - mean if centers else x) * scale
-        context.save_for_backward(result, scale)
+        context.save_for_backward(result, scale, gain)
         context.dims, context.centers = dims, centers
         context.mark_non_differentiable(mean, var)
-        return result, mean, var
+        return _affine(result, gain, None), mean, var
 
     @staticmethod
     def backward(context: Any, incoming: Tensor, *_: Any) -> Any:
-        result, scale = context.saved_tensors
-        along = result * (incoming * result).mean(context.dims, keepdim=True)
+        result, scale, gain = context.saved_tensors
+        share = scale.numel() / max(result.numel(), 1)
+        of_gain = (incoming * result).sum(context.dims, keepdim=True)
+        along = result * (of_gain * share)
         if context.centers:
-            along = along + incoming.mean(context.dims, keepdim=True)
-        return scale * (incoming - along), None, None, None
+            along = along + incoming.sum(context.dims, keepdim=True) * share
+        of_x = _affine(scale, gain, None) * (incoming - along)
+        return of_x, None if gain is None else of_gain, None, None, None
 
 
-def _standardized(x: Tensor, dims: list[int], eps: float, centers: bool = True) -> Any:
-    return _Standardize.apply(problem_fakes.widened(x), dims, eps, centers)
+def _standardized(
+    x: Tensor, dims: list[int], eps: float, centers: bool = True, gain: Tensor | None = None
+) -> Any:
+    return _Standardize.apply(problem_fakes.widened(x), gain, dims, eps, centers)
 
 
 def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
@@ -171,8 +182,17 @@ class TrainingForms(SceSeededDropout):
         )
         return _affine(result, *by_channel).to(input.dtype)
 
-    def form_batch_norm(self, x: Tensor, *rest: Any) -> Tensor:
-        return problem_fakes.normalize(x, [0, *range(2, x.dim())], _standardized, *rest[:7])
+    def form_batch_norm(self, x: Tensor, weight: Tensor | None, *rest: Any) -> Tensor:
+        gain, uses_the_batch = None, rest[3]
+        if weight is not None and uses_the_batch:
+            gain, weight = weight.view(1, -1, *[1] * (x.dim() - 2)), None
+        standardized = functools.partial(_standardized, gain=gain)
+        return problem_fakes.normalize(x, [0, *range(2, x.dim())], standardized, weight, *rest[:6])
+
+    def form_adaptive_avg_pool2d(self, input: Tensor, output_size: Any) -> Tensor | None:
+        """PyTorch gives this mean other strides, and differentiates that with a scatter."""
+        is_global = output_size in (1, (1, 1), [1, 1])
+        return input.mean((-2, -1), keepdim=True) if is_global else None
 
     def form_instance_norm(self, x: Tensor, *rest: Any) -> Tensor:
         return problem_fakes.normalize(x, [*range(2, x.dim())], _standardized, *rest[:7])
