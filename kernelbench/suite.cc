@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <deque>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <set>
@@ -146,6 +147,7 @@ struct ProblemStream::State {
   std::vector<Problem> listing;
   size_t next = 0;
   std::optional<suite::Exporter> exporter;
+  std::deque<Problem> loaded;  // Before the listing was final.
 
   // A checkout's file gets the catalogue's family and small shape only if their graphs agree.
   bool NeedsComparing(int id) const {
@@ -164,8 +166,7 @@ struct ProblemStream::State {
       }
       return all;
     }
-    if (selection.suite == kPassesSuite)
-      return ListPasses(selection.suite_dir, !selection.problems.empty());
+    if (selection.suite == kPassesSuite) return ListPasses(selection.suite_dir);
     if (selection.suite == kWorkloadsSuite) {
       const std::string& wanted = selection.problems;
       return ListWorkloads(selection.suite_dir,
@@ -251,6 +252,12 @@ ProblemStream::ProblemStream(const ProblemSelection& selection)
     }
   }
   state_->exporter.emplace(suite::ExportRequest(specs));
+  if (selection.suite != kPassesSuite || !selection.problems.empty()) return;
+  std::vector<Problem> passes;
+  while (std::optional<Problem> pass = Next()) passes.push_back(*std::move(pass));
+  if (!MayRecomputingPay(passes)) passes.resize(2);
+  state_->listing.resize(passes.size());
+  state_->loaded.assign(passes.begin(), passes.end());
 }
 
 ProblemStream::~ProblemStream() = default;
@@ -258,6 +265,11 @@ ProblemStream::~ProblemStream() = default;
 const std::vector<Problem>& ProblemStream::listing() const { return state_->listing; }
 
 std::optional<Problem> ProblemStream::Next() {
+  if (!state_->loaded.empty()) {
+    Problem problem = std::move(state_->loaded.front());
+    state_->loaded.pop_front();
+    return problem;
+  }
   if (!state_->exporter) return std::nullopt;
   suite::Exporter& exporter = *state_->exporter;
   Problem problem = state_->listing[state_->next++];

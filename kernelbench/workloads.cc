@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <yaml-cpp/yaml.h>
 
+#include <algorithm>
+#include <array>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
@@ -10,6 +12,8 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "kernelbench/python_helper.h"
+#include "strategy/ir/partition.h"
+#include "strategy/ir/work.h"
 
 namespace sce {
 namespace workloads {
@@ -68,10 +72,9 @@ bool HasWorkloads(const std::filesystem::path& file) {
   return ending == ".json" || ending == ".yml" || ending == ".yaml";
 }
 
-std::map<int, Problem> ListPasses(const std::filesystem::path& file, bool all) {
+std::map<int, Problem> ListPasses(const std::filesystem::path& file) {
   std::map<int, Problem> problems;
   for (const bool recomputes : {false, true}) {
-    if (recomputes && !all) break;
     for (const char* pass : {"forward", "backward"}) {
       const int id = static_cast<int>(problems.size()) + 1;
       const nlohmann::json spec = {
@@ -85,6 +88,19 @@ std::map<int, Problem> ListPasses(const std::filesystem::path& file, bool all) {
     }
   }
   return problems;
+}
+
+bool MayRecomputingPay(std::span<const Problem> passes) {
+  if (std::ranges::any_of(passes, [](const Problem& pass) { return pass.graph == nullptr; }) ||
+      passes[0].graph_digest == passes[2].graph_digest)
+    return false;
+  std::array<int64_t, 2> bytes = {};
+  for (size_t i = 0; i < passes.size(); ++i) {
+    const Program program = Partition(*passes[i].graph, {});
+    for (size_t region = 0; region < program.regions.size(); ++region)
+      bytes.at(i / 2) += CountWork(program, region).value_or(Work()).LeastBytes();
+  }
+  return bytes[1] <= bytes[0];
 }
 
 std::map<int, Problem> ListWorkloads(const std::filesystem::path& file, int last_wanted) {

@@ -4,6 +4,7 @@
 
 #include <filesystem>
 #include <map>
+#include <span>
 #include <string_view>
 
 #include "kernelbench/problem.h"
@@ -17,8 +18,12 @@ inline constexpr std::string_view kWorkloadsSuite = "workloads";
 inline constexpr std::string_view kPassesSuite = "passes";
 
 // Forward and backward with the operands of products saved, and then the same with those computed
-// again. `all` is whether to list the second pair.
-std::map<int, Problem> ListPasses(const std::filesystem::path& file, bool all);
+// again.
+std::map<int, Problem> ListPasses(const std::filesystem::path& file);
+
+// Of those four, loaded: whether the second pair differs from the first, and moves so few bytes
+// that it may be faster.
+bool MayRecomputingPay(std::span<const Problem> passes);
 
 // Whether it is named like a definition of SOL-ExecBench or FlashInfer-Bench, or a GPU MODE task,
 // or has size_ranges.

@@ -60,6 +60,24 @@ TEST(Matmul, CopiesSixteenBitOperandsOfEitherLayout) {
   }
 }
 
+TEST(Matmul, CopiesFloatsAsTf32WithTheirWholeRange) {
+  const Program program =
+      MatmulProgram({.m = 72, .n = 200, .k = 148, .batch = 2, .transpose_b = true});
+  test::CheckOptions options = kTf32;
+  options.adjust_inputs = [](test::Memory& memory) {
+    for (double& value : memory[0]) value *= 0x1p40;
+  };
+  for (const int turned : {0, 1}) {
+    Genes genes = Tiled(128, 128, {"persistent_tiles", turned == 1 ? "cluster_pair" : "stream_k"});
+    genes["tf32_operands"] = {{"turned", turned}};
+    const ProgramPlan plan = PlanForTinyChip(program, genes, options).value();
+    EXPECT_EQ(plan.regions[0].kernels.size(), 1);
+    EXPECT_TRUE(test::EmulatesCorrectly(plan, options)) << turned;
+    if (turned == 1) continue;
+    EXPECT_THAT(test::CompileForGpu(plan).at(0).ptx_text, ::testing::HasSubstr("k8.f32.tf32"));
+  }
+}
+
 TEST(Matmul, ConsumersTakeTurnsAndShareTheLastWave) {
   struct Case {
     int64_t m, n;

@@ -111,7 +111,8 @@ def make_kernels(problem: ProblemFile, precision: str, flags: Sequence[str]) -> 
                 raise SceError(f"its kernel is {row['status']}: {row['detail']}; see {folder}")
         result = bands[problem.sizes.band if problem.sizes else 0]
         if problem.trains:
-            result = result | {"backward": bands[1]}
+            result, backward = min(zip(bands[::2], bands[1::2], strict=True), key=_time_of_both_ms)
+            result = result | {"backward": backward}
         spec = importlib.util.spec_from_file_location(exported.stem, exported)
         assert spec is not None and spec.loader is not None
         sys.modules[exported.stem] = loaded = importlib.util.module_from_spec(spec)
@@ -121,6 +122,11 @@ def make_kernels(problem: ProblemFile, precision: str, flags: Sequence[str]) -> 
         layers = layers_of(result, problem, (folder / f"{name}.py").read_text("utf-8"))
     trim(cache, _MOST_CACHED)
     return Kernels(loaded, result, folder, layers)
+
+
+def _time_of_both_ms(passes: Sequence[dict[str, Any]]) -> float:
+    """The export has the pair for which this is least."""
+    return sum(row["latency_ms"] or 0 for row in passes)
 
 
 def trim(cache: Path, most: int) -> None:

@@ -49,9 +49,11 @@ def sce_lay_out(parts: list[tuple[torch.Tensor, Any, Any, int]]) -> list[torch.T
 
 
 def sce_write(writes: list[tuple[torch.Tensor, torch.Tensor]]) -> None:
-    """Gives each target its value, with one launch for all the counters of a model's layers."""
-    if copies := [pair for pair in writes if pair[0] is not pair[1]]:
-        torch._foreach_copy_([target for target, _ in copies], [value for _, value in copies])
+    """Gives each target its value, with one launch for all of one type."""
+    copies = [pair for pair in writes if pair[0] is not pair[1]]
+    for dtype in {target.dtype for target, _ in copies}:
+        alike = [pair for pair in copies if pair[0].dtype == dtype]
+        torch._foreach_copy_([target for target, _ in alike], [value for _, value in alike])
     if len(copies) < len(writes):  # The kernels have written these in place.
         torch.autograd.graph.increment_version([target for target, _ in writes])
 
@@ -65,7 +67,7 @@ _SCE_GLOBAL_HOOKS = [
     getattr(torch.nn.modules.module, f"_global_{kind}_hooks")
     for kind in ("forward", "forward_pre", "backward", "backward_pre")
 ]
-_sce_is_tracing = torch._C._is_tracing
+_sce_is_tracing, _sce_is_compiling = torch._C._is_tracing, torch.compiler.is_dynamo_compiling
 
 
 def sce_call(module: torch.nn.Module, *args: Any, **kwargs: Any) -> Any:
@@ -78,7 +80,7 @@ def sce_call(module: torch.nn.Module, *args: Any, **kwargs: Any) -> Any:
         or own["_backward_pre_hooks"]
         or "_compiled_call_impl" in own
         or any(_SCE_GLOBAL_HOOKS)
-        or _sce_is_tracing()
+        or (not _sce_is_compiling() and _sce_is_tracing())
     ):
         return torch.nn.Module.__call__(module, *args, **kwargs)
     return module.forward(*args, **kwargs)

@@ -12,6 +12,7 @@ struct TensorShape {
   const void* start;
   uint32_t values, lines, batches;
   uint64_t line_bytes, batch_bytes;
+  bool tf32 = false;  // Then a line of a tile has 32 floats, which arrive rounded to TF32.
 };
 
 struct alignas(128) TensorMap {
@@ -88,12 +89,16 @@ void copy_tile(void* shared, const TensorMap* map, const TensorPlace& at, Barrie
   TensorShape shape;
   __builtin_memcpy(&shape, map, sizeof shape);
   uint16_t tile[64][64] = {};
+  const uint32_t bytes = shape.tf32 ? 4 : 2;
   for (uint32_t line = 0; line < 64 && at.line + line < shape.lines; ++line) {
-    for (uint32_t i = 0; i < 64 && at.value + i < shape.values; ++i) {
+    for (uint32_t i = 0; i < 128 / bytes && at.value + i < shape.values; ++i) {
       const char* from = static_cast<const char*>(shape.start) + at.batch * shape.batch_bytes +
-                         (at.line + line) * shape.line_bytes + 2 * (at.value + i);
-      emulation::check_global(from, 2, 2, false);
-      __builtin_memcpy(&tile[line][i ^ line % 8 * 8], from, 2);
+                         (at.line + line) * shape.line_bytes + bytes * (at.value + i);
+      emulation::check_global(from, bytes, bytes, false);
+      uint32_t bits = 0;
+      __builtin_memcpy(&bits, from, bytes);
+      if (shape.tf32 && (bits & 0x7f800000) != 0x7f800000) bits = (bits + 0x1000) & ~0x1fffu;
+      __builtin_memcpy(&tile[line][i * bytes / 2 ^ line % 8 * 8], &bits, bytes);
     }
   }
   for (int i = 0; i < kBlocks; ++i) deliver(shared, tile, sizeof tile, barrier, cluster_rank() ^ i);
@@ -125,7 +130,7 @@ SCE_DEVICE void set_dimension(uint32_t at, const ImageShape::Axis& axis) {
 // As a template, it refuses only the kernels that call it.
 template <int kAxes, int kToolkit = __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__>
 SCE_DEVICE void make_tensor_map(TensorMap* map, TensorMap* draft, const void* start, int values,
-                                const ImageShape::Axis (&axes)[kAxes]) {
+                                const ImageShape::Axis (&axes)[kAxes], bool tf32 = false) {
   static_assert(kToolkit >= 1205,
                 "tensor maps (direct_copy with bulk_copy) need CUDA 12.5 or later");
   const uint32_t at = shared_address(draft);
@@ -137,7 +142,8 @@ SCE_DEVICE void make_tensor_map(TensorMap* map, TensorMap* draft, const void* st
                          SCE_SET_FIELD("swizzle_mode", "32", "3")::"r"(at),
                  "l"(start), "n"(kAxes)
                  : "memory");
-    set_dimension<0>(at, {values, 0, 64, 1});
+    if (tf32) asm volatile(SCE_SET_FIELD("elemtype", "32", "11")::"r"(at) : "memory");
+    set_dimension<0>(at, {values, 0, tf32 ? 32 : 64, 1});
     set_dimension<1>(at, axes[0]);
     set_dimension<2>(at, axes[1]);
     if constexpr (kAxes == 3) set_dimension<3>(at, axes[2]);
@@ -161,7 +167,7 @@ SCE_DEVICE void make_tensor_map(TensorMap* map, TensorMap* draft, const Shape& s
   } else {
     const ImageShape::Axis axes[] = {{int(shape.lines), shape.line_bytes, 64, 1},
                                      {int(shape.batches), shape.batch_bytes, 1, 1}};
-    make_tensor_map(map, draft, shape.start, shape.values, axes);
+    make_tensor_map(map, draft, shape.start, shape.values, axes, shape.tf32);
   }
 }
 

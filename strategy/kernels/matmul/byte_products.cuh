@@ -1,5 +1,5 @@
-// Matrix instructions on 8-bit operands. Byte for byte they read what the 16-bit ones read, with 32
-// steps of k in the place of 16.
+// Matrix instructions on 8-bit and TF32 operands. Byte for byte they read what the 16-bit ones
+// read, with 32 or 8 steps of k in the place of 16.
 #pragma once
 
 #include "strategy/device/ptx/mma.cuh"
@@ -11,7 +11,13 @@ namespace sce::tensor {
 #ifdef SCE_EMULATE
 
 template <ByteType kType>
-double byte_value(uint8_t bits) {
+double byte_value(const uint8_t* bytes) {
+  if (kType == kTf32) {
+    uint32_t word;
+    __builtin_memcpy(&word, bytes, sizeof word);
+    return bit_cast<float>(word & ~0x1fffu);
+  }
+  const uint8_t bits = *bytes;
   if (kType == kInt8) return static_cast<int8_t>(bits);
   return kType == kE4M3 ? widen(Float8E4M3{bits}) : widen(Float8E5M2{bits});
 }
@@ -19,8 +25,11 @@ double byte_value(uint8_t bits) {
 template <ByteType kA, ByteType kB, class Sum>
 void add_byte_products(Sum& sum, const uint8_t (&row)[32], const uint8_t (&column)[32]) {
   double products = 0;
-  for (int k = 0; k < 32; ++k) products += byte_value<kA>(row[k]) * byte_value<kB>(column[k]);
-  if constexpr (kA == kInt8) {
+  for (int k = 0; k < 32; k += kA == kTf32 ? 4 : 1)
+    products += byte_value<kA>(row + k) * byte_value<kB>(column + k);
+  if constexpr (kA == kTf32) {
+    sum = ptx::accumulate_truncating(sum, products);
+  } else if constexpr (kA == kInt8) {
     sum += static_cast<int32_t>(products);
   } else {
     // A running sum of FP8 products keeps about 14 bits.
@@ -95,26 +104,30 @@ SCE_DEVICE void mma_of_bytes(Sum* sum, const uint32_t (&a)[4], uint32_t b0, uint
   SCE_FOR_BYTES(SCE_MMA_BYTES, 8);
 }
 
-// Starts sum[0..kN/2) += a (64x32) times b (kNx32). Both lie along k. Unless it `adds`, the
-// product replaces the sums.
+// Starts sum[0..kN/2) += a (64 by 32 bytes) times b (kN by 32 bytes). Both lie along k. Unless it
+// `adds`, the product replaces the sums.
 template <int kN, ByteType kA, ByteType kB, class Sum>
 SCE_DEVICE void wgmma_of_bytes(Sum* sum, uint64_t a, uint64_t b, bool adds) {
 #define SCE_AFTER_SUMS_64 "%34"
 #define SCE_AFTER_SUMS_128 "%66"
 #define SCE_AFTER_SUMS_192 "%98"
 #define SCE_AFTER_SUMS_256 "%130"
-#define SCE_WGMMA_BYTES(n, total, types, as, signs)                                            \
-  asm volatile("{ .reg .pred adds; setp.ne.b32 adds, " SCE_AFTER_SUMS_##n                      \
-               ", 0; "                                                                         \
-               "wgmma.mma_async.sync.aligned.m64n" #n "k32." total "." types " {" SCE_SUMS_##n \
-               "}, %0, %1, adds" signs "; }"                                                   \
-               : "+l"(a), "+l"(b), SCE_BIND_##n(as)                                            \
+#define SCE_WGMMA_OF_DEPTH(k, n, total, types, as, signs)                                          \
+  asm volatile("{ .reg .pred adds; setp.ne.b32 adds, " SCE_AFTER_SUMS_##n                          \
+               ", 0; "                                                                             \
+               "wgmma.mma_async.sync.aligned.m64n" #n "k" #k "." total "." types " {" SCE_SUMS_##n \
+               "}, %0, %1, adds" signs "; }"                                                       \
+               : "+l"(a), "+l"(b), SCE_BIND_##n(as)                                                \
                : "r"(int{adds}))
+#define SCE_WGMMA_BYTES(...) SCE_WGMMA_OF_DEPTH(32, __VA_ARGS__)
+#define SCE_WGMMA_OF_WIDTH(n)        \
+  SCE_FOR_BYTES(SCE_WGMMA_BYTES, n); \
+  if constexpr (kA == kTf32) SCE_WGMMA_OF_DEPTH(8, n, "f32", "tf32.tf32", "+f", ", 1, 1")
   // clang-format off
-  if constexpr (kN == 64) { SCE_FOR_BYTES(SCE_WGMMA_BYTES, 64); }
-  if constexpr (kN == 128) { SCE_FOR_BYTES(SCE_WGMMA_BYTES, 128); }
-  if constexpr (kN == 192) { SCE_FOR_BYTES(SCE_WGMMA_BYTES, 192); }
-  if constexpr (kN == 256) { SCE_FOR_BYTES(SCE_WGMMA_BYTES, 256); }
+  if constexpr (kN == 64) { SCE_WGMMA_OF_WIDTH(64); }
+  if constexpr (kN == 128) { SCE_WGMMA_OF_WIDTH(128); }
+  if constexpr (kN == 192) { SCE_WGMMA_OF_WIDTH(192); }
+  if constexpr (kN == 256) { SCE_WGMMA_OF_WIDTH(256); }
   // clang-format on
 }
 

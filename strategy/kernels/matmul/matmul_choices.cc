@@ -8,6 +8,10 @@
 namespace sce::tensor {
 namespace {
 
+bool CopiesDirectly(const GeneReader& genes) {
+  return genes.Has(kDirectCopy) || genes.Has(kTf32Operands);
+}
+
 // Fits the tile to the instructions and the registers, and the ring to shared memory.
 TensorMatmulChoices ResolveTile(const Target& target, const OperandFormat& format, bool second_sums,
                                 bool gated, GeneReader& genes) {
@@ -25,7 +29,7 @@ TensorMatmulChoices ResolveTile(const Target& target, const OperandFormat& forma
   const int64_t consumers = ping_pong ? 1 : groups;  // Of one tile.
   // A loader that only starts bulk copies can give most of its registers away.
   const bool spare =
-      genes.Has(kDirectCopy) && genes.Has(kBulkCopy) && genes.Has(kWgmma) && groups == 2;
+      CopiesDirectly(genes) && genes.Has(kBulkCopy) && genes.Has(kWgmma) && groups == 2;
   if (!spare) genes.Set(kBlockTile.m, std::bit_floor<unsigned>(m()), "tensor cores need it");
   const int64_t most_registers = spare ? 192 : 128;
   const int64_t copies = second_sums || format.terms > 1 ? 2 : 1;
@@ -70,7 +74,7 @@ TensorMatmulChoices ResolveMatmulChoices(const ScheduleContext& context, DType o
                                          bool gated) {
   genes.Drop(kPaddedTiles, "panels are swizzled instead");
   genes.Add(kSwizzledPanels);
-  const bool direct = genes.Has(kDirectCopy);
+  const bool direct = CopiesDirectly(genes);
   if (direct) genes.Drop(kPrefetchPanels, "direct_copy takes its place");
   const bool pack_b = genes.Has(kPackB);
   if ((genes.Has(kPackA) && pack_b) || (direct && genes.Has(kBulkCopy))) {

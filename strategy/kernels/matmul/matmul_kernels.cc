@@ -58,6 +58,7 @@ KernelPlan PanelKernel(const char* header, const char* skeleton, const MatmulOpe
   KernelPlan kernel = OperandKernel(header, skeleton, a, b, true);
   const auto bytes_of = [&](const MatmulOperand& operand) {
     if (!choices.format.bytes) return kNotBytes;
+    if (operand.source_type == DType::kF32) return kTf32;
     return operand.source_type == DType::kI8     ? kInt8
            : operand.source_type == DType::kE4M3 ? kE4M3
                                                  : kE5M2;
@@ -102,7 +103,7 @@ WorkEstimate TensorMatmulWork(const MatmulJob& job, const MatmulOperand& a, cons
   if (!job.maps.parts.empty()) work.dram_bytes += WeightBytes(job.product, job.maps) - b.bytes;
   count(a, choices.packed_a.has_value(), choices.tile_m);
   count(b, choices.packed_b.has_value(), choices.tile_n / choices.cluster_blocks);
-  if (choices.format.bytes) work.tensor_flops /= 2;
+  if (choices.format.bytes) work.tensor_flops *= SizeOf(a.source_type) / 2.0;
   // mma.sync takes its operands through registers, and reaches about half of wgmma's rate here.
   if (!choices.roles.wgmma && job.context.target.HasWgmma()) work.tensor_flops *= 2;
   return work;

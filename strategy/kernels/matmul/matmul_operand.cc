@@ -100,6 +100,17 @@ std::optional<std::pair<Extent, Extent>> MatmulOperand::MapStrides() const {
   return std::pair(SizeOf(source_type) * line, SizeOf(source_type) * batch);
 }
 
+bool TakesTf32(const ScheduleContext& context, const ContractRegion& product) {
+  const auto has_map = [&](bool first) {
+    const MatmulOperand operand(context, product, first);
+    return operand.source && operand.source_type == DType::kF32 && operand.along_k &&
+           IsCopyableAlong(operand, kDepthVar) && operand.MapStrides();
+  };
+  return product.operand_type == DType::kF32 && context.precision == Precision::kTf32 &&
+         context.target.HasWgmma() && std::holds_alternative<ContractRegion>(context.region) &&
+         has_map(true) && has_map(false);
+}
+
 bool TakesBytes(const ScheduleContext& context, const ContractRegion& product) {
   return SizeOf(product.operand_type) == 1 &&
          context.target.sm >= (IsFloat8(product.operand_type) ? 89 : 80) &&

@@ -40,5 +40,7 @@ struct MatmulOperand {
 
 // Whether the target's tensor cores can multiply the operands as 8-bit values.
 bool TakesBytes(const ScheduleContext& context, const ContractRegion& product);
+// Whether tensor maps can bring both operands of a float32 product as they lie.
+bool TakesTf32(const ScheduleContext& context, const ContractRegion& product);
 
 }  // namespace sce::tensor

@@ -9,14 +9,14 @@
 
 namespace sce::tensor {
 
-// Where the panels of a packed operand lie. The first three are extents. Each word of a panel holds
-// kInWord steps of the depth.
-template <auto kBatches, auto kRows, auto kDepth, int kTerms, int kInWord = 1>
+// Where the panels of a packed operand lie. The first three are extents. A panel's line has 64
+// words of 16 bits, however many bytes a value has.
+template <auto kBatches, auto kRows, auto kDepth, int kTerms, int kValueBytes = 2>
 struct PackedLayout {
   // At most.
   static constexpr int kRowPanels = static_cast<int>(ceil_div(most_of(kRows), kPanelSide));
   static constexpr int kDepthPanels =
-      static_cast<int>(ceil_div(most_of(kDepth) / kInWord, kPanelSide));
+      static_cast<int>(ceil_div(most_of(kDepth) * kValueBytes / 2, kPanelSide));
   static constexpr int kParts = kTerms == 1 ? 1 : kTerms == 3 ? 3 : 4;
 
   template <class Args>
@@ -25,7 +25,7 @@ struct PackedLayout {
   }
   template <class Args>
   static SCE_DEVICE int depth_panels(const Args& args) {
-    return (value_of(args, kDepth) / kInWord - 1) / kPanelSide + 1;
+    return (value_of(args, kDepth) - 1) / (2 * kPanelSide / kValueBytes) + 1;
   }
 
   // A tile may hang over the edge by whole panels; they repeat the last one.
@@ -43,18 +43,22 @@ struct PackedLayout {
   }
 };
 
-// The values in 16 bits of a panel. Depths here count such words.
+// Of a value in a panel. Depths here count words of 16 bits.
 template <class Config>
-constexpr int kValuesInWord = PanelParameters<Config>::kBytesOfA == kNotBytes ? 1 : 2;
+constexpr int kBytesOfAValue = PanelParameters<Config>::kBytesOfA == kNotBytes ? 2
+                               : PanelParameters<Config>::kBytesOfA == kTf32   ? 4
+                                                                               : 1;
 
 // The first (kIsA) or second operand. A panel's lines follow its contiguous dimension, so nothing
 // is transposed here: the matrix instructions take either layout.
 template <class Config, bool kIsA>
 struct MatmulOperand : PackedLayout<either<kIsA>(Config::kABatches, Config::kBBatches),
                                     either<kIsA>(Config::kM, Config::kN), Config::kK,
-                                    Config::kTerms, kValuesInWord<Config>> {
+                                    Config::kTerms, kBytesOfAValue<Config>> {
   using Index = typename Config::Index;
 
+  static constexpr int kBytes = kBytesOfAValue<Config>;
+  static constexpr int kWordsOfAnElement = kBytes == 4 ? 2 : 1;  // Of a tensor map.
   static constexpr bool kAlongK = kIsA ? Config::kAAlongK : Config::kBAlongK;
   static constexpr Layout kLayout = kAlongK ? Layout::kPanelsAlongK : Layout::kPanelsAcrossK;
   static constexpr int kWidth = kIsA ? Config::kAWidth : Config::kBWidth;
@@ -68,7 +72,8 @@ struct MatmulOperand : PackedLayout<either<kIsA>(Config::kABatches, Config::kBBa
   static SCE_DEVICE Index rows(const typename Config::Args& args) { return value_of(args, kRows); }
   // In words.
   static SCE_DEVICE Index depth(const typename Config::Args& args) {
-    return value_of(args, Config::kK) / kValuesInWord<Config>;
+    return kBytes == 4 ? value_of(args, Config::kK) * 2
+                       : value_of(args, Config::kK) / (kBytes == 1 ? 2 : 1);
   }
 
   // Rows and depth past the end are zero.
@@ -103,9 +108,8 @@ struct MatmulOperand : PackedLayout<either<kIsA>(Config::kABatches, Config::kBBa
       const int line = first + thread / 8;
       const Index row = Index(row_panel) * kPanelSide + (kAlongK ? line : thread % 8 * 8);
       const Index k = Index(depth_panel) * kPanelSide + (kAlongK ? thread % 8 * 8 : line);
-      const bool inside =
-          (is_multiple(kRows, kPanelSide) || row < rows(args)) &&
-          (is_multiple(Config::kK, kPanelSide * kValuesInWord<Config>) || k < depth(args));
+      const bool inside = (is_multiple(kRows, kPanelSide) || row < rows(args)) &&
+                          (is_multiple(Config::kK, 2 * kPanelSide / kBytes) || k < depth(args));
       uint8_t* to = panel + swizzle(line * 128 + thread % 8 * 16);
       if constexpr (kIsA ? TiledProductParameters<Config>::kPaddedA
                          : TiledProductParameters<Config>::kPaddedB) {
@@ -147,14 +151,16 @@ struct MatmulOperand : PackedLayout<either<kIsA>(Config::kABatches, Config::kBBa
     } else {
       auto lines = static_cast<uint32_t>(kAlongK ? rows(args) : depth(args));
       if constexpr (kPicksRows) lines = value_of(args, Config::kLines);
-      return ptx::TensorShape{source(args, 0, 0, 0),
-                              static_cast<uint32_t>(kAlongK ? depth(args) : rows(args)),
-                              lines,
-                              static_cast<uint32_t>(value_of(args, kBatches)),
-                              static_cast<uint64_t>(value_of(
-                                  args, either<kIsA>(Config::kALineBytes, Config::kBLineBytes))),
-                              static_cast<uint64_t>(value_of(
-                                  args, either<kIsA>(Config::kABatchBytes, Config::kBBatchBytes)))};
+      return ptx::TensorShape{
+          source(args, 0, 0, 0),
+          static_cast<uint32_t>(kAlongK ? depth(args) / kWordsOfAnElement : rows(args)),
+          lines,
+          static_cast<uint32_t>(value_of(args, kBatches)),
+          static_cast<uint64_t>(
+              value_of(args, either<kIsA>(Config::kALineBytes, Config::kBLineBytes))),
+          static_cast<uint64_t>(
+              value_of(args, either<kIsA>(Config::kABatchBytes, Config::kBBatchBytes))),
+          kBytes == 4};
     }
   }
 
@@ -178,7 +184,7 @@ struct MatmulOperand : PackedLayout<either<kIsA>(Config::kABatches, Config::kBBa
                                       int batch, int row_panel, int depth_panel, uint8_t* panel,
                                       ptx::Barrier* full, int first_row = 0) {
     int row = first_row + MatmulOperand::existing(args, row_panel) * kPanelSide;
-    const int k = depth_panel * kPanelSide;
+    const int k = depth_panel * (kPanelSide / kWordsOfAnElement);
     using Siblings = SiblingParameters<Config>;
     if constexpr (!kIsA && Siblings::kParts > 1 && !Siblings::kGated) {
       SCE_UNROLL
@@ -215,10 +221,10 @@ struct MatmulOperand : PackedLayout<either<kIsA>(Config::kABatches, Config::kBBa
                                        Index k) {
     Index offset[1];
     if constexpr (kIsA) {
-      Config::offset_a(args, batch, row, k * kValuesInWord<Config>, offset);
+      Config::offset_a(args, batch, row, kBytes == 4 ? k / 2 : k * (2 / kBytes), offset);
       return args.source_a + offset[0];
     } else {
-      Config::offset_b(args, batch, row, k * kValuesInWord<Config>, offset);
+      Config::offset_b(args, batch, row, kBytes == 4 ? k / 2 : k * (2 / kBytes), offset);
       return args.source_b + offset[0];
     }
   }

@@ -15,8 +15,8 @@ SCE_PARAMETERS(ProductParameters) {
   SCE_PARAMETER(bool, kBAlongK);
 };
 
-// Of operands that tensor cores take as they are, two values in the place of a 16-bit one.
-enum ByteType : int { kNotBytes, kE4M3, kE5M2, kInt8 };
+// Of operands that do not have 16 bits, and that tensor cores take byte for byte as they lie.
+enum ByteType : int { kNotBytes, kE4M3, kE5M2, kInt8, kTf32 };
 
 // How operands become 16-bit panels.
 SCE_PARAMETERS(PanelParameters) {

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "strategy/ir/fusion/coordinates.h"
 #include "strategy/kernels/matmul/contraction.h"
 #include "strategy/kernels/matmul/epilogue.h"
 #include "strategy/kernels/matmul/few_rows.h"
@@ -84,8 +85,15 @@ class ContractionResolver {
                                            genes_.Has(kPaddedTiles), std::nullopt));
   }
 
-  // Whether the operands stay in 8 bits.
+  // Whether the operands stay in 8 bits, or in 32.
   bool ResolveBytes() {
+    if (genes_.Has(kTf32Operands)) {
+      for (const Technique& needed : {kWgmma, kBulkCopy})
+        genes_.Add(needed, "tf32_operands needs it");
+      for (const Technique& idle : {kHalfOperands, kPackA, kPackB})
+        genes_.Drop(idle, "tf32_operands takes its place");
+      return true;
+    }
     if (product_.operand_type == DType::kI8)
       genes_.Set(kByteOperands.promote, 0, "integer sums are exact");
     if (job_.maps.scales) genes_.Set(kByteOperands.promote, 1, "each block has its scale");
@@ -115,9 +123,10 @@ class ContractionResolver {
     const Extent tiles = TeamTiles(product_, choices);
     if (!genes_.KeepIf(kStreamK, !(tiles * product_.k).varies(), "it needs constant sizes"))
       return std::nullopt;
-    const std::optional<StreamK> division =
-        PlanStreamK(tiles, ResidentTeams(context_.target, choices),
-                    CeilDiv(product_.k, kPanelSide * (choices.format.bytes ? 2 : 1)));
+    const std::optional<StreamK> division = PlanStreamK(
+        tiles, ResidentTeams(context_.target, choices),
+        CeilDiv(product_.k,
+                2 * kPanelSide / (choices.format.bytes ? SizeOf(product_.operand_type) : 2)));
     const bool alone = job_.splits == 1 && !choices.skip_masked_tiles;
     if (!genes_.KeepIf(kStreamK, choices.persistent && alone,
                        "it needs persistent_tiles, and neither split_k nor skip_masked_tiles") ||
@@ -195,7 +204,14 @@ class ContractionResolver {
 
 Resolution ResolveContraction(const ScheduleContext& context, const ContractRegion& product,
                               const Genes& asked) {
-  return ContractionResolver(context, product, asked, {}).Resolve();
+  if (!IsOn(asked, kTf32Operands) || ParameterOr(asked, kTf32Operands.name, "turned", 0) == 0 ||
+      !IsOn(asked, kTensorCores) || !TakesTf32(context, product))
+    return ContractionResolver(context, product, asked, {}).Resolve();
+  if (CombiningStore(product.stores) != nullptr)
+    return ResolveContraction(context, product, With(asked, {kTf32Operands.turned(0)}));
+  ContractRegion turned = product;
+  lowering::TransposeProduct(turned);
+  return ContractionResolver(context, turned, asked, {}).Resolve();
 }
 
 std::optional<RegionPlan> ResolveMapped(const ScheduleContext& context,

@@ -80,6 +80,11 @@ class ContractionSeeder {
                      mapped.end());
       }
     }
+    if (Applies(kTf32Operands) && IsBoundByItsOperands()) {
+      const std::vector<Genes> tf32 = InTf32();
+      seeds.insert(seeds.begin() + 1, tf32.begin() + 1, tf32.end());
+      seeds.insert(seeds.begin(), tf32.front());
+    }
     if (IsBrief()) seeds.insert(seeds.begin() + 1, {Brief(64), Brief(128)});
     if (Applies(kWeightsInRegisters) && !maps_.picked) {
       const bool first = !b_.copyable || (product_.m <= 32 && product_.k >= 1024);
@@ -164,6 +169,40 @@ class ContractionSeeder {
     Genes& by_threads = seeds.emplace_back(seeds.front());
     SwitchOff(by_threads, {kBulkCopy, kClusterPair});
     SwitchOn(by_threads, {kWarpSpecialization.producers(2)});
+    return seeds;
+  }
+
+  // Whether multiplying at half the rate takes less time than fetching and converting them would.
+  bool IsBoundByItsOperands() const {
+    constexpr double kFlopsPerByte = 100, kFlopsInALaunch = 3e9;
+    const double flops =
+        2 * static_cast<double>(product_.batch * product_.m * product_.n * product_.k);
+    return flops < kFlopsPerByte * (a_.bytes + b_.bytes) + kFlopsInALaunch;
+  }
+
+  std::vector<Genes> InTf32() const {
+    const int64_t sms = context_.target.multiprocessors;
+    const auto seed = [&](int64_t m, int64_t n, bool turned) {
+      Genes genes = TensorCoreSeed(context_.target, m > 64 ? 2 : 1, 1, 6);
+      SwitchOn(genes, {kBlockTile.m(turned ? n : m), kBlockTile.n(turned ? m : n), kPersistentTiles,
+                       kTf32Operands.turned(turned)});
+      if (turned) SwitchOn(genes, {kClusterPair});
+      const int64_t splits =
+          Splits(product_.batch * CeilDiv(product_.m, m) * CeilDiv(product_.n, n), sms);
+      if (splits > 1) SwitchOn(genes, {kSplitK.ways(splits)});
+      return genes;
+    };
+    if (product_.m <= 128 && product_.n * product_.k >= 1 << 24) {
+      const int64_t rows = RoundUp(product_.m.hint(), 64);
+      return {seed(rows, 256, false), seed(rows, 256, true), seed(rows, 128, rows > 64)};
+    }
+    std::vector<Genes> seeds = MappedSeeds(context_, product_, 1);
+    SwitchOff(seeds[0], {kDirectCopy});
+    SwitchOn(seeds[0], {kTf32Operands.turned(0)});
+    const bool has_few_tiles =
+        product_.batch * CeilDiv(product_.m, 64) * CeilDiv(product_.n, 64) <= sms;
+    seeds.insert(has_few_tiles ? seeds.begin() : seeds.end(),
+                 seed(64, has_few_tiles ? 64 : 128, false));
     return seeds;
   }
 

@@ -83,6 +83,7 @@ std::vector<TechniqueSpec> ContractionTechniques(const ScheduleContext& context,
       OfferIf(FewRowsApplies(context, product), kResidentRows,
               {kResidentRows.warps.Among({8, 12, 16, 20, 24, 28, 32}),
                kResidentRows.blocks.Among({1, 2, 4}), kResidentRows.loads.Among({1, 2, 4})}),
+      OfferIf(TakesTf32(context, product), kTf32Operands, {kTf32Operands.turned.Among({0, 1})}),
       OfferIf(bytes, kByteOperands, {kByteOperands.promote.Among({0, 1, 2, 4, 8})}),
   };
   std::ranges::move(TensorCoreTechniques(context, bytes ? DType::kF16 : product.operand_type),

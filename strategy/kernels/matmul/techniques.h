@@ -211,6 +211,18 @@ inline constexpr struct ByteOperandsTechnique : Technique {
      .condition = "8-bit operands that lie along k in aligned runs of 16; FP8 from sm_89 on",
      .ptx_evidence = R"(k32\.)"}};
 
+inline constexpr struct Tf32OperandsTechnique : Technique {
+  TechniqueParameter turned{this, "turned"};
+} kTf32Operands = {
+    {.name = "tf32_operands",
+     .group = GeneGroup::kMathUnit,
+     .relieves = Bound::kMemory,
+     .summary =
+         "Copies float32 operands as they are, and multiplies them as TF32, at half the rate of 16 "
+         "bits. If the product is `turned`, a pair of blocks shares its first operand.",
+     .condition = "sm_90, the tf32 class, and operands that lie along k in aligned runs of four",
+     .ptx_evidence = R"(\.tf32)"}};
+
 inline constexpr struct SplitProductsTechnique : Technique {
   TechniqueParameter terms{this, "terms"};
 } kSplitProducts = {

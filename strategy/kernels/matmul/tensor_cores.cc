@@ -119,6 +119,7 @@ bool TensorCoresTake(const Target& target, DType operand_type) {
 
 OperandFormat ResolveFormat(const ScheduleContext& context, DType operand_type, GeneReader& genes) {
   if (operand_type != DType::kF32) return {.bfloat16 = operand_type == DType::kBF16};
+  if (genes.Has(kTf32Operands)) return {};
   if (context.precision == Precision::kTf32) {
     genes.Add(kHalfOperands);
     return {.check_range = true};

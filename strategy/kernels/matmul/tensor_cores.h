@@ -16,7 +16,7 @@ struct OperandFormat {
   int terms = 1;              // Products of parts that stand for one product.
   bool check_range = false;   // Whether a value may not fit, so that a wider kernel must stand by.
   bool check_finite = false;  // Whether packing raises the flag for a NaN or an infinity.
-  bool bytes = false;         // Whether 8-bit operands stay as they are.
+  bool bytes = false;         // Whether 8-bit or float32 operands stay as they are.
 };
 
 // The warpgroups of a block.
