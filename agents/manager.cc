@@ -190,7 +190,8 @@ std::vector<Manager::Idea> Manager::StartingIdeas() {
                                                       .reorder_sums = true,
                                                       .channels_last_results = true,
                                                       .join_projections = true,
-                                                      .join_siblings = true}));
+                                                      .join_siblings = true,
+                                                      .chain_products = true}));
   std::vector<ProgramGenes> folded;
   if (folded_cut.keys != cut.keys) folded = SeedGenes(folded_cut.program, target, task_.precision);
   // Or else a fold that does not pay would hide that joining does.

@@ -142,6 +142,7 @@ std::vector<Group> CanonicalGroups(Pipeline& pipeline, const std::vector<Placeme
     }
   }
   if (options.fuse_attention) FuseAttention(groups, kept);
+  options.chain_products = options.chain_products && ChainProducts(groups, kept);
   const bool is_frozen = std::ranges::any_of(pipeline.stages, &Stage::constant);
   if (options.fuse_reductions && !is_frozen) JoinGradients(groups);
   for (Group& group : groups) MergeBatchesIntoRows(group.region);

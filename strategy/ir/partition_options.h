@@ -39,6 +39,8 @@ struct PartitionOptions {
   bool join_projections = false;
   // 16-bit products of one operand with several matrices, each where it lies, are one region.
   bool join_siblings = false;
+  // A shallow product whose result is only the first operand of a narrow one shares its kernel.
+  bool chain_products = false;
   // The anchors that PyTorch runs, numbered as in Program::anchors.
   std::set<int> in_pytorch;
 

@@ -89,7 +89,9 @@ std::string Text(const ConvRegion& conv) {
 std::string Text(const AttentionRegion& attention) {
   return fmt::format("batch {}, queries {}, keys {}, depth {}, value depth {}{}\n", attention.batch,
                      attention.queries, attention.keys, attention.depth, attention.value_depth,
-                     attention.zero_masked_rows ? ", masked rows give 0" : "") +
+                     !attention.has_softmax       ? ", no softmax"
+                     : attention.zero_masked_rows ? ", masked rows give 0"
+                                                  : "") +
          Line("query", attention.query) + Line("key", attention.key) +
          Line("score", attention.score) + Line("values", attention.values) +
          Lines("store", attention.stores) + Lines("log total store", attention.total_stores);

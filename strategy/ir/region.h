@@ -182,6 +182,7 @@ struct AttentionRegion {
   std::vector<Store> stores;
   // Over (batch, query), with the logarithm of the sum of the scores' exponentials as Input(0).
   std::vector<Store> total_stores;
+  bool has_softmax = true;  // Without one, the scores themselves are the weights.
 };
 
 // The gradients of attention. With the weights p = exp(score - log_total), and the slopes

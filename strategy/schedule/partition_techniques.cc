@@ -65,6 +65,10 @@ constexpr CutSwitch kCutSwitches[] = {
      "Makes one kernel of the products of one operand, as for queries, keys and values. The two of "
      "a gate meet in registers.",
      "16-bit products with the same first operand, or one whose halves are a gate and its partner"},
+    {"chain_products", &PartitionOptions::chain_products,
+     "Makes one kernel of a product and the next, as attention with no softmax, and never stores "
+     "the result of the first.",
+     "a depth of up to 256 in the first, and up to 256 columns in the second"},
 };
 
 }  // namespace
@@ -122,8 +126,9 @@ std::vector<Genes> NeighbouringPartitions(const Genes& partition) {
     toggle(std::ranges::find(kCutSwitches, option, &CutSwitch::option)->name);
   };
   for (const auto option : {&PartitionOptions::join_siblings, &PartitionOptions::join_projections,
-                            &PartitionOptions::reorder_sums, &PartitionOptions::fold_reductions,
-                            &PartitionOptions::fold_pools, &PartitionOptions::fold_norms}) {
+                            &PartitionOptions::chain_products, &PartitionOptions::reorder_sums,
+                            &PartitionOptions::fold_reductions, &PartitionOptions::fold_pools,
+                            &PartitionOptions::fold_norms}) {
     toggle_cut(option);
   }
   using enum MaterializePrologue;

@@ -98,6 +98,19 @@ def test_an_infinite_value_makes_a_folded_mean_infinite(layer):
     assert "fold moments" in text
 
 
+@pytest.mark.parametrize("scale", [1, 3e4])  # Then only the first product leaves float16's range.
+def test_two_products_are_one_kernel(scale):
+    forward = "((x @ y.mT).relu() * 4) @ y[..., :24]"
+    problem = problem_of(forward, "torch.rand(2, 70, 40), randn(2, 150, 40)")
+    text = check_emulated(problem, "1 1 0 chain_products", 1, lambda x: x.mul_(scale))
+    assert "no softmax" in text and "online_softmax" in text
+
+
+def test_few_rows_in_many_batches_of_one_matrix_are_a_product():
+    problem = problem_of("x @ y.expand(40, -1, -1)", "randn(40, 2, 24), randn(24, 32)")
+    assert "contract batch 1, m 80" in check(problem).text
+
+
 def test_a_folded_norm_of_constant_channels_is_exactly_zero():
     problem = problem_of("F.instance_norm(layer(x) * 1e6)", IMAGES, CONV)
     instance = problem.instantiate("cpu", seed=0)

@@ -328,8 +328,10 @@ struct RegionInterpreter {
         }
         const bool zero = attention.zero_masked_rows && top.Result() == -INFINITY;
         double total = 0;
-        for (double& weight : weights) total += weight = std::exp(weight - top.Result());
-        for (double& weight : weights) weight = zero ? 0 : weight / total;
+        if (attention.has_softmax) {
+          for (double& weight : weights) total += weight = std::exp(weight - top.Result());
+          for (double& weight : weights) weight = zero ? 0 : weight / total;
+        }
         Write(attention.total_stores, {batch, query},
               {top.Result() == -INFINITY ? -INFINITY : top.Result() + std::log(total)});
         ForEachPoint({batch, query}, {attention.value_depth}, [&](const Point& out) {

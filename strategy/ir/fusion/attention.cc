@@ -75,6 +75,53 @@ bool ReadsBuffer(const Expr& expr, int buffer) {
   return std::ranges::count(Collect(expr, Op::kLoad), buffer, &Node::id) != 0;
 }
 
+// Empty unless the sizes fit, and the product `last` reads `weights` just once.
+std::optional<AttentionRegion> Joined(const ContractRegion& first, const Region& last,
+                                      int weights) {
+  const auto& second = std::get<ContractRegion>(last);
+  const auto reads_weights = [&](const Expr& expr) { return ReadsBuffer(expr, weights); };
+  if (SizeOf(first.operand_type) == 1 || first.k.varies() || second.n.varies() ||
+      CombiningStore(second.stores) != nullptr ||
+      Shape{second.batch, second.m, second.k} != Shape{first.batch, first.m, first.n} ||
+      second.operand_type != first.operand_type ||
+      std::ranges::count_if(ExpressionsOf(last), reads_weights) != 1) {
+    return std::nullopt;
+  }
+  return AttentionRegion{.batch = first.batch,
+                         .queries = first.m,
+                         .keys = first.n,
+                         .depth = first.k,
+                         .value_depth = second.n,
+                         .operand_type = first.operand_type,
+                         .query = first.a,
+                         .key = first.b,
+                         .score = first.stores[0].value,
+                         .values = second.b,
+                         .stores = second.stores};
+}
+
+bool ChainAt(std::vector<Group>& groups, int index, const std::set<int>& kept) {
+  const auto* first = std::get_if<ContractRegion>(&groups[index].region);
+  if (first == nullptr || first->stores.size() != 1 ||
+      (first->batch * first->m * first->n).varies())
+    return false;
+  const Store& store = first->stores[0];
+  Group* last = SoleReader<ContractRegion>(groups, store.buffer, kept);
+  if (last == nullptr || store.guard || store.combiner != Combiner::kNone ||
+      store.value->type != DType::kF32)
+    return false;
+  const Expr& weights = std::get<ContractRegion>(last->region).a;
+  std::optional<AttentionRegion> chain = Joined(*first, last->region, store.buffer);
+  if (!chain || weights->op != Op::kLoad || weights->id != store.buffer ||
+      !Equal(weights->args[0], store.offset) ||
+      std::max(chain->depth, chain->value_depth) > kDeepestHeadInRegisters)
+    return false;
+  chain->has_softmax = false;
+  last->region = *std::move(chain);
+  groups.erase(groups.begin() + index);
+  return true;
+}
+
 // The attention takes the second product's place, where all its inputs are ready.
 bool FuseAt(std::vector<Group>& groups, int index, const std::set<int>& kept) {
   const auto* first = std::get_if<ContractRegion>(&groups[index].region);
@@ -100,28 +147,12 @@ bool FuseAt(std::vector<Group>& groups, int index, const std::set<int>& kept) {
     };
     if (std::any_of(softmax, static_cast<const Group*>(last + 1), reads)) return false;
   }
-  const auto& second = std::get<ContractRegion>(last->region);
-  if (SizeOf(second.operand_type) == 1 || first->k.varies() || second.n.varies()) return false;
-  const auto reads_weights = [&](const Expr& expr) { return ReadsBuffer(expr, weights); };
-  if (CombiningStore(second.stores) != nullptr ||
-      Shape{second.batch, second.m, second.k} != shape ||
-      second.operand_type != first->operand_type || !LoadsDensely(second.a, weights, shape) ||
-      std::ranges::count_if(ExpressionsOf(last->region), reads_weights) != 1) {
+  std::optional<AttentionRegion> attention = Joined(*first, last->region, weights);
+  if (!attention || !LoadsDensely(std::get<ContractRegion>(last->region).a, weights, shape))
     return false;
-  }
-  last->region = AttentionRegion{.batch = first->batch,
-                                 .queries = first->m,
-                                 .keys = first->n,
-                                 .depth = first->k,
-                                 .value_depth = second.n,
-                                 .operand_type = first->operand_type,
-                                 .query = first->a,
-                                 .key = first->b,
-                                 .score = first->stores[0].value,
-                                 .zero_masked_rows = *zero_masked_rows,
-                                 .values = second.b,
-                                 .stores = second.stores,
-                                 .total_stores = *totals};
+  attention->zero_masked_rows = *zero_masked_rows;
+  attention->total_stores = *totals;
+  last->region = *std::move(attention);
   groups.erase(groups.begin() + (softmax - groups.data()));
   groups.erase(groups.begin() + index);
   return true;
@@ -133,6 +164,14 @@ void FuseAttention(std::vector<Group>& groups, const std::set<int>& kept) {
   for (int i = 0; i < std::ssize(groups);) {
     if (!FuseAt(groups, i, kept)) ++i;
   }
+}
+
+bool ChainProducts(std::vector<Group>& groups, const std::set<int>& kept) {
+  const size_t before = groups.size();
+  for (int i = 0; i < std::ssize(groups);) {
+    if (!ChainAt(groups, i, kept)) ++i;
+  }
+  return groups.size() < before;
 }
 
 }  // namespace sce::lowering

@@ -244,6 +244,15 @@ Tensor Builder::Scan(ReduceOp op, const Shape& shape, int dim, DType type, const
   return View(shape, type, [&](const Coords& to) { return scanned(scan_order(to, 0)); });
 }
 
+bool Builder::RepeatsOneMatrix(const Tensor& x) const {
+  Expr value = x(CoordsOf(x.shape)).expr();
+  for (std::optional<int> id;
+       (id = ReferencedStage(value)) && pipeline_->stages[*id].kind == StageKind::kView;) {
+    value = SubstituteVars(pipeline_->stages[*id].value, value->args);
+  }
+  return !UsesVar(value, 0);
+}
+
 Tensor Builder::MatMul(const Tensor& a, const Tensor& b, DType type, bool any_rows) {
   const Extent batch = a.shape[0];
   const Extent m = a.shape[1];
@@ -270,7 +279,8 @@ Tensor Builder::MatMul(const Tensor& a, const Tensor& b, DType type, bool any_ro
   };
   const bool int8 = a.type == DType::kI8 && b.type == DType::kI8;
   if (ComputeType(a.type) != DType::kF32 && !int8) return Convert(dot_products(shape, 0, 0), type);
-  if (is_thin(n) || (is_thin(m) && !(any_rows && SizeOf(a.type) == 2))) {
+  const bool has_few_rows = is_thin(m) && (is_thin(batch * m) || !RepeatsOneMatrix(b));
+  if (is_thin(n) || (has_few_rows && !(any_rows && SizeOf(a.type) == 2))) {
     // One sum for each of the few rows or columns. They fuse, and share the large operand's read.
     const int thin = is_thin(n) && (!is_thin(m) || n <= m) ? 2 : 1;
     Shape part = shape;

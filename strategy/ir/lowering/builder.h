@@ -63,6 +63,8 @@ class Builder {
 
  private:
   Tensor Define(StageKind kind, const Shape& shape, DType type, const Element& element);
+  // Whether it only repeats one matrix along its first dimension.
+  bool RepeatsOneMatrix(const Tensor& x) const;
   std::optional<Tensor> ShiftScan(const Tensor& head, const Tensor& tail, int dim);
 
   Pipeline* pipeline_;

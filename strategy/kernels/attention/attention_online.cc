@@ -131,7 +131,8 @@ void AddOnlineKernels(const ScheduleContext& context, const OnlineChoices& choic
                     .bindings = {{"queries", *first_packed.packed_a},
                                  {"keys", *first_packed.packed_b},
                                  {"values", *second_packed.packed_b}}};
-  if (skips || base.only_if_out_of_range) {
+  const bool watches_weights = !attention.has_softmax && base.format.check_range;
+  if (skips || watches_weights || base.only_if_out_of_range) {
     kernel.bindings.push_back({"out_of_range", builder.Flags()});
   }
   kernel.tables = std::move(ranges);
@@ -171,6 +172,8 @@ void AddOnlineKernels(const ScheduleContext& context, const OnlineChoices& choic
                                           .kProducerRegisters = choices.MovesRegisters() ? 40 : 0,
                                           .kGridBlocks = kernel.blocks,
                                           .kSharedBytes = kernel.shared_bytes,
+                                          .kHasSoftmax = attention.has_softmax,
+                                          .kWatchesWeights = watches_weights,
                                           .kWatchesValues = skips});
   if (!base.only_if_out_of_range) kernel.work = OnlineWork(context, choices, live_chunks);
   builder.plan.kernels.push_back(std::move(kernel));

@@ -36,6 +36,8 @@ class OnlineAttention {
  private:
   using Index = typename Config::Index;
   static constexpr int kTerms = Config::kTerms;
+  static constexpr bool kHasSoftmax = OnlineAttentionParameters<Config>::kHasSoftmax;
+  static constexpr bool kWatchesWeights = OnlineAttentionParameters<Config>::kWatchesWeights;
   using Queries = PackedLayout<Config::kQueryBatches, Config::kQueries, Config::kDepth, kTerms>;
   using Keys = PackedLayout<Config::kKeyBatches, Config::kKeys, Config::kDepth, kTerms>;
   using Values = PackedLayout<Config::kValueBatches, Config::kN, Config::kKeys, kTerms>;
@@ -180,6 +182,7 @@ class OnlineAttention {
       output.clear();
       float tops[2] = {-math::infinity(), -math::infinity()};
       float totals[2] = {};
+      RangeWatch<kWatchesWeights, false> watch;
       query_ring.acquire();
       SCE_NO_UNROLL
       for (int chunk = job.first_chunk; chunk < job.end_chunk; ++chunk) {
@@ -190,13 +193,20 @@ class OnlineAttention {
 
         Tile tile{scores.sums[0]};
         float factors[2] = {tops[0], tops[1]};
-        tile.score(args, job.batch, top, Index(chunk) * Config::kChunkKeys, tops);
-        SCE_UNROLL
-        for (int i = 0; i < 2; ++i) {
-          factors[i] = math::approx_exp2(log2_drop(factors[i], tops[i]));
-          totals[i] *= factors[i];
+        const Index left = Index(chunk) * Config::kChunkKeys;
+        if constexpr (kHasSoftmax) {
+          tile.score(args, job.batch, top, left, tops);
+          SCE_UNROLL
+          for (int i = 0; i < 2; ++i) {
+            factors[i] = math::approx_exp2(log2_drop(factors[i], tops[i]));
+            totals[i] *= factors[i];
+          }
+          tile.weigh(tops, totals);
+        } else {
+          tile.score(args, job.batch, top, left, 0.0f);
+          watch.observe(tile.values);
+          if constexpr (kWatchesWeights) watch.checkpoint(args.out_of_range);
         }
-        tile.weigh(tops, totals);
         // A warp multiplies only the lines that it wrote itself.
         SCE_NO_UNROLL
         for (int part = 0; part < kParts; ++part) {
@@ -208,7 +218,7 @@ class OnlineAttention {
         ptx::fence_async_proxy();
         ptx::sync_warp();
 
-        output.scale_rows(0, factors);
+        if constexpr (kHasSoftmax) output.scale_rows(0, factors);
         const auto add_values = [&](Output& sums) {
           multiply<Panels<true>, Panels<Config::kValuesAlongK>>(sums, shared, ring, weights,
                                                                 key_panels_of(chunk));
@@ -225,8 +235,12 @@ class OnlineAttention {
         }
       }
       query_ring.release_latest();
-      output.scale_rows(
-          0, {normalizer<Config>(row_total(totals[0])), normalizer<Config>(row_total(totals[1]))});
+      if constexpr (kHasSoftmax) {
+        output.scale_rows(0, {normalizer<Config>(row_total(totals[0])),
+                              normalizer<Config>(row_total(totals[1]))});
+      } else if constexpr (kWatchesWeights) {
+        watch.conclude(args.out_of_range);
+      }
       store_tile<Config, kGroups * kPanelSide, Config::kSlice>(
           args, output.sums[0], shared.turning[warp],
           {job.batch, 0, top, Index(job.value_panel) * kPanelSide});

@@ -49,7 +49,7 @@ void AddSoftmax(const AttentionRegion& attention, int64_t chunk_keys, KernelPlan
 
 bool HeadFitsRegisters(const ScheduleContext& context) {
   const auto& attention = std::get<AttentionRegion>(context.region);
-  return TensorCoresTake(context.target, attention.operand_type) &&
+  return attention.has_softmax && TensorCoresTake(context.target, attention.operand_type) &&
          SizeOf(attention.operand_type) == 2 && attention.depth <= kDeepestHeadInRegisters &&
          attention.value_depth <= kDeepestHeadInRegisters;
 }

@@ -41,6 +41,8 @@ SCE_PARAMETERS(OnlineAttentionParameters) {
   SCE_PARAMETER(int, kProducerRegisters);
   SCE_PARAMETER(int64_t, kGridBlocks);
   SCE_PARAMETER(int, kSharedBytes);
+  SCE_PARAMETER_OR(bool, kHasSoftmax, true);
+  SCE_PARAMETER_OR(bool, kWatchesWeights, false);  // Whether one may not fit float16.
   SCE_PARAMETER_OR(bool, kWatchesValues,
                    false);  // Whether args.out_of_range says that nothing may be skipped.
 };

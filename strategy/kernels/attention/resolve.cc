@@ -21,6 +21,10 @@ std::optional<Refusal> AddPlainAttention(const AttentionRegion& attention, GeneR
     return builder.AddBuffer(name, BufferRole::kScratch, DType::kF32, rows * attention.keys);
   };
   const int scores = add_buffer("scores");
+  if (auto refusal = builder.AddRegion(ScoreProduct(attention, scores), genes.genes()))
+    return refusal;
+  if (!attention.has_softmax)
+    return builder.AddRegion(ValueProduct(attention, scores), genes.genes());
   const int weights = add_buffer("weights");
   const Expr score =
       Load(scores, DType::kF32, Var(0, rows) * attention.keys + Var(1, attention.keys));
@@ -31,8 +35,6 @@ std::optional<Refusal> AddPlainAttention(const AttentionRegion& attention, GeneR
       std::array{Var(0, rows) / attention.queries, Var(0, rows) % attention.queries});
   for (Store& store : softmax.row_stores)
     store.value = LogTotal(Input(0, DType::kF32), Input(1, DType::kF32));
-  if (auto refusal = builder.AddRegion(ScoreProduct(attention, scores), genes.genes()))
-    return refusal;
   if (auto refusal = builder.AddRegion(softmax)) return refusal;
   return builder.AddRegion(ValueProduct(attention, weights), genes.genes());
 }
@@ -47,7 +49,7 @@ Resolution ResolveAttention(const ScheduleContext& context, const Genes& asked) 
   genes.KeepIf(kScanMask, genes.Has(kOverlapSoftmax) && genes.Has(kSkipMaskedTiles),
                "it needs overlap_softmax and skip_masked_tiles");
   const bool is_direct = genes.Has(kSplitKeys) || genes.Has(kOverlapSoftmax);
-  if (!genes.Has(kTensorCores) ||
+  if (!genes.Has(kTensorCores) || !(attention.has_softmax || genes.Has(kOnlineSoftmax)) ||
       (!is_direct && (SizesVary(attention) || !attention.total_stores.empty()))) {
     if (auto refusal = AddPlainAttention(attention, genes, builder)) return *refusal;
   } else if (genes.Has(kSplitKeys)) {

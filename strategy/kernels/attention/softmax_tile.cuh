@@ -31,9 +31,9 @@ struct ScoreTile {
   static_assert(kHasParameters<Config, SoftmaxParameters>);
   using Index = typename Config::Index;
 
-  // Turns products into scores, and raises `tops` to the largest of each row.
+  // Turns products into scores. Those past the last key are `beyond`.
   SCE_DEVICE void score(const typename Config::Args& args, int batch, Index top, Index left,
-                        float (&tops)[2]) {
+                        float beyond) {
     SCE_UNROLL
     for (int i = 0; i < kColumns / 2; ++i) {
       const Index query = top + lane_index() / 4 + i / 2 % 2 * 8;
@@ -42,9 +42,16 @@ struct ScoreTile {
       float score[1];
       Config::score(args, batch, math::minimum<Index>(query, Config::kQueries - 1),
                     kRagged ? math::minimum<Index>(key, Config::kKeys - 1) : key, product, score);
-      values[i] = kRagged && key >= Config::kKeys ? -math::infinity() : score[0];
-      tops[i / 2 % 2] = math::fmax(tops[i / 2 % 2], values[i]);
+      values[i] = kRagged && key >= Config::kKeys ? beyond : score[0];
     }
+  }
+
+  // Also raises `tops` to the largest of each row.
+  SCE_DEVICE void score(const typename Config::Args& args, int batch, Index top, Index left,
+                        float (&tops)[2]) {
+    score(args, batch, top, left, -math::infinity());
+    SCE_UNROLL
+    for (int i = 0; i < kColumns / 2; ++i) tops[i / 2 % 2] = math::fmax(tops[i / 2 % 2], values[i]);
     SCE_UNROLL
     for (float& row_top : tops) {
       row_top = ptx::warp_reduce<4>(row_top, [](float a, float b) { return math::fmax(a, b); });

@@ -23,7 +23,7 @@ std::vector<TechniqueSpec> AttentionTechniques(const ScheduleContext& context) {
   const auto spec = [&](const Technique& technique) -> TechniqueSpec& {
     return *std::ranges::find(specs, technique.name, &TechniqueSpec::name);
   };
-  spec(kSkipMaskedTiles).applies = tensor &&
+  spec(kSkipMaskedTiles).applies = tensor && attention.has_softmax &&
                                    attention.queries.most() <= kMostQueryTiles * kPanelSide &&
                                    !Collect(attention.score, Op::kSelect).empty();
   std::erase_if(spec(kBlockTile).parameters[0].values, [](int64_t m) { return m > 256; });
@@ -31,7 +31,7 @@ std::vector<TechniqueSpec> AttentionTechniques(const ScheduleContext& context) {
   spec(kPackA).applies = spec(kPackB).applies = tensor;
   specs.push_back(OfferIf(packs && OnlineAttentionFits(context), kOnlineSoftmax,
                           {kOnlineSoftmax.slice.Among({64, 128, 192, 256})}));
-  specs.push_back(OfferIf(packs, kTwoPassSoftmax));
+  specs.push_back(OfferIf(packs && attention.has_softmax, kTwoPassSoftmax));
   const bool direct = HeadFitsRegisters(context);
   // Each share is written and read back.
   constexpr int64_t kMostShareValues = int64_t{1} << 26;
