@@ -27,7 +27,7 @@ from sce.layers import Layer, layers_of
 from sce.problem_file import ProblemFile
 
 _MOST_CACHED = 256
-_SEARCH_S = 100  # With capturing and exporting, a graph is then ready within three minutes.
+_SEARCH_S = 90  # With capturing and exporting, a graph is then ready within three minutes.
 FROZEN = "--frozen-weights"
 # The epochs of torch.compile's modes, if not sce's own. All of them replay CUDA graphs.
 _EPOCHS = {
