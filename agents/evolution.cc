@@ -80,7 +80,10 @@ void Evolution::Evaluate() {
   const bool in_parts =
       hooks_.past_limit && !left.empty() && translator_.CutFor(left[0].genes().partition).IsLarge();
   for (auto next = left.begin(); next != left.end();) {
-    if (in_parts && population_.Leader() != nullptr && hooks_.out_of_time()) return;
+    if (in_parts && population_.Leader() != nullptr && hooks_.out_of_time()) {
+      has_dropped_children_ = true;
+      return;
+    }
     const auto end =
         in_parts ? next + std::min(next - left.begin() + 1, left.end() - next) : left.end();
     examiner_.Screen({next, end}, round_);
@@ -88,7 +91,9 @@ void Evolution::Evaluate() {
   }
 }
 
+// A repair that was dropped for lack of time would only be proposed again.
 bool Evolution::Repair(int /*attempt*/) {
+  if (has_dropped_children_ && population_.Leader() != nullptr) return false;
   children_ = revisor_.Repair(population_, round_);
   return !children_.empty();
 }

@@ -119,6 +119,7 @@ class Evolution : private Search {
   Round round_;
   pb::Guidance advice_;          // For the round at hand.
   std::vector<Draft> children_;  // Yet to be evaluated.
+  bool has_dropped_children_ = false;
   std::vector<pb::Guidance> guidance_;
   std::string stopped_by_;
 };

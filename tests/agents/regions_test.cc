@@ -65,6 +65,25 @@ TEST(RegionSearch, OutOfTimeOnlyALargeProgramDropsTheSeedsThatItHasNotBegun) {
   EXPECT_EQ(screened(2), 4);
 }
 
+TEST(RegionSearch, OutOfTimeALargeProgramStopsRepairing) {
+  const Task task = test::FakeTask(SoftmaxesSideBySide(std::vector(13, 1)));
+  test::FakeResources resources;
+  resources.spill_bytes = [](const std::string&) { return 400; };
+  resources.judge.step_ms = [&](const std::string&) {
+    return resources.judge.screened.size() == 1 ? 1.0 : 1.1;
+  };
+  int asked = 0;
+  const auto late = [&] {
+    if (++asked > 100) throw std::runtime_error("it goes round in circles");
+    return resources.judge.screened.size() > 2;
+  };
+  Evolution evolution(task, test::SmallSearch(), resources.Get(),
+                      {.out_of_time = late, .past_limit = late});
+  evolution.Run();
+  EXPECT_NE(evolution.population().Elite(), nullptr);
+  EXPECT_EQ(resources.judge.screened.size(), 3);
+}
+
 TEST(RegionSearch, TheSlowestRegionGetsTheMostTries) {
   const Task task = test::FakeTask(test::SoftmaxProblem({1, 0}));
   test::FakeResources resources;
