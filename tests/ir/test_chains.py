@@ -109,6 +109,8 @@ def test_two_products_are_one_kernel(scale):
 def test_few_rows_in_many_batches_of_one_matrix_are_a_product():
     problem = problem_of("x @ y.expand(40, -1, -1)", "randn(40, 2, 24), randn(24, 32)")
     assert "contract batch 1, m 80" in check(problem).text
+    problem = problem_of("x.permute(2, 0, 1) @ y", "randn(2, 24, 40), randn(24, 32)")
+    assert "contract batch 2, m 40" in check(problem).text
 
 
 def test_a_folded_norm_of_constant_channels_is_exactly_zero():

@@ -32,7 +32,7 @@ def screen(bench: Bench, batch: list[Candidate], best_ms: float) -> list[Screeni
     bench.keep_given_integers()
     # The size of the values between layers decides which kernels run, and so it must be the own.
     bench.draw(
-        draws.STOCK if bench.task.trace.contractions > 2 else draws.quick_draw(bench.domains)
+        draws.STOCK if bench.task.trace.contractions > 1 else draws.quick_draw(bench.domains)
     )
     eager = None
     try:

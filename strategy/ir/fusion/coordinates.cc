@@ -170,7 +170,18 @@ void MergeBatchesIntoRows(Region& region) {
   folded.a = SubstituteVars(product.a, ExprsOf({row[0], row[1], Var(2, product.k)}));
   folded.stores =
       SubstituteVarsInStores(product.stores, ExprsOf({row[0], row[1], Var(2, product.n)}));
-  if (DivisionsIn(folded).size() <= DivisionsIn(product).size()) product = folded;
+  constexpr int64_t kFewRows = 16;
+  if (DivisionsIn(folded).size() <= DivisionsIn(product).size()) {
+    product = folded;
+  } else if (!(product.batch * product.m).varies() && product.m <= kFewRows &&
+             product.m < product.batch) {
+    std::swap(product.batch, product.m);  // The batches then fill the tiles.
+    const auto swapped = [&](Extent last) {
+      return ExprsOf({Var(1, product.m), Var(0, product.batch), Var(2, last)});
+    };
+    product.a = SubstituteVars(product.a, swapped(product.k));
+    product.stores = SubstituteVarsInStores(product.stores, swapped(product.n));
+  }
 }
 
 void Recoordinate(Region& region, const Coords& coords) {

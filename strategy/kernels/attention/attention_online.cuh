@@ -175,6 +175,8 @@ class OnlineAttention {
     auto& weights = shared.weights[warp / 4];
     // The shuffle tells the compiler that the whole warp agrees.
     const bool skips = ptx::shuffle(int{may_skip(args)}, 0);
+    // It remembers, since a mask or a ReLU can leave a chunk one small weight among zeros.
+    RangeWatch<kWatchesWeights, false> watch;
     shared.queue.for_each(args, kJobs, false, [&](uint32_t number) {
       const Job job = job_at(number, skips);
       const Index top = Index(job.query_panel) * kPanelSide + 16 * warp;
@@ -182,7 +184,7 @@ class OnlineAttention {
       output.clear();
       float tops[2] = {-math::infinity(), -math::infinity()};
       float totals[2] = {};
-      RangeWatch<kWatchesWeights, false> watch;
+
       query_ring.acquire();
       SCE_NO_UNROLL
       for (int chunk = job.first_chunk; chunk < job.end_chunk; ++chunk) {
@@ -205,7 +207,7 @@ class OnlineAttention {
         } else {
           tile.score(args, job.batch, top, left, 0.0f);
           watch.observe(tile.values);
-          if constexpr (kWatchesWeights) watch.checkpoint(args.out_of_range);
+          if constexpr (kWatchesWeights) watch.checkpoint(args.out_of_range, true);
         }
         // A warp multiplies only the lines that it wrote itself.
         SCE_NO_UNROLL
@@ -239,7 +241,7 @@ class OnlineAttention {
         output.scale_rows(0, {normalizer<Config>(row_total(totals[0])),
                               normalizer<Config>(row_total(totals[1]))});
       } else if constexpr (kWatchesWeights) {
-        watch.conclude(args.out_of_range);
+        watch.conclude(args.out_of_range, true);
       }
       store_tile<Config, kGroups * kPanelSide, Config::kSlice>(
           args, output.sums[0], shared.turning[warp],

@@ -32,11 +32,12 @@ class RangeWatch {
   }
 
   // Whole warps call these, after equally many values in every lane.
-  SCE_DEVICE void checkpoint(int32_t* flag) {
-    if (seen_ >= kValuesPerVerdict) conclude(flag);
+  SCE_DEVICE void checkpoint(int32_t* flag, bool remembers = false) {
+    if (seen_ >= kValuesPerVerdict) conclude(flag, remembers);
   }
 
-  SCE_DEVICE void conclude(int32_t* flag) {
+  // With `remembers`, later values count as all small only if these were too.
+  SCE_DEVICE void conclude(int32_t* flag, bool remembers = false) {
     if constexpr (kCheckRange) {
       SCE_UNROLL
       for (int distance = 16; distance > 0; distance /= 2) {
@@ -49,7 +50,9 @@ class RangeWatch {
     } else if constexpr (kCheckFinite) {
       if (!(largest_ <= 0x1.fffffep127f)) ptx::atomic_or(flag, 1);
     }
-    *this = {};
+    largest_ = remembers ? largest_ : 0;
+    lost_ = 0;
+    seen_ = 0;
   }
 
  private:
