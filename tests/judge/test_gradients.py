@@ -19,7 +19,7 @@ def test_a_wrong_derivative_is_found_although_the_pass_agrees_with_itself(court,
     assert "autograd" in verify_the_trace(court, "nn.LayerNorm(40)").draws
 
     def forgetting_the_mean(context, incoming, *_):
-        return context.saved_tensors[1] * incoming, None, None, None
+        return context.saved_tensors[1] * incoming, None, None, None, None
 
     monkeypatch.setattr(forms._Standardize, "backward", staticmethod(forgetting_the_mean))
     verdict = verify_the_trace(court, "nn.LayerNorm(40, 1e-6)")
