@@ -63,7 +63,10 @@ class Session:
         return secrets.randbits(62)
 
     def reserve(self, size_bytes: int, tightly: bool) -> None:
-        """Makes the arena this large. Unless `tightly`, it keeps room for later requests."""
+        """Makes the arena this large. Unless `tightly`, it keeps room for later requests.
+
+        A lone problem may share the card with its caller, so a large candidate's room goes back.
+        """
         device = self.device
         roomy_bytes = device.largest_arena_bytes // 2
         room_bytes = size_bytes if self.has_several_problems else size_bytes // 8
@@ -71,25 +74,28 @@ class Session:
             size_bytes if tightly else max(size_bytes, min(size_bytes + room_bytes, roomy_bytes))
         )
         wanted += -wanted % _ARENA_GRAIN_BYTES
-        most_bytes = wanted if tightly else max(wanted, roomy_bytes + _ARENA_GRAIN_BYTES)
+        kept_bytes = roomy_bytes if self.has_several_problems else min(2 * wanted, roomy_bytes)
+        most_bytes = wanted if tightly else max(wanted, kept_bytes + _ARENA_GRAIN_BYTES)
         if size_bytes <= device.arena_bytes <= most_bytes:
             return
         self.runner.use_arena(None)
         device.resize_arena(wanted)
         self.runner.use_arena(device.arena_address())
 
-    def release_memory(self) -> int:
-        """Gives the most bytes of a GPU that tensors and the arena took since the last call.
+    def empty_cache(self) -> None:
+        """In a suite, PyTorch's cache is kept, since filling it again would take longer."""
+        if isinstance(self.device, Gpu) and not self.has_several_problems:
+            with suppress(RuntimeError):  # The caller finds out that the context is ruined.
+                torch.cuda.empty_cache()
 
-        In a suite, PyTorch's cache is kept, since filling it again would take longer.
-        """
+    def release_memory(self) -> int:
+        """Gives the most bytes of a GPU that tensors and the arena took since the last call."""
         if not isinstance(self.device, Gpu):
             return 0
         peak_bytes = torch.cuda.max_memory_reserved() + self.device.arena_bytes
         if not self.has_several_problems:
             self.warmers.retire_if_done()
-            with suppress(RuntimeError):  # The caller finds out that the context is ruined.
-                torch.cuda.empty_cache()
+        self.empty_cache()
         torch.cuda.reset_peak_memory_stats()
         return int(peak_bytes)
 

@@ -21,6 +21,7 @@ def verify(bench: Bench, candidate: Candidate, may_swallow_nan: bool = False) ->
             others = [draw for draw in others if draw.kind == "nan"][:1]
         for draw in others + own:
             bench.draw(draw)
+            bench.session.empty_cache()
             bench.poison()
             bench.call()
             bench.check_memory()
@@ -42,4 +43,5 @@ def _check_regions(bench: Bench, own: list[Draw], verdict: Verdict) -> set[int]:
         passed, outputs = regions.check(bench)
         verdict.add(passed)
         proven |= outputs if draw in (STOCK, GIVEN) else set()
+        bench.session.empty_cache()
     return proven
