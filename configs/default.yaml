@@ -1,5 +1,5 @@
 # The defaults of `sce run`. A file given with --config needs only the keys that it changes, and
-# flags override both. docs/configuration.md describes each key.
+# flags override both. docs/running.md describes each key.
 
 search:
   seed: 0

@@ -1,4 +1,4 @@
-// ablation.json: what was asked, and the trace of each finished search. docs/ablation.md has its
+// ablation.json: what was asked, and the trace of each finished search. docs/formats.md has its
 // fields.
 #pragma once
 

@@ -1,4 +1,4 @@
-// Runs generated kernels on the CPU, with each CUDA thread as a fiber. docs/emulator.md says what
+// Runs generated kernels on the CPU, with each CUDA thread as a fiber. docs/judge.md says what
 // it models and what it catches. Thread-safe: a call uses only the thread that makes it.
 //
 // A kernel that goes far out of bounds through a plain pointer crashes the process, and one that

@@ -1,5 +1,5 @@
 // Sizes, strides and counts that may depend on sizes which a program learns only when it is called.
-// docs/sizes.md describes those. All of it is thread-safe.
+// docs/problems.md describes those. All of it is thread-safe.
 #pragma once
 
 #include <fmt/format.h>

@@ -1,1 +1,1 @@
-"""A problem's forward and backward pass as two problems. See docs/training.md."""
+"""A problem's forward and backward pass as two problems. See docs/fusion.md."""
