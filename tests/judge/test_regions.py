@@ -79,6 +79,29 @@ def test_with_too_few_checkpoints_every_draw_is_taken(court, task):
     assert "uneven" in verdict.draws and "stock by region" not in verdict.draws
 
 
+class NormedLayers(Layers):
+    """Its outputs are also the running statistics, which come of the calls that it claims."""
+
+    def results(self, placed):
+        tensors = [t.view(p.values) for t, p in zip(self.task.inputs, placed, strict=False)]
+        module, results = self.task.bind([t.clone() for t in tensors]), []
+        for norm in module.model.layer[1::2]:
+            norm.register_forward_hook(lambda _, __, result: results.append(result))
+        for output, result in zip(placed[len(tensors) :], module.forward(), strict=False):
+            output.values.copy_(result.flatten())
+        return results
+
+
+def test_a_checkpoint_outlives_the_other_outputs_of_its_call(court):
+    pairs = f"(f() for _ in range({LAYERS}) for f in (lambda: nn.Linear(64, 64), lambda: %s))"
+    layers = f"nn.Sequential(*{pairs % 'nn.BatchNorm1d(64)'}).bfloat16()"
+    task = court.task("self.layer(x)", "randn(32, 64).bfloat16()", layers)
+    calls = [call for call in task.trace.results if call.startswith("batch_norm")]
+    candidate = NormedLayers(court, task, None, calls)
+    verdict = verify(court.bench(task, candidate), candidate)
+    assert verdict.accepted and "stock by region" in verdict.draws, verdict.detail
+
+
 def test_the_reference_by_layers_is_the_same_and_computes_each_product_once(court):
     forward = "[x := x + layer(x).tanh() for layer in self.layer]"
     task = court.task(forward, "randn(32, 64).bfloat16()", BLOCKS)

@@ -48,7 +48,9 @@ def check(bench: Bench) -> tuple[Verdict, set[int]]:
         value = checks.Value(got, name, 0, expecting(number), may_round=True)
         finding = checks.check_value(bench, value, verdict)
         for node in unneeded[number]:
-            values.pop(origin_of(node).call, None)
+            # A call may have other outputs than its result, as batch norm has its statistics.
+            if task.trace.results.get(call := origin_of(node).call) is node:
+                values.pop(call, None)
         return finding.counts or finding.is_absolutely_close(task.limit(got.dtype))
 
     bench.poison()
