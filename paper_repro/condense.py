@@ -54,6 +54,9 @@ def main(source: Path, target: Path) -> None:
     for flag in ("--history", "--out"):  # Where one machine kept them says nothing.
         if flag in (command := document.get("command", [])):
             del command[command.index(flag) : command.index(flag) + 2]
+    if "--suite-dir" in command:
+        place = command.index("--suite-dir") + 1
+        command[place] = Path(command[place]).name
     if "searches" in document:
         key, rows = "searches", [condensed_search(search) for search in document["searches"]]
     else:

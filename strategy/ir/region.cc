@@ -139,4 +139,9 @@ RowRegion SoftmaxRows(const Shape& outer, Extent length, const Expr& score, int 
           {{buffer, Flatten(lowering::CoordsOf(shape), shape).expr(), weight.expr(), nullptr}}};
 }
 
+bool HasChannelsLast(const ConvRegion& conv) {
+  return SizeOf(conv.operand_type) == 2 && conv.input->op == Op::kLoad &&
+         StrideAlong(conv.input->args[0], 1) == 1;
+}
+
 }  // namespace sce

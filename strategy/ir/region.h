@@ -163,6 +163,9 @@ struct ConvRegion {
   std::vector<Store> stores;
 };
 
+// Whether its input is 16-bit values in memory, with neighbouring channels side by side.
+bool HasChannelsLast(const ConvRegion& conv);
+
 // softmax(score(query . key)) . values, with the softmax over the keys. `query` is over (batch,
 // query, depth), `key` over (batch, key, depth) and `values` over (batch, value depth, key).
 // `score` is over (batch, query, key) and `stores` over (batch, query, value depth), each with its

@@ -43,5 +43,20 @@ TEST(RaisedInput, KeepsTinyActivationsOffTheWideKernel) {
   }
 }
 
+TEST(SplitProducts, TakeTinyActivationsInOneKernel) {
+  const test::CheckOptions options = {.precision = Precision::kTf32};
+  const Program plain = MatmulProgram({50, 16, 64});
+  const Program program = WithTinyInput(plain);
+  Genes genes = FirstSeed(plain, options);
+  genes.erase("tf32_operands");
+  const ProgramPlan standing_by = test::PlanFor(program, genes, options);
+  EXPECT_TRUE(NeedsItsWideKernel(standing_by));
+  EXPECT_TRUE(test::EmulatesCorrectly(standing_by, options));
+  genes["split_products"]["terms"] = 3;
+  const ProgramPlan split = test::PlanFor(program, genes, options);
+  EXPECT_EQ(split.regions.back().kernels.size() + 1, standing_by.regions.back().kernels.size());
+  EXPECT_TRUE(test::EmulatesCorrectly(split, options));
+}
+
 }  // namespace
 }  // namespace sce::tensor_test

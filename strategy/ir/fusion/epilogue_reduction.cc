@@ -95,8 +95,7 @@ std::optional<Store> InHost(const Gathering& gathering, const Store& source, int
 
 bool CopiesChannels(const Region& host) {
   const auto* conv = std::get_if<ConvRegion>(&host);
-  return conv != nullptr && SizeOf(conv->operand_type) == 2 && conv->input->op == Op::kLoad &&
-         StrideAlong(conv->input->args[0], 1) == 1;
+  return conv != nullptr && HasChannelsLast(*conv);
 }
 
 Expr WithMeanForSum(const Expr& expr, int buffer, int64_t terms) {

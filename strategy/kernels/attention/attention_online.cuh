@@ -176,7 +176,7 @@ class OnlineAttention {
     // The shuffle tells the compiler that the whole warp agrees.
     const bool skips = ptx::shuffle(int{may_skip(args)}, 0);
     // It remembers, since a mask or a ReLU can leave a chunk one small weight among zeros.
-    RangeWatch<kWatchesWeights, false> watch;
+    RangeWatch<kWatchesWeights, false, true> watch;
     shared.queue.for_each(args, kJobs, false, [&](uint32_t number) {
       const Job job = job_at(number, skips);
       const Index top = Index(job.query_panel) * kPanelSide + 16 * warp;
@@ -207,7 +207,7 @@ class OnlineAttention {
         } else {
           tile.score(args, job.batch, top, left, 0.0f);
           watch.observe(tile.values);
-          if constexpr (kWatchesWeights) watch.checkpoint(args.out_of_range, true);
+          if constexpr (kWatchesWeights) watch.checkpoint(args.out_of_range);
         }
         // A warp multiplies only the lines that it wrote itself.
         SCE_NO_UNROLL
@@ -241,7 +241,7 @@ class OnlineAttention {
         output.scale_rows(0, {normalizer<Config>(row_total(totals[0])),
                               normalizer<Config>(row_total(totals[1]))});
       } else if constexpr (kWatchesWeights) {
-        watch.conclude(args.out_of_range, true);
+        watch.conclude(args.out_of_range);
       }
       store_tile<Config, kGroups * kPanelSide, Config::kSlice>(
           args, output.sums[0], shared.turning[warp],

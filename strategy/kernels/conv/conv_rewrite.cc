@@ -193,11 +193,6 @@ ConvRegion WithMergedAxes(ConvRegion conv) {
   return conv;
 }
 
-bool HasChannelsLast(const ConvRegion& conv) {
-  return SizeOf(conv.operand_type) == 2 && conv.input->op == Op::kLoad &&
-         StrideAlong(conv.input->args[0], 1) == 1;
-}
-
 ContractRegion AsContraction(const ConvRegion& conv) {
   const int64_t group_inputs = conv.in_channels / conv.groups;
   const int64_t group_outputs = conv.out_channels / conv.groups;

@@ -8,9 +8,6 @@
 
 namespace sce::tensor {
 
-// Whether its input is 16-bit values in memory, with neighbouring channels side by side.
-bool HasChannelsLast(const ConvRegion& conv);
-
 // The implicit matrix product: one batch for each group, m over output channels, n over images and
 // output positions, k over input channels and taps. With channels last, they are k's inner part,
 // and m and n change places if the result has its channels last too.

@@ -134,11 +134,15 @@ void AddPacking(const MatmulJob& job, bool pack_a, bool pack_b, TensorMatmulChoi
   }
 }
 
-TensorMatmulChoices WideChoices(const Target& target, int out_of_range) {
+TensorMatmulChoices WideChoices(const Target& target, int out_of_range, bool is_small) {
+  const int groups = is_small ? 1 : 2;
   return {.format = {.bfloat16 = true, .terms = 3},
-          .roles = {.wgmma = target.HasWgmma(), .producers = 2, .sum_registers = 64},
-          .tile_m = 128,
-          .tile_n = 128,
+          .roles = {.wgmma = target.HasWgmma(),
+                    .consumers = groups,
+                    .producers = groups,
+                    .sum_registers = 64},
+          .tile_m = groups * kPanelSide,
+          .tile_n = groups * kPanelSide,
           .stages = 2,
           .band_tiles = 8,
           .out_of_range = out_of_range,

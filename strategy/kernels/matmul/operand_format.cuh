@@ -13,8 +13,9 @@ namespace sce::tensor {
 //
 // A rare subnormal among larger values is harmless, and every large tensor has some. A row, column
 // or channel of them is not, since the other operand may be large just there. So a warp judges a
-// few thousand values at a time: their largest, and the share of them that lost bits.
-template <bool kCheckRange, bool kCheckFinite>
+// few thousand values at a time: their largest, and the share of them that lost bits. With
+// kRemembers, values count as all small only if the earlier ones were too.
+template <bool kCheckRange, bool kCheckFinite, bool kRemembers = false>
 class RangeWatch {
  public:
   template <int kCount>
@@ -32,12 +33,11 @@ class RangeWatch {
   }
 
   // Whole warps call these, after equally many values in every lane.
-  SCE_DEVICE void checkpoint(int32_t* flag, bool remembers = false) {
-    if (seen_ >= kValuesPerVerdict) conclude(flag, remembers);
+  SCE_DEVICE void checkpoint(int32_t* flag) {
+    if (seen_ >= kValuesPerVerdict) conclude(flag);
   }
 
-  // With `remembers`, later values count as all small only if these were too.
-  SCE_DEVICE void conclude(int32_t* flag, bool remembers = false) {
+  SCE_DEVICE void conclude(int32_t* flag) {
     if constexpr (kCheckRange) {
       SCE_UNROLL
       for (int distance = 16; distance > 0; distance /= 2) {
@@ -50,7 +50,7 @@ class RangeWatch {
     } else if constexpr (kCheckFinite) {
       if (!(largest_ <= 0x1.fffffep127f)) ptx::atomic_or(flag, 1);
     }
-    largest_ = remembers ? largest_ : 0;
+    largest_ = kRemembers ? largest_ : 0;
     lost_ = 0;
     seen_ = 0;
   }

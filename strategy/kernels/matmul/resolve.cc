@@ -90,7 +90,7 @@ class ContractionResolver {
     if (genes_.Has(kTf32Operands)) {
       for (const Technique& needed : {kWgmma, kBulkCopy})
         genes_.Add(needed, "tf32_operands needs it");
-      for (const Technique& idle : {kHalfOperands, kPackA, kPackB})
+      for (const Technique& idle : {kHalfOperands, Technique(kSplitProducts), kPackA, kPackB})
         genes_.Drop(idle, "tf32_operands takes its place");
       return true;
     }
@@ -188,8 +188,9 @@ class ContractionResolver {
     kernels().push_back(TensorMatmulKernel(job, choices));
     if (choices.out_of_range) {
       ClearReductionForStandby(context_, job_.stores, builder_);
+      const bool is_small = std::max(product_.m.most(), product_.n.most()) <= kPanelSide;
       kernels().push_back(
-          TensorMatmulKernel(job_, WideChoices(context_.target, *choices.out_of_range)));
+          TensorMatmulKernel(job_, WideChoices(context_.target, *choices.out_of_range, is_small)));
     }
   }
 

@@ -6,6 +6,7 @@
 #include "strategy/kernels/matmul/epilogue.h"
 #include "strategy/kernels/matmul/mapped_seeds.h"
 #include "strategy/kernels/matmul/matmul_kernels.h"
+#include "strategy/kernels/matmul/raised_input.h"
 #include "strategy/kernels/matmul/resident_rows.h"
 #include "strategy/kernels/matmul/seed_ranking.h"
 
@@ -85,6 +86,9 @@ class ContractionSeeder {
       seeds.insert(seeds.begin() + 1, tf32.begin() + 1, tf32.end());
       seeds.insert(seeds.begin(), tf32.front());
     }
+    // A shallow product hides the three terms behind its memory traffic, and needs no wide kernel.
+    if (terms_ == 1 && Applies(kSplitProducts) && HasComputedInput(context_) && product_.k <= 128)
+      seeds.insert(seeds.begin() + 2, With(ranking_.Best(1).front(), {kSplitProducts.terms(3)}));
     if (IsBrief()) seeds.insert(seeds.begin() + 1, {Brief(64), Brief(128)});
     if (Applies(kWeightsInRegisters) && !maps_.picked) {
       const bool first = !b_.copyable || (product_.m <= 32 && product_.k >= 1024);

@@ -229,8 +229,9 @@ inline constexpr struct SplitProductsTechnique : Technique {
     {.name = "split_products",
      .group = GeneGroup::kMathUnit,
      .relieves = Bound::kCompute,
-     .summary = "Splits each float32 into bfloat16 parts and sums products of the parts.",
-     .condition = "float32 on tensor cores in the strict class",
+     .summary = "Splits each float32 into bfloat16 parts and sums products of the parts, which "
+                "keeps float32's range.",
+     .condition = "float32 on tensor cores; in the tf32 class, a matrix product",
      .ptx_evidence = R"(cvt\.rn\.bf16x2)"}};
 
 inline constexpr struct WarpSpecializationTechnique : Technique {

@@ -120,6 +120,11 @@ bool TensorCoresTake(const Target& target, DType operand_type) {
 OperandFormat ResolveFormat(const ScheduleContext& context, DType operand_type, GeneReader& genes) {
   if (operand_type != DType::kF32) return {.bfloat16 = operand_type == DType::kBF16};
   if (genes.Has(kTf32Operands)) return {};
+  if (context.precision == Precision::kTf32 && genes.Has(kSplitProducts)) {
+    for (const Technique& idle : {kHalfOperands, Technique(kRaisedInput)})
+      genes.Drop(idle, "split_products takes its place");
+    return {.bfloat16 = true, .terms = 3};
+  }
   if (context.precision == Precision::kTf32) {
     genes.Add(kHalfOperands);
     return {.check_range = true};
