@@ -130,6 +130,26 @@ std::vector<Checkpoint> CheckpointsOf(const Graph& graph, const Pipeline& pipeli
   return checkpoints;
 }
 
+// A region uses a 16-bit value before it rounds it. If that reaches a float32 buffer which the
+// judge cannot look at, later values do not follow from the rounded one, so it is no checkpoint.
+void DropBypassedCheckpoints(Program& program) {
+  std::set<int> listed, bypassed;
+  for (const Checkpoint& checkpoint : program.checkpoints) listed.insert(checkpoint.buffer);
+  const auto is_hidden = [&](int id) {
+    const Buffer& buffer = program.buffers[id];
+    return buffer.role == BufferRole::kScratch && buffer.type == DType::kF32 &&
+           !listed.contains(id);
+  };
+  for (const Region& region : program.regions) {
+    const std::vector<int> written = BuffersWritten(region);
+    if (!std::holds_alternative<FallbackRegion>(region) && std::ranges::any_of(written, is_hidden))
+      bypassed.insert(written.begin(), written.end());
+  }
+  std::erase_if(program.checkpoints, [&](const Checkpoint& checkpoint) {
+    return SizeOf(checkpoint.layout.type) == 2 && bypassed.contains(checkpoint.buffer);
+  });
+}
+
 std::vector<Group> CanonicalGroups(Pipeline& pipeline, const std::vector<Placement>& placements,
                                    PartitionOptions& options) {
   std::vector<Group> groups = GroupStages(pipeline, placements, options);
@@ -198,6 +218,7 @@ Program Partition(const Graph& given, const PartitionOptions& asked) {
   program.cut.in_pytorch = in_pytorch;
   program.buffers = table.buffers();
   program.checkpoints = CheckpointsOf(graph, pipeline, program.cut, table);
+  lowering::DropBypassedCheckpoints(program);
   program.cut.channels_last_results = std::ranges::any_of(
       program.buffers, [](const Buffer& buffer) { return !buffer.strides.empty(); });
   lowering::MarkConstantBuffers(graph, program);

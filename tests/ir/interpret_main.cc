@@ -109,11 +109,14 @@ std::string Answer(const Genes& partition, int how, const std::filesystem::path&
     if (const auto* call = std::get_if<FallbackRegion>(&region))
       calls.emplace_back(call->call_json);
   }
+  std::vector<std::string_view> checkpoints;
+  for (const Checkpoint& checkpoint : program.checkpoints) checkpoints.push_back(checkpoint.call);
   const Work work = CountWork(graph);
   return fmt::format(
-      R"({{"regions": "{}", "calls": [{}], "family": "{}", "read_bytes": {}, "flops": {}}})",
+      R"({{"regions": "{}", "calls": [{}], "family": "{}", "read_bytes": {}, "flops": {}, )"
+      R"("checkpoints": "{}"}})",
       fmt::join(kinds, " "), fmt::join(calls, ","), FamilyOf(graph), work.read_bytes,
-      work.contraction_flops);
+      work.contraction_flops, fmt::join(checkpoints, " "));
 }
 
 }  // namespace

@@ -247,3 +247,12 @@ def test_each_block_of_an_fp8_product_has_its_scale(how):
 def test_the_floor_counts_even_and_odd_elements_both():
     problem = problem_of("x[:, 0::2] * x[:, 1::2]", "randn(6, 10)")
     assert lower(export_graph(problem)).read_bytes == 4 * 60
+
+
+@pytest.mark.parametrize(("experts", "is_listed"), [(4, False), (32, True)])
+def test_a_checkpoint_is_not_bypassed_by_a_wider_use_of_its_value(experts, is_listed):
+    normed = "(h := F.rms_norm(x, [32]).tanh())"
+    forward = f"{normed} @ z, (h.float() @ y.T).softmax(-1).cumsum(0)"
+    inputs = f"randn(16, 32).bfloat16(), randn({experts}, 32), randn(32, 32).bfloat16()"
+    checkpoints = lower(export_graph(problem_of(forward, inputs))).checkpoints
+    assert ("tanh" in checkpoints) == is_listed

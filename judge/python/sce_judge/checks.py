@@ -130,9 +130,11 @@ def _judge(bench: Bench, value: Value) -> tuple[Finding, Expected]:
     usual = next(value.answers)
     finding = _judge_against(bench, value, usual)
     stable = None if finding.passed and finding.counts else next(value.answers, None)
-    if stable is not None and (other := _judge_against(bench, value, stable)).passed:
-        return other, stable
-    return finding, usual
+    if stable is None:
+        return finding, usual
+    other = _judge_against(bench, value, stable)
+    is_nearer = not finding.passed and other.totals.squared_error < finding.totals.squared_error
+    return (other, stable) if other.passed or is_nearer else (finding, usual)
 
 
 def _judge_against(bench: Bench, value: Value, expected: Expected) -> Finding:

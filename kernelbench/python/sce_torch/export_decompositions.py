@@ -18,8 +18,9 @@ _upsample_nearest_exact3d _weight_norm_interface addcdiv addcmul addr aminmax bi
 binary_cross_entropy_with_logits channel_shuffle count_nonzero deg2rad diag_embed eye glu
 hardshrink heaviside im2col index_fill isneginf isposinf lerp linalg_cross linspace logaddexp2
 logit nan_to_num nansum norm pixel_shuffle pixel_unshuffle rad2deg renorm rot90 sinc
-soft_margin_loss softshrink special_entr special_xlog1py trace upsample_bilinear2d
-upsample_linear1d upsample_nearest1d upsample_nearest2d upsample_nearest3d upsample_trilinear3d
+soft_margin_loss softshrink special_entr special_xlog1py trace upsample_bicubic2d
+upsample_bilinear2d upsample_linear1d upsample_nearest1d upsample_nearest2d upsample_nearest3d
+upsample_trilinear3d
 """
 
 
