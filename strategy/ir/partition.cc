@@ -130,15 +130,13 @@ std::vector<Checkpoint> CheckpointsOf(const Graph& graph, const Pipeline& pipeli
   return checkpoints;
 }
 
-// A region uses a 16-bit value before it rounds it. If that reaches a float32 buffer which the
-// judge cannot look at, later values do not follow from the rounded one, so it is no checkpoint.
+// A region uses a 16-bit value before it rounds it. If that may reach a float32 buffer that is no
+// checkpoint, later values do not follow from the rounded one, so it cannot be one either.
 void DropBypassedCheckpoints(Program& program) {
   std::set<int> listed, bypassed;
   for (const Checkpoint& checkpoint : program.checkpoints) listed.insert(checkpoint.buffer);
   const auto is_hidden = [&](int id) {
-    const Buffer& buffer = program.buffers[id];
-    return buffer.role == BufferRole::kScratch && buffer.type == DType::kF32 &&
-           !listed.contains(id);
+    return program.buffers[id].type == DType::kF32 && !listed.contains(id);
   };
   for (const Region& region : program.regions) {
     const std::vector<int> written = BuffersWritten(region);

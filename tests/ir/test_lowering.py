@@ -129,7 +129,8 @@ OPERATORS = {
     ),
     "resampling": (
         "F.interpolate(x, scale_factor=2), F.interpolate(x, (18, 20), mode='bilinear'),"
-        " F.interpolate(x, (5, 13), mode='bicubic'), F.pixel_shuffle(x, 2), F.unfold(x, 3, padding=1)",
+        " F.interpolate(x, (5, 13), mode='bicubic'),"
+        " F.pixel_shuffle(x, 2), F.unfold(x, 3, padding=1)",
         IMAGES,
     ),
     "convolutions": (

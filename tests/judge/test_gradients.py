@@ -1,5 +1,6 @@
 """A backward pass is held to autograd on the model itself, not only to its own trace."""
 
+import pytest
 import torch
 
 from sce_judge import draws
@@ -24,6 +25,17 @@ def test_a_wrong_derivative_is_found_although_the_pass_agrees_with_itself(court,
     monkeypatch.setattr(forms._Standardize, "backward", staticmethod(forgetting_the_mean))
     verdict = verify_the_trace(court, "nn.LayerNorm(40, 1e-6)")
     assert verdict.reason == "wrong_result" and "autograd, the gradient of input0" in verdict.detail
+
+
+@pytest.mark.parametrize(
+    "mask", ["x.new_empty(6, 1).bernoulli_(0.7)", "(rand(6, 1) + 0.7).floor()"]
+)
+def test_stochastic_depth_has_the_same_mask_in_both_passes(court, mask):
+    task = court.task(
+        f"x + self.layer(x) * {mask}", "randn(6, 40)", "nn.Linear(40, 40)", **BACKWARD
+    )
+    verdict = court.verify(task, lambda _, *inputs: task.training.passes.backward.forward(*inputs))
+    assert "autograd" in verdict.draws and task.training.passes.plan["has_dropout"]
 
 
 def test_a_convolutions_gradients_come_in_slices(court):

@@ -3,7 +3,8 @@
 import pytest
 import torch
 
-from sce_judge.arithmetic import Exact
+from sce_judge import regions
+from sce_judge.arithmetic import Exact, grouped_product
 from sce_judge.candidate import CallTime
 from sce_judge.evaluator import Evaluator
 from sce_judge.generated import Checkpoint, Generated
@@ -102,6 +103,15 @@ def test_a_checkpoint_outlives_the_other_outputs_of_its_call(court):
     assert verdict.accepted and "stock by region" in verdict.draws, verdict.detail
 
 
+def test_an_output_does_not_start_from_a_checkpoint_of_its_own_step(court):
+    forward = "(mean := (h := x.tanh()).float().mean(1)), mean.exp(), h.sin()"
+    trace = court.task(forward, "randn(32, 64).bfloat16()").trace
+    calls = [call for call in trace.results if call.startswith(("tanh", "exp"))]
+    checkpoints = [Checkpoint(call, 1, 0, torch.bfloat16, [], []) for call in calls]
+    mean, _, sine = regions._parts_of(trace, checkpoints)[2:]
+    assert mean.inputs == trace.inputs and trace.results[calls[0]] in sine.inputs
+
+
 def test_the_reference_by_layers_is_the_same_and_computes_each_product_once(court):
     forward = "[x := x + layer(x).tanh() for layer in self.layer]"
     task = court.task(forward, "randn(32, 64).bfloat16()", BLOCKS)
@@ -118,3 +128,12 @@ def test_the_reference_by_layers_is_the_same_and_computes_each_product_once(cour
         pieces = [piece.values for piece in stepwise.pieces(output)]
         torch.testing.assert_close(torch.cat(pieces), whole.output(output))
     assert sum(products) == LAYERS * 32
+
+
+@pytest.mark.parametrize("shapes", [[(32, 8), (3, 8, 4)], [(3, 4, 8), (8, 32)], [(4, 32), (32, 8)]])
+def test_the_reference_has_every_form_of_a_grouped_product(shapes):
+    left, right = (torch.randn(shape) for shape in shapes)
+    ends = torch.tensor([8, 8, 32], dtype=torch.int32)
+    expected = torch._grouped_mm(left, right, ends).double()
+    got = grouped_product(left.double(), right.double(), ends)
+    torch.testing.assert_close(got, expected, atol=1e-5, rtol=1e-5)

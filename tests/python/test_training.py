@@ -10,6 +10,7 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 import sce
+from sce_runtime.dropout import SceSeededDropout
 
 WORDS, WIDTH = 64, 16
 
@@ -122,6 +123,20 @@ def test_dropout_follows_the_seed_and_its_gradient_has_the_same_mask(flags, devi
     torch.testing.assert_close(first, expected)
     ours, theirs = (torch.autograd.grad(each.sum(), (x, gate)) for each in (first, expected))
     torch.testing.assert_close(ours, theirs, rtol=1e-3, atol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_the_draws_of_stochastic_depth_are_uniform_and_follow_the_seeds(dtype):
+    def draws():
+        with SceSeededDropout(torch.tensor([5, -7], dtype=torch.int32)):
+            uniform = torch.rand((20000, 1), dtype=dtype)
+            return uniform, torch.rand(20000, 1, dtype=dtype), uniform.clone().bernoulli_(0.8)
+
+    first, second, kept = draws()
+    assert torch.equal(first, draws()[0]) and not torch.equal(first, second)
+    assert first.dtype == dtype and first.min() >= 0 and first.max() < 1
+    assert (first.float().histc(10, 0, 1) / 2000 - 1).abs().max() < 0.1
+    assert set(kept.unique().tolist()) == {0, 1} and abs(kept.float().mean() - 0.8) < 0.01
 
 
 def test_autocast_gives_gradients_in_the_weights_own_type(flags, device):

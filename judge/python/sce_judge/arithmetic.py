@@ -84,8 +84,8 @@ class Exact:
         function = node.target
         if name_of(node) == "convolution":
             function = functools.partial(convolve, self._column_elements)
-        elif name_of(node) == "_grouped_mm" and values[1].dim() == 3:
-            function = _grouped_product
+        elif name_of(node) == "_grouped_mm":
+            function = grouped_product
         try:
             with _default_type(torch.float64):
                 return _call(node, function, values, device, _widened)
@@ -98,14 +98,20 @@ class Exact:
             return None
 
 
-def _grouped_product(
-    rows: torch.Tensor, matrices: torch.Tensor, offs: torch.Tensor | None = None, *_: Any, **__: Any
+def grouped_product(
+    left: torch.Tensor, right: torch.Tensor, offs: torch.Tensor | None = None, *_: Any, **__: Any
 ) -> torch.Tensor:
+    """_grouped_mm in any type. `offs` cuts the rows, the columns or, of two matrices, the depth."""
     if offs is None:
-        return rows @ matrices
-    result = rows.new_zeros(len(rows), matrices.shape[2])
-    for matrix, (start, end) in zip(matrices, itertools.pairwise([0, *offs.tolist()]), strict=True):
-        result[start:end] = rows[start:end] @ matrix
+        return left @ right
+    groups = [*itertools.starmap(slice, itertools.pairwise([0, *offs.tolist()]))]
+    if left.dim() == right.dim():
+        return torch.stack([left[:, group] @ right[group] for group in groups])
+    if left.dim() == 3:
+        return grouped_product(right.T, left.mT, offs).T
+    result = left.new_zeros(len(left), right.shape[2])
+    for matrix, group in zip(right, groups, strict=True):
+        result[group] = left[group] @ matrix
     return result
 
 

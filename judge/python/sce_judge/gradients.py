@@ -12,6 +12,7 @@ from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from sce_judge import precision
+from sce_judge.arithmetic import grouped_product
 from sce_judge.bench import Bench
 from sce_judge.verdict import Verdict, reject
 from sce_runtime.dropout import SceSeededDropout
@@ -37,7 +38,8 @@ class _InFloat64(TorchDispatchMode):
             return torch.float64 if dtype.is_floating_point else dtype
 
         args, kwargs = pytree.tree_map_only(torch.dtype, widened, (args, kwargs or {}))
-        results = func(*args, **kwargs)
+        is_grouped = func is torch.ops.aten._grouped_mm.default
+        results = (grouped_product if is_grouped else func)(*args, **kwargs)
         is_new = not (func.is_view or func._schema.is_mutable) or "lift_fresh" in func.__name__
         return pytree.tree_map_only(torch.Tensor, _double, results) if is_new else results
 

@@ -86,15 +86,21 @@ def _parts_of(trace: Trace, checkpoints: list[Checkpoint]) -> list[Part]:
     """One for each checkpoint, then one for each output.
 
     A kernel may use a value before it has rounded it, so no part starts from one of its own step.
+    That holds for an output too, if a checkpoint is made of it.
     """
     known: set[fx.Node] = set()
     parts: list[Part] = []
+    outputs, early = set(trace.outputs), {}
     for number, each in enumerate(checkpoints):
         if number and each.steps > checkpoints[number - 1].steps:
             known.update(part.outputs[0] for part in parts[len(known) :])
         parts.append(Part.ending_in(trace.results[each.call], trace, known))
+        for node in outputs.intersection(parts[-1].nodes):
+            early[node] = Part.ending_in(node, trace, known)
+            outputs.remove(node)
     known.update(part.outputs[0] for part in parts)
-    return parts + [Part.ending_in(node, trace, known) for node in trace.outputs]
+    early = {node: part for node, part in early.items() if node not in known}
+    return parts + [early.get(node) or Part.ending_in(node, trace, known) for node in trace.outputs]
 
 
 def _as_traced(held: torch.Tensor, node: fx.Node) -> torch.Tensor:

@@ -20,7 +20,7 @@ from sce_torch.helper import serve
 from sce_torch.problem_effects import owner_of, same_view, tensors_in
 from sce_torch.problem_fakes import faked
 from sce_torch.problem_text import ProblemError, Refusal
-from sce_torch.training.step import Pass
+from sce_torch.training.step import Pass, WithoutMasks
 
 
 def call_form(spec: str) -> dict[str, str]:
@@ -29,7 +29,8 @@ def call_form(spec: str) -> dict[str, str]:
         loaded = problem.load(spec)
         with loaded.blame("export"):
             if isinstance(loaded, Pass):
-                return _fields(loaded.step.quiet, loaded.passes.plan)
+                with WithoutMasks():
+                    return _fields(loaded.step.quiet, loaded.passes.plan)
             return _fields(loaded, None)
     except ProblemError as error:
         return {"error": str(error)}

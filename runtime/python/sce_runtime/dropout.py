@@ -1,6 +1,6 @@
-"""Dropout whose mask follows from two seeds, so that a backward pass can make it again.
+"""Dropout and stochastic depth from two seeds, so that a backward pass can make their masks again.
 
-The seeds come from PyTorch's generator. The mask is not the one that eager PyTorch would draw.
+The seeds come from PyTorch's generator. A mask is not the one that eager PyTorch would draw.
 """
 
 import math
@@ -31,14 +31,19 @@ def sce_seeds(device: torch.device) -> torch.Tensor:
 
 
 def sce_keeps(seeds: torch.Tensor, size: Sequence[int], stream: int, p: float) -> torch.Tensor:
-    """The mask of a call's dropout number `stream`. strategy/device/math.cuh has the same steps."""
+    """The mask of a call's dropout number `stream`."""
+    return _sce_random_bits(seeds, size, stream) >= int(p * 2**24)
+
+
+def _sce_random_bits(seeds: torch.Tensor, size: Sequence[int], stream: int) -> torch.Tensor:
+    """24 for each element. strategy/device/math.cuh has the same steps."""
     word, (low, high) = 2**32 - 1, seeds.long()
     position = torch.arange(math.prod(size), device=seeds.device) + (stream << 40)
     x = ((position & word) * 0x9E3779B1 + low) & word
     x = ((x ^ (x >> 16)) * 0x21F0AAAD) & word
     x = ((((x ^ (x >> 15)) + high + (position >> 32)) & word) * 0x735A2D97) & word
     x = ((x ^ (x >> 15)) * 0x2C1B3C6D) & word
-    return ((x >> 8) >= int(p * 2**24)).view(list(size))
+    return (x >> 8).view(list(size))
 
 
 class SceSeededDropout(torch.overrides.TorchFunctionMode):
@@ -72,6 +77,23 @@ class SceSeededDropout(torch.overrides.TorchFunctionMode):
 
     def form_dropout_(self, input: torch.Tensor, p: float, train: bool) -> torch.Tensor:
         return input.copy_(self.form_dropout(input, p, train))
+
+    def form_bernoulli_(self, input: torch.Tensor, p: Any = 0.5, generator: Any = None) -> Any:
+        if generator is not None or isinstance(p, torch.Tensor):
+            return None
+        self.streams += 1
+        return input.copy_(self.keeps(self.seeds, list(input.shape), self.streams - 1, 1 - p))
+
+    def form_rand(self, *size: Any, dtype: Any = None, device: Any = None, **others: Any) -> Any:
+        """With only as many bits as the type holds, so that none is rounded up to 1."""
+        if others:
+            return None
+        self.streams += 1
+        dtype = dtype or torch.get_default_dtype()
+        step = max(torch.finfo(dtype).eps / 2, 2**-24)
+        shape = size[0] if isinstance(size[0], Sequence) else size
+        bits = _sce_random_bits(self.seeds, shape, self.streams - 1)
+        return (bits >> round(24 + math.log2(step))).to(dtype) * step
 
     def form_scaled_dot_product_attention(
         self,

@@ -194,6 +194,9 @@ class TrainingForms(SceSeededDropout):
         is_global = output_size in (1, (1, 1), [1, 1])
         return input.mean((-2, -1), keepdim=True) if is_global else None
 
+    def form_adaptive_avg_pool1d(self, input: Tensor, output_size: Any) -> Tensor | None:
+        return input.mean(-1, keepdim=True) if output_size in (1, (1,), [1]) else None
+
     def form_instance_norm(self, x: Tensor, *rest: Any) -> Tensor:
         return problem_fakes.normalize(x, [*range(2, x.dim())], _standardized, *rest[:7])
 

@@ -51,7 +51,7 @@ def trace(instance: Instance, wanted: list[int]) -> Joint:
         joint, _ = _trace(instance, wanted, fuses_losses=False)
     for node in joint.module.graph.nodes:
         if torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ()):
-            raise Refusal(f"it draws random numbers with {node.target}; only plain dropout may")
+            raise Refusal(f"it draws with {node.target}; use dropout, bernoulli_(p) or torch.rand")
     if not joint.gradients:
         raise Refusal("no result of forward() depends on a tensor that requires gradients")
     return joint

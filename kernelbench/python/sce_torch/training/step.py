@@ -12,11 +12,19 @@ from sce_runtime.dropout import sce_seeds
 from sce_torch.problem import Instance, Problem
 from sce_torch.problem_effects import tensors_in
 from sce_torch.problem_instance import Slot
+from sce_torch.problem_modes import Override
 from sce_torch.problem_text import Source
 from sce_torch.training import joint
 from sce_torch.training.passes import Passes
 
 Tensors = list[torch.Tensor]
+
+
+class WithoutMasks(Override):
+    """bernoulli_() writes its tensor, and draws nothing."""
+
+    def call(self, func: Callable[..., Any], args: list[Any], kwargs: dict[str, Any]) -> Any:
+        return args[0].zero_() if func is torch.Tensor.bernoulli_ else func(*args, **kwargs)
 
 
 class Step:
@@ -27,7 +35,9 @@ class Step:
         self.template = self.problem.blank()
         # Dropout changes nothing but the result, and would be refused.
         self.quiet = Problem(dataclasses.replace(source, without_dropout=True))
-        self.template.effects = self.quiet.blank().effects
+        quiet = self.quiet.blank()
+        with WithoutMasks():
+            self.template.effects = quiet.effects
         self.wanted = self._wanted()
         with self.problem.blame("forward()"):
             self._joint = joint.trace(self.template, self.wanted)
