@@ -45,6 +45,10 @@ constexpr CutSwitch kCutSwitches[] = {
      "A product or convolution takes the sum, maximum or minimum of its results itself, and never "
      "stores them.",
      "results that nothing else reads"},
+    {"norms_in_loaders", &PartitionOptions::norms_in_loaders,
+     "A convolution or pool applies the norm before it as it loads, so the normalized values are "
+     "never stored.",
+     "a norm with little other work before a window, or before a convolution in float32"},
     {"reorder_sums", &PartitionOptions::reorder_sums,
      "Rewrites a sum of a product's or convolution's results as a small contraction of sums of its "
      "operands, which is the same by linearity.",
@@ -128,7 +132,7 @@ std::vector<Genes> NeighbouringPartitions(const Genes& partition) {
   for (const auto option : {&PartitionOptions::join_siblings, &PartitionOptions::join_projections,
                             &PartitionOptions::chain_products, &PartitionOptions::reorder_sums,
                             &PartitionOptions::fold_reductions, &PartitionOptions::fold_pools,
-                            &PartitionOptions::fold_norms}) {
+                            &PartitionOptions::fold_norms, &PartitionOptions::norms_in_loaders}) {
     toggle_cut(option);
   }
   using enum MaterializePrologue;

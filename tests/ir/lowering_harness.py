@@ -18,7 +18,7 @@ from sce_torch.problem_text import Source
 FUSED = "1 1 0 ,"
 UNFUSED = "0 0 1 ,"
 FOLDED = "1 1 0 fold_norms,fold_pools,fold_reductions"
-RELAID = "1 1 2 separate_epilogues,channels_last,reorder_sums"
+RELAID = "1 1 2 separate_epilogues,channels_last,reorder_sums,norms_in_loaders"
 
 TEMPLATE = """
 import torch

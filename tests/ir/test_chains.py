@@ -80,6 +80,19 @@ def test_the_kernel_that_stands_by_folds_from_nothing(name):
     assert "half_operands" in check_emulated(problem, FOLDED, 1, lambda x: x.view(-1)[7].fill_(7e4))
 
 
+@pytest.mark.parametrize(
+    "after",
+    ["nn.Conv2d(20, 20, 3, 2, 1, groups=20)", "nn.Conv2d(20, 8, 3, 1, 1)", "nn.MaxPool2d(3, 2, 1)"],
+)
+def test_a_norm_is_applied_by_the_loader_after_it(after):
+    layers = f"nn.Sequential({CONV}, nn.BatchNorm2d(20), nn.ReLU6(), {after})"
+    problem, options = problem_of("layer(x)", IMAGES, layers), f"{FOLDED},norms_in_loaders"
+    stored, loaded = (check(problem, (each,)).regions.split() for each in (FOLDED, options))
+    assert len(loaded) < len(stored)
+    check(problem, (f"{FUSED}norms_in_loaders",))
+    check_emulated(problem, options, 1)
+
+
 @pytest.mark.parametrize("special", [math.nan, math.inf, -math.inf])
 @pytest.mark.parametrize("name", FOLDS)
 def test_a_fold_spreads_a_special_value_as_pytorch_does(name, special):

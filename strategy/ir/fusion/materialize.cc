@@ -103,7 +103,7 @@ class Placer {
         for (int operand : producers_[id]) Keep(operand);
       }
       for (int operand : ComputedOperands(id)) {
-        if (MustKeepFor(stage, operand)) Keep(operand);
+        if (MustKeepFor(stage, operand) && !LeaveNormToLoader(stage, operand)) Keep(operand);
       }
       if (const auto* product = stage.AnchorAs<ContractRegion>()) KeepIfScrambled(*product);
       if (stage.AnchorAs<RowRegion>() != nullptr ||
@@ -119,6 +119,8 @@ class Placer {
     }
     return placements_;
   }
+
+  bool has_norms_in_loaders() const { return has_norms_in_loaders_; }
 
  private:
   // What a stage comes to once everything inlined is written into it.
@@ -233,6 +235,33 @@ class Placer {
                       options_.materialize_prologue == MaterializePrologue::kWhenCheaper);
   }
 
+  // Whether it is cheap once its costly factors, one for many elements, are stored. Then they are.
+  bool LeaveNormToLoader(const Stage& reader, int operand) {
+    const auto* conv = reader.AnchorAs<ConvRegion>();
+    const bool converts = conv != nullptr && conv->operand_type == DType::kF32;
+    if (!options_.norms_in_loaders || !options_.fuse_pointwise ||
+        !(converts || reader.AnchorAs<WindowRegion>() != nullptr))
+      return false;
+    const auto is_large = [&](const Stage& s) {
+      return s.Elements().hint() * kBroadcastFactor > stages_[operand].Elements().hint();
+    };
+    std::vector<int> factors;
+    int cost = costs_[operand];
+    for (const int id : Reach(operand)) {
+      if (placements_[id] != Placement::kInlined) continue;
+      if (is_large(stages_[id])) {
+        cost += costs_[id];
+      } else if (costs_[id] >= kFunctionCost) {
+        factors.push_back(id);
+      }
+    }
+    if (factors.empty() || cost >= kFunctionCost || ClosureOf(operand).full_reads != 1)
+      return false;
+    for (const int id : factors) Keep(id);
+    has_norms_in_loaders_ = true;
+    return true;
+  }
+
   // A bias that is looked up by relative position serves every sequence of a batch. It is stored
   // once, in the scores' order.
   void KeepBiasesOfScores(int reader) {
@@ -342,6 +371,7 @@ class Placer {
   std::vector<bool> shared_;  // Whether it is read through a view that has several readers.
   std::vector<int> costs_;
   std::vector<bool> takes_sines_;
+  bool has_norms_in_loaders_ = false;
 };
 
 Expr ResolveReferences(const Expr& expr, const Pipeline& pipeline,
@@ -365,8 +395,10 @@ Expr ResolveReferences(const Expr& expr, const Pipeline& pipeline,
 
 }  // namespace
 
-std::vector<Placement> PlaceStages(const Pipeline& pipeline, const PartitionOptions& options) {
-  std::vector<Placement> placements = Placer(pipeline, options).Run();
+std::vector<Placement> PlaceStages(const Pipeline& pipeline, PartitionOptions& options) {
+  Placer placer(pipeline, options);
+  std::vector<Placement> placements = placer.Run();
+  options.norms_in_loaders = placer.has_norms_in_loaders();
   KeepPartlyReadLookups(pipeline, placements);
   return placements;
 }

@@ -15,7 +15,8 @@ enum class Placement : uint8_t {
   kStoredApart,  // Nothing more may be fused to it: it has grown too large, or must run in full.
 };
 
-std::vector<Placement> PlaceStages(const Pipeline& pipeline, const PartitionOptions& options);
+// Switches `options.norms_in_loaders` off if it changes nothing.
+std::vector<Placement> PlaceStages(const Pipeline& pipeline, PartitionOptions& options);
 
 // Afterwards no stage refers to another: each loads from buffers, numbered like their stages.
 void InlineStages(Pipeline& pipeline, const std::vector<Placement>& placements);
