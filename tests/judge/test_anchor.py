@@ -124,18 +124,15 @@ def test_running_out_of_memory_lowers_no_standard(court, monkeypatch):
 
 
 def test_an_operator_with_no_float64_form_keeps_its_own_type(court):
-    ends = "torch.tensor([16, 32], dtype=torch.int32)"  # Of runs of columns.
-    inputs = "randn(2, 8, 32).bfloat16(), randn(32, 32).bfloat16()"
-    task = court.task(f"torch._grouped_mm(x, y, {ends}).sigmoid() * 3 + 0.1", inputs)
-
-    def product(x, y):
-        return torch.cat([x[0] @ y[:, :16], x[1] @ y[:, 16:]], 1)
+    inputs = "randn(8, 32).bfloat16(), randint(-2, 3, (32, 32), dtype=torch.int8)"
+    product = "torch._weight_int8pack_mm(x, y, x.new_ones(32) / 8)"
+    task = court.task(f"{product}.sigmoid() * 3 + 0.1", inputs)
 
     def kernel(slope):
-        return lambda _, x, y: product(x.float(), y.float()).sigmoid() * slope + 0.1
+        return lambda _, x, y: (x.float() @ y.float().T / 8).sigmoid() * slope + 0.1
 
     verdict = court.verify(task, kernel(3))
-    assert verdict.accepted and "aten._grouped_mm" in verdict.notes[0], verdict
+    assert verdict.accepted and "aten._weight_int8pack_mm" in verdict.notes[0], verdict
     assert not court.verify(task, kernel(3.2)).accepted
 
 

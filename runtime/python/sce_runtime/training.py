@@ -13,7 +13,8 @@ from sce_runtime.dropout import SceSeededDropout, sce_seeds
 from sce_runtime.kernels import SceKernels
 
 SceTensors = list[torch.Tensor]
-SceAgain = Callable[[SceTensors], SceTensors]  # PyTorch's own results from the model's tensors.
+# PyTorch's own results from the model's tensors, with these masks.
+SceAgain = Callable[[SceTensors, SceSeededDropout], SceTensors]
 
 
 def sce_holding(model: torch.nn.Module, state: dict[str, Any]) -> AbstractContextManager[None]:
@@ -62,7 +63,7 @@ class SceTraining:
             "" if is_traced else self.overlap(tensors) or self.unfit(tensors[0].device)
         )
 
-    def runner(self, again: Callable[..., SceTensors], model: Any) -> SceAgain:
+    def runner(self, again: Callable[..., SceTensors], model: Any) -> Callable[..., SceTensors]:
         return functools.partial(self._run, functools.partial(again, model))
 
     def seeds_for(self, tensors: Sequence[torch.Tensor]) -> SceTensors:
@@ -115,8 +116,8 @@ class SceTraining:
             t.clone() if i in plan["written"] else t.view_as(t)
             for i, t in enumerate(context.inputs)
         ]
-        with SceSeededDropout(tensors[-1]), torch.autocast(tensors[0].device.type, enabled=False):
-            results = context.again(tensors[:slots])
+        with torch.autocast(tensors[0].device.type, enabled=False):
+            results = context.again(tensors[:slots], SceSeededDropout(tensors[-1]))
         used = [
             i
             for i in plan["differentiable"]
