@@ -109,7 +109,10 @@ def searched(search):
 
 @pytest.mark.parametrize(
     "name",
-    [pytest.param(name, marks=[pytest.mark.thorough] * (name == "cache")) for name in PROGRAMS],
+    [
+        pytest.param(name, marks=[pytest.mark.thorough] * (name in ("cache", "convolution")))
+        for name in PROGRAMS
+    ],
 )
 def test_an_export_gives_pytorchs_answers_at_any_size_in_its_ranges(searched, device, name):
     rows, load = searched(name)

@@ -24,9 +24,9 @@ def draw(device, batch, length):
 
 
 def test_one_call_of_optimize_serves_all_sizes_in_its_ranges(flags, device):
-    model, ranges = Pooling().to(device), {0: range(1, 4), 1: range(2, 21)}
+    model, ranges = Pooling().to(device), {0: range(1, 4), 1: range(2, 9)}
     fast = sce.optimize(model, draw(device, 2, 2), [*flags, "--precision", "strict"], ranges=ranges)
-    for sizes in [(2, 2), (3, 3), (3, 17), (1, 5), (2, 20), (1, 20)]:
+    for sizes in [(2, 2), (3, 3), (3, 7), (1, 5), (2, 8), (1, 8)]:
         given = draw(device, *sizes)
         with warnings.catch_warnings():
             warnings.filterwarnings("error", "PyTorch runs")

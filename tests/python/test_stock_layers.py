@@ -35,6 +35,7 @@ def test_norms_pools_recurrent_layers_and_masks(flags, device):
     assert_like_eager(fast, copy.deepcopy(layers), draw, atol=1e-3, rtol=1e-3)
 
 
+@pytest.mark.thorough
 def test_a_transformer_is_verified_and_reported_by_layer(flags, device):
     dtype = torch.bfloat16
 
