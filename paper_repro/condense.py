@@ -51,8 +51,9 @@ def condensed_search(search: Json) -> Json:
 
 def main(source: Path, target: Path) -> None:
     document = json.loads(source.read_text())
+    command = document.get("command", [])
     for flag in ("--history", "--out"):  # Where one machine kept them says nothing.
-        if flag in (command := document.get("command", [])):
+        if flag in command:
             del command[command.index(flag) : command.index(flag) + 2]
     if "--suite-dir" in command:
         place = command.index("--suite-dir") + 1

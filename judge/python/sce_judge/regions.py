@@ -90,16 +90,15 @@ def _parts_of(trace: Trace, checkpoints: list[Checkpoint]) -> list[Part]:
     """
     known: set[fx.Node] = set()
     parts: list[Part] = []
-    outputs, early = set(trace.outputs), {}
+    early: dict[fx.Node, Part] = {}
+    outputs = {*trace.outputs} - {trace.results[each.call] for each in checkpoints}
     for number, each in enumerate(checkpoints):
         if number and each.steps > checkpoints[number - 1].steps:
             known.update(part.outputs[0] for part in parts[len(known) :])
         parts.append(Part.ending_in(trace.results[each.call], trace, known))
-        for node in outputs.intersection(parts[-1].nodes):
+        for node in outputs.intersection(parts[-1].nodes) - early.keys():
             early[node] = Part.ending_in(node, trace, known)
-            outputs.remove(node)
     known.update(part.outputs[0] for part in parts)
-    early = {node: part for node, part in early.items() if node not in known}
     return parts + [early.get(node) or Part.ending_in(node, trace, known) for node in trace.outputs]
 
 

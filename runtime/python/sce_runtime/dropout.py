@@ -68,11 +68,14 @@ class SceSeededDropout(torch.overrides.TorchFunctionMode):
         result = form(*args, **kwargs) if form else None
         return func(*args, **kwargs) if result is None else result
 
+    def _next_stream(self) -> int:
+        self.streams += 1
+        return self.streams - 1
+
     def form_dropout(self, input: torch.Tensor, p: float, train: bool) -> torch.Tensor:
         if not (train and p):
             return input
-        self.streams += 1
-        kept = self.keeps(self.seeds, list(input.shape), self.streams - 1, p)
+        kept = self.keeps(self.seeds, list(input.shape), self._next_stream(), p)
         return input * kept * (1 / (1 - p) if p < 1 else 0)
 
     def form_dropout_(self, input: torch.Tensor, p: float, train: bool) -> torch.Tensor:
@@ -81,18 +84,16 @@ class SceSeededDropout(torch.overrides.TorchFunctionMode):
     def form_bernoulli_(self, input: torch.Tensor, p: Any = 0.5, generator: Any = None) -> Any:
         if generator is not None or isinstance(p, torch.Tensor):
             return None
-        self.streams += 1
-        return input.copy_(self.keeps(self.seeds, list(input.shape), self.streams - 1, 1 - p))
+        return input.copy_(self.keeps(self.seeds, list(input.shape), self._next_stream(), 1 - p))
 
     def form_rand(self, *size: Any, dtype: Any = None, device: Any = None, **others: Any) -> Any:
         """With only as many bits as the type holds, so that none is rounded up to 1."""
         if others:
             return None
-        self.streams += 1
         dtype = dtype or torch.get_default_dtype()
         step = max(torch.finfo(dtype).eps / 2, 2**-24)
         shape = size[0] if isinstance(size[0], Sequence) else size
-        bits = _sce_random_bits(self.seeds, shape, self.streams - 1)
+        bits = _sce_random_bits(self.seeds, shape, self._next_stream())
         return (bits >> round(24 + math.log2(step))).to(dtype) * step
 
     def form_scaled_dot_product_attention(

@@ -63,6 +63,11 @@ int64_t EvaluationsOf(const Stage& stage) {
   return evaluations;
 }
 
+// Whether each of its elements serves several of so many.
+bool IsBroadcastOver(const Stage& stage, int64_t elements) {
+  return stage.Elements().hint() * kBroadcastFactor <= elements;
+}
+
 class Placer {
  public:
   Placer(const Pipeline& pipeline, const PartitionOptions& options)
@@ -242,14 +247,11 @@ class Placer {
     if (!options_.norms_in_loaders || !options_.fuse_pointwise ||
         !(converts || reader.AnchorAs<WindowRegion>() != nullptr))
       return false;
-    const auto is_large = [&](const Stage& s) {
-      return s.Elements().hint() * kBroadcastFactor > stages_[operand].Elements().hint();
-    };
     std::vector<int> factors;
     int cost = costs_[operand];
     for (const int id : Reach(operand)) {
       if (placements_[id] != Placement::kInlined) continue;
-      if (is_large(stages_[id])) {
+      if (!IsBroadcastOver(stages_[id], stages_[operand].Elements().hint())) {
         cost += costs_[id];
       } else if (costs_[id] >= kFunctionCost) {
         factors.push_back(id);
@@ -266,9 +268,7 @@ class Placer {
   // once, in the scores' order.
   void KeepBiasesOfScores(int reader) {
     const int64_t scores = EvaluationsOf(stages_[reader]);
-    const auto varies = [&](const Stage& s) {
-      return s.Elements().hint() * kBroadcastFactor > scores;
-    };
+    const auto varies = [&](const Stage& s) { return !IsBroadcastOver(s, scores); };
     const std::set<int> operands = Reach(reader, varies);
     const auto multiplies = [&](int id) {
       const auto* product = stages_[id].AnchorAs<ContractRegion>();

@@ -184,7 +184,6 @@ class OnlineAttention {
       output.clear();
       float tops[2] = {-math::infinity(), -math::infinity()};
       float totals[2] = {};
-
       query_ring.acquire();
       SCE_NO_UNROLL
       for (int chunk = job.first_chunk; chunk < job.end_chunk; ++chunk) {

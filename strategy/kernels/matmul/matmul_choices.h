@@ -16,8 +16,8 @@ void AddPacking(const MatmulJob& job, bool pack_a, bool pack_b, TensorMatmulChoi
                 PlanBuilder& builder);
 
 // For the kernel that stands by to redo a product in split bfloat16, which has float32's range.
-// A product that `is_small` has at most one panel of sums in each batch.
-// They are the same for nearly all strategies, so it compiles once.
+// They are the same for nearly all strategies, so it compiles once. A product that `is_small` has
+// at most one panel of sums in each batch.
 TensorMatmulChoices WideChoices(const Target& target, int out_of_range, bool is_small = false);
 
 }  // namespace sce::tensor
