@@ -103,6 +103,7 @@ class ShapeWriter {
     Size("out_channels", conv.out_channels / conv.groups);
     Size("groups", conv.groups);
     Size("transposed", conv.transposed);
+    if (conv.pool) Reduce(conv.pool->op);
     Reduce(ReduceOp::kSum);
     Count("contract");
   }

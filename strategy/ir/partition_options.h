@@ -29,6 +29,8 @@ struct PartitionOptions {
   bool fold_norms = false;
   bool fold_pools = false;
   bool fold_reductions = false;
+  // With fold_norms, a shallow convolution runs once for the statistics and again for its results.
+  bool recompute_convolutions = false;
   // A window or a float32 convolution applies the norm before it to the values that it loads.
   bool norms_in_loaders = false;
   // A sum of a product's or convolution's results is taken of its operands first.

@@ -78,12 +78,17 @@ std::string Text(const ContractRegion& product) {
          Line("a", product.a) + Line("b", product.b) + Lines("store", product.stores) + siblings;
 }
 
+std::string Text(const ConvPool& pool) {
+  return Line(fmt::format("{} over windows of {}", Name(pool.op), fmt::join(pool.window, " x ")),
+              pool.value);
+}
+
 std::string Text(const ConvRegion& conv) {
   return fmt::format("{}batch {}, channels {} to {}, groups {}\n",
                      conv.transposed ? "transposed, " : "", conv.batch, conv.in_channels,
                      conv.out_channels, conv.groups) +
          Lines(conv.axes) + Line("input", conv.input) + Line("weight", conv.weight) +
-         Lines("store", conv.stores);
+         (conv.pool ? Text(*conv.pool) : "") + Lines("store", conv.stores);
 }
 
 std::string Text(const AttentionRegion& attention) {

@@ -27,7 +27,9 @@ RegionParts PartsOf(const ContractRegion& product) {
   }
   return parts;
 }
-RegionParts PartsOf(const ConvRegion& conv) { return {{conv.input, conv.weight}, conv.stores}; }
+RegionParts PartsOf(const ConvRegion& conv) {
+  return {{conv.input, conv.weight, conv.pool ? conv.pool->value : nullptr}, conv.stores};
+}
 RegionParts PartsOf(const AttentionRegion& attention) {
   RegionParts parts{{attention.query, attention.key, attention.score, attention.values},
                     attention.stores};
@@ -137,6 +139,13 @@ RowRegion SoftmaxRows(const Shape& outer, Extent length, const Expr& score, int 
           {{ReduceOp::kMax, score}, {ReduceOp::kSum, power.expr()}},
           {},
           {{buffer, Flatten(lowering::CoordsOf(shape), shape).expr(), weight.expr(), nullptr}}};
+}
+
+Shape ConvRegion::Written() const {
+  Shape extents = {batch, out_channels};
+  for (size_t i = 0; i < axes.size(); ++i)
+    extents.emplace_back(axes[i].output / (pool ? pool->window[i] : 1));
+  return extents;
 }
 
 bool HasChannelsLast(const ConvRegion& conv) {

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -147,9 +148,18 @@ struct ContractRegion {
   }
 };
 
+// Windows of a convolution's outputs that neither overlap nor pad, and leave no output over.
+// `value` is over (n, output channel), with the convolution's sum as Input(0).
+struct ConvPool {
+  std::array<int64_t, 3> window;
+  ReduceOp op;  // kSum or kMax.
+  Expr value;
+};
+
 // `input` is over (n, channel, d, h, w), `weight` over (output channel, channel within its group,
 // tap d, h, w) whether transposed or not, and `stores` over (n, output channel, d, h, w), with the
-// sum as Input(0). A bias is part of the stores.
+// sum as Input(0). A bias is part of the stores. With a pool, d, h and w count its windows,
+// Input(0) is a window's result, and no store has a combiner.
 struct ConvRegion {
   Extent batch;
   int64_t in_channels;
@@ -161,6 +171,10 @@ struct ConvRegion {
   Expr input;
   Expr weight;
   std::vector<Store> stores;
+  std::optional<ConvPool> pool;
+
+  // What the stores are over.
+  Shape Written() const;
 };
 
 // Whether its input is 16-bit values in memory, with neighbouring channels side by side.

@@ -45,6 +45,10 @@ constexpr CutSwitch kCutSwitches[] = {
      "A product or convolution takes the sum, maximum or minimum of its results itself, and never "
      "stores them.",
      "results that nothing else reads"},
+    {"recompute_convolutions", &PartitionOptions::recompute_convolutions,
+     "A convolution runs once for the statistics of the norm that follows, and again to apply "
+     "them, so its plain results are never stored.",
+     "fold_norms, and sums of at most 256 terms"},
     {"norms_in_loaders", &PartitionOptions::norms_in_loaders,
      "A convolution or pool applies the norm before it as it loads, so the normalized values are "
      "never stored.",
@@ -129,10 +133,12 @@ std::vector<Genes> NeighbouringPartitions(const Genes& partition) {
   const auto toggle_cut = [&](bool PartitionOptions::*option) {
     toggle(std::ranges::find(kCutSwitches, option, &CutSwitch::option)->name);
   };
-  for (const auto option : {&PartitionOptions::join_siblings, &PartitionOptions::join_projections,
-                            &PartitionOptions::chain_products, &PartitionOptions::reorder_sums,
-                            &PartitionOptions::fold_reductions, &PartitionOptions::fold_pools,
-                            &PartitionOptions::fold_norms, &PartitionOptions::norms_in_loaders}) {
+  for (const auto option :
+       {&PartitionOptions::join_siblings, &PartitionOptions::join_projections,
+        &PartitionOptions::chain_products, &PartitionOptions::reorder_sums,
+        &PartitionOptions::fold_reductions, &PartitionOptions::fold_pools,
+        &PartitionOptions::fold_norms, &PartitionOptions::recompute_convolutions,
+        &PartitionOptions::norms_in_loaders}) {
     toggle_cut(option);
   }
   using enum MaterializePrologue;

@@ -93,3 +93,21 @@ def check(problem, options=(FUSED,), tolerance=1e-6):
                 msg=lambda message, text=lowered.text: f"{message}\n{text}",
             )
     return lowerings[0]
+
+
+def check_emulated(problem, options, how, change=lambda x: x):
+    """Returns the regions and the strategy as text."""
+    instance = problem.instantiate("cpu", seed=how)
+    change(instance.tensors[0])
+    lowered = lower(export_graph(problem), f"{options},tf32", instance.tensors, how)
+    exact = call_in_float64(instance, instance.tensors)
+    for actual, wanted in zip(lowered.outputs, exact, strict=True):
+        torch.testing.assert_close(
+            actual,
+            wanted.double().flatten(),
+            rtol=3e-3,
+            atol=3e-3 * wanted.nan_to_num(0, 0, 0).abs().max().item(),
+            equal_nan=True,
+            msg=lambda message: f"{message}\n{lowered.text}",
+        )
+    return lowered.text

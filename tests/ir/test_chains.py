@@ -4,9 +4,7 @@ import math
 import os
 
 import pytest
-import torch
-from lowering_harness import FOLDED, FUSED, RELAID, check, lower, problem_of
-from widened import call_in_float64
+from lowering_harness import FOLDED, FUSED, RELAID, check, check_emulated, lower, problem_of
 
 from sce_torch.export_graph import export_graph
 
@@ -23,10 +21,10 @@ FOLDS = {
         "randn(2, 8, 5, 9)",
         "nn.ConvTranspose2d(8, 7, 4, stride=3)",
     ),
-    "uneven max pool": ("max", "F.max_pool2d(layer(x), 3).tanh()", IMAGES, CONV),
+    "uneven max pool": ("max", "F.max_pool2d(layer(x), 5).tanh()", IMAGES, CONV),
     "average pool": (
         "sum",
-        "F.avg_pool3d(layer(x).relu(), 2)",
+        "F.avg_pool3d(layer(x).relu(), 3)",
         "randn(2, 3, 3, 4, 9)",
         "nn.ConvTranspose3d(3, 6, 3, stride=2)",
     ),
@@ -41,24 +39,6 @@ FOLDS = {
         "nn.Linear(40, 80)",
     ),
 }
-
-
-def check_emulated(problem, options, how, change=lambda x: x):
-    """Returns the regions and the strategy as text."""
-    instance = problem.instantiate("cpu", seed=how)
-    change(instance.tensors[0])
-    lowered = lower(export_graph(problem), f"{options},tf32", instance.tensors, how)
-    exact = call_in_float64(instance, instance.tensors)
-    for actual, wanted in zip(lowered.outputs, exact, strict=True):
-        torch.testing.assert_close(
-            actual,
-            wanted.double().flatten(),
-            rtol=3e-3,
-            atol=3e-3 * wanted.nan_to_num(0, 0, 0).abs().max().item(),
-            equal_nan=True,
-            msg=lambda message: f"{message}\n{lowered.text}",
-        )
-    return lowered.text
 
 
 @pytest.mark.parametrize("name", FOLDS)

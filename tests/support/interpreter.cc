@@ -280,23 +280,32 @@ struct RegionInterpreter {
                  [&](const Point& p) {
                    weight.push_back(At(conv.weight, {p[0], p[4], p[1], p[2], p[3]}));
                  });
-    ForEachPoint(
-        {}, {conv.batch, conv.out_channels, axes[0].output, axes[1].output, axes[2].output},
-        [&](const Point& out) {
-          const int64_t group = out[1] / (conv.out_channels / conv.groups);
-          double sum = 0;
-          ForEachTap(axes, out, conv.transposed, [&](const auto& in, const Point& tap) {
-            const int64_t pixel =
-                ((out[0] * axes[0].input + in[0]) * axes[1].input + in[1]) * axes[2].input + in[2];
-            const int64_t filter =
-                ((out[1] * axes[0].kernel + tap[0]) * axes[1].kernel + tap[1]) * axes[2].kernel +
-                tap[2];
-            const double* x = input.data() + pixel * conv.in_channels + group * depth;
-            const double* w = weight.data() + filter * depth;
-            for (int64_t c = 0; c < depth; ++c) sum += x[c] * w[c];
-          });
-          Write(conv.stores, out, {sum});
-        });
+    const auto sum_at = [&](const Point& out) {
+      const int64_t group = out[1] / (conv.out_channels / conv.groups);
+      double sum = 0;
+      ForEachTap(axes, out, conv.transposed, [&](const auto& in, const Point& tap) {
+        const int64_t pixel =
+            ((out[0] * axes[0].input + in[0]) * axes[1].input + in[1]) * axes[2].input + in[2];
+        const int64_t filter =
+            ((out[1] * axes[0].kernel + tap[0]) * axes[1].kernel + tap[1]) * axes[2].kernel +
+            tap[2];
+        const double* x = input.data() + pixel * conv.in_channels + group * depth;
+        const double* w = weight.data() + filter * depth;
+        for (int64_t c = 0; c < depth; ++c) sum += x[c] * w[c];
+      });
+      return sum;
+    };
+    ForEachPoint({}, conv.Written(), [&](const Point& out) {
+      if (!conv.pool) return Write(conv.stores, out, {sum_at(out)});
+      const auto& [window, op, value] = *conv.pool;
+      Accumulator total(op);
+      ForEachPoint({out[0], out[1]}, {window[0], window[1], window[2]}, [&](Point at) {
+        for (size_t i = 0; i < window.size(); ++i) at[2 + i] += out[2 + i] * window[i];
+        const double sum[] = {sum_at(at)};
+        total.Add(Evaluate(value, at, sum, memory));
+      });
+      Write(conv.stores, out, {total.Result()});
+    });
   }
 
   using Rows = std::vector<std::vector<double>>;

@@ -103,6 +103,12 @@ Tensor Pool(Site& site, const Geometry& geometry, ReduceOp op) {
       std::ranges::all_of(geometry.axes, [](auto& axis) { return axis.output == 1; });
   if (global || geometry.Varies() || x.shape[1].varies() || ComputeType(x.type) != DType::kF32)
     return PoolAsRows(site, geometry, op);
+  if (op == ReduceOp::kSum) {
+    const std::optional<Tensor> sums = site.ReorderedSum(
+        geometry.output, geometry.Taps(),
+        [&](const Coords& at, const Coords& tap) { return TapValue(geometry, op, at, tap); });
+    if (sums) return *sums;
+  }
   const WindowRegion region{x.shape[0], x.shape[1], geometry.FixedAxes(), op,
                             x(CoordsOf(x.shape)).expr()};
   return site.Anchor(region, geometry.output, op == ReduceOp::kSum ? DType::kF32 : x.type);

@@ -53,10 +53,10 @@ Extent PointsOf(const Region& host, size_t list) {
   if (const auto* layer = std::get_if<RecurrenceRegion>(&host)) return Volume(layer->Written());
   if (const auto* own = std::get_if<AttentionGradientRegion>(&host))
     return Volume(own->ShapeOf(own->gradients.at(list).of));
-  const auto* conv = std::get_if<ConvRegion>(&host);
-  const auto* window = std::get_if<WindowRegion>(&host);
-  Extent points = conv ? conv->batch * conv->out_channels : window->batch * window->channels;
-  for (const WindowAxis& axis : conv ? conv->axes : window->axes) points *= axis.output;
+  if (const auto* conv = std::get_if<ConvRegion>(&host)) return Volume(conv->Written());
+  const auto& window = std::get<WindowRegion>(host);
+  Extent points = window.batch * window.channels;
+  for (const WindowAxis& axis : window.axes) points *= axis.output;
   return points;
 }
 

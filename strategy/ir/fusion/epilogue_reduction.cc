@@ -4,6 +4,8 @@
 #include <set>
 #include <span>
 
+#include "base/arithmetic.h"
+#include "strategy/ir/fusion/conv_pool.h"
 #include "strategy/ir/fusion/cover.h"
 #include "strategy/ir/fusion/index_checks.h"
 #include "strategy/ir/rounding.h"
@@ -19,6 +21,8 @@ constexpr int64_t kMostSlots = int64_t{1} << 29;
 constexpr int64_t kLongestFloat32Sum = 256;
 // A product merges this many neighbouring columns before it goes to memory.
 constexpr int64_t kProductSpan = 16;
+// Tensor cores add up so many terms in less time than a result takes to be written and read.
+constexpr int64_t kMostRecomputedTerms = 256;
 
 // A reduction over the points of `extents`, each of which goes to one slot or to none.
 struct Gathering {
@@ -96,6 +100,13 @@ std::optional<Store> InHost(const Gathering& gathering, const Store& source, int
 bool CopiesChannels(const Region& host) {
   const auto* conv = std::get_if<ConvRegion>(&host);
   return conv != nullptr && HasChannelsLast(*conv);
+}
+
+bool IsShallow(const ConvRegion& conv) {
+  int64_t terms = conv.in_channels / conv.groups;
+  for (const WindowAxis& axis : conv.axes)
+    terms *= conv.transposed ? CeilDiv(axis.kernel, axis.stride) : axis.kernel;
+  return terms <= kMostRecomputedTerms;
 }
 
 Expr WithMeanForSum(const Expr& expr, int buffer, int64_t terms) {
@@ -202,6 +213,54 @@ bool EpiloguePlanner::IsReadOutside(int stage) const {
          });
 }
 
+std::vector<Store> EpiloguePlanner::ResultsOf(const ConvRegion& conv) const {
+  const auto is_own = [&](int stage) {
+    return std::ranges::count(conv.stores, stage, &Store::buffer) > 0;
+  };
+  std::vector<Store> results = conv.stores;
+  std::erase_if(results, [&](const Store& store) {
+    return store.combiner != Combiner::kNone ||
+           (!IsReadOutside(store.buffer) && std::ranges::all_of(readers_[store.buffer], is_own));
+  });
+  return results;
+}
+
+std::optional<ConvRegion> EpiloguePlanner::PlanPool(const Region& host, int guest,
+                                                    const Region& pool) const {
+  const auto* given = std::get_if<ConvRegion>(&host);
+  const auto* window = std::get_if<WindowRegion>(&pool);
+  if (given == nullptr || window == nullptr || CombiningStore(given->stores) != nullptr)
+    return std::nullopt;
+  ConvRegion conv = *given;
+  conv.stores = ResultsOf(conv);
+  const auto is_written = [&](const Expr& load) {
+    return std::ranges::count(given->stores, load->id, &Store::buffer) > 0;
+  };
+  if (conv.stores.size() != 1 || IsReadOutside(conv.stores[0].buffer) ||
+      readers_[conv.stores[0].buffer] != std::vector{guest} ||
+      std::ranges::count_if(Collect(window->input, Op::kLoad), is_written) != 1) {
+    return std::nullopt;
+  }
+  return WithPool(std::move(conv), *window);
+}
+
+bool EpiloguePlanner::PlanRecomputation(const Region& host, const EpilogueReduction& plan) {
+  const auto* conv = std::get_if<ConvRegion>(&host);
+  if (conv == nullptr || plan.store.combiner != Combiner::kMoments || !epilogue::IsShallow(*conv) ||
+      IsReadOutside(plan.source) || ResultsOf(*conv).size() != 1) {
+    return false;
+  }
+  std::vector<int> others = readers_[plan.source];
+  std::erase_if(others, [&](int reader) { return plan.finish.contains(reader); });
+  if (others.size() != 1) return false;
+  const Stage& reader = pipeline_.stages[others[0]];
+  const bool joins = reader.CanInline()
+                         ? reader.Elements() == pipeline_.stages[plan.source].Elements()
+                         : epilogue::GatheringOf(reader).has_value();
+  if (joins) readers_[plan.source] = others;
+  return joins;
+}
+
 std::optional<EpilogueReduction> EpiloguePlanner::Plan(const Region& host, int guest) const {
   const Stage& stage = pipeline_.stages[guest];
   const std::optional<epilogue::Gathering> gathering = epilogue::GatheringOf(stage);
@@ -211,8 +270,10 @@ std::optional<EpilogueReduction> EpiloguePlanner::Plan(const Region& host, int g
   }
   const auto* product = std::get_if<ContractRegion>(&host);
   const std::vector<Store>& stores = product ? product->stores : std::get<ConvRegion>(host).stores;
-  if (CombiningStore(stores) != nullptr || (product && !IsFloat(product->a->type)))
+  if (CombiningStore(stores) != nullptr ||
+      (product ? !IsFloat(product->a->type) : std::get<ConvRegion>(host).pool.has_value())) {
     return std::nullopt;
+  }
   for (Store source : stores) {
     // What is made of an output follows from the values that the caller gets.
     if (IsReadOutside(source.buffer))
@@ -238,6 +299,7 @@ std::optional<EpilogueReduction> EpiloguePlanner::Plan(const Region& host, int g
                       : gathering->op == ReduceOp::kSum ? Combiner::kSum
                                                         : Combiner::kMax;
     EpilogueReduction plan{.store = *store,
+                           .source = source.buffer,
                            .option = norm             ? &PartitionOptions::fold_norms
                                      : row != nullptr ? &PartitionOptions::fold_reductions
                                                       : &PartitionOptions::fold_pools};

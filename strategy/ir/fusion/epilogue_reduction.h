@@ -12,6 +12,7 @@ namespace sce::lowering {
 
 struct EpilogueReduction {
   Store store;                      // For the host.
+  int source = -1;                  // The stage that it reduces.
   Stage buffer;                     // The one that it writes.
   std::map<int, MapRegion> finish;  // For each stage that it stands for.
   bool PartitionOptions::*option;   // The one that allows it.
@@ -31,10 +32,17 @@ class EpiloguePlanner {
 
   // How `host` can do the work of stage `guest`, if it can. The buffer is to be the next stage.
   std::optional<EpilogueReduction> Plan(const Region& host, int guest) const;
+  // The convolution `host` with the pool of stage `guest`, if nothing else needs its results.
+  std::optional<ConvRegion> PlanPool(const Region& host, int guest, const Region& pool) const;
+  // Whether `host`, which takes the statistics of `plan`, had better compute its results again for
+  // their one other reader. If so, that counts as their only reader from now on.
+  bool PlanRecomputation(const Region& host, const EpilogueReduction& plan);
 
  private:
   // Whether it is an output, or PyTorch reads it.
   bool IsReadOutside(int stage) const;
+  // The plain stores of `conv` that something besides its own epilogue reads.
+  std::vector<Store> ResultsOf(const ConvRegion& conv) const;
 
   const Pipeline& pipeline_;
   std::vector<std::vector<int>> readers_;  // For each stage, the stored ones that load it.

@@ -69,12 +69,14 @@ class Grouper {
           const PartitionOptions& options)
       : pipeline_(pipeline), options_(options), used_(options), writers_(pipeline.stages.size()) {
     used_.fold_norms = used_.fold_pools = used_.fold_reductions = false;
+    used_.recompute_convolutions = false;
     if (options.fold_norms || options.fold_pools || options.fold_reductions) {
       planner_.emplace(pipeline, placements);
     }
   }
 
   void Add(Region region, int stage, bool apart) {
+    if (PoolInSomeConvolution(region, stage)) return;
     if (!reduced_.contains(stage)) ReduceInSomeEpilogue(region, stage);
     if (reduced_.contains(stage)) region = reduced_.at(stage);
     SimplifyCoordinates(region);
@@ -128,6 +130,33 @@ class Grouper {
     return writers;
   }
 
+  bool PoolInSomeConvolution(const Region& region, int stage) {
+    if (!planner_ || !options_.fold_pools) return false;
+    std::set<int> needs = WritersFor(region);
+    for (const int host : std::set(needs)) {
+      std::optional<ConvRegion> pooled = planner_->PlanPool(groups_[host].region, stage, region);
+      if (!pooled || WaitsFor(needs, host)) continue;
+      used_.fold_pools = true;
+      groups_[host].region = *std::move(pooled);
+      writers_[stage] = {host};
+      needs.erase(host);
+      needs_[host].merge(needs);
+      return true;
+    }
+    return false;
+  }
+
+  // Leaves the plain stores of `host` to a copy of it, which what follows can join.
+  void Recompute(int host) {
+    used_.recompute_convolutions = true;
+    const auto copy = static_cast<int>(groups_.size());
+    groups_.push_back(groups_[host]);
+    needs_.push_back(needs_[host]);
+    closed_.push_back(closed_[host]);
+    for (const int buffer : BuffersWritten(groups_[host].region)) writers_[buffer] = {copy};
+    StoreListsOf(groups_[host].region)[0]->clear();
+  }
+
   void ReduceInSomeEpilogue(const Region& region, int stage) {
     if (!planner_) return;
     std::set<int> needs = WritersFor(region);
@@ -135,6 +164,10 @@ class Grouper {
       std::optional<EpilogueReduction> plan = planner_->Plan(groups_[host].region, stage);
       if (!plan || !(options_.*plan->option) || WaitsFor(needs, host)) continue;
       used_.*plan->option = true;
+      if (options_.recompute_convolutions &&
+          planner_->PlanRecomputation(groups_[host].region, *plan)) {
+        Recompute(host);
+      }
       StoreListsOf(groups_[host].region)[0]->push_back(plan->store);
       if (plan->mean_terms > 0) ReadAsMean(pipeline_, stage, plan->mean_terms);
       pipeline_.stages.push_back(plan->buffer);

@@ -192,12 +192,19 @@ Tensor Builder::Reduce(ReduceOp op, const Shape& outer, const Shape& reduced, co
   if (GivesPosition(op) && Volume(reduced).most() <= 1) return Fill(outer, type, 0);
   if (Volume(reduced) == 0 || Volume(outer) == 0) return Fill(outer, type, IdentityOf(op, type));
   if (Volume(reduced) == 1) return Map(outer, type, [&](const Coords&) { return value; });
-  if (pipeline_->may_reorder_sums && op == ReduceOp::kSum && type == DType::kF32) {
-    if (const auto sum = ReorderSum(*this, *pipeline_, outer, reduced, value.expr())) return *sum;
+  if (op == ReduceOp::kSum) {
+    if (const std::optional<Tensor> sum = ReorderedSum(outer, reduced, term)) return *sum;
   }
   const Scalar wide = Widen(value);
   const RowRegion region{.outer = outer, .reduced = reduced, .reductions = {{op, wide.expr()}}};
   return Convert(Anchor(region, outer, GivesPosition(op) ? type : wide.type()), type);
+}
+
+std::optional<Tensor> Builder::ReorderedSum(const Shape& outer, const Shape& reduced,
+                                            const Term& term) {
+  if (!pipeline_->may_reorder_sums || Volume(reduced) == 1) return std::nullopt;
+  const Scalar value = term(CoordsOf(outer), CoordsOf(reduced, static_cast<int>(outer.size())));
+  return ReorderSum(*this, *pipeline_, outer, reduced, value.expr());
 }
 
 Tensor Builder::ReduceDims(ReduceOp op, const Shape& shape, const Integers& dims,

@@ -1,14 +1,14 @@
 #include "strategy/ir/lowering/reorder_sums.h"
 
 #include <algorithm>
-#include <utility>
+
+#include "strategy/ir/lowering/convolution_sums.h"
 
 namespace sce::lowering {
 namespace reorder_sums {
 namespace {
 
 constexpr int kDeepest = 24;
-constexpr int64_t kMostTaps = 8;  // Along one axis. Each is a reduction of the one pass.
 
 // factor * contraction + rest. Without a contraction it is only the rest.
 struct Linear {
@@ -46,61 +46,63 @@ Linear Linearize(const Expr& expr, const std::vector<Stage>& stages, int& budget
   return opaque;
 }
 
-Scalar At(const Expr& expr, const Coords& coords) { return SubstituteVars(expr, ExprsOf(coords)); }
-
-Coords Joined(Coords first, const Coords& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
-
-// Over the product's rows (side 1) or columns (side 2), which the result has one of.
-Tensor SumOfProduct(Builder& builder, const ContractRegion& product, int side) {
-  const Expr& summed = side == 1 ? product.a : product.b;
+// Over each `span` of the product's rows (side 1) or columns (side 2).
+Tensor SumOfProduct(Builder& builder, ContractRegion product, int side, Extent span) {
+  Expr& summed = side == 1 ? product.a : product.b;
   const Expr& kept = side == 1 ? product.b : product.a;
-  Shape shape = {product.batch, product.m, product.n};
-  const Tensor sums = builder.Reduce(ReduceOp::kSum, {product.batch, product.k}, {shape[side]},
-                                     [&](const Coords& at, const Coords& along) {
-                                       return At(summed, {at[0], along[0], at[1]});
-                                     });
-  shape[side] = 1;
+  Extent& extent = side == 1 ? product.m : product.n;
+  extent = extent / span;
+  const Shape operand = {product.batch, extent, product.k};
+  const Tensor sums =
+      builder.Reduce(ReduceOp::kSum, operand, {span}, [&](const Coords& at, const Coords& along) {
+        return At(summed, {at[0], at[1] * span + along[0], at[2]});
+      });
+  const Shape shape = {product.batch, product.m, product.n};
+  if (extent != 1) {
+    summed = sums(CoordsOf(operand)).expr();
+    return builder.Anchor(product, shape, DType::kF32);
+  }
   return builder.Reduce(ReduceOp::kSum, shape, {product.k}, [&](const Coords& at, const Coords& k) {
-    return At(kept, {at[0], at[3 - side], k[0]}) * sums({at[0], k[0]});
+    return At(kept, {at[0], at[3 - side], k[0]}) * sums({at[0], 0, k[0]});
   });
 }
 
-// Whether the tap joins an input position to some output.
-Scalar Reaches(const WindowAxis& axis, bool transposed, const Scalar& input, int64_t tap) {
-  const int64_t reach = tap * axis.dilation - axis.padding;
-  const Scalar output = transposed ? input * axis.stride + reach : (input - reach) / axis.stride;
-  const Scalar inside = (0 <= output) & (output < axis.output);
-  return transposed ? inside : inside & Eq((input - reach) % axis.stride, 0);
+// Along each dimension of a contraction's result, a sum takes `spans` neighbours. `at` says which.
+struct Box {
+  Shape spans;
+  Coords at;
+};
+
+// Empty unless the sum meets each point of an aligned box exactly once, in their order.
+std::optional<Box> BoxOf(const std::vector<Expr>& place, const Shape& outer, const Shape& reduced) {
+  const Coords within = CoordsOf(reduced, static_cast<int>(outer.size()));
+  const Coords first = Joined(CoordsOf(outer), Coords(reduced.size(), IndexConst(0)));
+  const Coords in_first_row = Joined(Coords(outer.size(), IndexConst(0)), within);
+  Box box;
+  Coords offsets;
+  for (const Expr& coordinate : place) {
+    const Scalar corner = At(coordinate, first);
+    const bool moves = !Equal(corner.expr(), coordinate);
+    const Scalar& offset = offsets.emplace_back(moves ? At(coordinate, in_first_row) : Scalar(0));
+    if (moves && (!Collect(coordinate, Op::kCall).empty() || BoundsOf(offset.expr()).min != 0))
+      return std::nullopt;
+    const int64_t span = BoundsOf(offset.expr()).max + 1;
+    if (!Equal((corner + offset).expr(), coordinate) || DivisorOf(corner.expr()) % span != 0)
+      return std::nullopt;
+    box.spans.emplace_back(span);
+    box.at.push_back(corner / span);
+  }
+  const bool exact = Volume(box.spans) == Volume(reduced) &&
+                     Equal(Flatten(offsets, box.spans).expr(), Flatten(within, reduced).expr());
+  return exact ? std::optional(box) : std::nullopt;
 }
 
-// Over all positions. Axis by axis, the input's positions become taps: the sum of what each reads.
-Tensor SumOfConvolution(Builder& builder, const ConvRegion& conv) {
-  const WindowAxes& axes = conv.axes;
-  Tensor sums =
-      builder.Map({conv.batch, conv.in_channels, axes[0].input, axes[1].input, axes[2].input},
-                  DType::kF32, [&](const Coords& at) { return At(conv.input, at); });
-  for (int dim = 2; dim < sums.rank(); ++dim) {
-    const WindowAxis& axis = axes[dim - 2];
-    std::vector<Tensor> taps;
-    for (int64_t tap = 0; tap < axis.kernel; ++tap) {
-      taps.push_back(builder.ReduceDims(ReduceOp::kSum, sums.shape, {dim}, [&](const Coords& at) {
-        return Where(Reaches(axis, conv.transposed, at[dim], tap), sums(at), 0);
-      }));
-    }
-    sums = builder.Concatenate(taps, dim, DType::kF32);
-  }
-  const int64_t depth = conv.in_channels / conv.groups;
-  return builder.Reduce(ReduceOp::kSum, {conv.batch, conv.out_channels, 1, 1, 1},
-                        {depth, axes[0].kernel, axes[1].kernel, axes[2].kernel},
-                        [&](const Coords& at, const Coords& tap) {
-                          const Scalar channel =
-                              at[1] / (conv.out_channels / conv.groups) * depth + tap[0];
-                          return At(conv.weight, Joined({at[1]}, tap)) *
-                                 sums({at[0], channel, tap[1], tap[2], tap[3]});
-                        });
+std::optional<Tensor> SumsOf(Builder& builder, const Stage& source, const Shape& spans) {
+  if (const auto* conv = source.AnchorAs<ConvRegion>())
+    return SumsOfConvolution(builder, *conv, spans);
+  const int side = spans[1] != 1 ? 1 : 2;
+  if (spans[side] != Volume(spans)) return std::nullopt;
+  return SumOfProduct(builder, *source.AnchorAs<ContractRegion>(), side, spans[side]);
 }
 
 }  // namespace
@@ -119,37 +121,9 @@ std::optional<Tensor> ReorderSum(Builder& builder, Pipeline& pipeline, const Sha
   const int source_id = ReferencedStage(linear.contraction).value();
   const Stage source = pipeline.stages[source_id];  // A copy, since the stages grow.
 
-  // The sum must meet each point of some dimensions exactly once, in their order.
-  std::vector<Expr> at = linear.contraction->args;
-  Coords summed;
-  Shape extents;
-  Integers dims;
-  for (int dim = 0; dim < std::ssize(at); ++dim) {
-    if (!is_summed(at[dim])) continue;
-    summed.emplace_back(std::exchange(at[dim], IndexConst(0)));
-    extents.push_back(source.layout.shape[dim]);
-    dims.push_back(dim);
-  }
-  const Scalar number = Flatten(CoordsOf(reduced, static_cast<int>(outer.size())), reduced);
-  if (Volume(extents) != Volume(reduced) ||
-      !Equal(Flatten(summed, extents).expr(), number.expr())) {
-    return std::nullopt;
-  }
-
-  Tensor sum;
-  if (const auto* conv = source.AnchorAs<ConvRegion>()) {
-    const Shape& shape = source.layout.shape;
-    const auto is_long = [](const WindowAxis& axis) { return axis.kernel > kMostTaps; };
-    if (dims.front() < 2 || Volume(extents) != Volume(std::span(shape).subspan(2)) ||
-        std::ranges::any_of(conv->axes, is_long)) {
-      return std::nullopt;
-    }
-    sum = SumOfConvolution(builder, *conv);
-  } else {
-    if (dims.size() != 1 || dims[0] == 0) return std::nullopt;
-    sum = SumOfProduct(builder, *source.AnchorAs<ContractRegion>(), static_cast<int>(dims[0]));
-  }
-
+  const std::optional<Box> box = BoxOf(linear.contraction->args, outer, reduced);
+  const std::optional<Tensor> sum = box ? SumsOf(builder, source, box->spans) : std::nullopt;
+  if (!box || !sum) return std::nullopt;
   pipeline.bypassed.push_back(source_id);
 
   // What is added is mostly the same in all rows, or all along each.
@@ -162,7 +136,7 @@ std::optional<Tensor> ReorderSum(Builder& builder, Pipeline& pipeline, const Sha
                                       [&](const Coords&, const Coords&) { return linear.rest; });
   const auto repeats = static_cast<double>(varies ? Extent(1) : Volume(reduced));
   return builder.Map(outer, DType::kF32, [&](const Coords& row) {
-    return linear.factor * sum({at.begin(), at.end()}) + rests(row) * repeats;
+    return linear.factor * (*sum)(box->at) + rests(row) * repeats;
   });
 }
 

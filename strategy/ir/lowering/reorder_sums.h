@@ -10,8 +10,9 @@
 namespace sce::lowering {
 
 // The sum of `term` over the `reduced` coordinates, which follow the `outer` ones. Empty unless the
-// term is a multiple of a contraction's result plus something else, and the sum runs over a
-// product's rows or columns, or over all of a convolution's positions. `pipeline` is the builder's.
+// term is a multiple of a contraction's result plus something else, and the sum runs over
+// neighbouring rows or columns of a product, or positions of a convolution. `pipeline` is the
+// builder's.
 std::optional<Tensor> ReorderSum(Builder& builder, Pipeline& pipeline, const Shape& outer,
                                  const Shape& reduced, const Expr& term);
 

@@ -47,6 +47,9 @@ void TransformExpressions(Region& region, const std::function<Expr(const Expr&)>
         } else if constexpr (requires { kind.weight; }) {
           apply(kind.input);
           apply(kind.weight);
+          if constexpr (requires { kind.pool; }) {
+            if (kind.pool) apply(kind.pool->value);
+          }
         } else if constexpr (requires { kind.a; }) {
           apply(kind.a);
           apply(kind.b);

@@ -7,13 +7,26 @@
 
 namespace sce {
 
+KernelPlan PlainMapKernel(Extent elements, std::vector<Store> stores, std::optional<int> only_if) {
+  constexpr int64_t kMostBlocks = 256;
+  KernelPlan kernel{
+      .header = "clear/clear.cuh",
+      .skeleton = "clear_buffers",
+      .functors = {{.name = "clear", .extents = {elements}, .stores = std::move(stores)}}};
+  kernel.blocks = Lesser(CeilDiv(elements, kernel.threads), kMostBlocks);
+  AddParameters(kernel, ClearParameters{.kElements = elements,
+                                        .kThreads = kernel.threads,
+                                        .kGridBlocks = kernel.blocks,
+                                        .kOnlyIfOutOfRange = only_if.has_value()});
+  if (only_if) kernel.bindings.push_back({"out_of_range", *only_if});
+  return kernel;
+}
+
 KernelPlan ClearKernel(std::span<const int> ids, std::span<const Buffer> buffers,
                        std::optional<int> only_if) {
-  constexpr int64_t kMostBlocks = 256;
   Extent longest = 1;
   for (const int id : ids) longest = Greater(longest, buffers[id].elements);
-  KernelPlan kernel{.header = "clear/clear.cuh", .skeleton = "clear_buffers"};
-  Functor& clear = kernel.functors.emplace_back(Functor{.name = "clear", .extents = {longest}});
+  std::vector<Store> stores;
   const Expr at = Var(0, longest);
   for (const int id : ids) {
     const Buffer& buffer = buffers[id];
@@ -22,15 +35,9 @@ KernelPlan ClearKernel(std::span<const int> ids, std::span<const Buffer> buffers
     if (buffer.role == BufferRole::kZeroed && buffer.overwrites >= 0) {
       value = Select(inside, Load(buffer.overwrites, buffer.type, at), value);
     }
-    clear.stores.push_back({id, at, value, inside});
+    stores.push_back({id, at, value, inside});
   }
-  kernel.blocks = Lesser(CeilDiv(longest, kernel.threads), kMostBlocks);
-  AddParameters(kernel, ClearParameters{.kElements = longest,
-                                        .kThreads = kernel.threads,
-                                        .kGridBlocks = kernel.blocks,
-                                        .kOnlyIfOutOfRange = only_if.has_value()});
-  if (only_if) kernel.bindings.push_back({"out_of_range", *only_if});
-  return kernel;
+  return PlainMapKernel(longest, std::move(stores), only_if);
 }
 
 void GatherClearing(ProgramPlan& plan) {

@@ -8,6 +8,10 @@
 
 namespace sce {
 
+// Makes `stores`, which are over one coordinate, with few blocks and no tuning. With `only_if`, it
+// does so only when that flag buffer is set.
+KernelPlan PlainMapKernel(Extent elements, std::vector<Store> stores, std::optional<int> only_if);
+
 // Zeroes the buffers with these `ids`. With `only_if`, it does so only when that flag buffer is
 // set.
 KernelPlan ClearKernel(std::span<const int> ids, std::span<const Buffer> buffers,

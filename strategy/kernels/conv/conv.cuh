@@ -6,6 +6,7 @@
 #pragma once
 
 #include "strategy/kernels/conv/conv_fold.cuh"
+#include "strategy/kernels/conv/conv_pool.cuh"
 #include "strategy/kernels/conv/parameters.cuh"
 #include "strategy/kernels/matmul/job_queue.cuh"
 #include "strategy/kernels/matmul/operand_format.cuh"
@@ -58,7 +59,7 @@ class Conv {
   struct Shared {
     Packed<8> input[Config::kInputSlots][Config::kSites][Config::kSitePlanes][Config::kPlaneUnits];
     uint8_t weights[Config::kWeightSlots][kWeightSlotBytes];
-    ConvStore<Config> stores[kConsumerWarps];
+    Conditional<Config::kPools, StorePooled<Config>, ConvStore<Config>> stores[kConsumerWarps];
     RingBarriers<Config::kInputSlots> input_ring;
     RingBarriers<Config::kWeightSlots> weight_ring;
     JobQueue<Config> queue;
@@ -254,7 +255,9 @@ class Conv {
 
       const int slab = (job.row_tile * Config::kRowBlocks + row_block) * 4 + warp % 4;
       if (slab >= Config::kSlabs) return;
-      if constexpr (Config::kWrites) {
+      if constexpr (Config::kPools) {
+        shared.stores[warp].write(args, job, slab, first_run / Config::kRuns, sums);
+      } else if constexpr (Config::kWrites) {
         SCE_UNROLL
         for (int run = 0; run < Config::kRuns; ++run) {
           shared.stores[warp].write(args, job, slab, Config::run_start(first_run + run),

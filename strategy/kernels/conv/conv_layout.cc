@@ -84,9 +84,26 @@ std::vector<int32_t> Cover(const Triple& extent, const Triple& halo, int64_t run
   return starts;
 }
 
+// `parts` times `part`, stacked along `axis`, with rows that start a multiple of eight apart.
+HaloTile StackedTile(const ConvLayout& layout, const Triple& part, int64_t parts, int axis,
+                     int64_t runs, int64_t run_length) {
+  HaloTile tile{.extent = part, .part = part};
+  tile.extent[axis] *= parts;
+  for (int i = 0; i < 3; ++i) tile.halo[i] = tile.extent[i] + layout.axes[i].max_shift;
+  tile.halo[2] = RoundUp(tile.halo[2], 8);
+  const std::vector<int32_t> starts = Cover(part, tile.halo, runs, run_length);
+  const int64_t distance = part[axis] * tile.halo[2] * (axis == 0 ? tile.halo[1] : 1);
+  for (int64_t i = 0; i < parts; ++i) {
+    for (const int32_t start : starts)
+      tile.run_starts.push_back(static_cast<int32_t>(start + i * distance));
+  }
+  return tile;
+}
+
 }  // namespace
 
 bool ConvLayout::SlabHasTaps(int64_t slab) const {
+  if (pool) return slab < slabs;
   const int64_t phase = slab / slabs_per_phase;
   return slab < slabs && axes[0].PhaseHasTaps(phase / axes[1].phases) &&
          axes[1].PhaseHasTaps(phase % axes[1].phases);
@@ -101,14 +118,23 @@ std::optional<ConvLayout> MakeConvLayout(const ConvRegion& conv, const LayoutCho
         MakeGridAxis(window, conv.transposed, choices.fold[i], i == 2 && choices.unroll_width);
   }
   const auto& [depth, height, width] = layout.axes;
-  if (width.phases > kSlabRows) return std::nullopt;
+  const int64_t phases = depth.phases * height.phases * width.phases;
+  const int64_t slab_phases = conv.pool ? phases : width.phases;
+  if (slab_phases > kSlabRows) return std::nullopt;
+  if (conv.pool) {
+    Triple& pool = layout.pool.emplace();
+    for (int i = 0; i < 3; ++i) {
+      if (conv.pool->window[i] % layout.axes[i].phases != 0) return std::nullopt;
+      pool[i] = conv.pool->window[i] / layout.axes[i].phases;
+    }
+  }
 
-  layout.bundles = conv.groups / GroupsPerBundle(conv, depth.phases * height.phases * width.phases);
+  layout.bundles = conv.groups / GroupsPerBundle(conv, phases);
   layout.bundle_inputs = conv.in_channels / layout.bundles;
   layout.bundle_outputs = conv.out_channels / layout.bundles;
-  layout.slab_channels = kSlabRows / width.phases;
+  layout.slab_channels = kSlabRows / slab_phases;
   layout.slabs_per_phase = CeilDiv(layout.bundle_outputs, layout.slab_channels);
-  layout.slabs = depth.phases * height.phases * layout.slabs_per_phase;
+  layout.slabs = phases / slab_phases * layout.slabs_per_phase;
   layout.stage_channels = choices.stage_channels;
   layout.stages = CeilDiv(layout.bundle_inputs, layout.stage_channels);
   layout.sites = std::ssize(depth.residues) * std::ssize(height.residues);
@@ -145,6 +171,35 @@ std::vector<HaloTile> CandidateTiles(const ConvLayout& layout, int64_t runs, int
         if (tile.run_starts.empty()) continue;
         tiles.push_back(std::move(tile));
         break;
+      }
+    }
+  }
+  return tiles;
+}
+
+std::vector<HaloTile> CandidatePoolTiles(const ConvLayout& layout, int64_t parts, int64_t runs,
+                                         int64_t run_length, int64_t max_halo_positions) {
+  const auto& [depth, height, width] = layout.axes;
+  const Triple& window = layout.pool.value();
+  const int64_t columns = runs * run_length;
+  std::set<int64_t> widths;  // Those that cut the grid evenly.
+  for (int64_t limit = window[2]; limit <= columns; limit += window[2]) {
+    const int64_t even = CeilDiv(width.positions, CeilDiv(width.positions, limit));
+    if (limit >= 8) widths.insert(RoundUp(even, window[2]));
+  }
+  std::vector<HaloTile> tiles;
+  for (const int64_t w : widths) {
+    const int64_t rows = columns / RoundUp(w, 8);
+    for (int64_t d = window[0]; d <= std::min(depth.positions, rows); d += window[0]) {
+      for (int axis = parts > 1 ? 0 : 1; axis <= 1; ++axis) {
+        const int64_t needed = RoundUp(CeilDiv(height.positions, axis == 1 ? parts : 1), window[1]);
+        for (int64_t h = std::min(needed, rows / d / window[1] * window[1]); h > 0;
+             h -= window[1]) {
+          HaloTile tile = StackedTile(layout, {d, h, w}, parts, axis, runs, run_length);
+          if (tile.run_starts.empty() || tile.HaloPositions() > max_halo_positions) continue;
+          tiles.push_back(std::move(tile));
+          break;
+        }
       }
     }
   }

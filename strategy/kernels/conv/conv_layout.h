@@ -2,6 +2,7 @@
 //
 // Rows are (depth and height phase, output channel, width phase). A slab is the 16 rows of one
 // warp: whole channels with all their width phases, so that the warp can write whole output rows.
+// With a pool, a slab has all phases of its channels instead, as (phase, channel).
 // Columns are grid positions. The depth is cut into stages of a few input channels; a stage holds
 // planes, each 8 (width residue, channel) values for every position of the tile and its halo.
 #pragma once
@@ -37,7 +38,8 @@ struct ConvLayout {
   int64_t stages;
   int64_t sites;
   int64_t site_planes;
-  std::vector<Chunk> chunks;  // Of one stage; only those that some tap reads.
+  std::optional<Triple> pool;  // A window, in grid positions. It has all the phases of each.
+  std::vector<Chunk> chunks;   // Of one stage; only those that some tap reads.
 
   bool SlabHasTaps(int64_t slab) const;
 };
@@ -48,7 +50,8 @@ struct LayoutChoices {
   int64_t stage_channels = 16;
 };
 
-// Empty if a slab cannot hold the width phases, or the window is too large to tabulate.
+// Empty if a slab cannot hold its phases, if they do not divide a pool's window, or if the
+// convolution's window is too large to tabulate.
 std::optional<ConvLayout> MakeConvLayout(const ConvRegion& conv, const LayoutChoices& choices);
 
 // A box of grid positions, covered by runs of consecutive halo positions, each the n of one
@@ -57,6 +60,7 @@ struct HaloTile {
   Triple extent;
   Triple halo;
   std::vector<int32_t> run_starts;
+  Triple part;  // With a pool, the whole windows that one consumer takes.
 
   int64_t HaloPositions() const { return halo[0] * halo[1] * halo[2]; }
 };
@@ -64,6 +68,9 @@ struct HaloTile {
 // Tiles that `runs` runs of `run_length` can cover, with halos of at most `max_halo_positions`.
 std::vector<HaloTile> CandidateTiles(const ConvLayout& layout, int64_t runs, int64_t run_length,
                                      int64_t max_halo_positions);
+// The same for a layout with a pool. Each of the `parts`, one or two, is covered alike by `runs`.
+std::vector<HaloTile> CandidatePoolTiles(const ConvLayout& layout, int64_t parts, int64_t runs,
+                                         int64_t run_length, int64_t max_halo_positions);
 int64_t CountTiles(const ConvLayout& layout, const HaloTile& tile);
 
 }  // namespace sce::tensor

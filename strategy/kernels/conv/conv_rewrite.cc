@@ -26,7 +26,7 @@ struct Substitution {
       : input(Identity(conv.batch, conv.in_channels, conv.axes, &WindowAxis::input)),
         weight(Identity(conv.out_channels, conv.in_channels / conv.groups, conv.axes,
                         &WindowAxis::kernel)),
-        output(Identity(conv.batch, conv.out_channels, conv.axes, &WindowAxis::output)) {}
+        output(lowering::ExprsOf(lowering::CoordsOf(conv.Written()))) {}
 
   void ApplyTo(ConvRegion& conv) const {
     conv.input = SubstituteVars(conv.input, input);
@@ -36,7 +36,7 @@ struct Substitution {
 
   Coordinates input;
   Coordinates weight;
-  Coordinates output;
+  std::vector<Expr> output;
 };
 
 bool IsPointwise(const WindowAxis& axis) {
@@ -53,9 +53,9 @@ void MergeWidth(ConvRegion& conv) {
   merged.dilation = merged.kernel == 1 ? 1 : merged.dilation * width;
   conv.axes = {WindowAxis{}, conv.axes[0], merged};
   Substitution old(conv);
-  for (Coordinates* c : {&old.input, &old.output}) {
-    *c = {(*c)[0], (*c)[1], (*c)[3], (*c)[4] / width, (*c)[4] % width};
-  }
+  const auto split = [&](auto& at) { at = {at[0], at[1], at[3], at[4] / width, at[4] % width}; };
+  split(old.input);
+  split(old.output);
   old.weight = {old.weight[0], old.weight[1], old.weight[3], old.weight[4], IndexConst(0)};
   old.ApplyTo(conv);
 }
@@ -179,7 +179,7 @@ std::optional<MappedProduct> AsPatchProduct(const ConvRegion& conv) {
 ConvRegion WithMergedAxes(ConvRegion conv) {
   // A merged window reaches across whole rows, so long rows would make its halo huge.
   constexpr int64_t kShortRow = 32;
-  for (int merges = 0; merges < 2; ++merges) {
+  for (int merges = 0; merges < 2 && !conv.pool; ++merges) {
     const auto& [depth, height, width] = conv.axes;
     if (!IsPointwise(width) || height.stride != 1) break;
     if (height.kernel > 1 && width.input > kShortRow) break;
@@ -187,7 +187,9 @@ ConvRegion WithMergedAxes(ConvRegion conv) {
   }
   // A fold with a slot for each image is quickest where a tile stays within one.
   const Store* fold = CombiningStore(conv.stores);
-  const bool by_image = fold != nullptr && UsesVar(fold->offset, 0) && !UsesVar(fold->offset, 4);
+  const bool by_image =
+      conv.pool ? UsesVar(conv.pool->value, 0)
+                : fold != nullptr && UsesVar(fold->offset, 0) && !UsesVar(fold->offset, 4);
   if (IsPointwise(conv.axes[0]) && conv.axes[0].input == 1 && !by_image && !conv.batch.varies())
     MoveImagesToDepth(conv);
   return conv;

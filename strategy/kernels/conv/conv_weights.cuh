@@ -22,9 +22,11 @@ template <class Config>
 SCE_DEVICE void read_weights(const typename Config::Args& args, int bundle, int matrix_row,
                              int stage, int chunk, float (&values)[8]) {
   const int slab = matrix_row / 16;
-  const int slab_channel = matrix_row % 16 / Config::phases(2);
+  const int row = matrix_row % 16;
+  const int slab_channel = Config::kPools ? row % Config::kSlabChannels : row / Config::phases(2);
   const int output = slab % Config::kSlabsPerPhase * Config::kSlabChannels + slab_channel;
-  const int phase = slab / Config::kSlabsPerPhase;
+  const int row_phase = Config::kPools ? row / Config::kSlabChannels : row % Config::phases(2);
+  const int phase = Config::kPools ? row_phase / Config::phases(2) : slab / Config::kSlabsPerPhase;
   if (slab >= Config::kSlabs || slab_channel >= Config::kSlabChannels ||
       output >= Config::kBundleOutputs || chunk >= Config::kChunks) {
     return;
@@ -44,7 +46,7 @@ SCE_DEVICE void read_weights(const typename Config::Args& args, int bundle, int 
     }
     const int tap_w =
         tap_of<Config, 2>(Config::width_residue(residue) + Config::chunk_width_shift(chunk),
-                          matrix_row % 16 % Config::phases(2));
+                          row_phase % Config::phases(2));
     if (tap_w < 0) continue;
     float weight[1];
     Config::read_weight(args, bundle * Config::kBundleOutputs + output,

@@ -39,7 +39,8 @@ double CountCycles(const ScheduleContext& context, const HaloConv& fit, double d
                                                        : 1);
   // Each row of a tile wastes some sectors at its ends.
   const double read_waste = 1 + 12 / real(fit.tile.halo[2] * layout.axes[2].input_step);
-  const double write_waste = 1 + 8 / real(fit.tile.extent[2] * layout.axes[2].phases);
+  const double write_waste =
+      layout.pool ? 1 : 1 + 8 / real(fit.tile.extent[2] * layout.axes[2].phases);
   const double strided = 1 + 0.25 * real(layout.axes[2].input_step - 1);
   const double loaders = real(choices.roles.producers * choices.roles.BlocksPerSm()) / 2;
   const double convert = stages * 2 * real(SlotBytes(fit)) * read_waste * strided /
@@ -49,7 +50,9 @@ double CountCycles(const ScheduleContext& context, const HaloConv& fit, double d
           ? 0
           : stages * real(fit.stage_steps * fit.StepBytes()) / kCopyBytesPerCycle;
   const double filled = real(layout.slabs) / real(4 * choices.row_blocks * fit.row_tiles);
-  const double store = jobs * columns * 64 * 4 * filled * write_waste / kStoreBytesPerCycle;
+  // A sum that is pooled takes about as long as one byte that is stored.
+  const double store =
+      jobs * columns * 64 * (layout.pool ? 1 : 4) * filled * write_waste / kStoreBytesPerCycle;
   const double consume =
       choices.roles.BlocksPerSm() > 1 ? Overlapped({multiply, store}) : multiply + store;
   // The loaders wait for memory once for each register load of values, however few a stage has.
@@ -112,9 +115,13 @@ std::optional<HaloConv> FitHaloConv(const ScheduleContext& context, const ConvRe
 
   const int64_t input_budget = budget - weight_bytes;
   const int64_t position_bytes = fit.layout.sites * fit.layout.site_planes * kUnitBytes;
-  const int64_t runs = choices.runs * roles.consumers / choices.row_blocks;
-  std::vector<HaloTile> tiles = CandidateTiles(fit.layout, runs, choices.run_length,
-                                               input_budget / 2 / position_bytes / 8 * 8);
+  const int64_t parts = roles.consumers / choices.row_blocks;
+  const int64_t runs = choices.runs * parts;
+  const int64_t most_positions = input_budget / 2 / position_bytes / 8 * 8;
+  std::vector<HaloTile> tiles =
+      conv.pool
+          ? CandidatePoolTiles(fit.layout, parts, choices.runs, choices.run_length, most_positions)
+          : CandidateTiles(fit.layout, runs, choices.run_length, most_positions);
   if (tiles.empty()) return std::nullopt;
   // Candidates come narrowest first. Cutting a row evenly may fall a little short of the width.
   const int64_t min_width = std::min(choices.min_width, tiles.back().extent[2]) * 3 / 4;

@@ -38,21 +38,21 @@ KernelPlan LayoutKernel(const char* header, const char* skeleton, const HaloConv
                     .tables = {Tabulate("phases", layout.axes, &GridAxis::phases),
                                Tabulate("width_residue", layout.axes[2].residues, std::identity{})},
                     .bindings = std::move(bindings)};
-  AddParameters(kernel,
-                ConvLayoutParameters{.kBFloat16 = format.bfloat16,
-                                     .kCheckRange = format.check_range,
-                                     .kBundles = layout.bundles,
-                                     .kBundleInputs = layout.bundle_inputs,
-                                     .kBundleOutputs = layout.bundle_outputs,
-                                     .kSlabs = layout.slabs,
-                                     .kSlabsPerPhase = layout.slabs_per_phase,
-                                     .kSlabChannels = layout.slab_channels,
-                                     .kRowBlocks = fit.choices.row_blocks,
-                                     .kRowTiles = fit.row_tiles,
-                                     .kStages = layout.stages,
-                                     .kStageChannels = layout.stage_channels,
-                                     .kStageSteps = fit.stage_steps,
-                                     .kWidthResidues = std::ssize(layout.axes[2].residues)});
+  AddParameters(kernel, ConvLayoutParameters{.kBFloat16 = format.bfloat16,
+                                             .kCheckRange = format.check_range,
+                                             .kBundles = layout.bundles,
+                                             .kBundleInputs = layout.bundle_inputs,
+                                             .kBundleOutputs = layout.bundle_outputs,
+                                             .kSlabs = layout.slabs,
+                                             .kSlabsPerPhase = layout.slabs_per_phase,
+                                             .kSlabChannels = layout.slab_channels,
+                                             .kRowBlocks = fit.choices.row_blocks,
+                                             .kRowTiles = fit.row_tiles,
+                                             .kStages = layout.stages,
+                                             .kStageChannels = layout.stage_channels,
+                                             .kStageSteps = fit.stage_steps,
+                                             .kWidthResidues = std::ssize(layout.axes[2].residues),
+                                             .kPools = layout.pool.has_value()});
   return kernel;
 }
 
@@ -127,6 +127,21 @@ WorkEstimate ConvWork(const ScheduleContext& context, const ConvRegion& conv, co
           .bytes_in_flight_per_thread = 96};
 }
 
+void AddPool(const ConvRegion& conv, const HaloConv& fit, KernelPlan& kernel) {
+  const ConvPool& pool = conv.pool.value();
+  const Triple& window = fit.layout.pool.value();
+  AddParameters(kernel, ConvPoolParameters{.kPoolIsSum = pool.op == ReduceOp::kSum,
+                                           .kPoolD = window[0],
+                                           .kPoolH = window[1],
+                                           .kPoolW = window[2],
+                                           .kPartD = fit.tile.part[0],
+                                           .kPartH = fit.tile.part[1]});
+  kernel.functors.push_back({.name = "pooled_value",
+                             .extents = {conv.batch, conv.out_channels},
+                             .inputs = {DType::kF32},
+                             .results = {pool.value}});
+}
+
 KernelPlan ConvKernel(const ScheduleContext& context, const ConvRegion& conv, const HaloConv& fit,
                       KernelPlan kernel) {
   const ConvLayout& layout = fit.layout;
@@ -157,15 +172,16 @@ KernelPlan ConvKernel(const ScheduleContext& context, const ConvRegion& conv, co
                                        .kJobs = fit.jobs,
                                        .kGridBlocks = kernel.blocks,
                                        .kSharedBytes = kernel.shared_bytes});
+  const Shape written = conv.Written();
   const auto tiles = [&](int axis) {
     return CeilDiv(layout.axes[axis].positions, fit.tile.extent[axis]);
   };
   AddParameters(kernel, ConvAxisParameters{.kInputD = conv.axes[0].input,
                                            .kInputH = conv.axes[1].input,
                                            .kInputW = conv.axes[2].input,
-                                           .kOutputD = conv.axes[0].output,
-                                           .kOutputH = conv.axes[1].output,
-                                           .kOutputW = conv.axes[2].output,
+                                           .kOutputD = written[2].hint(),
+                                           .kOutputH = written[3].hint(),
+                                           .kOutputW = written[4].hint(),
                                            .kTileD = fit.tile.extent[0],
                                            .kTileH = fit.tile.extent[1],
                                            .kTileW = fit.tile.extent[2],
@@ -191,7 +207,7 @@ KernelPlan ConvKernel(const ScheduleContext& context, const ConvRegion& conv, co
        .extents = Extents(conv.batch, conv.in_channels, conv.axes, &WindowAxis::input),
        .results = {conv.input}},
       {.name = "write",
-       .extents = Extents(conv.batch, conv.out_channels, conv.axes, &WindowAxis::output),
+       .extents = written,
        .inputs = {DType::kF32},
        .stores = PlainStores(conv.stores),
        .streaming = choices.streaming_stores}};
@@ -201,8 +217,8 @@ KernelPlan ConvKernel(const ScheduleContext& context, const ConvRegion& conv, co
                                .extents = kernel.functors.back().extents,
                                .results = {Cast(conv.stores[0].offset % kLanes, DType::kI32)}});
   }
-  AddEpilogue(context, conv.stores,
-              Extents(conv.batch, conv.out_channels, conv.axes, &WindowAxis::output), kernel);
+  AddEpilogue(context, conv.stores, written, kernel);
+  if (conv.pool) AddPool(conv, fit, kernel);
   if (const Store* fold = CombiningStore(conv.stores)) AddConvReduction(*fold, kernel);
   kernel.work = ConvWork(context, conv, fit);
   return kernel;

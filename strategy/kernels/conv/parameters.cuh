@@ -21,6 +21,7 @@ SCE_PARAMETERS(ConvLayoutParameters) {
   SCE_PARAMETER(int, kStageChannels);
   SCE_PARAMETER(int, kStageSteps);
   SCE_PARAMETER(int, kWidthResidues);
+  SCE_PARAMETER(bool, kPools);
 };
 
 SCE_PARAMETERS(ConvWeightParameters) {
@@ -66,6 +67,16 @@ SCE_PARAMETERS(ConvAxisParameters) {
   SCE_PARAMETER(int64_t, kTilesD);
   SCE_PARAMETER(int64_t, kTilesH);
   SCE_PARAMETER(int64_t, kTilesW);
+};
+
+// With kPools. The output's extents then count windows.
+SCE_PARAMETERS(ConvPoolParameters) {
+  SCE_PARAMETER(bool, kPoolIsSum);
+  SCE_PARAMETER(int, kPoolD);  // A window, in grid positions.
+  SCE_PARAMETER(int, kPoolH);
+  SCE_PARAMETER(int, kPoolW);
+  SCE_PARAMETER(int, kPartD);  // Of the tile, for each consumer.
+  SCE_PARAMETER(int, kPartH);
 };
 
 SCE_PARAMETERS(ConvReductionParameters) {

@@ -156,7 +156,8 @@ bool RegroupingApplies(const ScheduleContext& context) {
          conv.axes[0].output == 1 && conv.axes[0].kernel == 1 &&
          std::ranges::all_of(conv.axes, is_plain) &&
          !(HasChannelsLast(conv) && conv.in_channels % 8 == 0) &&
-         StrideAlong(conv.stores[0].offset, 1) == 1 && CombiningStore(conv.stores) == nullptr;
+         StrideAlong(conv.stores[0].offset, 1) == 1 && CombiningStore(conv.stores) == nullptr &&
+         !conv.pool;
 }
 
 std::vector<TechniqueSpec> RegroupedTechniques(const ScheduleContext& context) {

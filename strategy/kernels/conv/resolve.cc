@@ -1,6 +1,7 @@
 // A convolution runs on halo tiles where it can, and else as an implicit matrix product.
 #include <algorithm>
 
+#include "strategy/kernels/conv/atomic_pool.h"
 #include "strategy/kernels/conv/conv_epilogue.h"
 #include "strategy/kernels/conv/conv_rewrite.h"
 #include "strategy/kernels/conv/halo_conv.h"
@@ -20,7 +21,8 @@ HaloChoices ResolveHaloChoices(const ConvRegion& conv, GeneReader& genes) {
   genes.Set(kHaloTile.run, run, "the tile is narrower");
   if (genes.Get(kHaloTile.rows) == 128)
     genes.Set(kWarpSpecialization.consumers, 2, "each takes 64 rows");
-  const Triple fold = {1, genes.Get(kFoldOutputs.height, 1), genes.Get(kFoldOutputs.width, 1)};
+  Triple fold = {1, genes.Get(kFoldOutputs.height, 1), genes.Get(kFoldOutputs.width, 1)};
+  if (conv.pool && !MakeConvLayout(conv, {.fold = fold, .stage_channels = 1})) fold = {1, 1, 1};
   genes.KeepIf(kFoldOutputs, fold != Triple{1, 1, 1});
   const int channels =
       genes.Get(kChannelStage.channels, static_cast<int>(StageChannels(conv).front()));
@@ -30,7 +32,7 @@ HaloChoices ResolveHaloChoices(const ConvRegion& conv, GeneReader& genes) {
     genes.Drop(kStoreRows, "the width's phases do not divide four rows");
   }
   const Store* folded = CombiningStore(conv.stores);
-  if (folded != nullptr && (conv.stores.size() == 1 || !ReducesByChannel(*folded))) {
+  if (conv.pool || (folded != nullptr && (conv.stores.size() == 1 || !ReducesByChannel(*folded)))) {
     genes.Drop(kStoreRows, "the results are folded");
   }
   if (genes.Has(kStoreRows)) roles.staging_bytes = 16 * (run + 8);
@@ -50,16 +52,20 @@ HaloChoices ResolveHaloChoices(const ConvRegion& conv, GeneReader& genes) {
 
 namespace {
 
-Resolution ResolveConv(const ScheduleContext& context, const Genes& asked) {
-  if (IsOn(asked, kRegroupInput) && RegroupingApplies(context))
-    return ResolveRegrouped(context, asked);
-  if (IsOn(asked, kSplitPhases) && PhasesApply(context)) return ResolvePhases(context, asked);
+// The packed weights have zeros where no tap is, and a zero times an infinity would spread NaN. So
+// the kernel that stands by multiplies only real taps, in float32.
+void AddStandby(const ScheduleContext& context, PlanBuilder& builder) {
+  const auto& conv = std::get<ConvRegion>(context.region);
+  const ContractRegion product = AsContraction(conv);
+  ClearReductionForStandby(context, conv.stores, builder);
+  const int64_t rows = product.m.hint();
+  const int64_t tile_m = rows <= 16 ? 16 : rows <= 32 ? 32 : rows <= 64 ? 64 : 128;
+  builder.plan.kernels.push_back(ScalarMatmulKernel({context, product, 1, product.stores, 0},
+                                                    tile_m, 64, true, builder.Flags()));
+}
+
+Resolution ResolveHalo(const ScheduleContext& context, const Genes& asked) {
   const auto& given = std::get<ConvRegion>(context.region);
-  const ContractRegion product = AsContraction(given);
-  if (!HaloApplies(context) || !IsOn(asked, kHaloTile)) {
-    if (auto plan = ResolveMapped(context, AsPatchProduct(given), asked)) return *std::move(plan);
-    return ResolveContraction(context, product, asked);
-  }
   const ConvRegion conv = WithMergedAxes(given);
   PlanBuilder builder(context);
   GeneReader genes(asked, HaloTechniques(context));
@@ -72,17 +78,30 @@ Resolution ResolveConv(const ScheduleContext& context, const Genes& asked) {
   genes.Set(kMultiStage.stages, fit->choices.input_slots, "shared memory runs out");
 
   ConvRegion raised = conv;
-  Raise(genes.Get(kRaisedInput.bits, 0), raised.input, raised.stores);
+  const int bits = genes.Get(kRaisedInput.bits, 0);
+  std::optional<AtomicPool> atomic;
+  if (raised.pool) {
+    atomic.emplace(context).AddWindows(builder, BufferRole::kScratch);
+    Raise(bits, raised.input, raised.pool->value);
+  } else {
+    Raise(bits, raised.input, raised.stores);
+  }
   AddHaloKernels(context, raised, *fit, format, builder.AddJobCounter(genes), builder);
-  ClearReductionForStandby(context, conv.stores, builder);
-  // The packed weights have zeros where no tap is, and a zero times an infinity would spread NaN.
-  // So the kernel that stands by multiplies only real taps, in float32.
-  const int64_t rows = product.m.hint();
-  const int64_t tile_m = rows <= 16 ? 16 : rows <= 32 ? 32 : rows <= 64 ? 64 : 128;
-  builder.plan.kernels.push_back(ScalarMatmulKernel({context, product, 1, product.stores, 0},
-                                                    tile_m, 64, true, builder.Flags()));
+  AddStandby(atomic ? atomic->Merging() : context, builder);
+  if (atomic) builder.plan.kernels.push_back(atomic->StandbyFinish(builder.Flags()));
   genes.Report(builder.plan);
   return std::move(builder.plan);
+}
+
+Resolution ResolveConv(const ScheduleContext& context, const Genes& asked) {
+  if (IsOn(asked, kRegroupInput) && RegroupingApplies(context))
+    return ResolveRegrouped(context, asked);
+  if (IsOn(asked, kSplitPhases) && PhasesApply(context)) return ResolvePhases(context, asked);
+  if (HaloApplies(context) && IsOn(asked, kHaloTile)) return ResolveHalo(context, asked);
+  const auto& conv = std::get<ConvRegion>(context.region);
+  if (conv.pool) return AtomicPool(context).Resolve(asked);
+  if (auto plan = ResolveMapped(context, AsPatchProduct(conv), asked)) return *std::move(plan);
+  return ResolveContraction(context, AsContraction(conv), asked);
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <set>
 
+#include "strategy/kernels/conv/atomic_pool.h"
 #include "strategy/kernels/conv/conv_rewrite.h"
 #include "strategy/kernels/conv/halo_conv.h"
 #include "strategy/kernels/conv/regrouped_input.h"
@@ -22,6 +23,7 @@ std::vector<std::pair<int64_t, int64_t>> UsefulOutputGroups(const ConvRegion& co
     if (conv.out_channels * count > 192) break;
     if (conv.axes[1].output >= count) groups.emplace_back(count, 1);
     if (count <= 4) groups.emplace_back(1, count);
+    if (count == 4 && conv.pool) groups.emplace_back(2, 2);
   }
   return groups;
 }
@@ -34,6 +36,7 @@ bool WritesLongRows(const HaloConv& fit) {
 
 std::vector<Genes> ImplicitSeeds(const ScheduleContext& context) {
   const auto& conv = std::get<ConvRegion>(context.region);
+  if (conv.pool) return ImplicitSeeds(AtomicPool(context).Merging());
   const auto boxed = context.target.HasWgmma() ? AsPatchProduct(conv) : std::nullopt;
   return boxed ? ContractionSeeds(context, boxed->product, boxed->maps)
                : ContractionSeeds(context, AsContraction(conv));
@@ -63,7 +66,8 @@ std::vector<Genes> ConvSeeds(const ScheduleContext& context) {
           GeneReader genes(std::move(asked), catalogue);
           const auto fit = FitHaloConv(context, conv, ResolveHaloChoices(conv, genes));
           if (!fit) continue;
-          if (WritesLongRows(*fit)) genes.Set(kStoreRows.align, conv.axes[2].output % 32 != 0);
+          if (!conv.pool && WritesLongRows(*fit))
+            genes.Set(kStoreRows.align, conv.axes[2].output % 32 != 0);
           ranking.Offer({shape.rows, shape.consumers, shape.columns, genes.Has(kFoldOutputs)},
                         fit->cycles, genes.genes());
         }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "strategy/kernels/conv/atomic_pool.h"
 #include "strategy/kernels/conv/conv_rewrite.h"
 #include "strategy/kernels/conv/regrouped_input.h"
 #include "strategy/kernels/conv/stride_phases.h"
@@ -56,6 +57,8 @@ std::vector<TechniqueSpec> HaloTechniques(const ScheduleContext& context) {
 }
 
 std::vector<TechniqueSpec> ConvTechniques(const ScheduleContext& context) {
+  if (std::get<ConvRegion>(context.region).pool)
+    return ConvTechniques(AtomicPool(context).Merging());
   std::vector<TechniqueSpec> specs = OwnTechniques(context);
   for (TechniqueSpec& spec :
        ContractionTechniques(context, AsContraction(std::get<ConvRegion>(context.region)))) {

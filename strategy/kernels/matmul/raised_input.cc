@@ -19,6 +19,12 @@ bool HasComputedInput(const ScheduleContext& context) {
                              is_computed);
 }
 
+void Raise(int bits, Expr& input, Expr& value) {
+  std::vector<Store> stores = {{.value = value}};
+  Raise(bits, input, stores);
+  value = stores[0].value;
+}
+
 void Raise(int bits, Expr& input, std::vector<Store>& stores) {
   if (bits == 0) return;
   input = Binary(Op::kMul, input, FloatConst(std::ldexp(1.0, bits)));

@@ -12,6 +12,8 @@ bool HasComputedInput(const ScheduleContext& context);
 
 // Multiplies `input` by 2^bits, and has `stores` divide their sums by as much.
 void Raise(int bits, Expr& input, std::vector<Store>& stores);
+// The same where only `value` takes the sum.
+void Raise(int bits, Expr& input, Expr& value);
 
 // Gives it to every other seed, since only timing tells how small the activations are.
 std::vector<Genes> WithSomeRaised(const ScheduleContext& context, std::vector<Genes> seeds);

@@ -1,0 +1,124 @@
+"""Pools, norms and sums after a convolution that leave its results out of memory."""
+
+import math
+import os
+import random
+
+import pytest
+from lowering_harness import FOLDED, FUSED, check, check_emulated, problem_of
+
+CASES = int(os.environ.get("SCE_CONVOLUTION_CHAINS", "4"))
+CONV = "nn.Conv2d(5, 20, 3)"
+IMAGES = "randn(3, 5, 13, 37)"
+RECOMPUTED = f"{FOLDED},recompute_convolutions"
+REORDERED = f"{FUSED}reorder_sums"
+
+
+def random_pool(seed, kinds=("max", "avg"), between=("", ".relu() * 2", ".cos()", ".neg().tanh()")):
+    draw = random.Random(seed)
+    rank, transposed = draw.randint(1, 3), seed % 3 == 1
+    stride, kernel = draw.randint(1, 2), draw.randint(2, 3)
+    window = (stride if transposed else 1) * draw.randint(1 + (not transposed or stride == 1), 2)
+    if rank < 3 and not transposed:
+        window = draw.randint(2, 4)
+    sides = [draw.randint(11, 13) for _ in range(rank - 1)] + [draw.randint(11, 150 // rank**2)]
+    channels = draw.choice([(3, 6), (8, 16), (10, 70 // rank)])
+    name = "ConvTranspose" if transposed else "Conv"
+    return problem_of(
+        f"F.{draw.choice(kinds)}_pool{rank}d(layer(x){draw.choice(between)}, {window}).sin()",
+        f"randn({draw.randint(1, 3)}, {channels[0]}, *{sides})",
+        f"nn.{name}{rank}d(*{channels}, {kernel}, {stride}, {draw.randint(0, 1)})",
+    )
+
+
+@pytest.mark.parametrize("seed", range(1, 1 + CASES))
+def test_a_convolution_stores_only_its_windows(seed):
+    problem = random_pool(seed)
+    assert check(problem, (FOLDED,)).regions == "conv"
+    check_emulated(problem, FOLDED, seed)
+
+
+@pytest.mark.parametrize(("pool", "special"), [("max", math.nan), ("avg", 7e4)])
+def test_the_kernel_that_stands_by_pools_too(pool, special):
+    problem = problem_of(f"F.{pool}_pool2d(layer(x).relu(), 2)", IMAGES, CONV)
+    text = check_emulated(problem, FOLDED, 1, lambda x: x.view(-1)[7].fill_(special))
+    assert "over windows" in text and "halo_tile" in text
+
+
+def test_only_a_rising_function_waits_for_the_maximum():
+    text = check(problem_of("F.max_pool2d((1 - layer(x)).tanh(), 2)", IMAGES, CONV), (FOLDED,)).text
+    (pooled,) = (line for line in text.splitlines() if "over windows" in line)
+    assert "tanh" not in pooled and "1 - " in pooled
+
+
+@pytest.mark.parametrize(
+    "forward",
+    [
+        "F.max_pool2d(t := layer(x), 2), t",
+        "F.max_pool2d(t := layer(x), 2), t.sum(1)",
+        "F.max_pool2d(layer(x) + y, 2)",
+        "F.max_pool2d(layer(x).flip(2), 2)",
+        "F.max_pool2d(layer(x), 2, ceil_mode=True)",
+    ],
+)
+def test_a_pool_that_is_not_all_that_a_convolution_is_for_stays_outside(forward):
+    problem = problem_of(forward, f"{IMAGES}, randn(11, 35)", CONV)
+    assert "over windows" not in check(problem, (FOLDED,)).text
+
+
+@pytest.mark.parametrize(
+    "forward",
+    [
+        "F.instance_norm(layer(x)).relu()",
+        "F.max_pool2d(F.group_norm(layer(x), 4) * y, 2)",
+        "F.group_norm(layer(x).tanh(), 4).mean((2, 3))",
+    ],
+)
+def test_a_shallow_convolution_runs_again_after_its_statistics(forward):
+    problem = problem_of(forward, f"{IMAGES}, randn(20, 1, 1)", CONV)
+    regions = check(problem, (RECOMPUTED,)).regions.split()
+    assert regions.count("conv") == 2 and set(regions) == {"conv", "map"}
+    if "pool" in forward:
+        check_emulated(problem, RECOMPUTED, 1)
+
+
+@pytest.mark.parametrize(
+    ("forward", "layer"),
+    [
+        ("F.instance_norm(layer(x))", "nn.Conv2d(5, 4, 9)"),
+        ("F.instance_norm(t := layer(x)), t", CONV),
+    ],
+)
+def test_a_deep_or_stored_convolution_runs_once(forward, layer):
+    assert check(problem_of(forward, IMAGES, layer), (RECOMPUTED,)).regions.count("conv") == 1
+
+
+@pytest.mark.parametrize("seed", range(1, 1 + CASES))
+def test_an_average_pool_becomes_the_weights_of_a_strided_convolution(seed):
+    lowered = check(random_pool(seed, ["avg"], ["", " * 3 - 1"]), (REORDERED,))
+    assert "window" not in lowered.regions
+
+
+@pytest.mark.parametrize(
+    ("forward", "layer", "expected"),
+    [
+        ("layer(x).mean(2)", "nn.ConvTranspose2d(5, 4, 3, 2, 1)", "channels 15 to 4"),
+        ("layer(x[:, :4]).sum(3)", "nn.Conv2d(4, 6, 2, 2, 1, 2, 2)", "channels 8 to 6"),
+        ("F.avg_pool1d(layer(x[0]), 4)", "nn.Linear(37, 35)", "n 8,"),
+    ],
+)
+def test_a_partial_sum_leaves_a_smaller_contraction(forward, layer, expected):
+    assert expected in check(problem_of(forward, IMAGES, layer), (REORDERED,)).text
+
+
+@pytest.mark.parametrize(
+    ("forward", "layer"),
+    [
+        ("F.avg_pool2d(layer(x), 3, 2)", CONV),
+        ("F.avg_pool2d(layer(x), 2, padding=1)", CONV),
+        ("F.avg_pool2d(layer(x)[..., 1:], 2)", CONV),
+        ("F.avg_pool2d(layer(x), 2)", "nn.Conv2d(5, 4, 2, dilation=3)"),
+    ],
+)
+def test_a_pool_with_gaps_or_overlaps_is_not_reordered(forward, layer):
+    assert "window" in check(problem_of(forward, IMAGES, layer), (REORDERED,)).regions
