@@ -59,6 +59,33 @@ TEST(Conv, RandomShapesAndGenesMatchTheInterpreter) {
   EXPECT_GE(checked, CaseCount(8) * 3 / 4);
 }
 
+TEST(Conv, AlignsAndSkipsThePhasesOfATransposedOne) {
+  for (int seed = 0; seed < CaseCount(2); ++seed) {
+    std::mt19937_64 random(seed);
+    const int64_t kernel = 4 - seed % 2;
+    const auto axis = [&](int64_t most) {
+      return WindowAxis{
+          .input = Between(random, 2, most), .kernel = kernel, .stride = 2, .padding = 1};
+    };
+    const Program program =
+        ConvProgram({2,
+                     16 + 8 * (seed / 2 % 3),
+                     40,
+                     {{seed % 3 == 2 ? axis(3) : WindowAxis(), axis(4), axis(40)}},
+                     true});
+    const test::CheckOptions options = {.target = seed % 5 == 3 ? "a100" : "h100",
+                                        .precision = Precision::kTf32};
+    Genes genes = seed < 2
+                      ? FirstSeed(program, options)
+                      : RandomGenes(random, program, options, {"halo_tile", "skip_empty_phases"});
+    if (seed % 4 == 0) genes["store_rows"]["align"] = 1;
+    const std::optional<ProgramPlan> plan = PlanForTinyChip(program, genes, options);
+    if (!plan && seed >= 2) continue;
+    EXPECT_TRUE(seed > 0 || plan.value().regions[0].realised.contains("align_phases"));
+    EXPECT_TRUE(test::EmulatesCorrectly(plan.value(), options)) << seed << ToString(genes);
+  }
+}
+
 TEST(Conv, MergesShortRowsThatTheWindowDoesNotMoveAlong) {
   const Program program = ConvProgram(
       {2,

@@ -247,6 +247,7 @@ std::optional<ConvRegion> EpiloguePlanner::PlanPool(const Region& host, int gues
 bool EpiloguePlanner::PlanRecomputation(const Region& host, const EpilogueReduction& plan) {
   const auto* conv = std::get_if<ConvRegion>(&host);
   if (conv == nullptr || plan.store.combiner != Combiner::kMoments || !epilogue::IsShallow(*conv) ||
+      UsesVar(plan.store.offset, 3) || UsesVar(plan.store.offset, 4) ||
       IsReadOutside(plan.source) || ResultsOf(*conv).size() != 1) {
     return false;
   }

@@ -88,8 +88,18 @@ class Conv {
       job.image = rest;
       job.stages = Config::kStages;
       if constexpr (Config::kSkipEmptyRows) job.stages *= Config::row_tile_has_taps(job.row_tile);
+      if constexpr (Config::kSkipBatches) job.batches = Config::live_batches(job.row_tile);
       body(job);
     });
+  }
+
+  // The first batch of a stage, from `batch` on, that the job takes; kBatches if there is none.
+  static SCE_DEVICE int taken_from(const Job& job, int batch) {
+    if constexpr (Config::kSkipBatches) {
+      return batch + ptx::lowest_bit((job.batches | 1u << kBatches) >> batch);
+    } else {
+      return batch;
+    }
   }
 
   static SCE_DEVICE void feed_weights(const Args& args, Shared& shared) {
@@ -108,8 +118,11 @@ class Conv {
         const int64_t first =
             int64_t{job.bundle * Config::kRowTiles + job.row_tile} * kRowTileBytes;
         SCE_NO_UNROLL
-        for (int batch = 0; batch < job.stages * kBatches; ++batch)
-          feed(first + batch * kBatchBytes);
+        for (int stage = 0; stage < job.stages; ++stage) {
+          SCE_NO_UNROLL
+          for (int batch = taken_from(job, 0); batch < kBatches; batch = taken_from(job, batch + 1))
+            feed(first + (stage * kBatches + batch) * kBatchBytes);
+        }
       });
     }
   }
@@ -151,10 +164,6 @@ class Conv {
         const auto packed = pack<Config::kBFloat16, false>(values[i]);
         if (exists) ptx::store_shared(&shared.input[slot][site][first_plane + i][unit], packed);
       }
-    }
-
-    static SCE_DEVICE bool within(int at, uint32_t extent) {
-      return static_cast<uint32_t>(at) < extent;
     }
 
     float values[kPlanes][8];
@@ -219,13 +228,16 @@ class Conv {
     for_each_job(args, shared, false, [&](const Job& job) {
       Sums sums;
       sums.clear();
-      Planes a = all_weights.plus((job.bundle * Config::kRowTiles + job.row_tile) * kRowTileBytes);
+      const int first_batch = taken_from(job, 0);
+      const int row_tile = job.bundle * Config::kRowTiles + job.row_tile;
       SCE_NO_UNROLL
       for (int stage = 0; stage < job.stages; ++stage) {
         const Planes b = all_inputs.plus(inputs.acquire() * sizeof(shared.input[0]));
         SCE_NO_UNROLL
-        for (int batch = 0; batch < kBatches; ++batch) {
-          if constexpr (!kResident) a = all_weights.plus(weights.acquire() * kBatchBytes);
+        for (int batch = first_batch; batch < kBatches; batch = taken_from(job, batch + 1)) {
+          const Planes a = all_weights.plus(
+              kBatchBytes * (kResident ? (row_tile * Config::kStages + stage) * kBatches + batch
+                                       : weights.acquire()));
           if constexpr (Config::kWgmma && !Config::kBulkCopy) ptx::fence_async_proxy();
           sums.begin();
           SCE_UNROLL
@@ -238,14 +250,13 @@ class Conv {
             }
           }
           sums.commit();
-          if constexpr (kResident) a = a.plus(kBatchBytes);
           if constexpr (!kResident) {
-            weights.template release_after_round<Config::kWgmma>(stage * kBatches + batch);
+            weights.template release_after_round<Config::kWgmma>(stage * kBatches + batch -
+                                                                 first_batch);
           }
-          if (batch == (Config::kWgmma ? 0 : kBatches - 1)) {
-            inputs.template release_after_round<Config::kWgmma>(stage);
-          }
+          if (Config::kWgmma && batch == first_batch && stage > 0) inputs.release_previous();
         }
+        if constexpr (!Config::kWgmma) inputs.release_latest();
       }
       sums.finish();
       if (Config::kWgmma && job.stages > 0) {
@@ -255,6 +266,7 @@ class Conv {
 
       const int slab = (job.row_tile * Config::kRowBlocks + row_block) * 4 + warp % 4;
       if (slab >= Config::kSlabs) return;
+      if constexpr (Config::kEarlyValue) make_early_values<Config>(args, {job, slab}, sums);
       if constexpr (Config::kPools) {
         shared.stores[warp].write(args, job, slab, first_run / Config::kRuns, sums);
       } else if constexpr (Config::kWrites) {

@@ -56,4 +56,23 @@ GridAxis MakeGridAxis(const WindowAxis& window, bool transposed, int64_t fold, b
   return axis;
 }
 
+GridAxis MakeAlignedGridAxis(const WindowAxis& window, int64_t fold, bool unroll) {
+  const auto started_early = [&](int64_t lead, int64_t own_fold, bool own_unroll) {
+    WindowAxis longer = window;
+    longer.padding -= lead;
+    longer.output += lead;
+    GridAxis axis = MakeGridAxis(longer, true, own_fold, own_unroll);
+    axis.lead = lead;
+    return axis;
+  };
+  const auto inputs_read = [&](int64_t lead) {
+    return started_early(lead, 1, true).residues.size();
+  };
+  int64_t best = 0;
+  for (int64_t lead = 1; lead < window.stride; ++lead) {
+    if (inputs_read(lead) < inputs_read(best)) best = lead;
+  }
+  return started_early(best, fold, unroll);
+}
+
 }  // namespace sce::tensor

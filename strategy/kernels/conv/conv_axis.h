@@ -25,6 +25,7 @@ struct GridAxis {
   // of the grid for each residue, and a shift is then only a change of address.
   std::vector<int64_t> residues;
   int64_t max_shift;
+  int64_t lead = 0;  // Outputs that the grid makes before the first real one. `window` has them.
 
   // Whether some tap connects the two.
   bool HasTap(int64_t offset, int64_t phase) const;
@@ -35,5 +36,9 @@ struct GridAxis {
 // `fold` neighbouring groups of outputs share a grid position. With `unroll`, every offset gets a
 // copy of its own and nothing is shifted, which fills the matrix depth when channels are few.
 GridAxis MakeGridAxis(const WindowAxis& window, bool transposed, int64_t fold, bool unroll);
+// The axis of a transposed convolution, started as many outputs early as makes the phases of one
+// grid position read the fewest inputs. With a kernel of 4, a stride of 2 and a padding of 1, both
+// then read the same two, and not three between them.
+GridAxis MakeAlignedGridAxis(const WindowAxis& window, int64_t fold, bool unroll);
 
 }  // namespace sce::tensor

@@ -1,5 +1,6 @@
 #include "strategy/kernels/conv/conv_epilogue.h"
 
+#include <algorithm>
 #include <bit>
 
 #include "strategy/kernels/conv/parameters.cuh"
@@ -11,7 +12,49 @@ namespace {
 constexpr int kChannelVar = 1;
 constexpr int kWidthVar = 4;
 
+bool UsesTheSum(const Expr& expr) {
+  return expr && std::ranges::count(Collect(expr, Op::kInput), 0, &Node::id) > 0;
+}
+
+// Whether it can be worked out for any sum of a channel, wherever that lies.
+bool IsOfChannel(const ScheduleContext& context, const Expr& value) {
+  const auto is_position = [](const Expr& var) { return var->id > kChannelVar; };
+  const auto is_safe = [&](const Expr& load) {
+    return LiesBelow(load->args[0], context.buffers[load->id].elements);
+  };
+  return value->type == DType::kF32 && IndexChecksOf(value).empty() &&
+         std::ranges::none_of(Collect(value, Op::kVar), is_position) &&
+         std::ranges::all_of(Collect(value, Op::kLoad), is_safe);
+}
+
+std::vector<Store> Replaced(std::vector<Store> stores, const Expr& part, const Expr& by) {
+  for (Store& store : stores) {
+    for (Expr* expr : {&store.value, &store.guard}) {
+      if (*expr)
+        *expr = Rewrite(*expr, [&](const Expr& node) { return Equal(node, part) ? by : nullptr; });
+    }
+  }
+  return stores;
+}
+
 }  // namespace
+
+Expr TakeEarlyValue(const ScheduleContext& context, std::vector<Store>& stores) {
+  const auto uses_the_sum = [](const Store& store) {
+    return UsesTheSum(store.value) || UsesTheSum(store.guard) || UsesTheSum(store.offset);
+  };
+  // Such a part lies on every way from a store down to the sum.
+  for (Expr part = stores[0].value; UsesTheSum(part) && part->op != Op::kInput;
+       part = *std::ranges::find_if(part->args, UsesTheSum)) {
+    if (!IsOfChannel(context, part) ||
+        std::ranges::any_of(Replaced(stores, part, Input(1, DType::kF32)), uses_the_sum)) {
+      continue;
+    }
+    stores = Replaced(std::move(stores), part, Input(0, DType::kF32));
+    return part;
+  }
+  return nullptr;
+}
 
 bool ReducesByChannel(const Store& fold) {
   for (int axis = kChannelVar + 1; axis <= kWidthVar; ++axis) {

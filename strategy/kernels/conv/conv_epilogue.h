@@ -9,4 +9,8 @@ namespace sce::tensor {
 bool ReducesByChannel(const Store& fold);
 void AddConvReduction(const Store& fold, KernelPlan& kernel);
 
+// The largest part of the stores through which every use of the sum goes, and that depends on no
+// position. The stores then take it as their input. Null if it would be the sum itself.
+Expr TakeEarlyValue(const ScheduleContext& context, std::vector<Store>& stores);
+
 }  // namespace sce::tensor

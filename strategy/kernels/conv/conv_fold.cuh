@@ -26,7 +26,7 @@ class FoldByChannel {
       uint32_t valid[2] = {};
       SCE_UNROLL
       for (int phase = 0; phase < kPhases; ++phase) {
-        const uint32_t columns = ptx::ballot(inside && to.w + phase < Config::kOutputW);
+        const uint32_t columns = ptx::ballot(inside && within(to.w + phase, Config::kOutputW));
         SCE_UNROLL
         for (int half = 0; half < 2; ++half) {
           if (row(half) % kPhases == phase) valid[half] = columns >> lane_index() % 4 * 2;

@@ -109,13 +109,30 @@ bool ConvLayout::SlabHasTaps(int64_t slab) const {
          axes[1].PhaseHasTaps(phase % axes[1].phases);
 }
 
+bool ConvLayout::SlabReads(int64_t slab, const Chunk& chunk) const {
+  const int64_t phase = slab / slabs_per_phase;
+  const auto has_tap = [&](int axis, int64_t own) {
+    return axes[axis].HasTap(
+        SiteResidue(chunk.site, axis) + chunk.shift[axis] * axes[axis].input_step, own);
+  };
+  return slab < slabs &&
+         (pool || (has_tap(0, phase / axes[1].phases) && has_tap(1, phase % axes[1].phases)));
+}
+
+int64_t ConvLayout::SiteResidue(int64_t site, int axis) const {
+  const int64_t heights = std::ssize(axes[1].residues);
+  return axes[axis].residues[axis == 0 ? site / heights : site % heights];
+}
+
 std::optional<ConvLayout> MakeConvLayout(const ConvRegion& conv, const LayoutChoices& choices) {
   ConvLayout layout{};
   for (int i = 0; i < 3; ++i) {
     const WindowAxis& window = conv.axes[i];
     if (window.kernel * window.dilation * window.stride > kMaxAxisTaps) return std::nullopt;
-    layout.axes[i] =
-        MakeGridAxis(window, conv.transposed, choices.fold[i], i == 2 && choices.unroll_width);
+    const bool unroll = i == 2 && choices.unroll_width;
+    layout.axes[i] = i < choices.aligned_axes
+                         ? MakeAlignedGridAxis(window, choices.fold[i], unroll)
+                         : MakeGridAxis(window, conv.transposed, choices.fold[i], unroll);
   }
   const auto& [depth, height, width] = layout.axes;
   const int64_t phases = depth.phases * height.phases * width.phases;

@@ -42,12 +42,16 @@ struct ConvLayout {
   std::vector<Chunk> chunks;   // Of one stage; only those that some tap reads.
 
   bool SlabHasTaps(int64_t slab) const;
+  // Whether a tap leads from the chunk's depth and height to the slab's phase.
+  bool SlabReads(int64_t slab, const Chunk& chunk) const;
+  int64_t SiteResidue(int64_t site, int axis) const;
 };
 
 struct LayoutChoices {
   Triple fold = {1, 1, 1};
   bool unroll_width = false;
   int64_t stage_channels = 16;
+  int aligned_axes = 0;  // So many, from the depth on, are made by MakeAlignedGridAxis().
 };
 
 // Empty if a slab cannot hold its phases, if they do not divide a pool's window, or if the

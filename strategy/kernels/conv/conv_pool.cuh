@@ -23,7 +23,6 @@ class alignas(16) StorePooled {
   // `part` says which of the tile's parts these sums are.
   SCE_DEVICE void write(const Args& args, const ConvJob& job, int slab, int part, Sums& sums) {
     const SlabOutputs<Config> outputs(job, slab);
-    make_values(args, outputs, sums);
     const Position corner = {
         (job.corner.d + part * (Config::kTileD - Config::kPartD)) / Config::kPoolD,
         (job.corner.h + part * (Config::kTileH - Config::kPartH)) / Config::kPoolH,
@@ -58,19 +57,6 @@ class alignas(16) StorePooled {
     return windows <= 1 ? 1 : 2 * lanes_for((windows + 1) / 2);
   }
   static constexpr int kLanes = lanes_for(min_of(kSpan, Config::kTileW) / Config::kPoolW);
-
-  static SCE_DEVICE void make_values(const Args& args, const SlabOutputs<Config>& outputs,
-                                     Sums& sums) {
-    SCE_UNROLL
-    for (int i = 0; i < Config::kRuns * Config::kRunLength / 2; ++i) {
-      const int own = (lane_index() / 4 + i / 2 % 2 * 8) % Config::kSlabChannels;
-      const float sum[1] = {sums.at(i)};
-      float value[1];
-      Config::pooled_value(args, outputs.job.image, outputs.channel(outputs.has(own) ? own : 0),
-                           sum, value);
-      sums.at(i) = value[0];
-    }
-  }
 
   // The first of a thread's four registers for the eight positions from `at` on.
   static SCE_DEVICE int register_of(const Position& at) {

@@ -60,6 +60,17 @@ void MergeWidth(ConvRegion& conv) {
   old.ApplyTo(conv);
 }
 
+// Whether it has a slot or a factor for each image, and is quickest where a tile stays within one.
+bool GoesByImage(const ConvRegion& conv) {
+  constexpr int64_t kLargeImage = 2048;
+  if (conv.pool) return UsesVar(conv.pool->value, 0);
+  const auto is_by_image = [](const Expr& expr) { return UsesVar(expr, 0) && !UsesVar(expr, 4); };
+  const Store* fold = CombiningStore(conv.stores);
+  return (fold != nullptr && is_by_image(fold->offset)) ||
+         (conv.axes[1].output * conv.axes[2].output >= kLargeImage &&
+          std::ranges::any_of(Collect(conv.stores[0].value, Op::kLoad), is_by_image));
+}
+
 void MoveImagesToDepth(ConvRegion& conv) {
   conv.axes[0] = WindowAxis{.input = conv.batch, .output = conv.batch};
   conv.batch = 1;
@@ -185,12 +196,8 @@ ConvRegion WithMergedAxes(ConvRegion conv) {
     if (height.kernel > 1 && width.input > kShortRow) break;
     MergeWidth(conv);
   }
-  // A fold with a slot for each image is quickest where a tile stays within one.
-  const Store* fold = CombiningStore(conv.stores);
-  const bool by_image =
-      conv.pool ? UsesVar(conv.pool->value, 0)
-                : fold != nullptr && UsesVar(fold->offset, 0) && !UsesVar(fold->offset, 4);
-  if (IsPointwise(conv.axes[0]) && conv.axes[0].input == 1 && !by_image && !conv.batch.varies())
+  if (IsPointwise(conv.axes[0]) && conv.axes[0].input == 1 && !GoesByImage(conv) &&
+      !conv.batch.varies())
     MoveImagesToDepth(conv);
   return conv;
 }

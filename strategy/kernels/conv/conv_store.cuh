@@ -13,9 +13,12 @@ struct Position {
 
 struct ConvJob {
   int image, bundle, row_tile;
-  Position corner;  // On the grid.
-  int stages;       // None where no tap reaches these rows.
+  Position corner;   // On the grid.
+  int stages;        // None where no tap reaches these rows.
+  uint32_t batches;  // With kSkipBatches, a bit for each of a stage that has taps for these rows.
 };
+
+SCE_DEVICE bool within(int at, uint32_t extent) { return static_cast<uint32_t>(at) < extent; }
 
 template <class Config>
 SCE_DEVICE Position halo_position(uint32_t unit) {
@@ -34,11 +37,12 @@ struct SlabOutputs {
 
   // The output of a position's first width phase. False if its row is halo or past the edge.
   SCE_DEVICE bool locate(const Position& at, Position& output) const {
-    output = {(job.corner.d + at.d) * Config::phases(0) + phase / Config::phases(1),
-              (job.corner.h + at.h) * Config::phases(1) + phase % Config::phases(1),
-              (job.corner.w + at.w) * Config::kWidthPhases};
-    return at.d < Config::kTileD && at.h < Config::kTileH && output.d < Config::kOutputD &&
-           output.h < Config::kOutputH;
+    output = {
+        (job.corner.d + at.d) * Config::phases(0) + phase / Config::phases(1) - Config::lead(0),
+        (job.corner.h + at.h) * Config::phases(1) + phase % Config::phases(1) - Config::lead(1),
+        (job.corner.w + at.w) * Config::kWidthPhases - Config::lead(2)};
+    return at.d < Config::kTileD && at.h < Config::kTileH && within(output.d, Config::kOutputD) &&
+           within(output.h, Config::kOutputH);
   }
 
   // The output number `along` from a unit on, counting every width phase. False if there is none.
@@ -46,7 +50,7 @@ struct SlabOutputs {
     const Position at = halo_position<Config>(first_unit + along / Config::kWidthPhases);
     const bool inside = locate(at, output);
     output.w += along % Config::kWidthPhases;
-    return inside && at.w < Config::kTileW && output.w < Config::kOutputW;
+    return inside && at.w < Config::kTileW && within(output.w, Config::kOutputW);
   }
 
   SCE_DEVICE bool has(int i) const {
@@ -59,6 +63,23 @@ struct SlabOutputs {
   const int phase;
   const int first;
 };
+
+// Does the part of the epilogue that no position enters, while a thread's sums are of two channels
+// only, so that what depends on the channel is loaded and worked out twice, and not for each sum.
+template <class Config, class Sums>
+SCE_DEVICE void make_early_values(const typename Config::Args& args,
+                                  const SlabOutputs<Config>& outputs, Sums& sums) {
+  SCE_UNROLL
+  for (int i = 0; i < Config::kRuns * Config::kRunLength / 2; ++i) {
+    const int row = lane_index() / 4 + i / 2 % 2 * 8;
+    const int own = Config::kPools ? row % Config::kSlabChannels : row / Config::kWidthPhases;
+    const bool exists = own < Config::kSlabChannels && outputs.has(own);
+    const float sum[1] = {sums.at(i)};
+    float value[1];
+    Config::early_value(args, outputs.job.image, outputs.channel(exists ? own : 0), sum, value);
+    sums.at(i) = value[0];
+  }
+}
 
 // 32 positions of all the slab's channels at a time.
 template <class Config>
@@ -146,21 +167,22 @@ class alignas(16) StoreByRows {
           math::minimum<int>(positions * kPhases, Config::kOutputW - to.w) - skipped * kPhases;
       if (count <= 0) continue;
       to.w += skipped * kPhases;
+      const int unreal = Config::lead(2) > 0 ? math::maximum(-to.w, 0) : 0;
       SCE_UNROLL
       for (int i = 0; i < kChannels; ++i) {
         if (!outputs.has(first_channel + i)) continue;
         const int channel = outputs.channel(first_channel + i);
-        int lead[1] = {};
+        int in_line[1] = {};
         if constexpr (Config::kAlignLines) {
-          Config::offset_in_line(args, image, channel, to.d, to.h, to.w, lead);
+          Config::offset_in_line(args, image, channel, to.d, to.h, to.w + unreal, in_line);
         }
-        const int along = lane_index() - lead[0];
+        const int along = lane_index() + unreal - in_line[0];
         // The mask and the shift round down, also below zero.
         const float* from = &values_[i * kPhases + (along & (kPhases - 1))][start + skipped] +
                             (along >> kPhases / 2);
         SCE_UNROLL
         for (int pass = 0; pass < kPasses; ++pass) {
-          if (static_cast<uint32_t>(along + 32 * pass) >= static_cast<uint32_t>(count)) continue;
+          if (!within(along + 32 * pass - unreal, count - unreal)) continue;
           const float sum[1] = {from[32 / kPhases * pass]};
           Config::write(args, image, channel, to.d, to.h, to.w + along + 32 * pass, sum);
         }

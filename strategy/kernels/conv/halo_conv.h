@@ -19,6 +19,7 @@ struct HaloChoices {
   int64_t input_slots;
   bool resident_weights;
   bool skip_empty_rows;
+  bool early_epilogue;
   bool streaming_stores;
   bool store_rows;
   bool align_lines;
@@ -33,6 +34,9 @@ struct HaloConv {
   int64_t weight_slots;
   int64_t row_tiles;
   std::vector<int32_t> row_tile_has_taps;
+  // For each row tile, a bit for each batch of a stage that has taps for it. Empty if they take
+  // all.
+  std::vector<int32_t> live_batches;
   Extent jobs;
   int64_t shared_bytes;
   double cycles;  // A rough count, only for comparing layouts and tiles.
@@ -41,6 +45,7 @@ struct HaloConv {
   int64_t StepBytes() const { return 2048 * choices.row_blocks; }
   int64_t WeightBytes() const;
   double LiveJobs() const;
+  double LiveSteps() const;  // Of a stage of such a job, on average.
 };
 
 // Reads the choices, and repairs those that do not go together.

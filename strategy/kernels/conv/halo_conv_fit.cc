@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 #include <numeric>
 
 #include "base/arithmetic.h"
@@ -20,6 +21,33 @@ int64_t BatchSteps(int64_t steps, int64_t most) {
   return best;
 }
 
+// Puts the chunks of each depth and height together, if some row tile has no taps for some of them,
+// and returns how many steps each such group is. Otherwise it changes nothing, and returns zero.
+int64_t GroupChunksToSkip(ConvLayout& layout, int64_t tile_slabs) {
+  constexpr int64_t kMostGroups = 15;
+  const auto group = [](const Chunk& chunk) {
+    return Triple{chunk.site, chunk.shift[0], chunk.shift[1]};
+  };
+  const int64_t size = std::ranges::count(layout.chunks, group(layout.chunks[0]), group);
+  const bool skips = !layout.pool && layout.slabs > tile_slabs &&
+                     layout.slabs_per_phase < layout.slabs &&
+                     2 * layout.slabs_per_phase >= tile_slabs;
+  if (!skips || size % 2 != 0 || std::ssize(layout.chunks) > kMostGroups * size) return 0;
+  std::ranges::stable_sort(layout.chunks, {}, group);
+  return size / 2;
+}
+
+std::vector<int32_t> LiveBatches(const HaloConv& fit) {
+  std::vector<int32_t> live(fit.row_tiles);
+  for (int64_t slab = 0; slab < fit.layout.slabs; ++slab) {
+    for (int64_t batch = 0; batch < fit.stage_steps / fit.batch_steps; ++batch) {
+      if (fit.layout.SlabReads(slab, fit.layout.chunks[2 * batch * fit.batch_steps]))
+        live[slab / (4 * fit.choices.row_blocks)] |= 1 << batch;
+    }
+  }
+  return live;
+}
+
 int64_t SlotBytes(const HaloConv& fit) {
   return fit.layout.sites * fit.layout.site_planes * fit.PlaneUnits() * kUnitBytes;
 }
@@ -32,8 +60,7 @@ double CountCycles(const ScheduleContext& context, const HaloConv& fit, double d
   const double stages = jobs * fit.LiveJobs() / real(fit.jobs.hint()) * real(layout.stages);
   const double columns = real(choices.roles.consumers * choices.runs * choices.run_length);
   // A short run re-reads the weights so often that shared memory sets the pace.
-  const double multiply = stages * real(fit.stage_steps) * columns * 2 * 64 * 16 /
-                          kTensorFlopsPerCycle *
+  const double multiply = stages * fit.LiveSteps() * columns * 2 * 64 * 16 / kTensorFlopsPerCycle *
                           (choices.run_length == 64    ? 1.2
                            : choices.run_length == 128 ? 1.05
                                                        : 1);
@@ -45,10 +72,9 @@ double CountCycles(const ScheduleContext& context, const HaloConv& fit, double d
   const double loaders = real(choices.roles.producers * choices.roles.BlocksPerSm()) / 2;
   const double convert = stages * 2 * real(SlotBytes(fit)) * read_waste * strided /
                          (kConvertBytesPerCycle * (0.3 + loaders / 2));
-  const double weights =
-      choices.resident_weights
-          ? 0
-          : stages * real(fit.stage_steps * fit.StepBytes()) / kCopyBytesPerCycle;
+  const double weights = choices.resident_weights ? 0
+                                                  : stages * fit.LiveSteps() *
+                                                        real(fit.StepBytes()) / kCopyBytesPerCycle;
   const double filled = real(layout.slabs) / real(4 * choices.row_blocks * fit.row_tiles);
   // A sum that is pooled takes about as long as one byte that is stored.
   const double store =
@@ -79,6 +105,14 @@ double HaloConv::LiveJobs() const {
   return static_cast<double>(jobs) * static_cast<double>(live) / static_cast<double>(row_tiles);
 }
 
+double HaloConv::LiveSteps() const {
+  if (live_batches.empty()) return static_cast<double>(stage_steps);
+  int64_t batches = 0;
+  for (const int32_t mask : live_batches) batches += std::popcount(static_cast<uint32_t>(mask));
+  const int live_tiles = std::reduce(row_tile_has_taps.begin(), row_tile_has_taps.end());
+  return static_cast<double>(batches * batch_steps) / live_tiles;
+}
+
 std::optional<HaloConv> FitHaloConv(const ScheduleContext& context, const ConvRegion& conv,
                                     const HaloChoices& choices) {
   std::optional<ConvLayout> layout = MakeConvLayout(conv, choices.layout);
@@ -96,8 +130,10 @@ std::optional<HaloConv> FitHaloConv(const ScheduleContext& context, const ConvRe
 
   const int64_t budget = roles.SharedBudget(context.target) - roles.FixedSharedBytes();
   const int64_t steps = CeilDiv(std::ssize(fit.layout.chunks), 2);
+  const int64_t group = choices.skip_empty_rows ? GroupChunksToSkip(fit.layout, tile_slabs) : 0;
   const auto set_batch = [&](int64_t most) {
-    fit.batch_steps = BatchSteps(steps, most);
+    fit.batch_steps = group == 0 ? BatchSteps(steps, most) : group;
+    if (group > most && group % 2 == 0) fit.batch_steps /= 2;
     fit.stage_steps = RoundUp(steps, fit.batch_steps);
   };
   set_batch(12);
@@ -111,7 +147,8 @@ std::optional<HaloConv> FitHaloConv(const ScheduleContext& context, const ConvRe
     fit.weight_slots = std::clamp<int64_t>(budget / 4 / batch_bytes, 3, 6);
     weight_bytes = fit.weight_slots * batch_bytes;
   }
-  if (fit.WeightBytes() > INT32_MAX) return std::nullopt;
+  if (fit.WeightBytes() > INT32_MAX || weight_bytes >= budget) return std::nullopt;
+  if (group > 0) fit.live_batches = LiveBatches(fit);
 
   const int64_t input_budget = budget - weight_bytes;
   const int64_t position_bytes = fit.layout.sites * fit.layout.site_planes * kUnitBytes;

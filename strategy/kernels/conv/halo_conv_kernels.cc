@@ -20,11 +20,6 @@ Table Tabulate(const char* name, const Range& range, Value value) {
   return table;
 }
 
-int64_t SiteResidue(const ConvLayout& layout, int64_t site, int axis) {
-  const int64_t heights = std::ssize(layout.axes[1].residues);
-  return layout.axes[axis].residues[axis == 0 ? site / heights : site % heights];
-}
-
 Shape Extents(Extent outer, int64_t channels, const WindowAxes& axes, int64_t WindowAxis::*extent) {
   return {outer, channels, axes[0].*extent, axes[1].*extent, axes[2].*extent};
 }
@@ -64,19 +59,20 @@ KernelPlan WeightKernel(const ConvRegion& conv, const HaloConv& fit, KernelPlan 
   const auto offset_along = [&](int axis) {
     return [&layout, axis](const Chunk& chunk) {
       const int64_t shift = chunk.shift[axis] * layout.axes[axis].input_step;
-      return axis == 2 ? shift : shift + SiteResidue(layout, chunk.site, axis);
+      return axis == 2 ? shift : shift + layout.SiteResidue(chunk.site, axis);
     };
   };
-  kernel.tables.insert(kernel.tables.end(),
-                       {Tabulate("kernel", conv.axes, &WindowAxis::kernel),
-                        Tabulate("dilation", conv.axes, &WindowAxis::dilation),
-                        Tabulate("padding", conv.axes, &WindowAxis::padding),
-                        Tabulate("tap_per_offset", layout.axes, &GridAxis::tap_per_offset),
-                        Tabulate("tap_per_phase", layout.axes, &GridAxis::tap_per_phase),
-                        Tabulate("chunk_plane", layout.chunks, &Chunk::plane),
-                        Tabulate("chunk_depth_offset", layout.chunks, offset_along(0)),
-                        Tabulate("chunk_height_offset", layout.chunks, offset_along(1)),
-                        Tabulate("chunk_width_shift", layout.chunks, offset_along(2))});
+  kernel.tables.insert(
+      kernel.tables.end(),
+      {Tabulate("kernel", conv.axes, &WindowAxis::kernel),
+       Tabulate("dilation", conv.axes, &WindowAxis::dilation),
+       Tabulate("padding", layout.axes, [](const GridAxis& axis) { return axis.window.padding; }),
+       Tabulate("tap_per_offset", layout.axes, &GridAxis::tap_per_offset),
+       Tabulate("tap_per_phase", layout.axes, &GridAxis::tap_per_phase),
+       Tabulate("chunk_plane", layout.chunks, &Chunk::plane),
+       Tabulate("chunk_depth_offset", layout.chunks, offset_along(0)),
+       Tabulate("chunk_height_offset", layout.chunks, offset_along(1)),
+       Tabulate("chunk_width_shift", layout.chunks, offset_along(2))});
   kernel.functors = {{.name = "read_weight",
                       .extents = Extents(conv.out_channels, conv.in_channels / conv.groups,
                                          conv.axes, &WindowAxis::kernel),
@@ -114,7 +110,7 @@ WorkEstimate ConvWork(const ScheduleContext& context, const ConvRegion& conv, co
   const double stages = fit.LiveJobs() * static_cast<double>(fit.layout.stages);
   const double values = stages * static_cast<double>(fit.layout.sites * fit.layout.site_planes *
                                                      fit.PlaneUnits() * 8);
-  const double steps = stages * static_cast<double>(fit.stage_steps);
+  const double steps = stages * fit.LiveSteps();
   const double stored = BytesStored(context, conv.stores);
   const bool slow_instructions = !choices.roles.wgmma && context.target.HasWgmma();
   return {.dram_bytes = BytesLoaded(context, conv.input, values) + stored,
@@ -136,16 +132,14 @@ void AddPool(const ConvRegion& conv, const HaloConv& fit, KernelPlan& kernel) {
                                            .kPoolW = window[2],
                                            .kPartD = fit.tile.part[0],
                                            .kPartH = fit.tile.part[1]});
-  kernel.functors.push_back({.name = "pooled_value",
-                             .extents = {conv.batch, conv.out_channels},
-                             .inputs = {DType::kF32},
-                             .results = {pool.value}});
 }
 
-KernelPlan ConvKernel(const ScheduleContext& context, const ConvRegion& conv, const HaloConv& fit,
+KernelPlan ConvKernel(const ScheduleContext& context, ConvRegion conv, const HaloConv& fit,
                       KernelPlan kernel) {
   const ConvLayout& layout = fit.layout;
   const HaloChoices& choices = fit.choices;
+  Expr early_value = conv.pool ? conv.pool->value : nullptr;
+  if (choices.early_epilogue) early_value = TakeEarlyValue(context, conv.stores);
   choices.roles.ApplyTo(kernel);
   kernel.blocks = Lesser(fit.jobs, context.target.multiprocessors * choices.roles.BlocksPerSm());
   kernel.shared_bytes = fit.shared_bytes;
@@ -167,6 +161,8 @@ KernelPlan ConvKernel(const ScheduleContext& context, const ConvRegion& conv, co
                                        .kPlanesInFlight = planes,
                                        .kItemsInFlight = items,
                                        .kSkipEmptyRows = choices.skip_empty_rows,
+                                       .kSkipBatches = !fit.live_batches.empty(),
+                                       .kEarlyValue = early_value != nullptr,
                                        .kStoreRows = choices.store_rows,
                                        .kAlignLines = choices.align_lines,
                                        .kJobs = fit.jobs,
@@ -196,12 +192,14 @@ KernelPlan ConvKernel(const ScheduleContext& context, const ConvRegion& conv, co
   kernel.tables.insert(
       kernel.tables.end(),
       {Tabulate("input_step", layout.axes, &GridAxis::input_step),
-       Tabulate("site_depth", sites, [&](int64_t site) { return SiteResidue(layout, site, 0); }),
-       Tabulate("site_height", sites, [&](int64_t site) { return SiteResidue(layout, site, 1); }),
+       Tabulate("lead", layout.axes, &GridAxis::lead),
+       Tabulate("site_depth", sites, [&](int64_t site) { return layout.SiteResidue(site, 0); }),
+       Tabulate("site_height", sites, [&](int64_t site) { return layout.SiteResidue(site, 1); }),
        {"run_start", fit.tile.run_starts},
        StepWords(fit)});
   if (choices.skip_empty_rows)
     kernel.tables.push_back({"row_tile_has_taps", fit.row_tile_has_taps});
+  if (!fit.live_batches.empty()) kernel.tables.push_back({"live_batches", fit.live_batches});
   kernel.functors = {
       {.name = "read_input",
        .extents = Extents(conv.batch, conv.in_channels, conv.axes, &WindowAxis::input),
@@ -219,6 +217,12 @@ KernelPlan ConvKernel(const ScheduleContext& context, const ConvRegion& conv, co
   }
   AddEpilogue(context, conv.stores, written, kernel);
   if (conv.pool) AddPool(conv, fit, kernel);
+  if (early_value) {
+    kernel.functors.push_back({.name = "early_value",
+                               .extents = {conv.batch, conv.out_channels},
+                               .inputs = {DType::kF32},
+                               .results = {early_value}});
+  }
   if (const Store* fold = CombiningStore(conv.stores)) AddConvReduction(*fold, kernel);
   kernel.work = ConvWork(context, conv, fit);
   return kernel;

@@ -43,6 +43,8 @@ SCE_PARAMETERS(ConvParameters) {
   SCE_PARAMETER(int, kPlanesInFlight);
   SCE_PARAMETER(int, kItemsInFlight);
   SCE_PARAMETER(bool, kSkipEmptyRows);
+  SCE_PARAMETER(bool, kSkipBatches);
+  SCE_PARAMETER(bool, kEarlyValue);
   SCE_PARAMETER(bool, kStoreRows);
   SCE_PARAMETER(bool, kAlignLines);
   SCE_EXTENT(kJobs);

@@ -36,7 +36,8 @@ HaloChoices ResolveHaloChoices(const ConvRegion& conv, GeneReader& genes) {
     genes.Drop(kStoreRows, "the results are folded");
   }
   if (genes.Has(kStoreRows)) roles.staging_bytes = 16 * (run + 8);
-  return {.layout = {fold, genes.Has(kUnrollWidthTaps), channels},
+  const int aligned_axes = genes.Has(kAlignPhases) ? 2 + genes.Get(kAlignPhases.width) : 0;
+  return {.layout = {fold, genes.Has(kUnrollWidthTaps), channels, aligned_axes},
           .roles = roles,
           .row_blocks = genes.Get(kHaloTile.rows) / 64,
           .runs = columns / run,
@@ -45,6 +46,7 @@ HaloChoices ResolveHaloChoices(const ConvRegion& conv, GeneReader& genes) {
           .input_slots = genes.Get(kMultiStage.stages, 2),
           .resident_weights = genes.Has(kResidentWeights),
           .skip_empty_rows = genes.Has(kSkipEmptyPhases),
+          .early_epilogue = genes.Has(kEarlyEpilogue),
           .streaming_stores = genes.Has(kStreamingStores),
           .store_rows = genes.Has(kStoreRows),
           .align_lines = genes.Get(kStoreRows.align, 0) != 0};

@@ -23,7 +23,7 @@ std::vector<std::pair<int64_t, int64_t>> UsefulOutputGroups(const ConvRegion& co
     if (conv.out_channels * count > 192) break;
     if (conv.axes[1].output >= count) groups.emplace_back(count, 1);
     if (count <= 4) groups.emplace_back(1, count);
-    if (count == 4 && conv.pool) groups.emplace_back(2, 2);
+    if (count == 4 && conv.axes[1].output > 1) groups.emplace_back(2, 2);
   }
   return groups;
 }
@@ -62,7 +62,8 @@ std::vector<Genes> ConvSeeds(const ScheduleContext& context) {
                    {kHaloTile.rows(shape.rows), kHaloTile.columns(shape.columns),
                     kHaloTile.run(run), kHaloTile.min_width(32), kChannelStage.channels(channels),
                     kFoldOutputs.height(height), kFoldOutputs.width(width), kResidentWeights,
-                    kDynamicTiles, kUnrollWidthTaps, kSkipEmptyPhases});
+                    kDynamicTiles, kUnrollWidthTaps, kSkipEmptyPhases, kAlignPhases.width(1),
+                    kEarlyEpilogue});
           GeneReader genes(std::move(asked), catalogue);
           const auto fit = FitHaloConv(context, conv, ResolveHaloChoices(conv, genes));
           if (!fit) continue;

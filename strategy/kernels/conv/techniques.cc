@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "strategy/kernels/conv/atomic_pool.h"
+#include "strategy/kernels/conv/conv_axis.h"
+#include "strategy/kernels/conv/conv_epilogue.h"
 #include "strategy/kernels/conv/conv_rewrite.h"
 #include "strategy/kernels/conv/regrouped_input.h"
 #include "strategy/kernels/conv/stride_phases.h"
@@ -26,6 +28,22 @@ std::vector<int64_t> StageChannels(const ConvRegion& conv) {
 
 namespace {
 
+bool HasPhasesOutOfStep(const ConvRegion& conv) {
+  constexpr int64_t kLongestStride = 16;
+  return conv.transposed && !conv.pool &&
+         std::ranges::any_of(conv.axes, [](const WindowAxis& axis) {
+           return axis.stride <= kLongestStride && MakeAlignedGridAxis(axis, 1, false).lead > 0;
+         });
+}
+
+// A reduction by channel has the sums in those same registers anyway.
+bool HasEarlyValue(const ScheduleContext& context) {
+  ConvRegion conv = WithMergedAxes(std::get<ConvRegion>(context.region));
+  const Store* fold = CombiningStore(conv.stores);
+  return !conv.pool && (conv.stores.size() > 1 || fold == nullptr || !ReducesByChannel(*fold)) &&
+         TakeEarlyValue(context, conv.stores) != nullptr;
+}
+
 std::vector<TechniqueSpec> OwnTechniques(const ScheduleContext& context) {
   const ConvRegion& conv = std::get<ConvRegion>(context.region);
   const bool halo = HaloApplies(context);
@@ -42,6 +60,8 @@ std::vector<TechniqueSpec> OwnTechniques(const ScheduleContext& context) {
       OfferIf(halo && group_outputs < 128, kFoldOutputs,
               {kFoldOutputs.height.Among({1, 2, 4, 8}), kFoldOutputs.width.Among({1, 2, 4})}),
       OfferIf(halo && conv.transposed, kSkipEmptyPhases),
+      OfferIf(halo && HasPhasesOutOfStep(conv), kAlignPhases, {kAlignPhases.width.Among({0, 1})}),
+      OfferIf(halo && HasEarlyValue(context), kEarlyEpilogue),
       OfferIf(RegroupingApplies(context), kRegroupInput),
       OfferIf(PhasesApply(context), kSplitPhases),
   };
@@ -57,11 +77,13 @@ std::vector<TechniqueSpec> HaloTechniques(const ScheduleContext& context) {
 }
 
 std::vector<TechniqueSpec> ConvTechniques(const ScheduleContext& context) {
-  if (std::get<ConvRegion>(context.region).pool)
-    return ConvTechniques(AtomicPool(context).Merging());
+  const auto of_product = [](const ScheduleContext& own) {
+    return ContractionTechniques(own, AsContraction(std::get<ConvRegion>(own.region)));
+  };
   std::vector<TechniqueSpec> specs = OwnTechniques(context);
-  for (TechniqueSpec& spec :
-       ContractionTechniques(context, AsContraction(std::get<ConvRegion>(context.region)))) {
+  for (TechniqueSpec& spec : std::get<ConvRegion>(context.region).pool
+                                 ? of_product(AtomicPool(context).Merging())
+                                 : of_product(context)) {
     spec.required = spec.required && !HaloApplies(context);
     specs.push_back(std::move(spec));
   }

@@ -69,8 +69,27 @@ inline constexpr Technique kSkipEmptyPhases = {
     .name = "skip_empty_phases",
     .group = GeneGroup::kAlgorithm,
     .relieves = Bound::kCompute,
-    .summary = "Does not multiply for stride phases that no tap reaches.",
+    .summary = "Does not multiply a stride phase by the rows and planes that no tap joins to it.",
     .condition = "halo_tile, and a transposed convolution"};
+
+inline constexpr struct AlignPhasesTechnique : Technique {
+  TechniqueParameter width{this, "width"};
+} kAlignPhases = {
+    {.name = "align_phases",
+     .group = GeneGroup::kAlgorithm,
+     .relieves = Bound::kCompute,
+     .summary = "Groups the outputs of a transposed convolution so that they read the same inputs: "
+                "along the depth and the height, and with width=1 along the width too.",
+     .condition = "halo_tile, no pool, and a padding that puts the phases out of step"}};
+
+inline constexpr Technique kEarlyEpilogue = {
+    .name = "early_epilogue",
+    .group = GeneGroup::kAlgorithm,
+    .relieves = Bound::kCompute,
+    .summary =
+        "Applies the bias, norm and activation while a thread's sums are of two channels, so "
+        "that it loads their factors once.",
+    .condition = "halo_tile, and an epilogue that begins alike at every position"};
 
 inline constexpr Technique kSplitPhases = {
     .name = "split_phases",
