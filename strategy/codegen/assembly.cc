@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <numeric>
+#include <set>
 
 #include "strategy/ir/frozen/constants.h"
 #include "strategy/ir/graph_json.h"
@@ -65,7 +66,7 @@ void KeepPrepared(Executable& executable) {
 }
 
 void AddSteps(const ProgramPlan& plan, std::span<const KernelSource> sources, bool preparing,
-              std::vector<Step>& steps) {
+              std::vector<Step>& steps, std::set<int>& running_ahead) {
   const size_t first = steps.size();
   auto next = sources.begin();
   for (size_t i = 0; i < plan.regions.size(); ++i) {
@@ -83,6 +84,7 @@ void AddSteps(const ProgramPlan& plan, std::span<const KernelSource> sources, bo
       for (size_t symbol = 0; symbol < plan.program.sizes.size(); ++symbol) {
         if ((source.symbols >> symbol & 1) != 0) sizes.push_back(plan.program.sizes[symbol]);
       }
+      if (kernel.runs_ahead) running_ahead.insert(static_cast<int>(steps.size()));
       steps.emplace_back(Launch{.entry = source.entry,
                                 .buffers = source.buffers,
                                 .blocks = kernel.blocks,
@@ -119,7 +121,8 @@ std::vector<Checkpoint> PlaceCheckpoints(const ProgramPlan& plan) {
   return placed;
 }
 
-void ShareScratch(Executable& executable) {
+// The steps `running_ahead` begin with the one before them.
+void ShareScratch(Executable& executable, const std::set<int>& running_ahead) {
   const std::vector<Buffer> old = executable.buffers;
   const auto steps = static_cast<int>(executable.steps.size());
   std::vector<int> last_use(old.size());
@@ -145,7 +148,8 @@ void ShareScratch(Executable& executable) {
       if (home[id] < 0) {
         const bool lasts =
             old[id].role == BufferRole::kZeroed || old[id].role == BufferRole::kPrepared;
-        home[id] = lasts ? -1 : NearestFree(old[id], step, last_use[id], buffers, busy_until);
+        const int begins = running_ahead.contains(step) ? step - 1 : step;
+        home[id] = lasts ? -1 : NearestFree(old[id], begins, last_use[id], buffers, busy_until);
         if (home[id] < 0) {
           home[id] = static_cast<int>(buffers.size());
           buffers.push_back(old[id]);
@@ -197,11 +201,12 @@ Executable Assemble(const ProgramPlan& plan, std::span<const KernelSource> sourc
   Executable executable{.buffers = plan.program.buffers,
                         .checks_indices = std::ranges::any_of(plan.program.regions, ChecksIndices),
                         .checkpoints = PlaceCheckpoints(plan)};
-  AddSteps(plan, sources, /*preparing=*/true, executable.steps);
+  std::set<int> running_ahead;
+  AddSteps(plan, sources, /*preparing=*/true, executable.steps, running_ahead);
   executable.preparing_steps = executable.steps.size();
-  AddSteps(plan, sources, /*preparing=*/false, executable.steps);
+  AddSteps(plan, sources, /*preparing=*/false, executable.steps, running_ahead);
   KeepPrepared(executable);
-  ShareScratch(executable);
+  ShareScratch(executable, running_ahead);
   SnapshotFrozenInputs(executable);
   return executable;
 }

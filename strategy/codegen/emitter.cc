@@ -176,10 +176,15 @@ KernelSource EmitKernel(const KernelPlan& plan, std::span<const Buffer> buffers,
   // Launch bounds do not tell the optimizer this, and with it many range checks fold away.
   text += fmt::format("  const int thread = thread_index();\n  SCE_ASSUME(thread < {});\n",
                       plan.threads);
-  if (plan.awaits_previous) text += "  if (!await_previous_kernel()) return;\n";
-  text += fmt::format(
-      "  sce::{}<Config>(Config::Args{{{}}});\n}}\n\n}}  // namespace sce::generated{}\n",
-      plan.skeleton, fmt::join(arguments, ", "), suffix);
+  const bool waits_last = plan.awaits_previous && plan.runs_ahead;
+  if (plan.awaits_previous)
+    text +=
+        waits_last ? "  let_next_kernel_launch();\n" : "  if (!await_previous_kernel()) return;\n";
+  text += fmt::format("  sce::{}<Config>(Config::Args{{{}}});\n", plan.skeleton,
+                      fmt::join(arguments, ", "));
+  // The next kernel waits only for this one.
+  if (waits_last) text += "  if (block_index() == 0) await_previous_kernel();\n";
+  text += fmt::format("}}\n\n}}  // namespace sce::generated{}\n", suffix);
   return source;
 }
 

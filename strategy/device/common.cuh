@@ -285,6 +285,12 @@ SCE_DEVICE bool await_previous_kernel() {
 #endif
 }
 
+SCE_DEVICE void let_next_kernel_launch() {
+#if SCE_SM >= 90 && defined(__CUDA_ARCH__)
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
 SCE_DEVICE int lane_index() { return static_cast<uint32_t>(thread_index()) % kWarpSize; }
 SCE_DEVICE int warp_index() { return static_cast<uint32_t>(thread_index()) / kWarpSize; }
 

@@ -94,6 +94,9 @@ struct KernelPlan {
   int64_t shared_bytes = 0;  // All shared memory is dynamic.
   bool awaits_previous =
       false;  // Its launch may overlap the previous kernel, and the next one's it.
+  // It reads only the caller's inputs, so it works beside the previous kernel, and waits at its
+  // end. A scheduler sets this where that pays, and Resolve() keeps it where it is safe.
+  bool runs_ahead = false;
   WorkEstimate work;
   bool prepares = false;  // It works on frozen weights alone, and runs once, before any call.
   std::optional<WrittenLaunch>

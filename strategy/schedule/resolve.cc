@@ -79,6 +79,33 @@ Resolution ResolvePreparation(const ScheduleContext& context, const Genes& genes
   return resolution;
 }
 
+bool ReadsOnlySteadyInputs(const KernelPlan& kernel, const std::vector<Buffer>& buffers) {
+  for (const Functor& functor : kernel.functors) {
+    for (const Expr& result : functor.results) {
+      for (const Expr& load : Collect(result, Op::kLoad)) {
+        if (buffers[load->id].role != BufferRole::kInput ||
+            std::ranges::count(buffers, load->id, &Buffer::overwrites) > 0) {
+          return false;
+        }
+      }
+    }
+  }
+  return true;
+}
+
+// Such a kernel may raise a flag, so it cannot run beside the one that clears the flags.
+void KeepSafeRunsAhead(ProgramPlan& plan) {
+  const KernelPlan* previous = nullptr;
+  for (RegionPlan& region : plan.regions) {
+    for (KernelPlan& kernel : region.kernels) {
+      kernel.runs_ahead = kernel.runs_ahead && kernel.awaits_previous && !kernel.prepares &&
+                          previous != nullptr && !previous->runs_ahead && !Clears(*previous) &&
+                          ReadsOnlySteadyInputs(kernel, plan.program.buffers);
+      if (!kernel.prepares) previous = &kernel;
+    }
+  }
+}
+
 bool OverlapLaunches(ProgramPlan& plan) {
   constexpr int kFirstSm = 90;
   size_t launches = 0;
@@ -147,6 +174,7 @@ ProgramResolution Resolve(const Program& program, const ProgramGenes& genes, con
   if (asked.contains(kOverlapLaunches) && OverlapLaunches(plan)) {
     plan.realised.partition[kOverlapLaunches];
   }
+  KeepSafeRunsAhead(plan);
   plan.hash = PlanHash(plan);
   return plan;
 }

@@ -101,6 +101,17 @@ TEST(Assembly, LaunchesOverlapOnlyWhereEachWaitsForTheLast) {
   }
 }
 
+TEST(Assembly, AKernelThatRunsAheadSharesNoScratchWithTheOneBeforeIt) {
+  for (const bool runs_ahead : {false, true}) {
+    ProgramPlan plan;
+    plan.program.buffers.assign(2, {"scratch", BufferRole::kScratch, DType::kF32, 8});
+    plan.program.regions.assign(2, MapRegion{});
+    plan.regions = {{.kernels = {{}}}, {.kernels = {{.runs_ahead = runs_ahead}}}};
+    const KernelSource sources[] = {{.buffers = {0}}, {.buffers = {1}}};
+    EXPECT_EQ(Assemble(plan, sources).buffers.size(), runs_ahead ? 2 : 1);
+  }
+}
+
 TEST(Assembly, SaysWhetherAnIndexCanStopAKernel) {
   Program program = Chain(2);
   const auto checks_indices = [&] {

@@ -122,3 +122,10 @@ def test_a_partial_sum_leaves_a_smaller_contraction(forward, layer, expected):
 )
 def test_a_pool_with_gaps_or_overlaps_is_not_reordered(forward, layer):
     assert "window" in check(problem_of(forward, IMAGES, layer), (REORDERED,)).regions
+
+
+def test_a_growing_list_of_features_is_read_through_few_choices():
+    grow = "t.append(torch.cat(t, 1).mean(1, keepdim=True).sin())"
+    problem = problem_of(f"(lambda t: [{grow} for _ in range(20)] and torch.cat(t, 1))([x])")
+    sums = [line for line in check(problem).text.splitlines() if line.startswith("  sum = ")]
+    assert len(sums) == 20 and max(line.count("select") for line in sums) < 10

@@ -78,11 +78,30 @@ TEST(Conv, AlignsAndSkipsThePhasesOfATransposedOne) {
     Genes genes = seed < 2
                       ? FirstSeed(program, options)
                       : RandomGenes(random, program, options, {"halo_tile", "skip_empty_phases"});
+    genes.erase("fold_outputs");
     if (seed % 4 == 0) genes["store_rows"]["align"] = 1;
+    if (seed % 2 == 1) {
+      genes["share_input"];
+      genes["channel_stage"]["channels"] = 32;
+    }
     const std::optional<ProgramPlan> plan = PlanForTinyChip(program, genes, options);
     if (!plan && seed >= 2) continue;
     EXPECT_TRUE(seed > 0 || plan.value().regions[0].realised.contains("align_phases"));
     EXPECT_TRUE(test::EmulatesCorrectly(plan.value(), options)) << seed << ToString(genes);
+  }
+}
+
+TEST(Conv, PacksItsWeightsBesideThePreviousKernelUnlessThatMayWriteThem) {
+  const WindowAxis axis = {.input = 9, .kernel = 3};
+  for (const BufferRole role : {BufferRole::kInput, BufferRole::kScratch}) {
+    Program program = ConvProgram({1, 8, 8, {{{}, axis, axis}}});
+    program.buffers[1].role = role;
+    program.regions.push_back(program.regions[0]);
+    const Target target = FindTarget("h100");
+    const auto plan = std::get<ProgramPlan>(Resolve(
+        program, SeedGenes(program, target, Precision::kTf32)[0], target, Precision::kTf32));
+    EXPECT_TRUE(std::ranges::none_of(plan.regions[0].kernels, &KernelPlan::runs_ahead));
+    EXPECT_EQ(plan.regions[1].kernels[0].runs_ahead, role == BufferRole::kInput);
   }
 }
 

@@ -18,6 +18,7 @@ constexpr int kCostlyWhenBroadcast = 24;
 constexpr int kCostlyWhenShared = 48;
 constexpr int kMaxCost = 1000;  // Keeps expressions shallow enough to recurse over.
 constexpr int kMaxSharedReads = 3;
+constexpr int kMaxNestedConcatenations = 3;
 constexpr int64_t kBroadcastFactor = 4;
 constexpr int64_t kFewRowsFactor = 8;
 
@@ -132,6 +133,7 @@ class Placer {
   struct Closure {
     int cost = 0;
     int full_reads = 0;  // Buffers at least as large as the stage.
+    int concatenations = 0;
     bool reads_computed = false;
     bool reads_rows_of_its_size = false;
     bool reads_quantized = false;
@@ -195,6 +197,7 @@ class Placer {
       const Stage& stage = stages_[other];
       if (placements_[other] == Placement::kInlined) {
         closure.cost += costs_[other];
+        closure.concatenations += stage.pieces.empty() ? 0 : 1;
         closure.takes_sines |= takes_sines_[other];
         continue;
       }
@@ -316,9 +319,11 @@ class Placer {
     // A product of one row stores the residual stream, as the epilogue of a larger one would.
     const bool is_residual = readers_[id] > 1 && closure.reads_rows_of_its_size &&
                              closure.full_reads > 1 && SizeOf(stages_[id].layout.type) == 2;
+    const bool chooses_among_many =
+        !stages_[id].pieces.empty() && closure.concatenations >= kMaxNestedConcatenations;
     if (closure.cost > kMaxCost) {
       placements_[id] = Placement::kStoredApart;
-    } else if (is_residual ||
+    } else if (is_residual || (readers_[id] > 1 && chooses_among_many) ||
                ((readers_[id] > 1 || shared_[id]) && closure.cost > kCostlyWhenShared) ||
                (readers_[id] > 1 && closure.full_reads > kMaxSharedReads)) {
       Keep(Narrowest(id));

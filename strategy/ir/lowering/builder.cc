@@ -128,7 +128,21 @@ Tensor Builder::Permute(const Tensor& x, const Integers& order) {
   });
 }
 
-Tensor Builder::Concatenate(const std::vector<Tensor>& parts, int dim, DType type) {
+// A long list that grows, as a DenseNet's features do, goes on from its last concatenation.
+Tensor Builder::Concatenate(std::vector<Tensor> parts, int dim, DType type) {
+  constexpr size_t kLongList = 7;
+  const bool is_long = parts.size() >= kLongList;
+  std::vector<int> key = {dim};
+  for (const Tensor& part : parts) key.push_back(part.stage);
+  const auto shorter = pipeline_->concatenations.find({key.begin(), key.end() - 1});
+  if (shorter != pipeline_->concatenations.end() && TensorOf(shorter->second).type == type)
+    parts = {TensorOf(shorter->second), parts.back()};
+  Tensor whole = PutSideBySide(parts, dim, type);
+  if (is_long) pipeline_->concatenations[key] = whole.stage;
+  return whole;
+}
+
+Tensor Builder::PutSideBySide(const std::vector<Tensor>& parts, int dim, DType type) {
   if (parts.size() == 1) return Convert(parts[0], type);
   if (parts.size() == 2) {
     if (const std::optional<Tensor> scan = ShiftScan(parts[0], parts[1], dim)) {

@@ -45,7 +45,7 @@ class Builder {
   Tensor Reshape(const Tensor& x, const Shape& shape);
   // Dimension i of the result is dimension order[i] of `x`.
   Tensor Permute(const Tensor& x, const Integers& order);
-  Tensor Concatenate(const std::vector<Tensor>& parts, int dim, DType type);
+  Tensor Concatenate(std::vector<Tensor> parts, int dim, DType type);
 
   // The result has the shape `outer` and the terms' type, or int64 for a position.
   Tensor Reduce(ReduceOp op, const Shape& outer, const Shape& reduced, const Term& term);
@@ -67,6 +67,7 @@ class Builder {
   Tensor Define(StageKind kind, const Shape& shape, DType type, const Element& element);
   // Whether it only repeats one matrix along its first dimension.
   bool RepeatsOneMatrix(const Tensor& x) const;
+  Tensor PutSideBySide(const std::vector<Tensor>& parts, int dim, DType type);
   std::optional<Tensor> ShiftScan(const Tensor& head, const Tensor& tail, int dim);
 
   Pipeline* pipeline_;

@@ -60,6 +60,8 @@ struct Pipeline {
   std::vector<Stage> stages;
   std::vector<int> stage_of_tensor;  // By index in Graph::tensors; -1 where there is none.
   std::vector<int> outputs;          // Distinct stages, each dense.
+  // Those of many parts, by their dimension and then their parts.
+  std::map<std::vector<int>, int> concatenations;
   bool may_reorder_sums = false;
   std::vector<int> bypassed;  // The contractions whose sums have been reordered.
 };

@@ -7,11 +7,13 @@
 
 namespace sce {
 
+constexpr const char* kClearSkeleton = "clear_buffers";
+
 KernelPlan PlainMapKernel(Extent elements, std::vector<Store> stores, std::optional<int> only_if) {
   constexpr int64_t kMostBlocks = 256;
   KernelPlan kernel{
       .header = "clear/clear.cuh",
-      .skeleton = "clear_buffers",
+      .skeleton = kClearSkeleton,
       .functors = {{.name = "clear", .extents = {elements}, .stores = std::move(stores)}}};
   kernel.blocks = Lesser(CeilDiv(elements, kernel.threads), kMostBlocks);
   AddParameters(kernel, ClearParameters{.kElements = elements,
@@ -39,6 +41,8 @@ KernelPlan ClearKernel(std::span<const int> ids, std::span<const Buffer> buffers
   }
   return PlainMapKernel(longest, std::move(stores), only_if);
 }
+
+bool Clears(const KernelPlan& kernel) { return kernel.skeleton == kClearSkeleton; }
 
 void GatherClearing(ProgramPlan& plan) {
   constexpr int64_t kSmallElements = 1 << 18;

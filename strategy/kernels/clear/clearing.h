@@ -17,6 +17,9 @@ KernelPlan PlainMapKernel(Extent elements, std::vector<Store> stores, std::optio
 KernelPlan ClearKernel(std::span<const int> ids, std::span<const Buffer> buffers,
                        std::optional<int> only_if);
 
+// Whether it is one of those two.
+bool Clears(const KernelPlan& kernel);
+
 // If the plan has several small zeroed buffers, its first launch clears them in place of a memset
 // each, and they become plain scratch. So does one that starts with a prepared buffer's values.
 void GatherClearing(ProgramPlan& plan);

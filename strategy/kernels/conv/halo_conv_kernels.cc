@@ -107,9 +107,10 @@ Table StepWords(const HaloConv& fit) {
 
 WorkEstimate ConvWork(const ScheduleContext& context, const ConvRegion& conv, const HaloConv& fit) {
   const HaloChoices& choices = fit.choices;
-  const double stages = fit.LiveJobs() * static_cast<double>(fit.layout.stages);
-  const double values = stages * static_cast<double>(fit.layout.sites * fit.layout.site_planes *
-                                                     fit.PlaneUnits() * 8);
+  const double stages = fit.LiveRowTiles() * static_cast<double>(fit.layout.stages);
+  const double values =
+      stages / static_cast<double>(fit.RowTilesInJob()) *
+      static_cast<double>(fit.layout.sites * fit.layout.site_planes * fit.PlaneUnits() * 8);
   const double steps = stages * fit.LiveSteps();
   const double stored = BytesStored(context, conv.stores);
   const bool slow_instructions = !choices.roles.wgmma && context.target.HasWgmma();
@@ -162,6 +163,7 @@ KernelPlan ConvKernel(const ScheduleContext& context, ConvRegion conv, const Hal
                                        .kItemsInFlight = items,
                                        .kSkipEmptyRows = choices.skip_empty_rows,
                                        .kSkipBatches = !fit.live_batches.empty(),
+                                       .kShareInput = choices.share_input,
                                        .kEarlyValue = early_value != nullptr,
                                        .kStoreRows = choices.store_rows,
                                        .kAlignLines = choices.align_lines,
@@ -239,6 +241,7 @@ void AddHaloKernels(const ScheduleContext& context, const ConvRegion& conv, cons
                                            fit.WeightBytes() / 2)}};
   KernelPlan packing = WeightKernel(
       conv, fit, LayoutKernel("conv/conv_weights.cuh", "pack_conv_weights", fit, format, bindings));
+  packing.runs_ahead = true;
   packing.prepares = builder.CanPrepare(conv.weight);
   if (packing.prepares) packing.bindings[0].buffer = builder.PreparedFlags();
   builder.plan.kernels.push_back(std::move(packing));

@@ -48,29 +48,37 @@ std::vector<Genes> ConvSeeds(const ScheduleContext& context) {
     int consumers;
     int64_t columns;
   };
-  constexpr Shape kShapes[] = {{128, 2, 256}, {64, 2, 256}, {64, 1, 256},
-                               {128, 2, 128}, {64, 2, 128}, {64, 1, 128}};
+  constexpr Shape kShapes[] = {{128, 2, 256}, {64, 2, 256}, {64, 1, 256}, {128, 2, 128},
+                               {64, 2, 128},  {64, 1, 128}, {64, 1, 64}};
   const ConvRegion conv = WithMergedAxes(std::get<ConvRegion>(context.region));
   const std::vector<TechniqueSpec> catalogue = HaloTechniques(context);
   SeedRanking ranking;
+  const auto offer = [&](const Shape& shape, Genes asked) {
+    GeneReader genes(std::move(asked), catalogue);
+    const auto fit = FitHaloConv(context, conv, ResolveHaloChoices(conv, genes));
+    if (!fit || fit->choices.share_input != genes.Has(kShareInput)) return;
+    if (!conv.pool && WritesLongRows(*fit))
+      genes.Set(kStoreRows.align, conv.axes[2].output % 32 != 0);
+    ranking.Offer({shape.rows, shape.consumers, shape.columns, genes.Has(kFoldOutputs),
+                   genes.Has(kShareInput)},
+                  fit->cycles, genes.genes());
+  };
+  Genes common = MakeGenes({kHaloTile.min_width(32), kResidentWeights, kDynamicTiles,
+                            kUnrollWidthTaps, kSkipEmptyPhases, kAlignPhases.width(1)});
+  // For a bias alone, the arithmetic had better stay between the stores.
+  if (Collect(conv.stores[0].value, Op::kLoad).size() > 1) SwitchOn(common, {kEarlyEpilogue});
   for (const Shape& shape : HaloApplies(context) ? std::span(kShapes) : std::span<const Shape>()) {
+    Genes cores = TensorCoreSeed(context.target, shape.consumers, 2, 3);
+    cores.insert(common.begin(), common.end());
     for (const auto& [height, width] : UsefulOutputGroups(conv)) {
       for (const int64_t channels : StageChannels(conv)) {
         for (const int64_t run : std::set{shape.columns, int64_t{128}, int64_t{64}}) {
-          Genes asked =
-              With(TensorCoreSeed(context.target, shape.consumers, 2, 3),
-                   {kHaloTile.rows(shape.rows), kHaloTile.columns(shape.columns),
-                    kHaloTile.run(run), kHaloTile.min_width(32), kChannelStage.channels(channels),
-                    kFoldOutputs.height(height), kFoldOutputs.width(width), kResidentWeights,
-                    kDynamicTiles, kUnrollWidthTaps, kSkipEmptyPhases, kAlignPhases.width(1),
-                    kEarlyEpilogue});
-          GeneReader genes(std::move(asked), catalogue);
-          const auto fit = FitHaloConv(context, conv, ResolveHaloChoices(conv, genes));
-          if (!fit) continue;
-          if (!conv.pool && WritesLongRows(*fit))
-            genes.Set(kStoreRows.align, conv.axes[2].output % 32 != 0);
-          ranking.Offer({shape.rows, shape.consumers, shape.columns, genes.Has(kFoldOutputs)},
-                        fit->cycles, genes.genes());
+          const Genes asked =
+              With(cores, {kHaloTile.rows(shape.rows), kHaloTile.columns(shape.columns),
+                           kHaloTile.run(run), kChannelStage.channels(channels),
+                           kFoldOutputs.height(height), kFoldOutputs.width(width)});
+          offer(shape, asked);
+          if (channels >= conv.in_channels / conv.groups) offer(shape, With(asked, {kShareInput}));
         }
       }
     }
@@ -86,7 +94,7 @@ std::vector<Genes> ConvSeeds(const ScheduleContext& context) {
     implicit.resize(std::min<size_t>(implicit.size(), 6));
     seeds.insert(seeds.begin(), implicit.begin(), implicit.end());
   } else if (IsOn(implicit.front(), kSplitK)) {
-    seeds.push_back(implicit.front());
+    seeds.insert(seeds.begin() + 1, implicit.front());
   }
   if (RegroupingApplies(context)) {
     const std::vector<Genes> regrouped = RegroupedSeeds(context);
