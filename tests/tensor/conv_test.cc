@@ -80,10 +80,6 @@ TEST(Conv, AlignsAndSkipsThePhasesOfATransposedOne) {
                       : RandomGenes(random, program, options, {"halo_tile", "skip_empty_phases"});
     genes.erase("fold_outputs");
     if (seed % 4 == 0) genes["store_rows"]["align"] = 1;
-    if (seed % 2 == 1) {
-      genes["share_input"];
-      genes["channel_stage"]["channels"] = 32;
-    }
     const std::optional<ProgramPlan> plan = PlanForTinyChip(program, genes, options);
     if (!plan && seed >= 2) continue;
     EXPECT_TRUE(seed > 0 || plan.value().regions[0].realised.contains("align_phases"));

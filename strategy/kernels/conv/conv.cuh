@@ -68,7 +68,6 @@ class Conv {
 
   using Job = ConvJob;
 
-  // With kShareInput a job is all the row tiles of its positions, and else one of them.
   template <class Body>
   static SCE_DEVICE void for_each_job(const Args& args, Shared& shared, bool leads, Body body) {
     shared.queue.for_each(args, value_of(args, Config::kJobs), leads, [&](uint32_t number) {
@@ -79,35 +78,19 @@ class Conv {
         return digit;
       };
       Job job;
-      job.stages = Config::kStages;
-      if constexpr (!Config::kShareInput) {
-        const int turn = next(Config::kRowTiles);
-        // Rotated, or a block could get only the row tiles that have work in them.
-        set_row_tile(job, (turn + rest) % Config::kRowTiles);
-      }
+      const int turn = next(Config::kRowTiles);
+      // Rotated, or a block could get only the row tiles that have work in them.
+      job.row_tile = (turn + rest) % Config::kRowTiles;
       job.corner.w = next(Config::kTilesW) * Config::kTileW;
       job.corner.h = next(Config::kTilesH) * Config::kTileH;
       job.corner.d = next(Config::kTilesD) * Config::kTileD;
       job.bundle = next(Config::kBundles);
       job.image = rest;
+      job.stages = Config::kStages;
+      if constexpr (Config::kSkipEmptyRows) job.stages *= Config::row_tile_has_taps(job.row_tile);
+      if constexpr (Config::kSkipBatches) job.batches = Config::live_batches(job.row_tile);
       body(job);
     });
-  }
-
-  template <class Body>
-  static SCE_DEVICE void for_each_row_tile(Job job, Body body) {
-    SCE_NO_UNROLL
-    for (int row_tile = 0; row_tile < (Config::kShareInput ? Config::kRowTiles : 1); ++row_tile) {
-      if constexpr (Config::kShareInput) set_row_tile(job, row_tile);
-      body(job);
-    }
-  }
-
-  static SCE_DEVICE void set_row_tile(Job& job, int row_tile) {
-    job.row_tile = row_tile;
-    if constexpr (Config::kSkipEmptyRows)
-      job.stages = Config::kStages * Config::row_tile_has_taps(row_tile);
-    if constexpr (Config::kSkipBatches) job.batches = Config::live_batches(row_tile);
   }
 
   // The first batch of a stage, from `batch` on, that the job takes; kBatches if there is none.
@@ -131,7 +114,7 @@ class Conv {
     if constexpr (kResident) {
       feed(0);
     } else {
-      const auto feed_row_tile = [&](const Job& job) {
+      for_each_job(args, shared, false, [&](const Job& job) {
         const int64_t first =
             int64_t{job.bundle * Config::kRowTiles + job.row_tile} * kRowTileBytes;
         SCE_NO_UNROLL
@@ -140,9 +123,7 @@ class Conv {
           for (int batch = taken_from(job, 0); batch < kBatches; batch = taken_from(job, batch + 1))
             feed(first + (stage * kBatches + batch) * kBatchBytes);
         }
-      };
-      for_each_job(args, shared, false,
-                   [&](const Job& job) { for_each_row_tile(job, feed_row_tile); });
+      });
     }
   }
 
@@ -244,16 +225,14 @@ class Conv {
     const Planes all_inputs = Planes::from(ptx::shared_address(shared.input));
     if constexpr (kResident) weights.acquire();
 
-    int input_slot = 0;
-    const auto consume_row_tile = [&](const Job& job) {
+    for_each_job(args, shared, false, [&](const Job& job) {
       Sums sums;
       sums.clear();
       const int first_batch = taken_from(job, 0);
       const int row_tile = job.bundle * Config::kRowTiles + job.row_tile;
       SCE_NO_UNROLL
       for (int stage = 0; stage < job.stages; ++stage) {
-        if constexpr (!Config::kShareInput) input_slot = inputs.acquire();
-        const Planes b = all_inputs.plus(input_slot * sizeof(shared.input[0]));
+        const Planes b = all_inputs.plus(inputs.acquire() * sizeof(shared.input[0]));
         SCE_NO_UNROLL
         for (int batch = first_batch; batch < kBatches; batch = taken_from(job, batch + 1)) {
           const Planes a = all_weights.plus(
@@ -277,12 +256,12 @@ class Conv {
           }
           if (Config::kWgmma && batch == first_batch && stage > 0) inputs.release_previous();
         }
-        if constexpr (!Config::kWgmma && !Config::kShareInput) inputs.release_latest();
+        if constexpr (!Config::kWgmma) inputs.release_latest();
       }
       sums.finish();
       if (Config::kWgmma && job.stages > 0) {
         if constexpr (!kResident) weights.release_latest();
-        if constexpr (!Config::kShareInput) inputs.release_latest();
+        inputs.release_latest();
       }
 
       const int slab = (job.row_tile * Config::kRowBlocks + row_block) * 4 + warp % 4;
@@ -300,11 +279,6 @@ class Conv {
       if constexpr (Config::kFold != kNoFold) {
         fold_slab<Config>(args, job, slab, first_run, sums, shared.stores[warp]);
       }
-    };
-    for_each_job(args, shared, false, [&](const Job& job) {
-      if constexpr (Config::kShareInput) input_slot = inputs.acquire();
-      for_each_row_tile(job, consume_row_tile);
-      if constexpr (Config::kShareInput) inputs.release_latest();
     });
   }
 };

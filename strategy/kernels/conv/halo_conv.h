@@ -19,7 +19,6 @@ struct HaloChoices {
   int64_t input_slots;
   bool resident_weights;
   bool skip_empty_rows;
-  bool share_input;
   bool early_epilogue;
   bool streaming_stores;
   bool store_rows;
@@ -27,7 +26,7 @@ struct HaloChoices {
 };
 
 struct HaloConv {
-  HaloChoices choices;  // As the layout and shared memory allow.
+  HaloChoices choices;  // Input slots and resident weights as shared memory allows.
   ConvLayout layout;
   HaloTile tile;
   int64_t batch_steps;  // Between two waits for weights.
@@ -45,9 +44,8 @@ struct HaloConv {
   int64_t PlaneUnits() const;
   int64_t StepBytes() const { return 2048 * choices.row_blocks; }
   int64_t WeightBytes() const;
-  int64_t RowTilesInJob() const { return choices.share_input ? row_tiles : 1; }
-  double LiveRowTiles() const;  // Of all jobs.
-  double LiveSteps() const;     // Of a stage of such a row tile, on average.
+  double LiveJobs() const;
+  double LiveSteps() const;  // Of a stage of such a job, on average.
 };
 
 // Reads the choices, and repairs those that do not go together.

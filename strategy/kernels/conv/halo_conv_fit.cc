@@ -57,8 +57,7 @@ double CountCycles(const ScheduleContext& context, const HaloConv& fit, double d
   const ConvLayout& layout = fit.layout;
   const auto real = [](int64_t count) { return static_cast<double>(count); };
   const double jobs = real(CeilDiv(fit.jobs.hint(), context.target.multiprocessors));
-  const double stages = jobs * fit.LiveRowTiles() / real(fit.jobs.hint()) * real(layout.stages);
-  const double loads = choices.share_input ? jobs : stages;
+  const double stages = jobs * fit.LiveJobs() / real(fit.jobs.hint()) * real(layout.stages);
   const double columns = real(choices.roles.consumers * choices.runs * choices.run_length);
   // A short run re-reads the weights so often that shared memory sets the pace.
   const double multiply = stages * fit.LiveSteps() * columns * 2 * 64 * 16 / kTensorFlopsPerCycle *
@@ -71,21 +70,21 @@ double CountCycles(const ScheduleContext& context, const HaloConv& fit, double d
       layout.pool ? 1 : 1 + 8 / real(fit.tile.extent[2] * layout.axes[2].phases);
   const double strided = 1 + 0.25 * real(layout.axes[2].input_step - 1);
   const double loaders = real(choices.roles.producers * choices.roles.BlocksPerSm()) / 2;
-  const double convert = loads * 2 * real(SlotBytes(fit)) * read_waste * strided /
+  const double convert = stages * 2 * real(SlotBytes(fit)) * read_waste * strided /
                          (kConvertBytesPerCycle * (0.3 + loaders / 2));
   const double weights = choices.resident_weights ? 0
                                                   : stages * fit.LiveSteps() *
                                                         real(fit.StepBytes()) / kCopyBytesPerCycle;
   const double filled = real(layout.slabs) / real(4 * choices.row_blocks * fit.row_tiles);
   // A sum that is pooled takes about as long as one byte that is stored.
-  const double store = jobs * real(fit.RowTilesInJob()) * columns * 64 * (layout.pool ? 1 : 4) *
-                       filled * write_waste / kStoreBytesPerCycle;
+  const double store =
+      jobs * columns * 64 * (layout.pool ? 1 : 4) * filled * write_waste / kStoreBytesPerCycle;
   const double consume =
       choices.roles.BlocksPerSm() > 1 ? Overlapped({multiply, store}) : multiply + store;
   // The loaders wait for memory once for each register load of values, however few a stage has.
   constexpr double kBusyLatencyCycles = 2500;
   const int64_t in_flight = int64_t{128} * choices.roles.producers * choices.roles.ValuesInFlight();
-  const double waits = loads * real(CeilDiv(SlotBytes(fit) / 2, in_flight)) * kBusyLatencyCycles /
+  const double waits = stages * real(CeilDiv(SlotBytes(fit) / 2, in_flight)) * kBusyLatencyCycles /
                        choices.roles.BlocksPerSm();
   const double fetch = std::max(convert, waits) + weights / 2;
   return Overlapped({consume, fetch, weights, dram_cycles * write_waste});
@@ -99,11 +98,11 @@ int64_t HaloConv::WeightBytes() const {
   return layout.bundles * row_tiles * layout.stages * stage_steps * StepBytes();
 }
 
-double HaloConv::LiveRowTiles() const {
+double HaloConv::LiveJobs() const {
   const int64_t live = choices.skip_empty_rows
                            ? std::reduce(row_tile_has_taps.begin(), row_tile_has_taps.end())
                            : row_tiles;
-  return static_cast<double>(jobs * RowTilesInJob() * live) / static_cast<double>(row_tiles);
+  return static_cast<double>(jobs) * static_cast<double>(live) / static_cast<double>(row_tiles);
 }
 
 double HaloConv::LiveSteps() const {
@@ -122,7 +121,6 @@ std::optional<HaloConv> FitHaloConv(const ScheduleContext& context, const ConvRe
   const Roles& roles = choices.roles;
   const int64_t tile_slabs = 4 * choices.row_blocks;
   fit.row_tiles = CeilDiv(fit.layout.slabs, tile_slabs);
-  fit.choices.share_input &= fit.layout.stages == 1 && fit.row_tiles > 1;
   constexpr int64_t kMaxRowTiles = 4096;  // They have a table.
   if (fit.row_tiles > kMaxRowTiles) return std::nullopt;
   fit.row_tile_has_taps.resize(fit.row_tiles);
@@ -171,8 +169,7 @@ std::optional<HaloConv> FitHaloConv(const ScheduleContext& context, const ConvRe
   for (HaloTile& tile : tiles) {
     if (tile.extent[2] < min_width) continue;
     fit.tile = std::move(tile);
-    fit.jobs = CountTiles(fit.layout, fit.tile) * (fit.row_tiles / fit.RowTilesInJob()) *
-               fit.layout.bundles * conv.batch;
+    fit.jobs = CountTiles(fit.layout, fit.tile) * fit.row_tiles * fit.layout.bundles * conv.batch;
     fit.cycles = CountCycles(context, fit, dram_cycles);
     if (fit.jobs.most() <= INT32_MAX && (!best || fit.cycles < best->cycles)) best = fit;
   }

@@ -107,10 +107,9 @@ Table StepWords(const HaloConv& fit) {
 
 WorkEstimate ConvWork(const ScheduleContext& context, const ConvRegion& conv, const HaloConv& fit) {
   const HaloChoices& choices = fit.choices;
-  const double stages = fit.LiveRowTiles() * static_cast<double>(fit.layout.stages);
-  const double values =
-      stages / static_cast<double>(fit.RowTilesInJob()) *
-      static_cast<double>(fit.layout.sites * fit.layout.site_planes * fit.PlaneUnits() * 8);
+  const double stages = fit.LiveJobs() * static_cast<double>(fit.layout.stages);
+  const double values = stages * static_cast<double>(fit.layout.sites * fit.layout.site_planes *
+                                                     fit.PlaneUnits() * 8);
   const double steps = stages * fit.LiveSteps();
   const double stored = BytesStored(context, conv.stores);
   const bool slow_instructions = !choices.roles.wgmma && context.target.HasWgmma();
@@ -163,7 +162,6 @@ KernelPlan ConvKernel(const ScheduleContext& context, ConvRegion conv, const Hal
                                        .kItemsInFlight = items,
                                        .kSkipEmptyRows = choices.skip_empty_rows,
                                        .kSkipBatches = !fit.live_batches.empty(),
-                                       .kShareInput = choices.share_input,
                                        .kEarlyValue = early_value != nullptr,
                                        .kStoreRows = choices.store_rows,
                                        .kAlignLines = choices.align_lines,

@@ -44,7 +44,6 @@ SCE_PARAMETERS(ConvParameters) {
   SCE_PARAMETER(int, kItemsInFlight);
   SCE_PARAMETER(bool, kSkipEmptyRows);
   SCE_PARAMETER(bool, kSkipBatches);
-  SCE_PARAMETER(bool, kShareInput);  // There is then one stage.
   SCE_PARAMETER(bool, kEarlyValue);
   SCE_PARAMETER(bool, kStoreRows);
   SCE_PARAMETER(bool, kAlignLines);

@@ -46,7 +46,6 @@ HaloChoices ResolveHaloChoices(const ConvRegion& conv, GeneReader& genes) {
           .input_slots = genes.Get(kMultiStage.stages, 2),
           .resident_weights = genes.Has(kResidentWeights),
           .skip_empty_rows = genes.Has(kSkipEmptyPhases),
-          .share_input = genes.Has(kShareInput),
           .early_epilogue = genes.Has(kEarlyEpilogue),
           .streaming_stores = genes.Has(kStreamingStores),
           .store_rows = genes.Has(kStoreRows),
@@ -78,8 +77,6 @@ Resolution ResolveHalo(const ScheduleContext& context, const Genes& asked) {
   if (!fit)
     return Refusal{RefusalReason::kSharedMemory, "no tile with its halo fits in shared memory"};
   if (!fit->choices.resident_weights) genes.Drop(kResidentWeights, "they do not fit");
-  if (!fit->choices.share_input)
-    genes.Drop(kShareInput, "it needs one stage and several row tiles");
   genes.Set(kMultiStage.stages, fit->choices.input_slots, "shared memory runs out");
 
   ConvRegion raised = conv;

@@ -48,19 +48,18 @@ std::vector<Genes> ConvSeeds(const ScheduleContext& context) {
     int consumers;
     int64_t columns;
   };
-  constexpr Shape kShapes[] = {{128, 2, 256}, {64, 2, 256}, {64, 1, 256}, {128, 2, 128},
-                               {64, 2, 128},  {64, 1, 128}, {64, 1, 64}};
+  constexpr Shape kShapes[] = {{128, 2, 256}, {64, 2, 256}, {64, 1, 256},
+                               {128, 2, 128}, {64, 2, 128}, {64, 1, 128}};
   const ConvRegion conv = WithMergedAxes(std::get<ConvRegion>(context.region));
   const std::vector<TechniqueSpec> catalogue = HaloTechniques(context);
   SeedRanking ranking;
   const auto offer = [&](const Shape& shape, Genes asked) {
     GeneReader genes(std::move(asked), catalogue);
     const auto fit = FitHaloConv(context, conv, ResolveHaloChoices(conv, genes));
-    if (!fit || fit->choices.share_input != genes.Has(kShareInput)) return;
+    if (!fit) return;
     if (!conv.pool && WritesLongRows(*fit))
       genes.Set(kStoreRows.align, conv.axes[2].output % 32 != 0);
-    ranking.Offer({shape.rows, shape.consumers, shape.columns, genes.Has(kFoldOutputs),
-                   genes.Has(kShareInput)},
+    ranking.Offer({shape.rows, shape.consumers, shape.columns, genes.Has(kFoldOutputs)},
                   fit->cycles, genes.genes());
   };
   Genes common = MakeGenes({kHaloTile.min_width(32), kResidentWeights, kDynamicTiles,
@@ -73,12 +72,9 @@ std::vector<Genes> ConvSeeds(const ScheduleContext& context) {
     for (const auto& [height, width] : UsefulOutputGroups(conv)) {
       for (const int64_t channels : StageChannels(conv)) {
         for (const int64_t run : std::set{shape.columns, int64_t{128}, int64_t{64}}) {
-          const Genes asked =
-              With(cores, {kHaloTile.rows(shape.rows), kHaloTile.columns(shape.columns),
-                           kHaloTile.run(run), kChannelStage.channels(channels),
-                           kFoldOutputs.height(height), kFoldOutputs.width(width)});
-          offer(shape, asked);
-          if (channels >= conv.in_channels / conv.groups) offer(shape, With(asked, {kShareInput}));
+          offer(shape, With(cores, {kHaloTile.rows(shape.rows), kHaloTile.columns(shape.columns),
+                                    kHaloTile.run(run), kChannelStage.channels(channels),
+                                    kFoldOutputs.height(height), kFoldOutputs.width(width)}));
         }
       }
     }
@@ -94,7 +90,11 @@ std::vector<Genes> ConvSeeds(const ScheduleContext& context) {
     implicit.resize(std::min<size_t>(implicit.size(), 6));
     seeds.insert(seeds.begin(), implicit.begin(), implicit.end());
   } else if (IsOn(implicit.front(), kSplitK)) {
-    seeds.insert(seeds.begin() + 1, implicit.front());
+    constexpr int64_t kManyWays = 8;
+    const bool first =
+        implicit.front().at(std::string(kSplitK.name)).at(std::string(kSplitK.ways.name)) >=
+        kManyWays;
+    seeds.insert(seeds.begin() + (first ? 0 : 1), implicit.front());
   }
   if (RegroupingApplies(context)) {
     const std::vector<Genes> regrouped = RegroupedSeeds(context);

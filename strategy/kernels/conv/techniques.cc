@@ -55,7 +55,6 @@ std::vector<TechniqueSpec> OwnTechniques(const ScheduleContext& context) {
            kHaloTile.run.Among({64, 128, 256}), kHaloTile.min_width.Among({8, 32, 64, 128, 256})}),
       OfferIf(halo, kChannelStage, {kChannelStage.channels.Among(StageChannels(conv))}),
       OfferIf(halo, kResidentWeights),
-      OfferIf(halo && conv.in_channels / conv.groups <= StageChannels(conv).back(), kShareInput),
       OfferIf(halo, kStoreRows, {kStoreRows.align.Among({0, 1})}),
       OfferIf(halo && conv.in_channels < 8, kUnrollWidthTaps),
       OfferIf(halo && group_outputs < 128, kFoldOutputs,

@@ -39,13 +39,6 @@ inline constexpr Technique kResidentWeights = {
     .summary = "Keeps all weights in shared memory instead of streaming them for every tile.",
     .condition = "halo_tile, and weights that fit"};
 
-inline constexpr Technique kShareInput = {
-    .name = "share_input",
-    .group = GeneGroup::kWorkDistribution,
-    .relieves = Bound::kLatency,
-    .summary = "Loads a tile of the input once for all its output channels and stride phases.",
-    .condition = "halo_tile, more rows than a tile has, and all input channels in one stage"};
-
 inline constexpr struct StoreRowsTechnique : Technique {
   TechniqueParameter align{this, "align"};
 } kStoreRows = {
