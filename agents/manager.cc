@@ -187,6 +187,7 @@ std::vector<Manager::Idea> Manager::StartingIdeas() {
   const Cut& folded_cut = translator_.CutFor(GenesOf({.fold_norms = true,
                                                       .fold_pools = true,
                                                       .fold_reductions = true,
+                                                      .fold_channel_rows = true,
                                                       .recompute_convolutions = !cut.IsLarge(),
                                                       .reorder_sums = true,
                                                       .channels_last_results = true,

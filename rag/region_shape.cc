@@ -104,6 +104,7 @@ class ShapeWriter {
     Size("groups", conv.groups);
     Size("transposed", conv.transposed);
     if (conv.pool) Reduce(conv.pool->op);
+    if (conv.rows) Reduce(conv.rows->reductions[0].op);
     Reduce(ReduceOp::kSum);
     Count("contract");
   }

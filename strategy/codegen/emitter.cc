@@ -27,6 +27,7 @@ BufferUses UsesOf(const KernelPlan& plan, std::span<const Buffer> buffers, bool 
       for (const Expr& part : {store.offset, store.value, store.guard}) note_loads(part);
     }
   }
+  if (plan.only_if) uses[*plan.only_if].bound = true;
   std::set<std::string> taken;
   for (const BufferBinding& binding : plan.bindings) {
     uses[binding.buffer].bound = true;
@@ -180,6 +181,7 @@ KernelSource EmitKernel(const KernelPlan& plan, std::span<const Buffer> buffers,
   if (plan.awaits_previous)
     text +=
         waits_last ? "  let_next_kernel_launch();\n" : "  if (!await_previous_kernel()) return;\n";
+  if (plan.only_if) text += fmt::format("  if (*{} == 0) return;\n", uses.at(*plan.only_if).member);
   text += fmt::format("  sce::{}<Config>(Config::Args{{{}}});\n", plan.skeleton,
                       fmt::join(arguments, ", "));
   // The next kernel waits only for this one.

@@ -10,6 +10,7 @@
 #include "strategy/ir/frozen/constants.h"
 #include "strategy/ir/frozen/freeze.h"
 #include "strategy/ir/fusion/attention.h"
+#include "strategy/ir/fusion/channel_rows.h"
 #include "strategy/ir/fusion/coordinates.h"
 #include "strategy/ir/fusion/gradients.h"
 #include "strategy/ir/fusion/grouping.h"
@@ -161,6 +162,7 @@ std::vector<Group> CanonicalGroups(Pipeline& pipeline, const std::vector<Placeme
   }
   if (options.fuse_attention) FuseAttention(groups, kept);
   options.chain_products = options.chain_products && ChainProducts(groups, kept);
+  options.fold_channel_rows = options.fold_channel_rows && FuseChannelRows(groups, kept);
   const bool is_frozen = std::ranges::any_of(pipeline.stages, &Stage::constant);
   if (options.fuse_reductions && !is_frozen) JoinGradients(groups);
   for (Group& group : groups) MergeBatchesIntoRows(group.region);
@@ -176,7 +178,7 @@ Program Partition(const Graph& given, const PartitionOptions& asked) {
   if (!given.ranges.symbols.empty()) {  // These take only constant sizes.
     options.reorder_sums = options.fold_norms = options.fold_pools = options.fold_reductions =
         false;
-    options.join_projections = false;
+    options.fold_channel_rows = options.join_projections = false;
   }
   const std::optional<Graph> joined =
       options.join_projections ? WithProjectionsJoined(given) : std::nullopt;

@@ -29,6 +29,8 @@ struct PartitionOptions {
   bool fold_norms = false;
   bool fold_pools = false;
   bool fold_reductions = false;
+  // A convolution takes the softmax or norm over its own channels.
+  bool fold_channel_rows = false;
   // With fold_norms, a shallow convolution runs once for the statistics and again for its results.
   bool recompute_convolutions = false;
   // A window or a float32 convolution applies the norm before it to the values that it loads.

@@ -83,12 +83,20 @@ std::string Text(const ConvPool& pool) {
               pool.value);
 }
 
+std::string Text(const ChannelRows& rows) {
+  std::string text = Line("value", rows.value);
+  for (const auto& [op, value] : rows.reductions)
+    text += Line(fmt::format("{} over channels", Name(op)), value);
+  return text;
+}
+
 std::string Text(const ConvRegion& conv) {
   return fmt::format("{}batch {}, channels {} to {}, groups {}\n",
                      conv.transposed ? "transposed, " : "", conv.batch, conv.in_channels,
                      conv.out_channels, conv.groups) +
          Lines(conv.axes) + Line("input", conv.input) + Line("weight", conv.weight) +
-         (conv.pool ? Text(*conv.pool) : "") + Lines("store", conv.stores);
+         (conv.pool ? Text(*conv.pool) : "") + (conv.rows ? Text(*conv.rows) : "") +
+         Lines("store", conv.stores);
 }
 
 std::string Text(const AttentionRegion& attention) {

@@ -28,7 +28,14 @@ RegionParts PartsOf(const ContractRegion& product) {
   return parts;
 }
 RegionParts PartsOf(const ConvRegion& conv) {
-  return {{conv.input, conv.weight, conv.pool ? conv.pool->value : nullptr}, conv.stores};
+  RegionParts parts{{conv.input, conv.weight}, conv.stores};
+  if (conv.pool) parts.values.push_back(conv.pool->value);
+  if (conv.rows) {
+    parts.values.push_back(conv.rows->value);
+    for (const Reduction& reduction : conv.rows->reductions)
+      parts.values.push_back(reduction.value);
+  }
+  return parts;
 }
 RegionParts PartsOf(const AttentionRegion& attention) {
   RegionParts parts{{attention.query, attention.key, attention.score, attention.values},

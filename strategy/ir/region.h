@@ -156,10 +156,19 @@ struct ConvPool {
   Expr value;
 };
 
+// Reductions over all the output channels of each position, as for a softmax. `value` is as in
+// ConvPool. The reductions and the stores take it as Input(0), and result j as Input(1 + j).
+struct ChannelRows {
+  static constexpr size_t kMostReductions = 3;
+
+  Expr value;
+  std::vector<Reduction> reductions;  // kSum or kMax, over (n, output channel).
+};
+
 // `input` is over (n, channel, d, h, w), `weight` over (output channel, channel within its group,
 // tap d, h, w) whether transposed or not, and `stores` over (n, output channel, d, h, w), with the
-// sum as Input(0). A bias is part of the stores. With a pool, d, h and w count its windows,
-// Input(0) is a window's result, and no store has a combiner.
+// sum as Input(0). A bias is part of the stores. With a pool, d, h and w count its windows, and
+// Input(0) is a window's result. It has at most one of a pool, rows and a store with a combiner.
 struct ConvRegion {
   Extent batch;
   int64_t in_channels;
@@ -172,6 +181,7 @@ struct ConvRegion {
   Expr weight;
   std::vector<Store> stores;
   std::optional<ConvPool> pool;
+  std::optional<ChannelRows> rows;
 
   // What the stores are over.
   Shape Written() const;

@@ -45,6 +45,10 @@ constexpr CutSwitch kCutSwitches[] = {
      "A product or convolution takes the sum, maximum or minimum of its results itself, and never "
      "stores them.",
      "results that nothing else reads"},
+    {"fold_channel_rows", &PartitionOptions::fold_channel_rows,
+     "A convolution takes the softmax, log-sum-exp or norm over its channels itself, and never "
+     "stores its plain results.",
+     "at most 128 channels, or 64 with a stride of two in a transposed convolution"},
     {"recompute_convolutions", &PartitionOptions::recompute_convolutions,
      "A convolution runs once for the statistics of the norm that follows, and again to apply "
      "them, so its plain results are never stored.",
@@ -137,8 +141,8 @@ std::vector<Genes> NeighbouringPartitions(const Genes& partition) {
        {&PartitionOptions::join_siblings, &PartitionOptions::join_projections,
         &PartitionOptions::chain_products, &PartitionOptions::reorder_sums,
         &PartitionOptions::fold_reductions, &PartitionOptions::fold_pools,
-        &PartitionOptions::fold_norms, &PartitionOptions::recompute_convolutions,
-        &PartitionOptions::norms_in_loaders}) {
+        &PartitionOptions::fold_norms, &PartitionOptions::fold_channel_rows,
+        &PartitionOptions::recompute_convolutions, &PartitionOptions::norms_in_loaders}) {
     toggle_cut(option);
   }
   using enum MaterializePrologue;

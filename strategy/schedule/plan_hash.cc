@@ -49,6 +49,7 @@ class PlanBytes {
     Add(k.blocks, k.threads, k.min_blocks_per_sm, k.cluster_blocks, k.shared_bytes);
     if (k.awaits_previous) Add(k.runs_ahead ? 2 : 1);
     if (k.prepares) Add(2);
+    if (k.only_if) Add(4, *k.only_if);
     if (k.written) Add(3, k.written->source, k.written->buffers);
   }
 

@@ -95,11 +95,11 @@ def check(problem, options=(FUSED,), tolerance=1e-6):
     return lowerings[0]
 
 
-def check_emulated(problem, options, how, change=lambda x: x):
+def check_emulated(problem, options, how, change=lambda x: x, precision="tf32"):
     """Returns the regions and the strategy as text."""
     instance = problem.instantiate("cpu", seed=how)
     change(instance.tensors[0])
-    lowered = lower(export_graph(problem), f"{options},tf32", instance.tensors, how)
+    lowered = lower(export_graph(problem), f"{options},{precision}", instance.tensors, how)
     exact = call_in_float64(instance, instance.tensors)
     for actual, wanted in zip(lowered.outputs, exact, strict=True):
         torch.testing.assert_close(

@@ -11,6 +11,7 @@ CASES = int(os.environ.get("SCE_CONVOLUTION_CHAINS", "4"))
 CONV = "nn.Conv2d(5, 20, 3)"
 IMAGES = "randn(3, 5, 13, 37)"
 RECOMPUTED = f"{FOLDED},recompute_convolutions"
+ROWS = f"{FUSED}fold_channel_rows"
 REORDERED = f"{FUSED}reorder_sums"
 
 
@@ -45,6 +46,15 @@ def test_the_kernel_that_stands_by_pools_too(pool, special):
     assert "over windows" in text and "halo_tile" in text
 
 
+@pytest.mark.parametrize(
+    "forward", ["F.max_pool2d(layer(x), 2).sin()", "layer(x).logsumexp(1)"]
+)
+def test_the_implicit_product_takes_two_steps(forward):
+    problem = problem_of(forward, "randn(2, 5, 7, 9)", CONV)
+    text = check_emulated(problem, f"{FOLDED},fold_channel_rows", 1, precision="strict")
+    assert ("over windows" in text or "over channels" in text) and "halo_tile" not in text
+
+
 def test_only_a_rising_function_waits_for_the_maximum():
     text = check(problem_of("F.max_pool2d((1 - layer(x)).tanh(), 2)", IMAGES, CONV), (FOLDED,)).text
     (pooled,) = (line for line in text.splitlines() if "over windows" in line)
@@ -64,6 +74,29 @@ def test_only_a_rising_function_waits_for_the_maximum():
 def test_a_pool_that_is_not_all_that_a_convolution_is_for_stays_outside(forward):
     problem = problem_of(forward, f"{IMAGES}, randn(11, 35)", CONV)
     assert "over windows" not in check(problem, (FOLDED,)).text
+
+
+@pytest.mark.parametrize("seed", range(1, 1 + CASES * 3 // 4))
+def test_a_convolution_reduces_over_its_own_channels(seed):
+    draw = random.Random(seed)
+    forward = [
+        "F.layer_norm(layer(x).movedim(1, -1), (layer.out_channels,)).movedim(-1, 1) + y",
+        "(layer(x) * 2).softmax(1).sigmoid()",
+        "layer(x).logsumexp(1).relu()",
+    ][seed % 3]
+    name, stride = draw.choice([("Conv2d", 1), ("Conv2d", 2), ("ConvTranspose2d", 2)])
+    layer = f"nn.{name}(5, {draw.choice([7, 16, 30, 44, 64])}, 3, {stride})"
+    problem = problem_of(forward, f"randn(2, 5, 6, {draw.randint(5, 50)}), randn(2, 1, 1, 1)", layer)
+    assert check(problem, (ROWS,)).regions == "conv"
+    special = [0.5, 0.5, math.nan, 7e4][seed % 4]  # The last two need the kernels that stand by.
+    check_emulated(problem, ROWS, seed, lambda x: x.view(-1)[7].fill_(special))
+
+
+@pytest.mark.parametrize(
+    "forward", ["layer(x).softmax(3)", "(t := layer(x)).softmax(1), t", "layer(x).argmax(1)"]
+)
+def test_other_rows_stay_outside_the_convolution(forward):
+    assert "row" in check(problem_of(forward, "randn(3, 5, 13, 22)", CONV), (ROWS,)).regions
 
 
 @pytest.mark.parametrize(

@@ -265,6 +265,26 @@ struct RegionInterpreter {
     }
   }
 
+  template <class SumAt>
+  void WriteChannelRows(const ConvRegion& conv, const SumAt& sum_at) const {
+    Shape positions = conv.Written();
+    positions[1] = 1;
+    ForEachPoint({}, positions, [&](Point at) {
+      std::vector<std::vector<double>> inputs;  // For each channel.
+      for (at[1] = 0; at[1] < conv.out_channels; ++at[1]) {
+        const double sum[] = {sum_at(at)};
+        inputs.push_back({Evaluate(conv.rows->value, at, sum, memory)});
+      }
+      for (const auto& [op, term] : conv.rows->reductions) {
+        Accumulator total(op);
+        for (at[1] = 0; at[1] < conv.out_channels; ++at[1])
+          total.Add(Evaluate(term, at, inputs[at[1]], memory));
+        for (std::vector<double>& own : inputs) own.push_back(total.Result());
+      }
+      for (at[1] = 0; at[1] < conv.out_channels; ++at[1]) Write(conv.stores, at, inputs[at[1]]);
+    });
+  }
+
   void operator()(const ConvRegion& conv) const {
     BeginFold(conv.stores);
     const WindowAxes& axes = conv.axes;
@@ -295,6 +315,7 @@ struct RegionInterpreter {
       });
       return sum;
     };
+    if (conv.rows) return WriteChannelRows(conv, sum_at);
     ForEachPoint({}, conv.Written(), [&](const Point& out) {
       if (!conv.pool) return Write(conv.stores, out, {sum_at(out)});
       const auto& [window, op, value] = *conv.pool;

@@ -22,17 +22,6 @@ bool LoadsDensely(const Expr& value, int buffer, const Shape& shape) {
   return value->op == Op::kLoad && value->id == buffer && IsRowMajor(value->args[0], shape);
 }
 
-// The only group that reads `buffer`, if it is of this kind.
-template <class Kind>
-Group* SoleReader(std::vector<Group>& groups, int buffer, const std::set<int>& kept) {
-  const auto reads = [&](const Group& group) {
-    return std::ranges::count(BuffersRead(group.region), buffer) != 0;
-  };
-  if (kept.contains(buffer) || std::ranges::count_if(groups, reads) != 1) return nullptr;
-  Group& reader = *std::ranges::find_if(groups, reads);
-  return std::holds_alternative<Kind>(reader.region) ? &reader : nullptr;
-}
-
 // Empty unless `row` is a softmax of the product's result; else whether it zeroes masked rows.
 std::optional<bool> MatchSoftmax(const RowRegion& row, const ContractRegion& product) {
   const Shape shape = Concat(row.outer, row.reduced);

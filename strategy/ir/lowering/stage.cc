@@ -49,6 +49,9 @@ void TransformExpressions(Region& region, const std::function<Expr(const Expr&)>
           apply(kind.weight);
           if constexpr (requires { kind.pool; }) {
             if (kind.pool) apply(kind.pool->value);
+            if (!kind.rows) return;
+            apply(kind.rows->value);
+            for (Reduction& reduction : kind.rows->reductions) apply(reduction.value);
           }
         } else if constexpr (requires { kind.a; }) {
           apply(kind.a);

@@ -7,6 +7,7 @@
 
 #include "strategy/kernels/conv/conv_fold.cuh"
 #include "strategy/kernels/conv/conv_pool.cuh"
+#include "strategy/kernels/conv/conv_rows.cuh"
 #include "strategy/kernels/conv/parameters.cuh"
 #include "strategy/kernels/matmul/job_queue.cuh"
 #include "strategy/kernels/matmul/operand_format.cuh"
@@ -53,13 +54,16 @@ class Conv {
 
   using Sums = Accumulator<Config, Config::kRuns, Config::kRunLength>;
   using Planes = Operand<Layout::kPlanes>;
+  using Store = Conditional<
+      Config::kPools, StorePooled<Config>,
+      Conditional<(Config::kRowReductions > 0), StoreChannelRows<Config>, ConvStore<Config>>>;
   using Watch = RangeWatch<Config::kCheckRange, true>;
 
   // The input comes first: dropped columns read past its end.
   struct Shared {
     Packed<8> input[Config::kInputSlots][Config::kSites][Config::kSitePlanes][Config::kPlaneUnits];
     uint8_t weights[Config::kWeightSlots][kWeightSlotBytes];
-    Conditional<Config::kPools, StorePooled<Config>, ConvStore<Config>> stores[kConsumerWarps];
+    Store stores[kConsumerWarps];
     RingBarriers<Config::kInputSlots> input_ring;
     RingBarriers<Config::kWeightSlots> weight_ring;
     JobQueue<Config> queue;
@@ -224,6 +228,7 @@ class Conv {
         Planes::from(ptx::shared_address(shared.weights) + row_block * 2048, 1024);
     const Planes all_inputs = Planes::from(ptx::shared_address(shared.input));
     if constexpr (kResident) weights.acquire();
+    [[maybe_unused]] int meetings = 0;
 
     for_each_job(args, shared, false, [&](const Job& job) {
       Sums sums;
@@ -269,6 +274,12 @@ class Conv {
       if constexpr (Config::kEarlyValue) make_early_values<Config>(args, {job, slab}, sums);
       if constexpr (Config::kPools) {
         shared.stores[warp].write(args, job, slab, first_run / Config::kRuns, sums);
+      } else if constexpr (Config::kRowReductions > 0) {
+        SCE_UNROLL
+        for (int run = 0; run < Config::kRuns; ++run) {
+          shared.stores[warp].write(args, job, slab, warp, Config::run_start(first_run + run),
+                                    sums.sums[run], meetings);
+        }
       } else if constexpr (Config::kWrites) {
         SCE_UNROLL
         for (int run = 0; run < Config::kRuns; ++run) {

@@ -64,6 +64,10 @@ void MergeWidth(ConvRegion& conv) {
 bool GoesByImage(const ConvRegion& conv) {
   constexpr int64_t kLargeImage = 2048;
   if (conv.pool) return UsesVar(conv.pool->value, 0);
+  if (conv.rows) {
+    const auto uses_image = [](const Reduction& each) { return UsesVar(each.value, 0); };
+    return UsesVar(conv.rows->value, 0) || std::ranges::any_of(conv.rows->reductions, uses_image);
+  }
   const auto is_by_image = [](const Expr& expr) { return UsesVar(expr, 0) && !UsesVar(expr, 4); };
   const Store* fold = CombiningStore(conv.stores);
   return (fold != nullptr && is_by_image(fold->offset)) ||

@@ -10,7 +10,8 @@ namespace sce::tensor {
 
 // The implicit matrix product: one batch for each group, m over output channels, n over images and
 // output positions, k over input channels and taps. With channels last, they are k's inner part,
-// and m and n change places if the result has its channels last too. `conv` has no pool.
+// and m and n change places if the result has its channels last too. `conv` has no pool and no
+// rows.
 ContractRegion AsContraction(const ConvRegion& conv);
 
 // The same product with its positions in boxes of 64, which may hang over the edges. Empty unless

@@ -120,6 +120,9 @@ std::optional<HaloConv> FitHaloConv(const ScheduleContext& context, const ConvRe
   HaloConv fit{.choices = choices, .layout = *std::move(layout)};
   const Roles& roles = choices.roles;
   const int64_t tile_slabs = 4 * choices.row_blocks;
+  // The warps that hold the channels of one position must be in one tile.
+  if (conv.rows && fit.layout.slabs > tile_slabs && tile_slabs % fit.layout.slabs_per_phase != 0)
+    return std::nullopt;
   fit.row_tiles = CeilDiv(fit.layout.slabs, tile_slabs);
   constexpr int64_t kMaxRowTiles = 4096;  // They have a table.
   if (fit.row_tiles > kMaxRowTiles) return std::nullopt;

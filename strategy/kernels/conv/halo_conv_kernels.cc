@@ -134,11 +134,24 @@ void AddPool(const ConvRegion& conv, const HaloConv& fit, KernelPlan& kernel) {
                                            .kPartH = fit.tile.part[1]});
 }
 
+void AddChannelRows(const ConvRegion& conv, KernelPlan& kernel) {
+  const std::vector<Reduction>& reductions = conv.rows.value().reductions;
+  const std::vector<DType> inputs(1 + ChannelRows::kMostReductions, DType::kF32);
+  std::ranges::find(kernel.functors, "write", &Functor::name)->inputs = inputs;
+  Functor terms{.name = "terms", .extents = {conv.batch, conv.out_channels}, .inputs = inputs};
+  for (const Reduction& reduction : reductions) terms.results.push_back(reduction.value);
+  terms.results.resize(ChannelRows::kMostReductions, FloatConst(0));
+  kernel.functors.push_back(std::move(terms));
+  kernel.tables.push_back(Tabulate("reduction_is_sum", reductions, [](const Reduction& each) {
+    return each.op == ReduceOp::kSum;
+  }));
+}
+
 KernelPlan ConvKernel(const ScheduleContext& context, ConvRegion conv, const HaloConv& fit,
                       KernelPlan kernel) {
   const ConvLayout& layout = fit.layout;
   const HaloChoices& choices = fit.choices;
-  Expr early_value = conv.pool ? conv.pool->value : nullptr;
+  Expr early_value = conv.pool ? conv.pool->value : conv.rows ? conv.rows->value : nullptr;
   if (choices.early_epilogue) early_value = TakeEarlyValue(context, conv.stores);
   choices.roles.ApplyTo(kernel);
   kernel.blocks = Lesser(fit.jobs, context.target.multiprocessors * choices.roles.BlocksPerSm());
@@ -149,25 +162,27 @@ KernelPlan ConvKernel(const ScheduleContext& context, ConvRegion conv, const Hal
   const int64_t stripes = CeilDiv(layout.sites * fit.tile.HaloPositions(), 32 * loader_warps);
   const int64_t items =
       CeilDiv(stripes, CeilDiv(stripes, std::min<int64_t>(most_planes / planes, 4)));
-  AddParameters(kernel, ConvParameters{.kSites = layout.sites,
-                                       .kSitePlanes = layout.site_planes,
-                                       .kPlaneUnits = fit.PlaneUnits(),
-                                       .kWidthPhases = layout.axes[2].phases,
-                                       .kRuns = choices.runs,
-                                       .kRunLength = choices.run_length,
-                                       .kBatchSteps = fit.batch_steps,
-                                       .kInputSlots = choices.input_slots,
-                                       .kWeightSlots = fit.weight_slots,
-                                       .kPlanesInFlight = planes,
-                                       .kItemsInFlight = items,
-                                       .kSkipEmptyRows = choices.skip_empty_rows,
-                                       .kSkipBatches = !fit.live_batches.empty(),
-                                       .kEarlyValue = early_value != nullptr,
-                                       .kStoreRows = choices.store_rows,
-                                       .kAlignLines = choices.align_lines,
-                                       .kJobs = fit.jobs,
-                                       .kGridBlocks = kernel.blocks,
-                                       .kSharedBytes = kernel.shared_bytes});
+  AddParameters(kernel,
+                ConvParameters{.kSites = layout.sites,
+                               .kSitePlanes = layout.site_planes,
+                               .kPlaneUnits = fit.PlaneUnits(),
+                               .kWidthPhases = layout.axes[2].phases,
+                               .kRuns = choices.runs,
+                               .kRunLength = choices.run_length,
+                               .kBatchSteps = fit.batch_steps,
+                               .kInputSlots = choices.input_slots,
+                               .kWeightSlots = fit.weight_slots,
+                               .kPlanesInFlight = planes,
+                               .kItemsInFlight = items,
+                               .kSkipEmptyRows = choices.skip_empty_rows,
+                               .kSkipBatches = !fit.live_batches.empty(),
+                               .kEarlyValue = early_value != nullptr,
+                               .kRowReductions = conv.rows ? std::ssize(conv.rows->reductions) : 0,
+                               .kStoreRows = choices.store_rows,
+                               .kAlignLines = choices.align_lines,
+                               .kJobs = fit.jobs,
+                               .kGridBlocks = kernel.blocks,
+                               .kSharedBytes = kernel.shared_bytes});
   const Shape written = conv.Written();
   const auto tiles = [&](int axis) {
     return CeilDiv(layout.axes[axis].positions, fit.tile.extent[axis]);
@@ -217,6 +232,7 @@ KernelPlan ConvKernel(const ScheduleContext& context, ConvRegion conv, const Hal
   }
   AddEpilogue(context, conv.stores, written, kernel);
   if (conv.pool) AddPool(conv, fit, kernel);
+  if (conv.rows) AddChannelRows(conv, kernel);
   if (early_value) {
     kernel.functors.push_back({.name = "early_value",
                                .extents = {conv.batch, conv.out_channels},

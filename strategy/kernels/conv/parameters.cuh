@@ -45,6 +45,7 @@ SCE_PARAMETERS(ConvParameters) {
   SCE_PARAMETER(bool, kSkipEmptyRows);
   SCE_PARAMETER(bool, kSkipBatches);
   SCE_PARAMETER(bool, kEarlyValue);
+  SCE_PARAMETER(int, kRowReductions);  // Over the channels of each position.
   SCE_PARAMETER(bool, kStoreRows);
   SCE_PARAMETER(bool, kAlignLines);
   SCE_EXTENT(kJobs);

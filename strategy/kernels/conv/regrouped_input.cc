@@ -157,7 +157,7 @@ bool RegroupingApplies(const ScheduleContext& context) {
          std::ranges::all_of(conv.axes, is_plain) &&
          !(HasChannelsLast(conv) && conv.in_channels % 8 == 0) &&
          StrideAlong(conv.stores[0].offset, 1) == 1 && CombiningStore(conv.stores) == nullptr &&
-         !conv.pool;
+         !conv.pool && !conv.rows;
 }
 
 std::vector<TechniqueSpec> RegroupedTechniques(const ScheduleContext& context) {

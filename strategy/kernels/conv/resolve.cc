@@ -1,13 +1,13 @@
 // A convolution runs on halo tiles where it can, and else as an implicit matrix product.
 #include <algorithm>
 
-#include "strategy/kernels/conv/atomic_pool.h"
 #include "strategy/kernels/conv/conv_epilogue.h"
 #include "strategy/kernels/conv/conv_rewrite.h"
 #include "strategy/kernels/conv/halo_conv.h"
 #include "strategy/kernels/conv/regrouped_input.h"
 #include "strategy/kernels/conv/stride_phases.h"
 #include "strategy/kernels/conv/techniques.h"
+#include "strategy/kernels/conv/two_steps.h"
 #include "strategy/kernels/matmul/contraction.h"
 #include "strategy/kernels/matmul/epilogue.h"
 #include "strategy/kernels/matmul/matmul_kernels.h"
@@ -32,9 +32,12 @@ HaloChoices ResolveHaloChoices(const ConvRegion& conv, GeneReader& genes) {
     genes.Drop(kStoreRows, "the width's phases do not divide four rows");
   }
   const Store* folded = CombiningStore(conv.stores);
-  if (conv.pool || (folded != nullptr && (conv.stores.size() == 1 || !ReducesByChannel(*folded)))) {
+  if (TwoSteps::AreNeeded(conv) ||
+      (folded != nullptr && (conv.stores.size() == 1 || !ReducesByChannel(*folded)))) {
     genes.Drop(kStoreRows, "the results are folded");
   }
+  constexpr int64_t kPartialBytes = 256;  // See conv_rows.cuh.
+  if (conv.rows) roles.staging_bytes += kPartialBytes;
   if (genes.Has(kStoreRows)) roles.staging_bytes = 16 * (run + 8);
   const int aligned_axes = genes.Has(kAlignPhases) ? 2 + genes.Get(kAlignPhases.width) : 0;
   return {.layout = {fold, genes.Has(kUnrollWidthTaps), channels, aligned_axes},
@@ -81,16 +84,16 @@ Resolution ResolveHalo(const ScheduleContext& context, const Genes& asked) {
 
   ConvRegion raised = conv;
   const int bits = genes.Get(kRaisedInput.bits, 0);
-  std::optional<AtomicPool> atomic;
-  if (raised.pool) {
-    atomic.emplace(context).AddWindows(builder, BufferRole::kScratch);
-    Raise(bits, raised.input, raised.pool->value);
+  std::optional<TwoSteps> steps;
+  if (TwoSteps::AreNeeded(conv)) {
+    steps.emplace(context).AddStandbyBuffer(builder);
+    Raise(bits, raised.input, raised.pool ? raised.pool->value : raised.rows.value().value);
   } else {
     Raise(bits, raised.input, raised.stores);
   }
   AddHaloKernels(context, raised, *fit, format, builder.AddJobCounter(genes), builder);
-  AddStandby(atomic ? atomic->Merging() : context, builder);
-  if (atomic) builder.plan.kernels.push_back(atomic->StandbyFinish(builder.Flags()));
+  AddStandby(steps ? steps->First() : context, builder);
+  if (auto refusal = steps ? steps->AddSecondAsStandby(builder) : std::nullopt) return *refusal;
   genes.Report(builder.plan);
   return std::move(builder.plan);
 }
@@ -101,7 +104,7 @@ Resolution ResolveConv(const ScheduleContext& context, const Genes& asked) {
   if (IsOn(asked, kSplitPhases) && PhasesApply(context)) return ResolvePhases(context, asked);
   if (HaloApplies(context) && IsOn(asked, kHaloTile)) return ResolveHalo(context, asked);
   const auto& conv = std::get<ConvRegion>(context.region);
-  if (conv.pool) return AtomicPool(context).Resolve(asked);
+  if (TwoSteps::AreNeeded(conv)) return TwoSteps(context).Resolve(asked);
   if (auto plan = ResolveMapped(context, AsPatchProduct(conv), asked)) return *std::move(plan);
   return ResolveContraction(context, AsContraction(conv), asked);
 }

@@ -2,12 +2,12 @@
 #include <algorithm>
 #include <set>
 
-#include "strategy/kernels/conv/atomic_pool.h"
 #include "strategy/kernels/conv/conv_rewrite.h"
 #include "strategy/kernels/conv/halo_conv.h"
 #include "strategy/kernels/conv/regrouped_input.h"
 #include "strategy/kernels/conv/stride_phases.h"
 #include "strategy/kernels/conv/techniques.h"
+#include "strategy/kernels/conv/two_steps.h"
 #include "strategy/kernels/matmul/contraction.h"
 #include "strategy/kernels/matmul/raised_input.h"
 #include "strategy/kernels/matmul/seed_ranking.h"
@@ -36,7 +36,7 @@ bool WritesLongRows(const HaloConv& fit) {
 
 std::vector<Genes> ImplicitSeeds(const ScheduleContext& context) {
   const auto& conv = std::get<ConvRegion>(context.region);
-  if (conv.pool) return ImplicitSeeds(AtomicPool(context).Merging());
+  if (TwoSteps::AreNeeded(conv)) return ImplicitSeeds(TwoSteps(context).First());
   const auto boxed = context.target.HasWgmma() ? AsPatchProduct(conv) : std::nullopt;
   return boxed ? ContractionSeeds(context, boxed->product, boxed->maps)
                : ContractionSeeds(context, AsContraction(conv));
@@ -57,7 +57,7 @@ std::vector<Genes> ConvSeeds(const ScheduleContext& context) {
     GeneReader genes(std::move(asked), catalogue);
     const auto fit = FitHaloConv(context, conv, ResolveHaloChoices(conv, genes));
     if (!fit) return;
-    if (!conv.pool && WritesLongRows(*fit))
+    if (!TwoSteps::AreNeeded(conv) && WritesLongRows(*fit))
       genes.Set(kStoreRows.align, conv.axes[2].output % 32 != 0);
     ranking.Offer({shape.rows, shape.consumers, shape.columns, genes.Has(kFoldOutputs)},
                   fit->cycles, genes.genes());

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "strategy/kernels/conv/atomic_pool.h"
 #include "strategy/kernels/conv/conv_axis.h"
 #include "strategy/kernels/conv/conv_epilogue.h"
 #include "strategy/kernels/conv/conv_rewrite.h"
 #include "strategy/kernels/conv/regrouped_input.h"
 #include "strategy/kernels/conv/stride_phases.h"
+#include "strategy/kernels/conv/two_steps.h"
 #include "strategy/kernels/matmul/tensor_cores.h"
 
 namespace sce::tensor {
@@ -40,7 +40,8 @@ bool HasPhasesOutOfStep(const ConvRegion& conv) {
 bool HasEarlyValue(const ScheduleContext& context) {
   ConvRegion conv = WithMergedAxes(std::get<ConvRegion>(context.region));
   const Store* fold = CombiningStore(conv.stores);
-  return !conv.pool && (conv.stores.size() > 1 || fold == nullptr || !ReducesByChannel(*fold)) &&
+  return !TwoSteps::AreNeeded(conv) &&
+         (conv.stores.size() > 1 || fold == nullptr || !ReducesByChannel(*fold)) &&
          TakeEarlyValue(context, conv.stores) != nullptr;
 }
 
@@ -81,8 +82,8 @@ std::vector<TechniqueSpec> ConvTechniques(const ScheduleContext& context) {
     return ContractionTechniques(own, AsContraction(std::get<ConvRegion>(own.region)));
   };
   std::vector<TechniqueSpec> specs = OwnTechniques(context);
-  for (TechniqueSpec& spec : std::get<ConvRegion>(context.region).pool
-                                 ? of_product(AtomicPool(context).Merging())
+  for (TechniqueSpec& spec : TwoSteps::AreNeeded(std::get<ConvRegion>(context.region))
+                                 ? of_product(TwoSteps(context).First())
                                  : of_product(context)) {
     spec.required = spec.required && !HaloApplies(context);
     specs.push_back(std::move(spec));

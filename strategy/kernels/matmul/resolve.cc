@@ -205,7 +205,7 @@ class ContractionResolver {
 
 Resolution ResolveContraction(const ScheduleContext& context, const ContractRegion& product,
                               const Genes& asked) {
-  if (!IsOn(asked, kTf32Operands) || ParameterOr(asked, kTf32Operands.name, "turned", 0) == 0 ||
+  if (!IsOn(asked, kTf32Operands) || ParameterOr(asked, kTf32Operands.name, "turned", 1) <= 0 ||
       !IsOn(asked, kTensorCores) || !TakesTf32(context, product))
     return ContractionResolver(context, product, asked, {}).Resolve();
   if (CombiningStore(product.stores) != nullptr)
