@@ -97,7 +97,9 @@ struct KernelPlan {
   // It reads only the caller's inputs, so it works beside the previous kernel, and waits at its
   // end. A scheduler sets this where that pays, and Resolve() keeps it where it is safe.
   bool runs_ahead = false;
-  std::optional<int> only_if;  // It returns at once unless this buffer's first value is set.
+  // It returns at once unless this buffer's first value is set. For a skeleton that has no
+  // kOnlyIfOutOfRange, and was not made to stand by.
+  std::optional<int> only_if;
   WorkEstimate work;
   bool prepares = false;  // It works on frozen weights alone, and runs once, before any call.
   std::optional<WrittenLaunch>

@@ -46,9 +46,7 @@ def test_the_kernel_that_stands_by_pools_too(pool, special):
     assert "over windows" in text and "halo_tile" in text
 
 
-@pytest.mark.parametrize(
-    "forward", ["F.max_pool2d(layer(x), 2).sin()", "layer(x).logsumexp(1)"]
-)
+@pytest.mark.parametrize("forward", ["F.max_pool2d(layer(x), 2).sin()", "layer(x).logsumexp(1)"])
 def test_the_implicit_product_takes_two_steps(forward):
     problem = problem_of(forward, "randn(2, 5, 7, 9)", CONV)
     text = check_emulated(problem, f"{FOLDED},fold_channel_rows", 1, precision="strict")
@@ -86,7 +84,9 @@ def test_a_convolution_reduces_over_its_own_channels(seed):
     ][seed % 3]
     name, stride = draw.choice([("Conv2d", 1), ("Conv2d", 2), ("ConvTranspose2d", 2)])
     layer = f"nn.{name}(5, {draw.choice([7, 16, 30, 44, 64])}, 3, {stride})"
-    problem = problem_of(forward, f"randn(2, 5, 6, {draw.randint(5, 50)}), randn(2, 1, 1, 1)", layer)
+    problem = problem_of(
+        forward, f"randn(2, 5, 6, {draw.randint(5, 50)}), randn(2, 1, 1, 1)", layer
+    )
     assert check(problem, (ROWS,)).regions == "conv"
     special = [0.5, 0.5, math.nan, 7e4][seed % 4]  # The last two need the kernels that stand by.
     check_emulated(problem, ROWS, seed, lambda x: x.view(-1)[7].fill_(special))

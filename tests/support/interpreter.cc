@@ -318,12 +318,12 @@ struct RegionInterpreter {
     if (conv.rows) return WriteChannelRows(conv, sum_at);
     ForEachPoint({}, conv.Written(), [&](const Point& out) {
       if (!conv.pool) return Write(conv.stores, out, {sum_at(out)});
-      const auto& [window, op, value] = *conv.pool;
-      Accumulator total(op);
+      const std::array<int64_t, 3>& window = conv.pool->window;
+      Accumulator total(conv.pool->op);
       ForEachPoint({out[0], out[1]}, {window[0], window[1], window[2]}, [&](Point at) {
         for (size_t i = 0; i < window.size(); ++i) at[2 + i] += out[2 + i] * window[i];
         const double sum[] = {sum_at(at)};
-        total.Add(Evaluate(value, at, sum, memory));
+        total.Add(Evaluate(conv.pool->value, at, sum, memory));
       });
       Write(conv.stores, out, {total.Result()});
     });

@@ -132,8 +132,9 @@ void AddOnlineKernels(const ScheduleContext& context, const OnlineChoices& choic
                                  {"keys", *first_packed.packed_b},
                                  {"values", *second_packed.packed_b}}};
   const bool watches_weights = !attention.has_softmax && base.format.check_range;
-  if (skips || watches_weights) kernel.bindings.push_back({"out_of_range", builder.Flags()});
-  if (base.only_if_out_of_range) kernel.only_if = builder.Flags();
+  if (skips || watches_weights || base.only_if_out_of_range) {
+    kernel.bindings.push_back({"out_of_range", builder.Flags()});
+  }
   kernel.tables = std::move(ranges);
   AddSoftmax(attention, base.tile_n, kernel);
   AddJobQueue(base.job_counter, kernel);
@@ -163,6 +164,7 @@ void AddOnlineKernels(const ScheduleContext& context, const OnlineChoices& choic
                                           .kFlush = choices.Flushes(),
                                           .kSkipMasked = skips,
                                           .kStoreWidth = kernel.functors.front().width,
+                                          .kOnlyIfOutOfRange = base.only_if_out_of_range,
                                           .kWgmma = base.roles.wgmma,
                                           .kBulkCopy = base.roles.bulk_copy,
                                           .kConsumerGroups = base.roles.consumers,

@@ -19,6 +19,9 @@ class OnlineAttention {
   using Args = typename Config::Args;
 
   static SCE_DEVICE void run(const Args& args) {
+    if constexpr (Config::kOnlyIfOutOfRange) {
+      if (*args.out_of_range == 0) return;
+    }
     Shared& shared = *shared_memory<Shared>();
     if (thread_index() == 0) {
       shared.query_ring.init(kFillingWarps, kConsumerWarps);

@@ -33,6 +33,7 @@ SCE_PARAMETERS(OnlineAttentionParameters) {
   SCE_PARAMETER(bool, kFlush);  // Whether each chunk's sums are added in ordinary arithmetic.
   SCE_PARAMETER(bool, kSkipMasked);
   SCE_PARAMETER(int, kStoreWidth);
+  SCE_PARAMETER(bool, kOnlyIfOutOfRange);
   SCE_PARAMETER(bool, kWgmma);
   SCE_PARAMETER(bool, kBulkCopy);
   SCE_PARAMETER(int, kConsumerGroups);

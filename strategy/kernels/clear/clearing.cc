@@ -16,10 +16,11 @@ KernelPlan PlainMapKernel(Extent elements, std::vector<Store> stores, std::optio
       .skeleton = kClearSkeleton,
       .functors = {{.name = "clear", .extents = {elements}, .stores = std::move(stores)}}};
   kernel.blocks = Lesser(CeilDiv(elements, kernel.threads), kMostBlocks);
-  AddParameters(
-      kernel, ClearParameters{
-                  .kElements = elements, .kThreads = kernel.threads, .kGridBlocks = kernel.blocks});
-  kernel.only_if = only_if;
+  AddParameters(kernel, ClearParameters{.kElements = elements,
+                                        .kThreads = kernel.threads,
+                                        .kGridBlocks = kernel.blocks,
+                                        .kOnlyIfOutOfRange = only_if.has_value()});
+  if (only_if) kernel.bindings.push_back({"out_of_range", *only_if});
   return kernel;
 }
 

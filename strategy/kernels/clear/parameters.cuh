@@ -9,6 +9,7 @@ SCE_PARAMETERS(ClearParameters) {
   SCE_EXTENT(kElements);  // Of the longest buffer.
   SCE_PARAMETER(int, kThreads);
   SCE_EXTENT(kGridBlocks);
+  SCE_PARAMETER(bool, kOnlyIfOutOfRange);
 };
 
 }  // namespace sce

@@ -40,6 +40,9 @@ class Conv {
   }
 
  private:
+  static constexpr bool kPools = ConvLayoutParameters<Config>::kPools;
+  static constexpr bool kHasRows = ConvParameters<Config>::kRowReductions > 0;
+  static constexpr bool kSkipBatches = ConvParameters<Config>::kSkipBatches;
   static constexpr bool kResident = Config::kWeightSlots == 1;
   static constexpr int kConsumerWarps = 4 * Config::kConsumerGroups;
   static constexpr int kProducerWarps = 4 * Config::kProducerGroups;
@@ -54,9 +57,8 @@ class Conv {
 
   using Sums = Accumulator<Config, Config::kRuns, Config::kRunLength>;
   using Planes = Operand<Layout::kPlanes>;
-  using Store = Conditional<
-      Config::kPools, StorePooled<Config>,
-      Conditional<(Config::kRowReductions > 0), StoreChannelRows<Config>, ConvStore<Config>>>;
+  using Store = Conditional<kPools, StorePooled<Config>,
+                            Conditional<kHasRows, StoreChannelRows<Config>, ConvStore<Config>>>;
   using Watch = RangeWatch<Config::kCheckRange, true>;
 
   // The input comes first: dropped columns read past its end.
@@ -92,14 +94,14 @@ class Conv {
       job.image = rest;
       job.stages = Config::kStages;
       if constexpr (Config::kSkipEmptyRows) job.stages *= Config::row_tile_has_taps(job.row_tile);
-      if constexpr (Config::kSkipBatches) job.batches = Config::live_batches(job.row_tile);
+      if constexpr (kSkipBatches) job.batches = Config::live_batches(job.row_tile);
       body(job);
     });
   }
 
   // The first batch of a stage, from `batch` on, that the job takes; kBatches if there is none.
   static SCE_DEVICE int taken_from(const Job& job, int batch) {
-    if constexpr (Config::kSkipBatches) {
+    if constexpr (kSkipBatches) {
       return batch + ptx::lowest_bit((job.batches | 1u << kBatches) >> batch);
     } else {
       return batch;
@@ -271,10 +273,11 @@ class Conv {
 
       const int slab = (job.row_tile * Config::kRowBlocks + row_block) * 4 + warp % 4;
       if (slab >= Config::kSlabs) return;
-      if constexpr (Config::kEarlyValue) make_early_values<Config>(args, {job, slab}, sums);
-      if constexpr (Config::kPools) {
+      if constexpr (ConvParameters<Config>::kEarlyValue)
+        make_early_values<Config>(args, {job, slab}, sums);
+      if constexpr (kPools) {
         shared.stores[warp].write(args, job, slab, first_run / Config::kRuns, sums);
-      } else if constexpr (Config::kRowReductions > 0) {
+      } else if constexpr (kHasRows) {
         SCE_UNROLL
         for (int run = 0; run < Config::kRuns; ++run) {
           shared.stores[warp].write(args, job, slab, warp, Config::run_start(first_run + run),

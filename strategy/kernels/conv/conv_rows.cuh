@@ -53,7 +53,7 @@ class StoreChannelRows {
       values[i][0] = tile_.values[i * kPhases + along % kPhases][along / kPhases];
     float totals[3][1] = {};
     SCE_UNROLL
-    for (int reduction = 0; reduction < Config::kRowReductions; ++reduction) {
+    for (int reduction = 0; reduction < ConvParameters<Config>::kRowReductions; ++reduction) {
       float total = 0;
       SCE_UNROLL
       for (int i = 0; i < Config::kSlabChannels; ++i) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "strategy/device/math.cuh"
+#include "strategy/kernels/conv/parameters.cuh"
 #include "strategy/kernels/matmul/accumulator.cuh"
 
 namespace sce::tensor {
@@ -30,6 +31,8 @@ SCE_DEVICE Position halo_position(uint32_t unit) {
 // Where a slab's sums go.
 template <class Config>
 struct SlabOutputs {
+  using Axes = ConvAxisParameters<Config>;
+
   SCE_DEVICE SlabOutputs(const ConvJob& job, int slab)
       : job(job),
         phase(slab / Config::kSlabsPerPhase),
@@ -37,10 +40,9 @@ struct SlabOutputs {
 
   // The output of a position's first width phase. False if its row is halo or past the edge.
   SCE_DEVICE bool locate(const Position& at, Position& output) const {
-    output = {
-        (job.corner.d + at.d) * Config::phases(0) + phase / Config::phases(1) - Config::lead(0),
-        (job.corner.h + at.h) * Config::phases(1) + phase % Config::phases(1) - Config::lead(1),
-        (job.corner.w + at.w) * Config::kWidthPhases - Config::lead(2)};
+    output = {(job.corner.d + at.d) * Config::phases(0) + phase / Config::phases(1) - Axes::kLeadD,
+              (job.corner.h + at.h) * Config::phases(1) + phase % Config::phases(1) - Axes::kLeadH,
+              (job.corner.w + at.w) * Config::kWidthPhases - Axes::kLeadW};
     return at.d < Config::kTileD && at.h < Config::kTileH && within(output.d, Config::kOutputD) &&
            within(output.h, Config::kOutputH);
   }
@@ -72,7 +74,8 @@ SCE_DEVICE void make_early_values(const typename Config::Args& args,
   SCE_UNROLL
   for (int i = 0; i < Config::kRuns * Config::kRunLength / 2; ++i) {
     const int row = lane_index() / 4 + i / 2 % 2 * 8;
-    const int own = Config::kPools ? row % Config::kSlabChannels : row / Config::kWidthPhases;
+    const int own = ConvLayoutParameters<Config>::kPools ? row % Config::kSlabChannels
+                                                         : row / Config::kWidthPhases;
     const bool exists = own < Config::kSlabChannels && outputs.has(own);
     const float sum[1] = {sums.at(i)};
     float value[1];
@@ -167,7 +170,7 @@ class alignas(16) StoreByRows {
           math::minimum<int>(positions * kPhases, Config::kOutputW - to.w) - skipped * kPhases;
       if (count <= 0) continue;
       to.w += skipped * kPhases;
-      const int unreal = Config::lead(2) > 0 ? math::maximum(-to.w, 0) : 0;
+      const int unreal = ConvAxisParameters<Config>::kLeadW > 0 ? math::maximum(-to.w, 0) : 0;
       SCE_UNROLL
       for (int i = 0; i < kChannels; ++i) {
         if (!outputs.has(first_channel + i)) continue;

@@ -21,12 +21,13 @@ SCE_DEVICE int tap_of(int offset, int phase) {
 template <class Config>
 SCE_DEVICE void read_weights(const typename Config::Args& args, int bundle, int matrix_row,
                              int stage, int chunk, float (&values)[8]) {
+  constexpr bool kPools = ConvLayoutParameters<Config>::kPools;
   const int slab = matrix_row / 16;
   const int row = matrix_row % 16;
-  const int slab_channel = Config::kPools ? row % Config::kSlabChannels : row / Config::phases(2);
+  const int slab_channel = kPools ? row % Config::kSlabChannels : row / Config::phases(2);
   const int output = slab % Config::kSlabsPerPhase * Config::kSlabChannels + slab_channel;
-  const int row_phase = Config::kPools ? row / Config::kSlabChannels : row % Config::phases(2);
-  const int phase = Config::kPools ? row_phase / Config::phases(2) : slab / Config::kSlabsPerPhase;
+  const int row_phase = kPools ? row / Config::kSlabChannels : row % Config::phases(2);
+  const int phase = kPools ? row_phase / Config::phases(2) : slab / Config::kSlabsPerPhase;
   if (slab >= Config::kSlabs || slab_channel >= Config::kSlabChannels ||
       output >= Config::kBundleOutputs || chunk >= Config::kChunks) {
     return;

@@ -201,13 +201,15 @@ KernelPlan ConvKernel(const ScheduleContext& context, ConvRegion conv, const Hal
                                            .kHaloW = fit.tile.halo[2],
                                            .kTilesD = tiles(0),
                                            .kTilesH = tiles(1),
-                                           .kTilesW = tiles(2)});
+                                           .kTilesW = tiles(2),
+                                           .kLeadD = layout.axes[0].lead,
+                                           .kLeadH = layout.axes[1].lead,
+                                           .kLeadW = layout.axes[2].lead});
   std::vector<int64_t> sites(layout.sites);
   std::ranges::generate(sites, [site = 0]() mutable { return site++; });
   kernel.tables.insert(
       kernel.tables.end(),
       {Tabulate("input_step", layout.axes, &GridAxis::input_step),
-       Tabulate("lead", layout.axes, &GridAxis::lead),
        Tabulate("site_depth", sites, [&](int64_t site) { return layout.SiteResidue(site, 0); }),
        Tabulate("site_height", sites, [&](int64_t site) { return layout.SiteResidue(site, 1); }),
        {"run_start", fit.tile.run_starts},

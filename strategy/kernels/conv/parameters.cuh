@@ -21,7 +21,7 @@ SCE_PARAMETERS(ConvLayoutParameters) {
   SCE_PARAMETER(int, kStageChannels);
   SCE_PARAMETER(int, kStageSteps);
   SCE_PARAMETER(int, kWidthResidues);
-  SCE_PARAMETER(bool, kPools);
+  SCE_PARAMETER_OR(bool, kPools, false);
 };
 
 SCE_PARAMETERS(ConvWeightParameters) {
@@ -43,9 +43,9 @@ SCE_PARAMETERS(ConvParameters) {
   SCE_PARAMETER(int, kPlanesInFlight);
   SCE_PARAMETER(int, kItemsInFlight);
   SCE_PARAMETER(bool, kSkipEmptyRows);
-  SCE_PARAMETER(bool, kSkipBatches);
-  SCE_PARAMETER(bool, kEarlyValue);
-  SCE_PARAMETER(int, kRowReductions);  // Over the channels of each position.
+  SCE_PARAMETER_OR(bool, kSkipBatches, false);
+  SCE_PARAMETER_OR(bool, kEarlyValue, false);
+  SCE_PARAMETER_OR(int, kRowReductions, 0);  // Over the channels of each position.
   SCE_PARAMETER(bool, kStoreRows);
   SCE_PARAMETER(bool, kAlignLines);
   SCE_EXTENT(kJobs);
@@ -70,6 +70,9 @@ SCE_PARAMETERS(ConvAxisParameters) {
   SCE_PARAMETER(int64_t, kTilesD);
   SCE_PARAMETER(int64_t, kTilesH);
   SCE_PARAMETER(int64_t, kTilesW);
+  SCE_PARAMETER_OR(int, kLeadD, 0);  // See GridAxis.
+  SCE_PARAMETER_OR(int, kLeadH, 0);
+  SCE_PARAMETER_OR(int, kLeadW, 0);
 };
 
 // With kPools. The output's extents then count windows.

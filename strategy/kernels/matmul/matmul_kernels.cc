@@ -77,7 +77,6 @@ KernelPlan PanelKernel(const char* header, const char* skeleton, const MatmulOpe
   if (choices.packed_a) kernel.bindings.push_back({"packed_a", *choices.packed_a});
   if (choices.packed_b) kernel.bindings.push_back({"packed_b", *choices.packed_b});
   if (choices.out_of_range) kernel.bindings.push_back({"out_of_range", *choices.out_of_range});
-  if (choices.only_if_out_of_range) kernel.only_if = choices.out_of_range;
   return kernel;
 }
 
@@ -169,7 +168,7 @@ KernelPlan PackKernel(const MatmulJob& job, const TensorMatmulChoices& choices) 
   }
   AddParameters(kernel, PackParameters{.kAPanels = choices.packed_a ? a.panels : Extent(),
                                        .kPanels = panels,
-                                       .kFewBlocks = choices.only_if_out_of_range,
+                                       .kOnlyIfOutOfRange = choices.only_if_out_of_range,
                                        .kGridBlocks = kernel.blocks,
                                        .kCheckFinite = choices.format.check_finite});
   return kernel;
@@ -242,6 +241,7 @@ KernelPlan TensorMatmulKernel(const MatmulJob& job, const TensorMatmulChoices& c
                                            ? 3 * kPanelsPerFlush
                                            : choices.promoted_rounds,
                     .kStoreWidth = kernel.functors.back().width,
+                    .kOnlyIfOutOfRange = choices.only_if_out_of_range,
                     .kGridBlocks = kernel.blocks,
                     .kSharedBytes = kernel.shared_bytes,
                     .kPrefetchA = prefetches_a,
@@ -282,10 +282,13 @@ KernelPlan ScalarMatmulKernel(const MatmulJob& job, int64_t tile_m, int64_t tile
                                                 .kTileN = tile_n,
                                                 .kPadding = padding,
                                                 .kSplits = job.splits,
+                                                .kOnlyIfOutOfRange = only_if.has_value(),
                                                 .kGridBlocks = kernel.blocks,
                                                 .kSharedBytes = kernel.shared_bytes});
-  kernel.only_if = only_if;
-  if (only_if) return kernel;
+  if (only_if) {
+    kernel.bindings.push_back({"out_of_range", *only_if});
+    return kernel;
+  }
   const auto steps = static_cast<double>(tiles * RoundUp(product.k, kDepth));
   const auto [m, n] = std::pair<double, double>(tile_m, tile_n);
   kernel.work = {

@@ -299,6 +299,9 @@ template <class Config>
 SCE_DEVICE void pack_operands(const typename Config::Args& args) {
   static_assert(kHasParameters<Config, tensor::ProductParameters, tensor::PanelParameters,
                                tensor::PackParameters>);
+  if constexpr (Config::kOnlyIfOutOfRange) {
+    if (*args.out_of_range == 0) return;
+  }
   int panel = block_index();
   SCE_NO_UNROLL
   do {
@@ -308,7 +311,7 @@ SCE_DEVICE void pack_operands(const typename Config::Args& args) {
       tensor::pack_panel<Config, false>(args, args.packed_b,
                                         panel - value_of(args, Config::kAPanels));
     }
-  } while (Config::kFewBlocks &&
+  } while (Config::kOnlyIfOutOfRange &&
            (panel += value_of(args, Config::kGridBlocks)) < value_of(args, Config::kPanels));
 }
 

@@ -37,7 +37,7 @@ SCE_PARAMETERS(PanelParameters) {
 SCE_PARAMETERS(PackParameters) {
   SCE_EXTENT(kAPanels);
   SCE_EXTENT(kPanels);
-  SCE_PARAMETER(bool, kFewBlocks);  // Whether a block takes several panels.
+  SCE_PARAMETER(bool, kOnlyIfOutOfRange);
   SCE_EXTENT(kGridBlocks);
   SCE_PARAMETER_OR(bool, kCheckFinite, false);
 };
@@ -73,6 +73,7 @@ SCE_PARAMETERS(TiledProductParameters) {
   SCE_PARAMETER(int, kPanelsInFlight);
   SCE_PARAMETER(int, kRoundsPerFlush);
   SCE_PARAMETER(int, kStoreWidth);
+  SCE_PARAMETER(bool, kOnlyIfOutOfRange);
   SCE_EXTENT(kGridBlocks);
   SCE_PARAMETER(int, kSharedBytes);
   SCE_PARAMETER(bool, kPrefetchA);
@@ -184,6 +185,7 @@ SCE_PARAMETERS(ScalarProductParameters) {
   SCE_PARAMETER(int, kTileN);
   SCE_PARAMETER(int, kPadding);
   SCE_PARAMETER(int, kSplits);
+  SCE_PARAMETER(bool, kOnlyIfOutOfRange);
   SCE_EXTENT(kGridBlocks);
   SCE_PARAMETER(int, kSharedBytes);
 };

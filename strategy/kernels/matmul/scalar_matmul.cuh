@@ -17,6 +17,9 @@ class ScalarMatmul {
   using Args = typename Config::Args;
 
   static SCE_DEVICE void run(const Args& args) {
+    if constexpr (Config::kOnlyIfOutOfRange) {
+      if (*args.out_of_range == 0) return;
+    }
     const int64_t tiles_m = (value_of(args, Config::kM) - 1) / Config::kTileM + 1;
     const int64_t tiles_n = (value_of(args, Config::kN) - 1) / Config::kTileN + 1;
     const int64_t tiles = tiles_m * tiles_n;

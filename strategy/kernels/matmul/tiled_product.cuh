@@ -133,6 +133,9 @@ class TiledProduct {
   // Each consumer warp calls consume(consumer, job) for each job of its block.
   template <class Consume>
   static SCE_DEVICE void run(const Args& args, Consume consume) {
+    if constexpr (Config::kOnlyIfOutOfRange) {
+      if (*args.out_of_range == 0) return;
+    }
     Shared& shared = *shared_memory<Shared>();
     if (thread_index() == 0) {
       shared.ring.init(Loader::kFillingWarps, kTileWarps * kCluster);
