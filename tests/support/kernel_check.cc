@@ -186,7 +186,12 @@ std::vector<GpuKernel> CompileForGpu(const ProgramPlan& plan) {
   }
   std::vector<GpuKernel> all;
   for (const auto& kernels : std::get<CompiledProgram>(outcome).kernels) {
-    for (const CompiledKernel& kernel : kernels) all.push_back({kernel, ReadFile(kernel.ptx)});
+    for (const CompiledKernel& kernel : kernels) {
+      // The assembler's own wait can come too early, which no emulation shows.
+      if (kernel.log.find("warpgroup.wait is injected") != std::string::npos)
+        throw std::runtime_error(kernel.log + "\nstrategy: " + ToString(plan.realised));
+      all.push_back({kernel, ReadFile(kernel.ptx)});
+    }
   }
   return all;
 }

@@ -50,7 +50,8 @@ struct GpuKernel : CompiledKernel {
   std::string ptx_text;
 };
 
-// Every kernel, compiled by NVRTC. Throws std::runtime_error with the log if one fails.
+// Every kernel, compiled by NVRTC. Throws std::runtime_error with the log if one fails, or touches
+// sums that wgmma still writes.
 std::vector<GpuKernel> CompileForGpu(const ProgramPlan& plan);
 std::vector<GpuKernel> CompileForGpu(const Program& program, const Genes& genes,
                                      const CheckOptions& options = {});

@@ -87,6 +87,18 @@ TEST(Conv, AlignsAndSkipsThePhasesOfATransposedOne) {
   }
 }
 
+TEST(Conv, LeavesSumsInFlightAloneWhileItSkipsBatches) {
+  const WindowAxis axis = {.input = 32, .kernel = 3, .stride = 2, .dilation = 2, .padding = 1};
+  const Program program = ConvProgram({4, 32, 64, {{axis, axis, axis}}, true});
+  const test::CheckOptions options = {.precision = Precision::kTf32};
+  Genes genes = FirstSeed(program, options);
+  genes["halo_tile"] = {{"rows", 64}, {"columns", 128}, {"run", 64}, {"min_width", 32}};
+  genes["channel_stage"]["channels"] = 32;
+  const ProgramPlan plan = test::PlanFor(program, genes, options);
+  EXPECT_EQ(std::ranges::count(plan.regions[0].kernels[1].tables, "live_batches", &Table::name), 1);
+  EXPECT_NO_THROW(test::CompileForGpu(plan));
+}
+
 TEST(Conv, PacksItsWeightsBesideThePreviousKernelUnlessThatMayWriteThem) {
   const WindowAxis axis = {.input = 9, .kernel = 3};
   for (const BufferRole role : {BufferRole::kInput, BufferRole::kScratch}) {

@@ -240,8 +240,10 @@ class Conv {
       SCE_NO_UNROLL
       for (int stage = 0; stage < job.stages; ++stage) {
         const Planes b = all_inputs.plus(inputs.acquire() * sizeof(shared.input[0]));
+        // A stage has a batch. If the compiler cannot see that, it copies sums that are in flight.
+        int batch = first_batch;
         SCE_NO_UNROLL
-        for (int batch = first_batch; batch < kBatches; batch = taken_from(job, batch + 1)) {
+        do {
           const Planes a = all_weights.plus(
               kBatchBytes * (kResident ? (row_tile * Config::kStages + stage) * kBatches + batch
                                        : weights.acquire()));
@@ -262,7 +264,8 @@ class Conv {
                                                                  first_batch);
           }
           if (Config::kWgmma && batch == first_batch && stage > 0) inputs.release_previous();
-        }
+          batch = taken_from(job, batch + 1);
+        } while (batch < kBatches);
         if constexpr (!Config::kWgmma) inputs.release_latest();
       }
       sums.finish();
