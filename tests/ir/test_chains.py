@@ -73,7 +73,9 @@ def test_a_norm_is_applied_by_the_loader_after_it(after):
     check_emulated(problem, options, 1)
 
 
-@pytest.mark.parametrize("special", [math.nan, math.inf, -math.inf])
+@pytest.mark.parametrize(
+    "special", [math.nan, math.inf, pytest.param(-math.inf, marks=pytest.mark.thorough)]
+)
 @pytest.mark.parametrize("name", FOLDS)
 def test_a_fold_spreads_a_special_value_as_pytorch_does(name, special):
     how = 1 + list(FOLDS).index(name)
