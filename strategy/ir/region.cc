@@ -155,6 +155,12 @@ Shape ConvRegion::Written() const {
   return extents;
 }
 
+bool IsOfChannel(const Expr& value) {
+  const auto is_position = [](const Expr& var) { return var->id >= 2; };
+  return value->type == DType::kF32 && IndexChecksOf(value).empty() &&
+         std::ranges::none_of(Collect(value, Op::kVar), is_position);
+}
+
 bool HasChannelsLast(const ConvRegion& conv) {
   return SizeOf(conv.operand_type) == 2 && conv.input->op == Op::kLoad &&
          StrideAlong(conv.input->args[0], 1) == 1;

@@ -189,6 +189,9 @@ struct ConvRegion {
 
 // Whether its input is 16-bit values in memory, with neighbouring channels side by side.
 bool HasChannelsLast(const ConvRegion& conv);
+// Whether `value`, of a convolution's stores, is a float32 that no position and no index check
+// enters.
+bool IsOfChannel(const Expr& value);
 
 // softmax(score(query . key)) . values, with the softmax over the keys. `query` is over (batch,
 // query, depth), `key` over (batch, key, depth) and `values` over (batch, value depth, key).

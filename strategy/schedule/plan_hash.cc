@@ -47,7 +47,8 @@ class PlanBytes {
   void AddOne(const KernelPlan& k) {
     Add(k.header, k.skeleton, k.constants, k.tables, k.types, k.functors, k.bindings);
     Add(k.blocks, k.threads, k.min_blocks_per_sm, k.cluster_blocks, k.shared_bytes);
-    if (k.awaits_previous) Add(k.runs_ahead ? 2 : 1);
+    if (k.awaits_previous) Add(1);
+    if (k.runs_ahead) Add(5);
     if (k.prepares) Add(2);
     if (k.only_if) Add(4, *k.only_if);
     if (k.written) Add(3, k.written->source, k.written->buffers);

@@ -104,10 +104,9 @@ Tensor Pool(Site& site, const Geometry& geometry, ReduceOp op) {
   if (global || geometry.Varies() || x.shape[1].varies() || ComputeType(x.type) != DType::kF32)
     return PoolAsRows(site, geometry, op);
   if (op == ReduceOp::kSum) {
-    const std::optional<Tensor> sums = site.ReorderedSum(
-        geometry.output, geometry.Taps(),
-        [&](const Coords& at, const Coords& tap) { return TapValue(geometry, op, at, tap); });
-    if (sums) return *sums;
+    const Scalar term =
+        TapValue(geometry, op, CoordsOf(geometry.output), CoordsOf(geometry.Taps(), 2 + kAxes));
+    if (const auto sums = site.ReorderedSum(geometry.output, geometry.Taps(), term)) return *sums;
   }
   const WindowRegion region{x.shape[0], x.shape[1], geometry.FixedAxes(), op,
                             x(CoordsOf(x.shape)).expr()};

@@ -9,12 +9,6 @@ namespace {
 constexpr int kChannelVar = 1;
 constexpr int64_t kTileRows = 128;
 
-bool IsOfChannel(const Expr& value) {
-  const auto is_position = [](const Expr& var) { return var->id > kChannelVar; };
-  return value->type == DType::kF32 && IndexChecksOf(value).empty() &&
-         std::ranges::none_of(Collect(value, Op::kVar), is_position);
-}
-
 bool CanTakeRows(const ConvRegion& conv) {
   const int64_t phases = conv.transposed ? conv.axes[2].stride : 1;
   return !conv.pool && conv.groups == 1 && conv.out_channels * phases <= kTileRows &&

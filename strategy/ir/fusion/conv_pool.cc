@@ -77,12 +77,8 @@ std::optional<ConvRegion> WithPool(ConvRegion conv, const WindowRegion& window) 
     return reads_source ? source.value : nullptr;
   });
   const auto is_source = [&](const Expr& load) { return load->id == source.buffer; };
-  const auto is_position = [](const Expr& var) { return var->id >= 2; };
-  if (value->type != DType::kF32 || !IndexChecksOf(value).empty() ||
-      std::ranges::any_of(Collect(value, Op::kLoad), is_source) ||
-      std::ranges::any_of(Collect(value, Op::kVar), is_position)) {
+  if (!IsOfChannel(value) || std::ranges::any_of(Collect(value, Op::kLoad), is_source))
     return std::nullopt;
-  }
 
   ConvPool pool{.op = window.op, .value = value};
   for (size_t i = 0; i < conv.axes.size(); ++i) {

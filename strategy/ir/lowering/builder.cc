@@ -207,7 +207,7 @@ Tensor Builder::Reduce(ReduceOp op, const Shape& outer, const Shape& reduced, co
   if (Volume(reduced) == 0 || Volume(outer) == 0) return Fill(outer, type, IdentityOf(op, type));
   if (Volume(reduced) == 1) return Map(outer, type, [&](const Coords&) { return value; });
   if (op == ReduceOp::kSum) {
-    if (const std::optional<Tensor> sum = ReorderedSum(outer, reduced, term)) return *sum;
+    if (const std::optional<Tensor> sum = ReorderedSum(outer, reduced, value)) return *sum;
   }
   const Scalar wide = Widen(value);
   const RowRegion region{.outer = outer, .reduced = reduced, .reductions = {{op, wide.expr()}}};
@@ -215,10 +215,9 @@ Tensor Builder::Reduce(ReduceOp op, const Shape& outer, const Shape& reduced, co
 }
 
 std::optional<Tensor> Builder::ReorderedSum(const Shape& outer, const Shape& reduced,
-                                            const Term& term) {
+                                            const Scalar& term) {
   if (!pipeline_->may_reorder_sums || Volume(reduced) == 1) return std::nullopt;
-  const Scalar value = term(CoordsOf(outer), CoordsOf(reduced, static_cast<int>(outer.size())));
-  return ReorderSum(*this, *pipeline_, outer, reduced, value.expr());
+  return ReorderSum(*this, *pipeline_, outer, reduced, term.expr());
 }
 
 Tensor Builder::ReduceDims(ReduceOp op, const Shape& shape, const Integers& dims,

@@ -49,8 +49,8 @@ class Builder {
 
   // The result has the shape `outer` and the terms' type, or int64 for a position.
   Tensor Reduce(ReduceOp op, const Shape& outer, const Shape& reduced, const Term& term);
-  // The same sum by reorder_sums.h, if the pipeline allows that and it applies.
-  std::optional<Tensor> ReorderedSum(const Shape& outer, const Shape& reduced, const Term& term);
+  // The sum of `term` by reorder_sums.h, if the pipeline allows that and it applies.
+  std::optional<Tensor> ReorderedSum(const Shape& outer, const Shape& reduced, const Scalar& term);
   // Reduces the tensor that `element` defines over `dims`, which stay with size 1.
   Tensor ReduceDims(ReduceOp op, const Shape& shape, const Integers& dims, const Element& element);
   Tensor Scan(ReduceOp op, const Shape& shape, int dim, DType type, const Element& element);

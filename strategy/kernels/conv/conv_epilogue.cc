@@ -17,14 +17,11 @@ bool UsesTheSum(const Expr& expr) {
 }
 
 // Whether it can be worked out for any sum of a channel, wherever that lies.
-bool IsOfChannel(const ScheduleContext& context, const Expr& value) {
-  const auto is_position = [](const Expr& var) { return var->id > kChannelVar; };
+bool CanBeEarly(const ScheduleContext& context, const Expr& value) {
   const auto is_safe = [&](const Expr& load) {
     return LiesBelow(load->args[0], context.buffers[load->id].elements);
   };
-  return value->type == DType::kF32 && IndexChecksOf(value).empty() &&
-         std::ranges::none_of(Collect(value, Op::kVar), is_position) &&
-         std::ranges::all_of(Collect(value, Op::kLoad), is_safe);
+  return IsOfChannel(value) && std::ranges::all_of(Collect(value, Op::kLoad), is_safe);
 }
 
 std::vector<Store> Replaced(std::vector<Store> stores, const Expr& part, const Expr& by) {
@@ -46,7 +43,7 @@ Expr TakeEarlyValue(const ScheduleContext& context, std::vector<Store>& stores) 
   // Such a part lies on every way from a store down to the sum.
   for (Expr part = stores[0].value; UsesTheSum(part) && part->op != Op::kInput;
        part = *std::ranges::find_if(part->args, UsesTheSum)) {
-    if (!IsOfChannel(context, part) ||
+    if (!CanBeEarly(context, part) ||
         std::ranges::any_of(Replaced(stores, part, Input(1, DType::kF32)), uses_the_sum)) {
       continue;
     }

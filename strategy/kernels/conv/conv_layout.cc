@@ -115,8 +115,7 @@ bool ConvLayout::SlabReads(int64_t slab, const Chunk& chunk) const {
     return axes[axis].HasTap(
         SiteResidue(chunk.site, axis) + chunk.shift[axis] * axes[axis].input_step, own);
   };
-  return slab < slabs &&
-         (pool || (has_tap(0, phase / axes[1].phases) && has_tap(1, phase % axes[1].phases)));
+  return slab < slabs && has_tap(0, phase / axes[1].phases) && has_tap(1, phase % axes[1].phases);
 }
 
 int64_t ConvLayout::SiteResidue(int64_t site, int axis) const {

@@ -42,7 +42,7 @@ struct ConvLayout {
   std::vector<Chunk> chunks;   // Of one stage; only those that some tap reads.
 
   bool SlabHasTaps(int64_t slab) const;
-  // Whether a tap leads from the chunk's depth and height to the slab's phase.
+  // Whether a tap leads from the chunk's depth and height to the slab's phase. Not with a pool.
   bool SlabReads(int64_t slab, const Chunk& chunk) const;
   int64_t SiteResidue(int64_t site, int axis) const;
 };

@@ -7,6 +7,7 @@
 #include "base/arithmetic.h"
 #include "strategy/ir/fusion/coordinates.h"
 #include "strategy/kernels/conv/conv_rewrite.h"
+#include "strategy/kernels/conv/two_steps.h"
 #include "strategy/kernels/matmul/contraction.h"
 #include "strategy/kernels/matmul/index_arithmetic.h"
 #include "strategy/kernels/matmul/matmul_kernels.h"
@@ -157,7 +158,7 @@ bool RegroupingApplies(const ScheduleContext& context) {
          std::ranges::all_of(conv.axes, is_plain) &&
          !(HasChannelsLast(conv) && conv.in_channels % 8 == 0) &&
          StrideAlong(conv.stores[0].offset, 1) == 1 && CombiningStore(conv.stores) == nullptr &&
-         !conv.pool && !conv.rows;
+         !TwoSteps::AreNeeded(conv);
 }
 
 std::vector<TechniqueSpec> RegroupedTechniques(const ScheduleContext& context) {
