@@ -9,7 +9,7 @@
 
 #include "agents/population.h"
 #include "agents/prophet.h"
-#include "agents/region_ledger.h"
+#include "agents/region_breeder.h"
 #include "agents/revisor.h"
 #include "agents/search_options.h"
 #include "agents/translator.h"
@@ -39,32 +39,21 @@ class Manager {
   std::vector<Draft> Recombine(const Population& population);
 
  private:
-  struct Idea {
-    ProgramGenes genes;
-    std::string origin;
-    std::vector<std::string> parents;
-  };
-
   // Adds cuts that are one step from the leader's and have not been tried.
-  void Recut(const Candidate& leader, const Population& population, const pb::Guidance& guidance,
-             std::vector<Draft>& children);
+  void Recut(const Candidate& leader, const Population& population, const RegionLedger& ledger,
+             const pb::Guidance& guidance, std::vector<Draft>& children);
   // Adds the leader's first untried neighbour in a team's direction, which mutation may miss.
   void StepInDirection(const Candidate& leader, const Population& population,
                        const pb::Guidance& guidance, std::vector<Draft>& children);
-  std::vector<Idea> StartingIdeas();
   // The guidance's leads, and one step from `leader` for each technique that it calls for.
   std::vector<Idea> AdvisedIdeas(const Candidate& leader, const pb::Guidance& guidance);
-  // Each gives every region of `cut` a choice of the history's, or else that of `seed`.
-  std::vector<Idea> RecalledIdeas(const Cut& cut, const ProgramGenes& seed, int count) const;
-  Idea ProposeChild(std::span<const Candidate* const> parents, const RegionLedger& ledger,
-                    const pb::Guidance& guidance, Random& random);
+  Idea ProposeChild(std::span<const Candidate* const> parents, const pb::Guidance& guidance,
+                    Random& random);
   // Empty if the two have no region in common.
   std::optional<ProgramGenes> Crossed(const Candidate& first, const Candidate& second,
                                       Random& random);
   const Candidate& Tournament(std::span<const Candidate* const> parents, Random& random) const;
-  // `ledger` may be null.
-  ProgramGenes Mutant(const Draft& parent, std::span<const double> region_ms,
-                      const RegionLedger* ledger, const pb::Guidance& guidance, Random& random);
+  ProgramGenes Mutant(const Draft& parent, const pb::Guidance& guidance, Random& random);
   std::vector<double> RegionTimes(const Draft& draft) const;
 
   // Adds the idea to `children` if it fits the device and its plan is new.
@@ -81,6 +70,7 @@ class Manager {
   Prophet& prophet_;
   const CostModel& model_;
   const Retriever* const retriever_;
+  RegionBreeder regions_;
 };
 
 }  // namespace sce

@@ -82,6 +82,31 @@ pb::Guidance Prophet::Advise(const Candidate* leader) const {
   return guidance;
 }
 
+const std::optional<Work>& Prophet::WorkOf(const Cut& cut, size_t region) {
+  const auto [known, is_new] = work_.try_emplace(cut.keys[region]);
+  if (is_new) known->second = CountWork(cut.program, region);
+  return known->second;
+}
+
+bool Prophet::MayBeat(const Cut& cut, const Cut& leaders, const RegionLedger& ledger) {
+  // With the same regions, it stores or launches them in another way.
+  if (!options_.roofline || cut.keys == leaders.keys) return true;
+  double leaders_ms = 0;
+  for (const uint64_t key : leaders.keys) {
+    if (ledger.Of(key).empty()) return true;
+    leaders_ms += ledger.Of(key).front().time_ms;
+  }
+  double least_ms = 0;
+  for (size_t region = 0; region < cut.keys.size(); ++region) {
+    if (const auto known = ledger.Of(cut.keys[region]); !known.empty()) {
+      least_ms += known.front().time_ms;
+    } else if (const std::optional<Work>& work = WorkOf(cut, region)) {
+      least_ms += task_.Place(*work, 0).floor_ms;
+    }
+  }
+  return least_ms < (1 - options_.roofline_margin - options_.noise) * leaders_ms;
+}
+
 std::vector<RegionAdvice> Prophet::Diagnose(const Draft& draft, std::span<const double> region_ms) {
   // A floor is a rate that was measured, and a kernel at it can still gain a little.
   constexpr double kLeastStake = 0.03;
@@ -92,10 +117,9 @@ std::vector<RegionAdvice> Prophet::Diagnose(const Draft& draft, std::span<const 
     const size_t region = advice.size();
     RegionAdvice& own = advice.emplace_back(RegionAdvice{time_ms});
     if (!options_.roofline || region >= cut.keys.size()) continue;
-    auto [known, is_new] = work_.try_emplace(cut.keys[region]);
-    if (is_new) known->second = CountWork(cut.program, region);
-    if (!known->second) continue;
-    const Placement placement = task_.Place(*known->second, time_ms);
+    const std::optional<Work>& work = WorkOf(cut, region);
+    if (!work) continue;
+    const Placement placement = task_.Place(*work, time_ms);
     own = {std::max(time_ms - placement.floor_ms, kLeastStake * time_ms),
            WeightsFor(placement.problem_zone), ToString(placement)};
     const auto leaves_chip_idle = [&](const LaunchProfile& launch) {

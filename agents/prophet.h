@@ -6,6 +6,7 @@
 #include <span>
 
 #include "agents/population.h"
+#include "agents/region_ledger.h"
 #include "agents/search_options.h"
 #include "agents/task.h"
 #include "agents/translator.h"
@@ -40,6 +41,10 @@ class Prophet {
   // stake.
   std::vector<RegionAdvice> Diagnose(const Draft& draft, std::span<const double> region_ms);
 
+  // Whether `cut` could beat the leader's, if each region that has never been timed ran at its
+  // floor.
+  bool MayBeat(const Cut& cut, const Cut& leaders, const RegionLedger& ledger);
+
   // Whether `leader` is so near the floor that more search cannot pay. One that is well below
   // it has shown that the floor is no limit here, as when it skips work that the count includes.
   bool AtRoofline(const Candidate* leader) const;
@@ -47,6 +52,8 @@ class Prophet {
   bool HasStalled(const Population& population) const;
 
  private:
+  const std::optional<Work>& WorkOf(const Cut& cut, size_t region);
+
   const Task& task_;
   const SearchOptions options_;
   Translator& translator_;

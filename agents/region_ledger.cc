@@ -15,35 +15,70 @@ RegionLedger::RegionLedger(const Task& task, Translator& translator, const Popul
   const auto halves = [](const Candidate& each) {
     return each.genes().partition.contains(kHalfIntermediates);
   };
+  const auto note = [&](const Candidate& candidate, auto& set) {
+    const Cut& cut = translator_.CutFor(candidate.genes().partition);
+    for (size_t region = 0; region < cut.keys.size(); ++region)
+      set.emplace(cut.keys[region], candidate.genes().regions.at(region));
+  };
+  for (const Candidate& candidate : population.all()) {
+    if (!candidate.written) note(candidate, tried_);
+  }
+  std::vector<const Candidate*> timed;
   for (const Candidate* candidate : population.Ranked()) {
     if (candidate->written) continue;
-    const Cut& cut = translator_.CutFor(candidate->genes().partition);
-    for (size_t region = 0; region < cut.keys.size(); ++region)
-      tried_.emplace(cut.keys[region], candidate->genes().regions.at(region));
+    note(*candidate, worked_);
     // Leaving recombinations out makes a second one from the same candidates equal the first.
-    if (candidate->origin != kRecombinationOrigin && halves(*candidate) == halves(leader)) {
-      Enter(*candidate);
+    if (candidate->origin != kRecombinationOrigin && halves(*candidate) == halves(leader) &&
+        !candidate->screening.region_ms().empty()) {
+      timed.push_back(candidate);
     }
+  }
+  Enter(timed);
+}
+
+void RegionLedger::Enter(std::span<const Candidate* const> candidates) {
+  std::map<std::pair<uint64_t, RegionGenes>, std::vector<double>> times_ms;
+  for (const Candidate* candidate : candidates) {
+    const ProgramGenes& genes = candidate->genes();
+    if (std::ranges::count(partitions_, genes.partition) == 0)
+      partitions_.push_back(genes.partition);
+    const Cut& cut = translator_.CutFor(genes.partition);
+    for (size_t region = 0; region < cut.keys.size(); ++region) {
+      std::vector<double>& times = times_ms[{cut.keys[region], genes.regions[region]}];
+      if (times.empty()) {
+        entries_[cut.keys[region]].push_back({genes.regions[region], 0, candidate->id,
+                                              &candidate->profile.regions[region], &cut, region});
+      }
+      times.push_back(candidate->screening.region_ms(static_cast<int>(region)));
+    }
+  }
+  for (auto& [key, entries] : entries_) {
+    for (Entry& entry : entries) {
+      std::vector<double>& times = times_ms.at({key, entry.genes});
+      std::ranges::sort(times);
+      entry.time_ms = std::midpoint(times[(times.size() - 1) / 2], times[times.size() / 2]);
+    }
+    std::ranges::stable_sort(entries, {}, &Entry::time_ms);
   }
 }
 
-void RegionLedger::Enter(const Candidate& candidate) {
-  const auto& region_ms = candidate.screening.region_ms();
-  if (region_ms.empty()) return;
-  const ProgramGenes& genes = candidate.genes();
-  if (std::ranges::count(partitions_, genes.partition) == 0) partitions_.push_back(genes.partition);
-  const Cut& cut = translator_.CutFor(genes.partition);
-  std::map<std::pair<size_t, RegionGenes>, std::vector<double>> times_ms;
-  for (int region = 0; region < region_ms.size(); ++region) {
-    times_ms[{cut.FirstTwinOf(region), genes.regions[region]}].push_back(region_ms[region]);
+std::span<const RegionLedger::Entry> RegionLedger::Of(uint64_t key) const {
+  const auto known = entries_.find(key);
+  return known != entries_.end() ? std::span(known->second) : std::span<const Entry>();
+}
+
+std::vector<CostSample> RegionLedger::Samples() const {
+  std::vector<CostSample> samples;
+  for (const auto& [key, entries] : entries_) {
+    for (const Entry& entry : entries) {
+      if (!entry.genes.source.empty() || entries.size() < 2) continue;
+      samples.push_back({.hardware = task_.hardware,
+                         .profile = {{*entry.profile}},
+                         .latency_ms = entry.time_ms,
+                         .region = std::to_string(key)});
+    }
   }
-  for (const auto& [tried, times] : times_ms) {
-    const Entry entry{tried.second,
-                      std::reduce(times.begin(), times.end()) / static_cast<double>(times.size()),
-                      candidate.id, &cut, tried.first};
-    Entry& known = fastest_.try_emplace(cut.keys[tried.first], entry).first->second;
-    if (entry.time_ms < known.time_ms) known = entry;
-  }
+  return samples;
 }
 
 Assembly RegionLedger::Under(const Genes& partition) const {
@@ -59,18 +94,15 @@ Assembly RegionLedger::Under(const Genes& partition) const {
       next->second = std::ranges::find(next->second, led.end(), own.kind, &RegionGenes::kind);
       if (next->second != led.end()) own.genes = next->second++->genes;
     }
-    if (const auto known = fastest_.find(cut.keys[i]); known != fastest_.end()) {
-      const Entry& entry = known->second;
+    if (const std::span<const Entry> known = Of(cut.keys[i]); !known.empty()) {
+      const Entry& entry = known.front();
       own = entry.genes;
       assembly.predicted_ms += entry.time_ms;
       if (std::ranges::count(assembly.donors, entry.donor) == 0)
         assembly.donors.push_back(entry.donor);
     } else {
       assembly.predicted_ms = std::numeric_limits<double>::infinity();
-      if (own.genes.empty()) {
-        own.genes =
-            FirstSeedFor({region, cut.program.buffers, task_.hardware.target, task_.precision});
-      }
+      if (own.genes.empty()) own.genes = FirstSeedFor(translator_.ContextOf(cut, i));
     }
     assembly.genes.regions.push_back(std::move(own));
   }
@@ -80,7 +112,8 @@ Assembly RegionLedger::Under(const Genes& partition) const {
 std::vector<pb::RegionResult> RegionLedger::Results() const {
   constexpr size_t kMost = 256;
   std::vector<pb::RegionResult> results;
-  for (const auto& [key, entry] : fastest_) {
+  for (const auto& [key, entries] : entries_) {
+    const Entry& entry = entries.front();
     if (entry.time_ms <= 0 || (entry.genes.genes.empty() && entry.genes.source.empty())) continue;
     pb::RegionResult& result = results.emplace_back();
     *result.mutable_shape() = entry.cut->ShapeOf(entry.region);

@@ -5,12 +5,14 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "agents/population.h"
 #include "agents/translator.h"
 #include "rag/proto/history.pb.h"
+#include "roofline/cost_model.h"
 
 namespace sce {
 
@@ -23,6 +25,15 @@ struct Assembly {
 // For one thread at a time. What it is given must outlive it, and stay as it is.
 class RegionLedger {
  public:
+  struct Entry {
+    RegionGenes genes;
+    double time_ms;  // The median, since the least would favour what was tried most often.
+    std::string donor;
+    const RegionProfile* profile;
+    const Cut* cut;
+    size_t region;
+  };
+
   RegionLedger(const Task& task, Translator& translator, const Population& population,
                const Candidate& leader);
 
@@ -33,29 +44,29 @@ class RegionLedger {
   // The fastest under any partition that has been tried, if it should beat the leader by `margin`.
   std::optional<Assembly> Improvement(double margin) const;
 
-  // Whether a sound candidate has had these genes for the region with this key.
+  // All that has been timed on the region with this key, the fastest first.
+  std::span<const Entry> Of(uint64_t key) const;
+  // Whether a sound candidate has had these genes for that region, and whether any has.
   bool HasWorked(uint64_t key, const RegionGenes& genes) const {
+    return worked_.contains({key, genes});
+  }
+  bool WasTried(uint64_t key, const RegionGenes& genes) const {
     return tried_.contains({key, genes});
   }
 
+  // For the cost model: every entry with native kernels.
+  std::vector<CostSample> Samples() const;
   // For the history: each region's fastest genes, the slowest regions first.
   std::vector<pb::RegionResult> Results() const;
 
  private:
-  struct Entry {
-    RegionGenes genes;
-    double time_ms;
-    std::string donor;
-    const Cut* cut;
-    size_t region;
-  };
-
-  void Enter(const Candidate& candidate);
+  void Enter(std::span<const Candidate* const> candidates);
 
   const Task& task_;
   Translator& translator_;
   const Candidate& leader_;
-  std::map<uint64_t, Entry> fastest_;
+  std::map<uint64_t, std::vector<Entry>> entries_;
+  std::set<std::pair<uint64_t, RegionGenes>> worked_;
   std::set<std::pair<uint64_t, RegionGenes>> tried_;
   std::vector<Genes> partitions_;
 };

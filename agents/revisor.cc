@@ -67,8 +67,7 @@ std::optional<Draft> Revisor::Fit(const ProgramGenes& genes, const IsNew& is_new
   if (const Cut& cut = translator_.CutFor(genes.partition); cut.IsLarge()) {
     // The refused region and its twins go back to their first seed.
     if (genes.regions.size() != cut.keys.size()) return std::nullopt;
-    const Genes seed = FirstSeedFor({cut.program.regions[refusal.region], cut.program.buffers,
-                                     task_.hardware.target, task_.precision});
+    const Genes seed = FirstSeedFor(translator_.ContextOf(cut, refusal.region));
     ProgramGenes reseeded = genes;
     for (size_t region = 0; region < cut.keys.size(); ++region) {
       if (cut.keys[region] == cut.keys[refusal.region])
@@ -157,8 +156,7 @@ std::optional<Draft> Revisor::RepairLarge(FailureKind kind, const Candidate& can
   }
   const auto eased = [&](size_t region) -> RegionGenes {
     const RegionGenes& own = genes.regions[region];
-    const ScheduleContext context{cut.program.regions[region], cut.program.buffers,
-                                  task_.hardware.target, task_.precision};
+    const ScheduleContext context = translator_.ContextOf(cut, region);
     for (const Neighbour& step : NeighboursOf(own.genes, cut.catalogues[region])) {
       if (kind == FailureKind::kBroken || !MayEase(kind, {candidate, region, step})) continue;
       const Resolution resolution = ResolveRegion(context, step.genes);
@@ -194,8 +192,11 @@ std::optional<Draft> Revisor::RepairOne(const Candidate& candidate, const Popula
   const std::optional<FailureKind> kind = Diagnose(candidate);
   if (!kind) return std::nullopt;
   const Candidate* leader = population.Leader();
+  // Among many regions some nearly always spill, and the whole's time says little about them.
+  const bool is_large = translator_.CutFor(candidate.genes().partition).IsLarge();
   if (kind == FailureKind::kSpills &&
-      (leader == nullptr || candidate.time_ms() > kWorthMendingRatio * leader->time_ms())) {
+      (leader == nullptr ||
+       candidate.time_ms() > (is_large ? 1 : kWorthMendingRatio) * leader->time_ms())) {
     return std::nullopt;
   }
   const Candidate* elite = population.Elite();
@@ -204,8 +205,7 @@ std::optional<Draft> Revisor::RepairOne(const Candidate& candidate, const Popula
     return std::nullopt;
   }
 
-  if (translator_.CutFor(candidate.genes().partition).IsLarge())
-    return RepairLarge(*kind, candidate, population, is_new);
+  if (is_large) return RepairLarge(*kind, candidate, population, is_new);
 
   std::optional<Draft> best;
   std::pair<int, double> best_score;

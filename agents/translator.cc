@@ -73,6 +73,19 @@ std::variant<Draft, Refusal> Translator::Plan(const ProgramGenes& genes) {
   }
 }
 
+std::optional<RegionProfile> Translator::PlanRegion(const Cut& cut, size_t region,
+                                                    const Genes& genes) const {
+  try {
+    const Resolution resolution = ResolveRegion(ContextOf(cut, region), genes);
+    const auto* plan = std::get_if<RegionPlan>(&resolution);
+    return plan != nullptr ? std::optional(ProfileOf(cut.program, region, *plan)) : std::nullopt;
+  } catch (const std::logic_error& fault) {
+    LogWarning("{}: a fault in sce while planning region {} with [{}]: {}", task_.judged.name,
+               region, ToString(genes), fault.what());
+    return std::nullopt;
+  }
+}
+
 Draft Translator::Adopt(Draft draft, Written written) {
   if (draft.claimed.regions.empty()) draft.claimed = GenesOfProposal({}, CutFor({}));
   auto nearest = Plan(draft.claimed);

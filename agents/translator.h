@@ -16,6 +16,7 @@
 #include "base/thread_pool.h"
 #include "strategy/codegen/compiler.h"
 #include "strategy/ir/partition.h"
+#include "strategy/schedule/scheduler.h"
 
 namespace sce {
 
@@ -56,6 +57,13 @@ class Translator {
 
   // Makes every decision that `genes` leave open. It compiles nothing.
   std::variant<Draft, Refusal> Plan(const ProgramGenes& genes);
+
+  // The same for one region. Empty if it is refused.
+  std::optional<RegionProfile> PlanRegion(const Cut& cut, size_t region, const Genes& genes) const;
+  ScheduleContext ContextOf(const Cut& cut, size_t region) const {
+    return {cut.program.regions[region], cut.program.buffers, task_.hardware.target,
+            task_.precision};
+  }
 
   // Makes `draft`, whose `claimed` genes are set, the draft of a written kernel.
   Draft Adopt(Draft draft, Written written);

@@ -17,12 +17,14 @@ namespace {
 
 constexpr int kDefaultRepeats = 5;
 constexpr int kMostRepeats = 1000;
+constexpr int kLongestSearch = 100000;
 
 struct AblateArguments {
   ProblemSelection selection;
   ConfigFlags flags;
   std::optional<std::string> arms;
   std::optional<int> repeats;
+  std::optional<int> long_search;
   std::filesystem::path config_file;
   std::filesystem::path out;
   bool resume = false;
@@ -39,7 +41,7 @@ ablate::Request NewAblation() {
 ablate::Request EarlierAblation(const std::filesystem::path& folder) {
   const ablate::Record record = ablate::ReadRecord(folder / ablate::kRecordFile);
   return {RunDirectory::ReadRequest(folder), record.arms, static_cast<int>(record.seeds.size()),
-          record.starter_history};
+          record.starter_history, record.long_evaluations};
 }
 
 void CheckAblation(const ablate::Request& request) {
@@ -54,6 +56,12 @@ void CheckAblation(const ablate::Request& request) {
   if (config.profile) throw InputError("an ablation runs no profiler; set judge.profile to false");
   if (ablate::Checkpoints(config).front() == 0) {
     throw InputError("with no seeds the first population is empty; give --seeds 1 or more");
+  }
+  const int budget = ablate::Checkpoints(config).back();
+  if (request.long_evaluations != 0 &&
+      (request.long_evaluations <= budget || request.long_evaluations > kLongestSearch)) {
+    throw InputError(fmt::format("--long-search must be from {} to {}, since each arm has {}",
+                                 budget + 1, kLongestSearch, budget));
   }
 }
 
@@ -72,6 +80,7 @@ ExitCode AblateWith(const AblateArguments& arguments) {
   if (!resuming) request.starter_history = config.history == "auto";
   if (arguments.arms) request.arms = ablate::ParseArms(*arguments.arms);
   request.repeats = arguments.repeats.value_or(request.repeats);
+  request.long_evaluations = arguments.long_search.value_or(request.long_evaluations);
   CheckAblation(request);
   Settle(request.run);
   if (resuming) CheckResumable(request.run, arguments.out);
@@ -97,7 +106,9 @@ void DeclareAblateCommand(Command& sce) {
   ablate
       .Option("--arms", &arguments->arms,
               "Of no_roofline, no_rag, no_crossover and random, to run beside full; by default all")
-      .Option("--repeats", &arguments->repeats, "Seeds for each arm and problem; by default 5");
+      .Option("--repeats", &arguments->repeats, "Seeds for each arm and problem; by default 5")
+      .Option("--long-search", &arguments->long_search,
+              "Evaluations of one more search for each problem, to find the best known kernel");
   ConfigFlags& flags = arguments->flags;
   flags.AddOption<int>(ablate, "--epochs", "search.epochs", "Restarts from the best kernels");
   flags.AddSearchOptions(ablate);

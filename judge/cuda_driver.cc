@@ -26,6 +26,7 @@ Driver::Driver() : LaunchApi() {
   bind(primary_context_retain, "cuDevicePrimaryCtxRetain");
   bind(context_synchronize, "cuCtxSynchronize");
   bind(mem_alloc, "cuMemAlloc_v2");
+  bind(copy_to_host, "cuMemcpyDtoH_v2");
   bind(ipc_open, "cuIpcOpenMemHandle_v2");
   bind(ipc_close, "cuIpcCloseMemHandle");
   bind(module_load, "cuModuleLoad");

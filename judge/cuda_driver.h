@@ -34,6 +34,7 @@ struct Driver : LaunchApi {
   Result (*primary_context_retain)(Context*, int device);
   Result (*context_synchronize)();
   Result (*mem_alloc)(Address*, size_t);
+  Result (*copy_to_host)(void*, Address, size_t);
   Result (*ipc_open)(Address*, IpcHandle, unsigned flags);
   Result (*ipc_close)(Address);
   Result (*module_load)(Module*, const char* path);

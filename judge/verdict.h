@@ -68,7 +68,7 @@ struct Screening {
   Verdict verdict;
   double latency_ms = 0;        // Zero unless accepted on a GPU.
   int calls = 0;                // How many were timed: one for a clear loser.
-  std::vector<double> step_ms;  // Of one call, for each step, if there are several.
+  std::vector<double> step_ms;  // Each step's share of a call, if there are several.
 };
 
 struct Timing {

@@ -13,6 +13,7 @@ constexpr std::array<float, static_cast<size_t>(Trait::kCount)> kTraitWeights = 
 
 // Within one kind of region, sizes matter more than traits.
 constexpr float kTraitScaleInRegion = 0.6F;
+constexpr float kShortfallWeight = 0.3F;
 constexpr float kStrictContractionWeight = 1.5F;
 
 struct SizeWeight {
@@ -54,6 +55,18 @@ constexpr auto kSizeWeights = std::to_array<SizeWeight>({
 int64_t SizeOrZero(const pb::RegionShape& region, const std::string& name) {
   const auto size = region.sizes().find(name);
   return size == region.sizes().end() ? 0 : std::max<int64_t>(size->second, 0);
+}
+
+// How many doublings a contraction's results are short of giving each multiprocessor a few large
+// tiles. That, more than its other sizes, decides between small tiles, split sums and large tiles.
+float Shortfall(const pb::RegionShape& region) {
+  constexpr float kDoublingsToFill = 24;
+  const int64_t terms = region.kind() == "conv"
+                            ? SizeOrZero(region, "in_channels") * SizeOrZero(region, "taps")
+                            : SizeOrZero(region, "k");
+  if (terms == 0) return 0;
+  const auto results = static_cast<float>(SizeOrZero(region, "points")) / static_cast<float>(terms);
+  return std::max(kDoublingsToFill - std::log2(1 + results), 0.0F);
 }
 
 void AddRegionTraits(const pb::RegionShape& region, Traits& traits) {
@@ -126,6 +139,7 @@ std::vector<float> Embed(const pb::RegionShape& region, const std::string& preci
   const bool on_tensor_cores =
       region.kind() == "contract" || region.kind() == "conv" || region.kind() == "attention";
   point.push_back(on_tensor_cores && precision == "strict" ? kStrictContractionWeight : 0);
+  point.push_back(kShortfallWeight * Shortfall(region));
   return point;
 }
 

@@ -14,7 +14,7 @@
 namespace sce {
 
 // Raise it with any change to what this file computes: stores then rebuild their entries.
-inline constexpr int kEmbeddingVersion = 1;
+inline constexpr int kEmbeddingVersion = 2;
 
 // What a kernel computes, in terms that both its CUDA source and its graph reveal. That is how a
 // hand-written kernel finds the records of generated ones.

@@ -6,7 +6,9 @@
 #include <algorithm>
 #include <cerrno>
 #include <mutex>
+#include <set>
 #include <thread>
+#include <tuple>
 
 #include "base/descriptor.h"
 #include "base/error.h"
@@ -217,9 +219,17 @@ void History::ForEach(const HistoryView& view, const std::function<bool(pb::Reco
 
 std::vector<CostSample> History::CostSamples(const HistoryView& view, size_t limit) const {
   std::vector<CostSample> samples;
+  std::set<std::tuple<std::string, std::string, Genes, double>> seen;
   ForEach(view, [&](const pb::Record& record) {
-    if (samples.size() == limit) return false;
-    if (auto sample = ToCostSample(record)) samples.push_back(*std::move(sample));
+    for (CostSample& sample : ToCostSamples(record)) {
+      if (samples.size() == limit) return false;
+      // Twins, and the regions that a child has left alone, would count many times.
+      const RegionProfile& first = sample.profile.regions.front();
+      if (sample.region.empty() || seen.emplace(sample.problem, sample.device, first.genes,
+                                                first.launches.front().work.dram_bytes)
+                                       .second)
+        samples.push_back(std::move(sample));
+    }
     return true;
   });
   return samples;

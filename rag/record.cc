@@ -1,10 +1,12 @@
 #include "rag/record.h"
 
+#include <fmt/core.h>
 #include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "strategy/schedule/strategy_proto.h"
 
@@ -89,11 +91,11 @@ void SetProfile(const CostProfile& profile, pb::Record& record) {
   }
 }
 
-std::optional<CostSample> ToCostSample(const pb::Record& record) {
+std::vector<CostSample> ToCostSamples(const pb::Record& record) {
   // A language model's kernel does more than the counts of its plan say.
   if (record.metrics().latency_ms() <= 0 || record.launches().empty() ||
       !record.strategy().free_text().empty() || FromProto(record.strategy()).HasWrittenRegion()) {
-    return std::nullopt;
+    return {};
   }
   CostSample sample{.problem = record.problem().key(),
                     .device = record.device().name(),
@@ -110,7 +112,18 @@ std::optional<CostSample> ToCostSample(const pb::Record& record) {
                              counts.min_blocks(), counts.shared_bytes(), counts.registers(),
                              counts.spill_bytes()});
   }
-  return sample;
+  if (record.region_ms_size() != std::ssize(sample.profile.regions)) return {sample};
+  const CostProfile whole = std::exchange(sample.profile, {});
+  const std::string cut = ToString(FromProto(record.strategy()).partition);
+  std::vector<CostSample> samples;
+  for (int region = 0; region < record.region_ms_size(); ++region) {
+    if (record.region_ms(region) <= 0 || whole.regions[region].launches.empty()) continue;
+    CostSample& own = samples.emplace_back(sample);
+    own.profile = {{whole.regions[region]}};
+    own.latency_ms = record.region_ms(region);
+    own.region = fmt::format("{} {}", cut, region);
+  }
+  return samples;
 }
 
 std::string WhyInvalid(const pb::Record& record) {
@@ -134,6 +147,8 @@ std::string WhyInvalid(const pb::Record& record) {
              "infinite";
     }
   }
+  if (!std::ranges::all_of(record.region_ms(), [](float ms) { return AllFiniteFrom(0, {ms}); }))
+    return "a time in its region_ms is negative or infinite";
   for (const pb::LaunchCounts& launch : record.launches()) {
     if (!IsPossibleLaunch(launch, record.strategy())) {
       return "a launch has a negative or infinite count, or a region that the strategy lacks";

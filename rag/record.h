@@ -30,8 +30,8 @@ pb::DeviceShape DescribeDevice(const std::string& name, const Hardware& hardware
 // The profile's regions must be those of the record's strategy, which supplies their genes.
 void SetProfile(const CostProfile& profile, pb::Record& record);
 
-// Nothing unless the record has a measured time and a profile.
-std::optional<CostSample> ToCostSample(const pb::Record& record);
+// One for each region if it has their times. None unless it has a measured time and a profile.
+std::vector<CostSample> ToCostSamples(const pb::Record& record);
 
 // Why a history refuses the record, or "". For one: a time on a device that was not measured.
 std::string WhyInvalid(const pb::Record& record);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <tuple>
 #include <utility>
 
 #include "roofline/prior.h"
@@ -35,22 +36,33 @@ Features FeaturesWithLevel(const CostProfile& profile, const Hardware& hardware)
   return features;
 }
 
-}  // namespace
-
-CostModel::CostModel(std::span<const CostSample> history) {
-  std::map<std::pair<std::string, std::string>, size_t> group_of;
+// Explains what the prior and the `known` weights leave, with an offset for each problem or region.
+Features Fit(std::span<const CostSample> samples, const Features& known, double penalty) {
+  std::map<std::tuple<std::string, std::string, std::string>, size_t> group_of;
   std::vector<std::vector<RegressionRow>> groups;
-  for (const CostSample& sample : history) {
+  for (const CostSample& sample : samples) {
     if (!IsUsableTime(sample.latency_ms)) continue;
     const auto [group, is_new] =
-        group_of.try_emplace({sample.problem, sample.device}, groups.size());
+        group_of.try_emplace({sample.problem, sample.region, sample.device}, groups.size());
     if (is_new) groups.emplace_back();
     const double ratio = sample.latency_ms / PriorMs(sample.profile, sample.hardware);
-    groups[group->second].push_back(
-        {FeaturesOf(sample.profile, sample.hardware), BoundedCorrection(std::log(ratio))});
+    Features features = FeaturesOf(sample.profile, sample.hardware);
+    const double residual = BoundedCorrection(std::log(ratio)) - Dot(features, known);
+    groups[group->second].push_back({std::move(features), residual});
   }
-  history_weights_ =
-      std::make_shared<const Features>(FitRidge(groups, kHistoryPenalty, kProblemOffsetRatio));
+  return FitRidge(groups, penalty, kProblemOffsetRatio);
+}
+
+}  // namespace
+
+CostModel::CostModel(std::span<const CostSample> history)
+    : history_weights_(std::make_shared<const Features>(Fit(history, {}, kHistoryPenalty))) {}
+
+CostModel CostModel::RefinedBy(std::span<const CostSample> regions) const {
+  CostModel refined;
+  refined.history_weights_ = history_weights_;
+  refined.problem_weights_ = Fit(regions, *history_weights_, kProblemPenalty);
+  return refined;
 }
 
 double CostModel::EstimateMs(const CostProfile& profile, const Hardware& hardware) const {

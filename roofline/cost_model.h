@@ -13,13 +13,18 @@
 
 namespace sce {
 
-// One measured candidate.
+// Estimates this close are ranked partly by chance. Otherwise the changes that the model cannot see
+// at all would always come before those that it thinks a little worse.
+inline constexpr double kModelDoubt = 0.15;
+
+// One measured candidate, or one region of it.
 struct CostSample {
   std::string problem;
   std::string device;
   Hardware hardware;
   CostProfile profile;
   double latency_ms = 0;
+  std::string region;  // Tells a problem's regions apart. Empty for the whole.
 };
 
 // Cheap to copy: fit one for a run, and give each problem's search a copy to Observe with.
@@ -34,6 +39,10 @@ class CostModel {
 
   // Learns from a measurement on the problem that this copy serves.
   void Observe(const CostProfile& profile, const Hardware& hardware, double latency_ms);
+
+  // One that has learnt from `regions` in place of what this has observed. It ranks the genes of a
+  // region, and leaves open how far all of them are off together.
+  CostModel RefinedBy(std::span<const CostSample> regions) const;
 
  private:
   struct Observation {

@@ -23,23 +23,26 @@ LaunchProfile FallbackProfile(const FallbackRegion& region, const Program& progr
 
 }  // namespace
 
+RegionProfile ProfileOf(const Program& program, size_t region, const RegionPlan& plan) {
+  RegionProfile profile{std::string(KindOf(program.regions[region])), plan.realised};
+  const auto* fallback = std::get_if<FallbackRegion>(&program.regions[region]);
+  if (fallback != nullptr && plan.kernels.empty() &&
+      !IsConstant(program.regions[region], program.buffers)) {
+    profile.launches.push_back(FallbackProfile(*fallback, program));
+  }
+  for (const KernelPlan& kernel : plan.kernels) {
+    if (kernel.prepares) continue;
+    profile.launches.push_back({kernel.skeleton, kernel.work, kernel.blocks.hint(), kernel.threads,
+                                kernel.min_blocks_per_sm, kernel.shared_bytes});
+  }
+  return profile;
+}
+
 CostProfile ProfileOf(const Program& program, std::span<const RegionPlan> plans) {
   if (plans.size() != program.regions.size()) throw std::logic_error("a region has no plan");
   CostProfile profile;
-  for (size_t i = 0; i < plans.size(); ++i) {
-    RegionProfile region{std::string(KindOf(program.regions[i])), plans[i].realised};
-    const auto* fallback = std::get_if<FallbackRegion>(&program.regions[i]);
-    if (fallback != nullptr && plans[i].kernels.empty() &&
-        !IsConstant(program.regions[i], program.buffers)) {
-      region.launches.push_back(FallbackProfile(*fallback, program));
-    }
-    for (const KernelPlan& kernel : plans[i].kernels) {
-      if (kernel.prepares) continue;
-      region.launches.push_back({kernel.skeleton, kernel.work, kernel.blocks.hint(), kernel.threads,
-                                 kernel.min_blocks_per_sm, kernel.shared_bytes});
-    }
-    profile.regions.push_back(std::move(region));
-  }
+  for (size_t i = 0; i < plans.size(); ++i)
+    profile.regions.push_back(ProfileOf(program, i, plans[i]));
   return profile;
 }
 

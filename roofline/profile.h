@@ -36,5 +36,6 @@ struct CostProfile {
 // `plans` has one entry for each region. A fallback region, whose plan is empty, counts as one
 // pass over its buffers. Work on frozen weights is left out.
 CostProfile ProfileOf(const Program& program, std::span<const RegionPlan> plans);
+RegionProfile ProfileOf(const Program& program, size_t region, const RegionPlan& plan);
 
 }  // namespace sce

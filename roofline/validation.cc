@@ -1,6 +1,7 @@
 #include "roofline/validation.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <map>
 
@@ -69,10 +70,10 @@ std::vector<HeldOutProblem> CrossValidate(std::span<const CostSample> samples, i
   std::vector<HeldOutProblem> scores;
   for (int fold = 0; fold < std::min(folds, dealt); ++fold) {
     std::vector<CostSample> fitted;
-    std::map<std::pair<std::string, std::string>, std::vector<const CostSample*>> held_out;
+    std::map<std::array<std::string, 3>, std::vector<const CostSample*>> held_out;
     for (const CostSample& sample : samples) {
       if (fold_of[sample.problem] == fold) {
-        held_out[{sample.problem, sample.device}].push_back(&sample);
+        held_out[{sample.problem, sample.device, sample.region}].push_back(&sample);
       } else {
         fitted.push_back(sample);
       }

@@ -34,6 +34,8 @@ std::vector<pb::Record> EpochRecords(const Task& task, const Population& populat
       records.push_back(RecordOf(task, candidate, pb::Record::SCREENED));
       records.back().mutable_metrics()->set_latency_ms(static_cast<float>(candidate.time_ms()));
       SetProfile(candidate.profile, records.back());
+      for (const double region_ms : candidate.screening.region_ms())
+        records.back().add_region_ms(static_cast<float>(region_ms));
     }
   }
   return records;

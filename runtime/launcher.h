@@ -86,13 +86,6 @@ class Launcher {
     if (ReplayFor(stream) == nullptr) ReplayFor(stream);
   }
 
-  // For timing each launch apart: queues launch `index` alone, and for the first what precedes it.
-  cuda::Result RunOne(size_t index, const cuda::Address* bases, cuda::Stream stream) {
-    const Turn turn(*this);
-    const cuda::Result result = index == 0 ? Begin(bases, stream) : cuda::kSuccess;
-    return result != cuda::kSuccess ? result : Queue(kernels_[index], stream, false);
-  }
-
  private:
   static constexpr size_t kMostReplays = 8;
   static constexpr unsigned kPortableClusterBlocks = 8;

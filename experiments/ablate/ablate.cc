@@ -19,6 +19,7 @@ namespace {
 void Plan(const Request& request, const std::vector<Problem>& listing, Record& record) {
   const Config& config = request.run.config;
   record.arms = request.arms;
+  record.long_evaluations = request.long_evaluations;
   record.seeds.resize(request.repeats);
   std::iota(record.seeds.begin(), record.seeds.end(), config.search.seed);
   if (!record.problems.empty()) return;

@@ -16,6 +16,7 @@ struct Request {
   std::vector<std::string> arms;
   int repeats = 0;              // The seeds count up from the config's.
   bool starter_history = true;  // Or else the config's history, which is only read.
+  int long_evaluations = 0;     // As in Record.
 };
 
 struct Outcome {

@@ -12,6 +12,8 @@ namespace sce::ablate {
 
 inline constexpr std::string_view kFullArm = "full";
 inline constexpr std::string_view kRandomArm = "random";
+// No arm: the full search with a far larger budget, which only finds the best known kernel.
+inline constexpr std::string_view kLongSearch = "long";
 
 struct Arm {
   std::string_view name;  // Results store it.

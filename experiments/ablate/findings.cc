@@ -26,21 +26,21 @@ std::string MedianOf(const Record& record, const ArmFigures& figures) {
                         : fmt::format("over {}", record.checkpoints.back());
 }
 
-// A row for each generation, and a column for each arm from `first_arm` on.
-Section ByGeneration(const Record& record, const Figures& figures, size_t first_arm,
-                     Interval Generation::*figure, bool percent) {
-  Section section{.columns = {"Generation", "Evaluations"}, .plot = report::Plot()};
-  for (size_t i = 0; i < record.checkpoints.size(); ++i) {
-    section.rows.push_back({std::to_string(i), std::to_string(record.checkpoints[i])});
-    section.plot->labels.push_back(fmt::format("{} ({})", i, record.checkpoints[i]));
+// A row for each doubling of the evaluations, and a column for each arm from `first_arm` on.
+Section ByEvaluations(const Record& record, const Figures& figures, size_t first_arm,
+                      Interval Generation::*figure, bool percent) {
+  Section section{.columns = {"Evaluations"}, .plot = report::Plot()};
+  for (const int evaluations : Doublings(record)) {
+    section.rows.push_back({std::to_string(evaluations)});
+    section.plot->labels.push_back(std::to_string(evaluations));
   }
-  section.plot->x_title = "Generation (evaluations)";
+  section.plot->x_title = "Evaluations";
   const double scale = percent ? 100 : 1;
   for (size_t arm = first_arm; arm < figures.arms.size(); ++arm) {
     section.columns.push_back(LabelOf(figures.arms[arm]));
     report::Series series{.name = section.columns.back(), .colour = static_cast<int>(arm)};
-    for (size_t i = 0; i < record.checkpoints.size(); ++i) {
-      const Interval& interval = figures.arms[arm].generations[i].*figure;
+    for (size_t i = 0; i < section.rows.size(); ++i) {
+      const Interval& interval = figures.arms[arm].doublings[i].*figure;
       section.rows[i].push_back(percent ? AsPercent(interval) : WithInterval(interval, 3));
       series.values.emplace_back(scale * interval.value);
       series.lows.push_back(scale * interval.low);
@@ -52,26 +52,25 @@ Section ByGeneration(const Record& record, const Figures& figures, size_t first_
 }
 
 Section Latency(const Record& record, const Figures& figures) {
-  Section section = ByGeneration(record, figures, 0, &Generation::time_over_best, false);
-  section.title = "Latency by generation";
+  Section section = ByEvaluations(record, figures, 0, &Generation::time_over_best, false);
+  section.title = "Latency by evaluations";
   section.text =
       "The best time so far over that of the best kernel that any search found: the geometric "
-      "mean, with its 95% interval. Generation 0 is the first population.";
+      "mean, with its 95% interval.";
   section.plot->y_title = "Time ÷ best known";
   section.plot->logarithmic = true;
   for (const ArmFigures& arm : figures.arms) {
-    if (arm.generations.front().without_kernel == 0) continue;
+    if (arm.doublings.front().without_kernel == 0) continue;
     section.text += fmt::format(
         " {}: {} searches had no kernel at first, and {} at the end; they count as the slowest "
         "that any search held.",
-        LabelOf(arm), arm.generations.front().without_kernel,
-        arm.generations.back().without_kernel);
+        LabelOf(arm), arm.doublings.front().without_kernel, arm.generations.back().without_kernel);
   }
   return section;
 }
 
 Section Savings(const Record& record, const Figures& figures) {
-  Section section = ByGeneration(record, figures, 1, &Generation::full_saves, true);
+  Section section = ByEvaluations(record, figures, 1, &Generation::full_saves, true);
   section.title = "What the full search saves";
   section.text =
       "How much lower its latency is than each other arm's. An interval that holds zero shows no "
@@ -122,23 +121,28 @@ RunJson IntervalJson(const Interval& interval) {
   return {{"value", interval.value}, {"low", interval.low}, {"high", interval.high}};
 }
 
+RunJson ProgressJson(const std::vector<int>& evaluations, const std::vector<Generation>& figures) {
+  RunJson json = RunJson::array();
+  for (size_t i = 0; i < figures.size(); ++i) {
+    json.push_back({{"evaluations", evaluations[i]},
+                    {"time_over_best", IntervalJson(figures[i].time_over_best)},
+                    {"full_saves", IntervalJson(figures[i].full_saves)},
+                    {"without_kernel", figures[i].without_kernel}});
+  }
+  return json;
+}
+
 RunJson ArmsJson(const Record& record, const std::vector<ArmFigures>& arms) {
   RunJson json = RunJson::object();
   for (const ArmFigures& arm : arms) {
-    RunJson generations = RunJson::array();
-    for (size_t i = 0; i < arm.generations.size(); ++i) {
-      generations.push_back({{"evaluations", record.checkpoints[i]},
-                             {"time_over_best", IntervalJson(arm.generations[i].time_over_best)},
-                             {"full_saves", IntervalJson(arm.generations[i].full_saves)},
-                             {"without_kernel", arm.generations[i].without_kernel}});
-    }
     json[arm.arm] = {{"searches", arm.searches},
                      {"fewest_evaluations", arm.fewest_evaluations},
                      {"reached", arm.reached},
                      {"median", arm.median ? RunJson(*arm.median) : RunJson()},
                      {"capped_mean", IntervalJson(arm.capped_mean)},
                      {"full_needs", IntervalJson(arm.full_needs)},
-                     {"generations", std::move(generations)}};
+                     {"generations", ProgressJson(record.checkpoints, arm.generations)},
+                     {"doublings", ProgressJson(Doublings(record), arm.doublings)}};
   }
   return json;
 }
@@ -193,6 +197,8 @@ std::string Describe(const Record& record, const Figures& figures) {
       "Problems: {}. Seeds: {}. Evaluations in each search: {}. Agents: {}. Device: {}. Time: {}.",
       record.problems.size(), record.seeds.size(), record.checkpoints.back(),
       record.llm.empty() ? "native" : record.llm, record.device, FormatDuration(record.wall_s));
+  if (record.long_evaluations > 0)
+    text += fmt::format(" Each problem also has one search of {}.", record.long_evaluations);
   if (const size_t left = record.Unfinished().size(); left > 0) {
     text += fmt::format(
         " Unfinished searches: {}. A problem's seed counts only once every arm has finished it.",

@@ -25,6 +25,7 @@ Record Decode(const RunJson& json) {
                 .arms = json.at("arms"),
                 .seeds = json.at("seeds"),
                 .checkpoints = json.at("checkpoints"),
+                .long_evaluations = json.value("long_evaluations", 0),
                 .generations_per_epoch = json.at("generations_per_epoch"),
                 .wall_s = json.at("wall_s")};
   for (const RunJson& row : json.at("problems")) {
@@ -46,6 +47,11 @@ Record Decode(const RunJson& json) {
 
 std::vector<TrialKey> Record::Unfinished() const {
   std::vector<TrialKey> keys;
+  for (const Subject& problem : problems) {
+    if (long_evaluations == 0 || seeds.empty()) break;
+    const TrialKey key{problem.id, std::string(kLongSearch), seeds.front()};
+    if (!searches.contains(key)) keys.push_back(key);
+  }
   for (const uint64_t seed : seeds) {
     for (const Subject& problem : problems) {
       for (const std::string& arm : arms) {
@@ -102,6 +108,7 @@ void WriteRecord(const Record& record, const std::filesystem::path& file) {
                                            {"arms", record.arms},
                                            {"seeds", record.seeds},
                                            {"checkpoints", record.checkpoints},
+                                           {"long_evaluations", record.long_evaluations},
                                            {"generations_per_epoch", record.generations_per_epoch},
                                            {"wall_s", record.wall_s},
                                            {"problems", std::move(problems)},

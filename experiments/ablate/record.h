@@ -39,12 +39,13 @@ struct Record {
   std::vector<std::string> arms;
   std::vector<uint64_t> seeds;
   std::vector<int> checkpoints;
+  int long_evaluations = 0;  // The budget of each problem's kLongSearch; zero for none.
   int generations_per_epoch = 0;
   double wall_s = 0;
   std::vector<Subject> problems;
   std::map<TrialKey, Trace> searches;
 
-  // Seed by seed, so that an ablation that is cut short has whole seeds.
+  // The long ones, and then seed by seed, so that an ablation that is cut short has whole seeds.
   std::vector<TrialKey> Unfinished() const;
 };
 

@@ -113,6 +113,9 @@ ArmFigures FiguresOf(const Record& record, std::span<const Block> blocks, size_t
   for (const int evaluations : record.checkpoints) {
     figures.generations.push_back(GenerationOf(blocks, arm, evaluations));
   }
+  for (const int evaluations : Doublings(record)) {
+    figures.doublings.push_back(GenerationOf(blocks, arm, evaluations));
+  }
   std::vector<int> needed;
   for (const Block& block : blocks) {
     for (const Trace* trace : block.by_arm[arm]) {
@@ -144,6 +147,13 @@ std::vector<ArmFigures> AllArms(const Record& record, std::span<const Block> blo
 }
 
 }  // namespace
+
+std::vector<int> Doublings(const Record& record) {
+  std::vector<int> counts;
+  for (int count = 1; count < record.checkpoints.back(); count *= 2) counts.push_back(count);
+  counts.push_back(record.checkpoints.back());
+  return counts;
+}
 
 Figures Analyse(const Record& record) {
   Figures figures;

@@ -31,6 +31,7 @@ struct ArmFigures {
   int searches = 0;
   int fewest_evaluations = 0;
   std::vector<Generation> generations;
+  std::vector<Generation> doublings;  // After each of Doublings.
   // Evaluations to come near the best known kernel.
   int reached = 0;
   std::optional<int> median;  // Empty if fewer than half got there within the budget.
@@ -50,6 +51,9 @@ struct Figures {
   std::vector<ProblemFigures> problems;
   std::vector<Subject> left_out;
 };
+
+// 1, 2, 4 and so on, and last the budget.
+std::vector<int> Doublings(const Record& record);
 
 Figures Analyse(const Record& record);
 

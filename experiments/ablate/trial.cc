@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 #include <optional>
+#include <set>
 
 #include "agents/random_search.h"
 
@@ -43,6 +44,24 @@ bool PassesEveryDraw(const Task& task, const SearchResources& resources,
          resources.judge.Verify(task.judged, compiled->executable).accepted();
 }
 
+Trace TraceOf(const Task& task, const Population& population, int budget,
+              const std::set<std::string>& refuted) {
+  Trace trace;
+  double best_ms = std::numeric_limits<double>::infinity();
+  for (const Candidate& candidate : population.all()) {
+    if (trace.evaluations == budget) break;
+    ++trace.evaluations;
+    if (!candidate.sound() || refuted.contains(candidate.id)) {
+      ++trace.rejected;
+    } else if (ScoreMs(task, candidate) < best_ms) {
+      best_ms = ScoreMs(task, candidate);
+      trace.improvements.push_back({trace.evaluations, best_ms, candidate.id, candidate.origin,
+                                    candidate.screening.strategy()});
+    }
+  }
+  return trace;
+}
+
 }  // namespace
 
 Trace RunTrial(const Task& task, const Arm& arm, SearchOptions options,
@@ -54,22 +73,14 @@ Trace RunTrial(const Task& task, const Arm& arm, SearchOptions options,
   const Population population =
       arm.name == kRandomArm ? SearchAtRandom(task, options, resources, checkpoints, on_round)
                              : Evolve(task, options, resources, budget, on_round);
-  Trace trace;
-  double best_ms = std::numeric_limits<double>::infinity();
-  for (const Candidate& candidate : population.all()) {
-    if (trace.evaluations == budget) break;
-    ++trace.evaluations;
-    const bool faster = candidate.sound() && ScoreMs(task, candidate) < best_ms;
-    if (!candidate.sound() ||
-        (faster && task.measured() && !PassesEveryDraw(task, resources, candidate))) {
-      ++trace.rejected;
-    } else if (faster) {
-      best_ms = ScoreMs(task, candidate);
-      trace.improvements.push_back({trace.evaluations, best_ms, candidate.id, candidate.origin,
-                                    candidate.screening.strategy()});
-    }
+  std::set<std::string> refuted;
+  for (;;) {
+    Trace trace = TraceOf(task, population, budget, refuted);
+    if (!task.measured() || trace.improvements.empty()) return trace;
+    const std::string& best = trace.improvements.back().candidate;
+    if (PassesEveryDraw(task, resources, *population.Find(best))) return trace;
+    refuted.insert(best);
   }
-  return trace;
 }
 
 }  // namespace sce::ablate

@@ -11,7 +11,8 @@
 
 namespace sce::ablate {
 
-// A kernel that was faster than all before it in its search. On a GPU it has passed every draw.
+// A kernel that was faster than all before it in its search. On a GPU it has been screened, and
+// the last has passed every draw.
 struct Improvement {
   int evaluation = 0;  // From 1.
   double time_ms = 0;  // Without a GPU, the estimate of the cost model's prior.

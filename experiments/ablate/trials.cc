@@ -8,6 +8,7 @@
 #include <mutex>
 #include <optional>
 
+#include "base/arithmetic.h"
 #include "base/files.h"
 #include "base/text.h"
 #include "experiments/ablate/held_out.h"
@@ -32,16 +33,23 @@ int ConcurrentSearches(const Config& config) {
   return std::clamp(config.llm.concurrency / std::max(1, config.llm.children), 1, searches);
 }
 
+const Arm& ArmOf(const TrialKey& key) {
+  return FindArm(key.arm == kLongSearch ? kFullArm : key.arm);
+}
+
 // Each search has a client of its own, and so gets an equal part of the limits for the whole.
 Config ConfigOf(const TrialKey& key, Config config, const Record& record) {
   const size_t arms = record.arms.size() - std::ranges::count(record.arms, kRandomArm);
-  const size_t searches = arms * record.seeds.size() * record.problems.size();
+  const size_t searches =
+      (arms * record.seeds.size() + (record.long_evaluations > 0 ? 1 : 0)) * record.problems.size();
   config.llm.max_tokens = (config.llm.max_tokens + searches - 1) / searches;
   config.llm.max_dollars /= static_cast<double>(searches);
   config.search.seed = key.seed;
   config.search
       .team = {};  // A team would spend its evaluations otherwise than the checkpoints say.
-  FindArm(key.arm).change(config);
+  ArmOf(key).change(config);
+  if (key.arm == kLongSearch)
+    config.search.epochs *= CeilDiv(record.long_evaluations, record.checkpoints.back());
   return config;
 }
 
@@ -121,10 +129,12 @@ class Trials {
         .client = client ? &*client : nullptr,
         .compile_source = context_.compile_source,
         .history = &context_.history};
-    return RunTrial(*tasks_.at(key.problem), FindArm(key.arm), config.search, resources,
-                    record_.checkpoints, [this](Round) {
-                      if (MustStop()) throw Stopped();
-                    });
+    return RunTrial(
+        *tasks_.at(key.problem), ArmOf(key), config.search, resources,
+        key.arm == kLongSearch ? std::vector{record_.long_evaluations} : record_.checkpoints,
+        [this](Round) {
+          if (MustStop()) throw Stopped();
+        });
   }
 
   std::string Describe(const TrialKey& key, const Trace& trace) const {

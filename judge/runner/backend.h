@@ -21,8 +21,7 @@ struct ArenaAddress {
 
 // Launches that follow each other with no PyTorch step between them.
 struct Call {
-  Executable executable;
-  std::string identity;          // Equal for equal executables.
+  std::vector<int> launches;     // Among the steps of the executable that was loaded.
   std::vector<int64_t> offsets;  // Of each buffer in the arena.
   bool first = true;  // Whether they start the executable: L2 is flushed and kZeroed is cleared.
   bool time_steps = false;
@@ -54,6 +53,8 @@ class Backend {
   virtual ~Backend() = default;
   virtual void Attach(const ArenaAddress& arena) = 0;
   virtual void Detach() = 0;
+  // It has only launches, and takes the place of the last one.
+  virtual void Load(Executable executable) = 0;
   // Returns when all work has ended, or never if the candidate hangs. Throws Failure.
   virtual CallTime Run(const Call& call) = 0;
 };

@@ -26,8 +26,11 @@ class EmulatorBackend : public Backend {
     arena_ = {};
   }
 
+  void Load(Executable executable) override { loaded_ = std::move(executable); }
+
   CallTime Run(const Call& call) override {
-    Executable executable = call.executable;
+    Executable executable{.buffers = loaded_.buffers, .checks_indices = loaded_.checks_indices};
+    for (const int step : call.launches) executable.steps.push_back(loaded_.steps.at(step));
     std::vector<std::span<std::byte>> memory;
     for (size_t i = 0; i < executable.buffers.size(); ++i) {
       Buffer& buffer = executable.buffers[i];
@@ -50,6 +53,7 @@ class EmulatorBackend : public Backend {
 
  private:
   std::span<std::byte> arena_;
+  Executable loaded_;
   uint64_t calls_ = 0;
 };
 

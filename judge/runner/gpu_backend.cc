@@ -1,9 +1,13 @@
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <array>
 #include <cstring>
 #include <limits>
 #include <map>
 #include <memory>
+#include <numeric>
+#include <tuple>
 
 #include "base/error.h"
 #include "judge/cuda_driver.h"
@@ -14,7 +18,6 @@ namespace sce::runner {
 namespace {
 
 constexpr size_t kMostLoadedModules = 1024;
-constexpr size_t kMostLaunchers = 256;
 // Several times what the host needs to queue a call.
 constexpr int64_t kWaitUs = 100;
 constexpr int64_t kWaitPerStepUs = 25;
@@ -44,9 +47,11 @@ class GpuBackend : public Backend {
     }
     Check(retained, "creating a context");
     Check(driver_.context_set_current(context), "using the context");
+    for (cuda::Event& event : events_) Check(driver_.event_create(&event, 0), "creating an event");
     if (settings.settle_cubin.empty()) return;
     Check(driver_.module_load(&module, settings.settle_cubin.c_str()), "loading the L2 flush");
     Check(driver_.module_get_function(&settle_, module, "Settle"), "finding the L2 flush");
+    Check(driver_.module_get_function(&stamp_, module, "Stamp"), "finding the clock");
     Check(driver_.mem_alloc(&flush_, settings.flush_bytes), "allocating for the L2 flush");
     Check(driver_.memset_async(flush_, 1, settings.flush_bytes, nullptr), "filling that memory");
     Settle(/*flush=*/true, /*steps=*/0);
@@ -62,36 +67,45 @@ class GpuBackend : public Backend {
 
   void Detach() override { Check(driver_.ipc_close(arena_), "CUDA IPC"); }
 
+  void Load(Executable executable) override {
+    launchers_.clear();
+    if (modules_.size() > kMostLoadedModules) {
+      for (const auto& [path, module] : modules_) driver_.module_unload(module);
+      modules_.clear();
+    }
+    loaded_ = std::move(executable);
+  }
+
   CallTime Run(const Call& call) override {
-    const size_t steps = call.executable.steps.size();
+    const size_t steps = call.launches.size();
+    const bool stamps = call.time_steps && steps > 1;
     std::vector<cuda::Address> bases(call.offsets.begin(), call.offsets.end());
     for (cuda::Address& base : bases) base += arena_;
-    Prepare(call, bases);
+    bases.push_back(stamps ? RoomForStamps(steps) : 0);
+    runtime::Launcher& launcher = LauncherFor(call, stamps);
+    launcher.WarmUp(bases.data(), nullptr);
     Settle(call.first, static_cast<int64_t>(steps + bases.size() / 4));
-    Record(0);
-    const bool one_by_one = call.time_steps && steps > 1;
-    if (!one_by_one) Check(launcher_->Run(bases.data(), nullptr), "launching");
-    for (size_t i = 0; one_by_one && i < steps; ++i) {
-      if (i > 0) Record(i);
-      Check(launcher_->RunOne(i, bases.data(), nullptr), "launching",
-            &std::get<Launch>(call.executable.steps[i]));
-    }
-    const size_t last = std::max<size_t>(steps, 1);
-    Record(last);
-    CallTime time{.step_ms = std::vector<double>(steps),
-                  .exposed = driver_.event_query(events_[0]) == cuda::kSuccess};
+    Check(driver_.event_record(events_[0], nullptr), "timing");
+    Check(launcher.Run(bases.data(), nullptr), "launching");
+    Check(driver_.event_record(events_[1], nullptr), "timing");
+    const bool exposed = driver_.event_query(events_[0]) == cuda::kSuccess;
     if (const cuda::Result result = driver_.context_synchronize(); result != cuda::kSuccess) {
       throw Failure(Reason::kFault, driver_.NameOf(result), /*fatal=*/true);
     }
-    time.total_ms = ElapsedMs(0, last);
-    for (size_t i = 0; call.time_steps && i < steps; ++i) time.step_ms[i] = ElapsedMs(i, i + 1);
-    return time;
+    float total_ms = 0;
+    Check(driver_.event_elapsed_ms(&total_ms, events_[0], events_[1]), "timing");
+    return {total_ms,
+            stamps ? StampedSteps(steps, total_ms)
+                   : std::vector<double>(steps, call.time_steps ? total_ms : 0),
+            exposed};
   }
 
   void RunOnSeparateBuffers(const Executable& executable, bool once) {
-    Call call{.executable = executable, .identity = ToJson(executable)};
-    std::erase_if(call.executable.steps,
-                  [](const Step& step) { return !std::holds_alternative<Launch>(step); });
+    Load(executable);
+    Call call;
+    for (int step = 0; step < std::ssize(executable.steps); ++step) {
+      if (std::holds_alternative<Launch>(executable.steps[step])) call.launches.push_back(step);
+    }
     const auto bytes_of = [](const Buffer& buffer) {
       return buffer.elements * SizeOf(buffer.type);
     };
@@ -115,35 +129,48 @@ class GpuBackend : public Backend {
   }
 
  private:
-  // Does all that is slow before the clock starts.
-  void Prepare(const Call& call, const std::vector<cuda::Address>& bases) {
-    while (events_.size() < call.executable.steps.size() + 2) {
-      Check(driver_.event_create(&events_.emplace_back(), 0), "creating an event");
-    }
-    if (modules_.size() > kMostLoadedModules || launchers_.size() > kMostLaunchers)
-      launchers_.clear();
-    if (modules_.size() > kMostLoadedModules) {
-      for (const auto& [path, module] : modules_) driver_.module_unload(module);
-      modules_.clear();
-    }
-    auto& known = launchers_[fmt::format("{}{}", call.first, call.identity)];
+  runtime::Launcher& LauncherFor(const Call& call, bool stamps) {
+    auto& known = launchers_[{call.launches, call.first, stamps}];
     if (known == nullptr) {
       auto made = std::make_unique<runtime::Launcher>(driver_);
-      Describe(call, *made);
+      Describe(call, stamps, *made);
       known = std::move(made);
     }
-    launcher_ = known.get();
-    if (!call.time_steps) launcher_->WarmUp(bases.data(), nullptr);
+    return *known;
   }
 
-  void Describe(const Call& call, runtime::Launcher& launcher) {
-    const std::vector<Buffer>& buffers = call.executable.buffers;
+  cuda::Address RoomForStamps(size_t steps) {
+    if (steps > most_stamps_) {
+      most_stamps_ = 2 * steps;
+      Check(driver_.mem_alloc(&stamps_, most_stamps_ * sizeof(uint64_t)), "allocating");
+    }
+    return stamps_;
+  }
+
+  // From the end of one step to that of the next. The first has all that came before it too.
+  std::vector<double> StampedSteps(size_t steps, double total_ms) {
+    std::vector<int64_t> times_ns(steps);
+    Check(driver_.copy_to_host(times_ns.data(), stamps_, steps * sizeof(int64_t)), "timing");
+    std::vector<double> step_ms(steps);
+    for (size_t i = 1; i < steps; ++i)
+      step_ms[i] = 1e-6 * static_cast<double>(times_ns[i] - times_ns[i - 1]);
+    step_ms[0] = std::max(total_ms - std::reduce(step_ms.begin(), step_ms.end()), 0.0);
+    return step_ms;
+  }
+
+  void Describe(const Call& call, bool stamps, runtime::Launcher& launcher) {
+    const std::vector<Buffer>& buffers = loaded_.buffers;
     for (int id = 0; call.first && id < std::ssize(buffers); ++id) {
       if (buffers[id].role != BufferRole::kZeroed || buffers[id].elements == 0) continue;
       launcher.Clear({id, 0}, {-1, buffers[id].elements * SizeOf(buffers[id].type)});
     }
-    for (const Step& step : call.executable.steps) {
-      const auto& launch = std::get<Launch>(step);
+    const auto launch_of = [&](int step) -> const Launch& {
+      return std::get<Launch>(loaded_.steps.at(step));
+    };
+    const bool overlaps = std::ranges::any_of(call.launches, &Launch::overlaps, launch_of);
+    runtime::Place stamp{std::ssize(call.offsets), 0};
+    for (const int step : call.launches) {
+      const Launch& launch = launch_of(step);
       std::vector<runtime::Place> places;
       places.reserve(launch.buffers.size());
       for (const int id : launch.buffers) places.push_back({id, 0});
@@ -152,11 +179,15 @@ class GpuBackend : public Backend {
           static_cast<unsigned>(launch.blocks), static_cast<unsigned>(launch.threads),
           static_cast<unsigned>(launch.shared_bytes), static_cast<unsigned>(launch.cluster_blocks),
           launch.overlaps ? 1U : 0U};
-      Check(launcher.Add(Load(launch), shape, places.data(), places.size()), "preparing", &launch);
+      Check(launcher.Add(FunctionOf(launch), shape, places.data(), places.size()), "preparing",
+            &launch);
+      if (!stamps) continue;
+      Check(launcher.Add(stamp_, {1, 1, 0, 1, overlaps ? 1U : 0U}, &stamp, 1), "timing");
+      stamp.offset_bytes += sizeof(uint64_t);
     }
   }
 
-  cuda::Function Load(const Launch& launch) {
+  cuda::Function FunctionOf(const Launch& launch) {
     if (launch.blocks < 1 || launch.blocks > std::numeric_limits<int32_t>::max()) {
       throw Failure(Reason::kLaunchFailed, fmt::format("a grid of {} blocks", launch.blocks),
                     /*fatal=*/false);
@@ -185,14 +216,6 @@ class GpuBackend : public Backend {
     Check(driver_.launch(&config, settle_, &parameter, nullptr), "flushing L2");
   }
 
-  void Record(size_t event) { Check(driver_.event_record(events_[event], nullptr), "timing"); }
-
-  double ElapsedMs(size_t from, size_t to) {
-    float elapsed_ms = 0;
-    Check(driver_.event_elapsed_ms(&elapsed_ms, events_[from], events_[to]), "timing");
-    return elapsed_ms;
-  }
-
   void Check(cuda::Result result, std::string_view action, const Launch* launch = nullptr) const {
     if (result == cuda::kSuccess) return;
     const std::string subject =
@@ -210,13 +233,16 @@ class GpuBackend : public Backend {
   const cuda::Driver driver_;
   const GpuSettings settings_;
   cuda::Function settle_ = nullptr;
+  cuda::Function stamp_ = nullptr;
   cuda::Address flush_ = 0;
   cuda::Address arena_ = 0;
-  std::vector<cuda::Event> events_;
+  cuda::Address stamps_ = 0;
+  size_t most_stamps_ = 0;
+  std::array<cuda::Event, 2> events_{};
   std::map<std::filesystem::path, cuda::Module> modules_;
-  // By a call's identity, and whether it is first. PyTorch's steps cut a program into several.
-  std::map<std::string, std::unique_ptr<runtime::Launcher>> launchers_;
-  runtime::Launcher* launcher_ = nullptr;  // Of the present call.
+  Executable loaded_;
+  // By a call's launches, whether it is first, and whether it has stamps.
+  std::map<std::tuple<std::vector<int>, bool, bool>, std::unique_ptr<runtime::Launcher>> launchers_;
 };
 
 }  // namespace

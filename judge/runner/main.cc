@@ -33,9 +33,7 @@ std::unique_ptr<Backend> NewBackend(const json& settings) {
 }
 
 Call ParseCall(const json& request) {
-  const std::string program = request.at("program");
-  return {.executable = ExecutableFromJson(program),
-          .identity = program,
+  return {.launches = request.at("launches"),
           .offsets = request.at("offsets"),
           .first = request.at("first"),
           .time_steps = request.at("time_steps")};
@@ -44,6 +42,7 @@ Call ParseCall(const json& request) {
 json Answer(Backend& backend, const json& request) {
   const std::string op = request.at("op");
   if (op == "run") {
+    if (request.contains("program")) backend.Load(ExecutableFromJson(request.at("program")));
     const CallTime time = backend.Run(ParseCall(request));
     return {{"total_ms", time.total_ms}, {"step_ms", time.step_ms}, {"exposed", time.exposed}};
   }

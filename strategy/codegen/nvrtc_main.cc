@@ -1,6 +1,8 @@
 // sce-nvrtc, the helper of NvrtcPool. A request is an NvrtcJob's paths and flags, each ended by a
 // zero byte, and one more zero byte. The reply is one line: "+" or "-" for success or failure,
 // then the log with zero bytes for its line ends.
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <iostream>
 
@@ -23,6 +25,9 @@ bool ReadJob(sce::NvrtcJob& job) {
 }  // namespace
 
 int main() {
+  // There is one of these on every core, and all searches wait for the one judge.
+  constexpr int kNiceness = 10;
+  setpriority(PRIO_PROCESS, 0, kNiceness);
   try {
     const sce::Nvrtc nvrtc;
     for (sce::NvrtcJob job; ReadJob(job);) {

@@ -72,6 +72,15 @@ Genes Mutate(Genes genes, std::span<const TechniqueSpec> catalogue, const BoundW
   return genes;
 }
 
+Genes MutateSomewhat(Genes genes, std::span<const TechniqueSpec> catalogue,
+                     const BoundWeights& weights, Random& random) {
+  constexpr double kFurtherStepChance = 0.3;
+  do {
+    genes = Mutate(std::move(genes), catalogue, weights, random);
+  } while (random.Chance(kFurtherStepChance));
+  return genes;
+}
+
 std::vector<Neighbour> NeighboursOf(const Genes& genes, std::span<const TechniqueSpec> catalogue) {
   std::vector<Neighbour> neighbours;
   for (const TechniqueSpec& technique : catalogue) {

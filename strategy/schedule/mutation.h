@@ -29,6 +29,10 @@ struct BoundWeights {
 Genes Mutate(Genes genes, std::span<const TechniqueSpec> catalogue, const BoundWeights& weights,
              Random& random);
 
+// One such step, and sometimes more.
+Genes MutateSomewhat(Genes genes, std::span<const TechniqueSpec> catalogue,
+                     const BoundWeights& weights, Random& random);
+
 // Genes that are one smallest step away from others.
 struct Neighbour {
   enum class Move : uint8_t { kSwitchOn, kSwitchOff, kLower, kRaise };

@@ -31,7 +31,8 @@ def test_small_shapes_are_valid_and_small(suite):
 
 def test_starter_problems_are_quick_yet_past_l2():
     for entry in catalogue.entries("starter").values():
-        assert 0.1e9 <= sum(t.nbytes for t in tensors(entry, "full")) <= 1e9, entry.name
+        least = 0 if entry.family == "network" else 0.1e9
+        assert least <= sum(t.nbytes for t in tensors(entry, "full")) <= 1e9, entry.name
 
 
 def test_starter_has_every_family_and_no_shape_of_another_suite():
@@ -39,7 +40,7 @@ def test_starter_has_every_family_and_no_shape_of_another_suite():
     others = [
         e for suite in ("kernelbench-l1", "random") for e in catalogue.entries(suite).values()
     ]
-    assert {e.family for e in starter} == {e.family for e in others} | {"fused"}
+    assert {e.family for e in starter} == {e.family for e in others} | {"fused", "network"}
     for entry in starter:
         assert full_sizes(entry) not in [full_sizes(other) for other in others], entry.name
 

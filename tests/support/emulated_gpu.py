@@ -119,8 +119,8 @@ class EmulatedGpu(StandInDriver):
             "buffers": [{"role": "output", "type": "uint8", "elements": size} for size in sizes],
             "steps": [{"launch": alone}],
         }
-        request = {"program": json.dumps(program), "offsets": offsets}
-        runner.run(request | {"first": False, "time_steps": False}, timeout_s=120)
+        request = {"launches": [0], "offsets": offsets, "first": False, "time_steps": False}
+        runner.run(json.dumps(program), request, timeout_s=120)
         for (address, size), offset in zip(places, offsets, strict=True):
             ctypes.memmove(address, start + offset, size)
 

@@ -67,8 +67,7 @@ def _damages(
 
 def _without_last_block(intact: Generated, step_ms: list[float]) -> Generated:
     """Damages the longest launch, or, where nothing is timed, the last of the largest."""
-    damaged = copy.copy(intact)
-    damaged.steps = steps = copy.deepcopy(intact.steps)
+    steps = copy.deepcopy(intact.steps)
     launches = {i: step["launch"] for i, step in enumerate(steps) if is_launch(step)}
     sizes = {i: int(launch["blocks"]) * launch["threads"] for i, launch in launches.items()}
     main = max(launches, key=lambda i: (step_ms[i], sizes[i], i))
@@ -76,7 +75,7 @@ def _without_last_block(intact: Generated, step_ms: list[float]) -> Generated:
     launch["blocks"] = int(launch["blocks"]) - launch["cluster_blocks"]
     if launch["blocks"] <= 0:
         del steps[main]
-    return damaged
+    return intact.with_steps(steps)
 
 
 def _try(

@@ -1,5 +1,6 @@
 """A generated program (runtime/program.proto) as a candidate."""
 
+import copy
 import functools
 import itertools
 import json
@@ -47,7 +48,7 @@ class Generated(Candidate):
         self._program: dict[str, Any] = program | {"checkpoints": []}
         once = program.get("preparing_steps", 0)
         self._preparation: list[Step] = program["steps"][:once]
-        self.steps: list[Step] = program["steps"][once:]
+        self._set_steps(program["steps"][once:])
         draws = [
             s["fallback"]
             for s in self.steps
@@ -73,6 +74,17 @@ class Generated(Candidate):
             )
             for each in program.get("checkpoints", ())
         ]
+
+    def with_steps(self, steps: list[Step]) -> "Generated":
+        other = copy.copy(self)
+        other._set_steps(steps)
+        return other
+
+    def _set_steps(self, steps: list[Step]) -> None:
+        self.steps = steps
+        launches = [*filter(is_launch, self._preparation + steps)]
+        self._launch_numbers = {id(step): number for number, step in enumerate(launches)}
+        self._for_runner = json.dumps(self._program | {"steps": launches, "preparing_steps": 0})
 
     def call(self, placed: list[Placed], timeout_s: float, time_steps: bool) -> CallTime:
         self._begin(placed, timeout_s)
@@ -134,13 +146,13 @@ class Generated(Candidate):
                     self._run_fallback(step["fallback"], placed, flush, time)
                 continue
             request = {
-                "program": json.dumps(self._program | {"steps": steps, "preparing_steps": 0}),
+                "launches": [self._launch_numbers[id(step)] for step in steps],
                 "offsets": [each.offset for each in placed],
                 "first": begins and number == 0,
                 "time_steps": time_steps,
             }
             self._session.device.synchronize()
-            reply = self._session.runner.run(request, timeout_s)
+            reply = self._session.runner.run(self._for_runner, request, timeout_s)
             time.total_ms += reply["total_ms"]
             time.step_ms += reply["step_ms"]
             time.exposed |= reply["exposed"]

@@ -257,4 +257,13 @@ SCE_INLINE void WaitAndFlush(const SettleArgs& args, int64 thread) {
   if (sum == 0x9e3779b97f4a7c15ull) args.words[0].low = sum;  // Keeps the loads alive.
 }
 SCE_KERNEL(Settle, SettleArgs, WaitAndFlush)
+
+// Notes when the previous kernel has ended. Unlike an event, it lets the next one be launched
+// meanwhile, as it would be without this.
+extern "C" __global__ void Stamp(uint64* time_ns) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents; griddepcontrol.wait;" ::: "memory");
+#endif
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(*time_ns)::"memory");
+}
 #endif

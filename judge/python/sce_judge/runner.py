@@ -25,6 +25,7 @@ class RunnerError(OSError):
 
 class _Process:
     def __init__(self, argv: Sequence[str], fds: Sequence[int]) -> None:
+        self.program = ""  # The one that it holds.
         environment = {k: v for k, v in os.environ.items() if k.startswith(_PASSED_ON)}
         try:
             self._child = subprocess.Popen(
@@ -79,14 +80,18 @@ class Runner:
             self._control({"op": "detach"})
         self._arena, self._attached = address, False
 
-    def run(self, request: dict[str, Any], timeout_s: float) -> dict[str, Any]:
-        """Raises Rejected for the candidate's failures and RunnerError for others."""
+    def run(self, program: str, request: dict[str, Any], timeout_s: float) -> dict[str, Any]:
+        """Runs some of the program's launches. Raises Rejected for the candidate's failures and
+        RunnerError for others."""
         if not self._attached:
             self.start()
             self._control({"op": "attach", "arena": self._arena})
             self._attached = True
+        process = self._processes[0]
+        if process.program != program:
+            request, process.program = request | {"program": program}, program
         try:
-            reply = self._processes[0].ask({"op": "run"} | request, timeout_s)
+            reply = process.ask({"op": "run"} | request, timeout_s)
         except Rejected:
             self._retire()
             raise

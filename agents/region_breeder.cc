@@ -1,0 +1,170 @@
+#include "agents/region_breeder.h"
+
+#include <algorithm>
+#include <limits>
+#include <numeric>
+#include <set>
+#include <utility>
+
+#include "agents/team/direction.h"
+#include "strategy/schedule/catalogue.h"
+#include "strategy/schedule/crossover.h"
+
+namespace sce {
+namespace {
+
+constexpr int kRecalled = 5;
+// Genes that were right for other sizes can leave most of the chip idle at these.
+constexpr double kMostRecalledOverSeed = 1.5;
+constexpr size_t kRivals = 3;
+constexpr int kCrossesForEachRival = 2;
+constexpr int kMutants = 24;
+constexpr int kMutantsForEachRival = 3;
+// A region that gets slower does no harm where only the others are taken from the child.
+constexpr double kBreadthWithCrossover = 4;
+constexpr size_t kUnrankedEvery = 4;
+
+}  // namespace
+
+RegionBreeder::RegionBreeder(const Task& task, const SearchOptions& options, Translator& translator,
+                             Prophet& prophet, const CostModel& model, const Retriever* retriever)
+    : task_(task),
+      options_(options),
+      translator_(translator),
+      prophet_(prophet),
+      model_(model),
+      retriever_(retriever) {}
+
+const std::vector<Genes>& RegionBreeder::Seeds(const Cut& cut, size_t region) {
+  const auto [known, is_new] = seeds_.try_emplace(cut.keys[region]);
+  if (is_new) known->second = SeedsFor(translator_.ContextOf(cut, region));
+  return known->second;
+}
+
+const std::vector<RegionGenes>& RegionBreeder::Recalled(const Cut& cut, size_t region) {
+  const auto [known, is_new] = recalled_.try_emplace(cut.keys[region]);
+  if (!is_new || retriever_ == nullptr) return known->second;
+  known->second =
+      retriever_->ForRegion(cut.ShapeOf(region), cut.keys[region], task_.shape.precision(),
+                            task_.project, task_.hardware.target, kRecalled);
+  if (known->second.empty() || Seeds(cut, region).empty()) return known->second;
+  const auto estimate_ms = [&, model = model_.RefinedBy({})](const Genes& genes) {
+    const std::optional<RegionProfile> profile = translator_.PlanRegion(cut, region, genes);
+    return profile ? model.EstimateMs({{*profile}}, task_.hardware)
+                   : std::numeric_limits<double>::infinity();
+  };
+  const double most_ms = kMostRecalledOverSeed * estimate_ms(Seeds(cut, region).front());
+  std::erase_if(known->second, [&](const RegionGenes& each) {
+    return each.source.empty() && estimate_ms(each.genes) > most_ms;
+  });
+  return known->second;
+}
+
+void RegionBreeder::BeginGeneration(const RegionLedger& ledger, const pb::Guidance& guidance) {
+  ledger_ = &ledger;
+  guidance_ = &guidance;
+  waiting_.clear();
+  if (options_.roofline) refined_ = model_.RefinedBy(ledger.Samples());
+}
+
+std::optional<Idea> RegionBreeder::Child(const Candidate& parent, Random& random) {
+  const Cut& cut = translator_.CutFor(parent.genes().partition);
+  Idea child{parent.genes(), "mutation", {parent.id}};
+  std::vector<double> region_ms(parent.screening.region_ms().begin(),
+                                parent.screening.region_ms().end());
+  const bool crosses = options_.crossover_rate > 0 && guidance_->direction().empty();
+  for (size_t region = 0; crosses && region < cut.keys.size(); ++region) {
+    const std::span<const RegionLedger::Entry> entries = ledger_->Of(cut.keys[region]);
+    if (entries.empty() || entries[0].genes == child.genes.regions[region]) continue;
+    child.genes.regions[region] = entries[0].genes;
+    region_ms[region] = entries[0].time_ms;
+    child.origin = "crossover";
+    if (std::ranges::count(child.parents, entries[0].donor) == 0)
+      child.parents.push_back(entries[0].donor);
+  }
+
+  const std::vector<RegionAdvice> advice = prophet_.Diagnose(parent, region_ms);
+  std::vector<double> stakes_ms;
+  for (size_t region = 0; region < advice.size(); ++region) {
+    const bool may_change =
+        MayChange(*guidance_, cut.catalogues[region]) && child.genes.regions[region].source.empty();
+    stakes_ms.push_back(may_change ? advice[region].stake_ms : 0);
+  }
+  if (std::reduce(stakes_ms.begin(), stakes_ms.end()) <= 0) return std::nullopt;
+  bool has_changed = false;
+  for (const size_t region :
+       RegionsToChange(stakes_ms, cut, crosses ? kBreadthWithCrossover : 1, random)) {
+    Genes& own = child.genes.regions[region].genes;
+    const auto [line, is_new] = waiting_.try_emplace({cut.keys[region], own});
+    if (is_new) line->second = TrialsFor(cut, region, own, advice[region].weights, random);
+    if (line->second.empty()) continue;
+    own = std::move(line->second.front().genes);
+    line->second.pop_front();
+    has_changed = true;
+  }
+  return has_changed ? std::optional(std::move(child)) : std::nullopt;
+}
+
+std::deque<RegionProfile> RegionBreeder::TrialsFor(const Cut& cut, size_t region, const Genes& own,
+                                                   const BoundWeights& weights, Random& random) {
+  const uint64_t key = cut.keys[region];
+  std::deque<RegionProfile> trials;
+  std::set<Genes> offered = {own};
+  const auto offer = [&](const Genes& genes) {
+    if (!StaysWithin(*guidance_, own, genes)) return;
+    std::optional<RegionProfile> profile = translator_.PlanRegion(cut, region, genes);
+    if (!profile || ledger_->WasTried(key, {profile->kind, profile->genes})) return;
+    if (offered.insert(profile->genes).second) trials.push_back(*std::move(profile));
+  };
+  for (const Genes& seed : Seeds(cut, region)) offer(seed);
+  for (const RegionGenes& each : Recalled(cut, region)) {
+    if (each.source.empty()) offer(each.genes);
+  }
+  const std::vector<TechniqueSpec> allowed = Within(*guidance_, cut.catalogues[region]);
+  for (int i = 0; i < kMutants; ++i) offer(MutateSomewhat(own, allowed, weights, random));
+  size_t rivals = 0;
+  for (const RegionLedger::Entry& entry : ledger_->Of(key)) {
+    const Genes& rival = entry.genes.genes;
+    if (rival == own || !entry.genes.source.empty() || ++rivals > kRivals) continue;
+    for (int i = 0; i < kMutantsForEachRival; ++i)
+      offer(MutateSomewhat(rival, allowed, weights, random));
+    for (int i = 0; options_.crossover_rate > 0 && i < kCrossesForEachRival; ++i)
+      offer(Cross(own, rival, cut.catalogues[region], random));
+  }
+  for (size_t i = trials.size(); i > 1; --i) std::swap(trials[i - 1], trials[random.Below(i)]);
+  if (options_.roofline) Rank(trials, random);
+  return trials;
+}
+
+// Some keep their place by chance, so that the model can be shown wrong.
+void RegionBreeder::Rank(std::deque<RegionProfile>& trials, Random& random) const {
+  std::multimap<double, RegionProfile> ranked;
+  for (RegionProfile& trial : trials) {
+    const double doubt = 1 + kModelDoubt * random.Uniform();
+    ranked.emplace(doubt * refined_.EstimateMs({{trial}}, task_.hardware), std::move(trial));
+  }
+  for (trials.clear(); !ranked.empty();) {
+    const bool by_chance = trials.size() % kUnrankedEvery == kUnrankedEvery - 1;
+    const auto next =
+        std::next(ranked.begin(), by_chance ? static_cast<int>(random.Below(ranked.size())) : 0);
+    trials.push_back(std::move(ranked.extract(next).mapped()));
+  }
+}
+
+std::vector<size_t> RegionsToChange(const std::vector<double>& stakes_ms, const Cut& cut,
+                                    double breadth, Random& random) {
+  std::vector<double> together_ms(stakes_ms.size());
+  for (size_t region = 0; region < stakes_ms.size(); ++region) {
+    together_ms[cut.FirstTwinOf(region)] += stakes_ms[region];
+  }
+  std::vector<size_t> regions = {random.Weighted(together_ms)};
+  const double greatest_ms = std::ranges::max(together_ms);
+  for (size_t region = 0; region < together_ms.size(); ++region) {
+    if (region != regions[0] && random.Chance(breadth * together_ms[region] / greatest_ms)) {
+      regions.push_back(region);
+    }
+  }
+  return regions;
+}
+
+}  // namespace sce

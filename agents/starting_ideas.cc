@@ -1,0 +1,98 @@
+#include "agents/starting_ideas.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "strategy/schedule/catalogue.h"
+#include "strategy/schedule/resolve.h"
+#include "strategy/schedule/strategy_proto.h"
+
+namespace sce {
+namespace {
+
+// Seeds for the cut that does the most inside contractions. Empty if that is the plain one.
+std::vector<ProgramGenes> FoldedSeeds(const Task& task, const Cut& plain, Translator& translator) {
+  const Target& target = task.hardware.target;
+  const Cut& cut = translator.CutFor(GenesOf({.fold_norms = true,
+                                              .fold_pools = true,
+                                              .fold_reductions = true,
+                                              .fold_channel_rows = true,
+                                              .recompute_convolutions = !plain.IsLarge(),
+                                              .reorder_sums = true,
+                                              .channels_last_results = true,
+                                              .join_projections = true,
+                                              .join_siblings = true,
+                                              .chain_products = true}));
+  std::vector<ProgramGenes> seeds;
+  if (cut.keys != plain.keys) seeds = SeedGenes(cut.program, target, task.precision);
+  // Or else a fold that does not pay would hide that joining does.
+  if (cut.program.cut.join_siblings && cut.program.cut.fold_norms) {
+    const Cut& joined = translator.CutFor(
+        GenesOf({.channels_last_results = true, .join_projections = true, .join_siblings = true}));
+    seeds.resize(1);
+    std::ranges::move(SeedGenes(joined.program, target, task.precision), std::back_inserter(seeds));
+  }
+  return seeds;
+}
+
+// Each gives every region a choice of the history's, or else that of `seed`.
+std::vector<ProgramGenes> Recalled(const ProgramGenes& seed, size_t count, Translator& translator,
+                                   RegionBreeder& regions) {
+  const Cut& cut = translator.CutFor(seed.partition);
+  std::vector<ProgramGenes> recalled;
+  if (seed.regions.size() != cut.keys.size()) return recalled;
+  for (size_t region = 0; region < cut.keys.size(); ++region) {
+    const std::vector<RegionGenes>& choices = regions.Recalled(cut, region);
+    const size_t taken = std::min(count, choices.size());
+    recalled.resize(std::max(recalled.size(), taken), seed);
+    for (size_t i = 0; i < taken; ++i) recalled[i].regions[region] = choices[i];
+  }
+  return recalled;
+}
+
+// A region that the history knows nothing of starts from `seed`, and not from nothing.
+ProgramGenes Completed(ProgramGenes genes, const ProgramGenes& seed, const Cut& plain) {
+  if (genes.regions.size() == seed.regions.size()) {
+    for (size_t region = 0; region < genes.regions.size(); ++region) {
+      if (genes.regions[region].genes.empty()) genes.regions[region] = seed.regions[region];
+    }
+  }
+  genes.partition[kOverlapLaunches];
+  if (plain.options.channels_last_results) genes.partition[kChannelsLastResults];
+  return genes;
+}
+
+}  // namespace
+
+std::vector<Idea> StartingIdeas(const Task& task, int seeds, Translator& translator,
+                                const Retriever* retriever, RegionBreeder& regions) {
+  const Target& target = task.hardware.target;
+  const Cut& plain = translator.CutFor(GenesOf({.channels_last_results = true}));
+  const std::vector<ProgramGenes> catalogue = SeedGenes(plain.program, target, task.precision);
+  const std::vector<ProgramGenes> folded = FoldedSeeds(task, plain, translator);
+
+  std::vector<ProgramGenes> recalled;
+  if (retriever != nullptr && plain.keys.size() > 1) {
+    const bool folding_saves = !folded.empty() && folded[0].regions.size() < plain.keys.size();
+    recalled = Recalled(folding_saves ? folded[0] : catalogue[0], std::max(1, seeds / 4),
+                        translator, regions);
+  }
+  std::vector<ProgramGenes> retrieved;
+  if (retriever != nullptr) {
+    for (const auto& each : retriever->Seeds(task.shape, target, std::max(1, seeds * 3 / 8))) {
+      // A whole strategy suits a program of several regions only if it is that very program.
+      if (recalled.empty() || each.record.problem().key() == task.shape.key())
+        retrieved.push_back(Completed(FromProto(each.strategy), catalogue[0], plain));
+    }
+  }
+  std::vector<Idea> ideas;
+  for (size_t i = 0; i < std::max({catalogue.size(), retrieved.size(), recalled.size()}); ++i) {
+    if (i < retrieved.size()) ideas.push_back({retrieved[i], "history"});
+    if (i < recalled.size()) ideas.push_back({recalled[i], "history"});
+    if (i < catalogue.size()) ideas.push_back({catalogue[i], "catalogue"});
+    if (i < folded.size()) ideas.push_back({folded[i], "catalogue"});
+  }
+  return ideas;
+}
+
+}  // namespace sce
