@@ -23,6 +23,7 @@ namespace {
 constexpr size_t kOversampling = 3;
 constexpr size_t kIdeasPerDraft = 4;
 constexpr double kPartitionMutationChance = 0.05;
+constexpr Round kRoundOfLongShots{2, 2};
 constexpr const char* kRecutOrigin = "recut";
 
 // Gives twins the same genes, so that they are searched and compiled once.
@@ -86,7 +87,7 @@ std::vector<Draft> Manager::Breed(const Population& population, const pb::Guidan
   const Candidate& leader = *parents.front();
   const RegionLedger ledger(task_, translator_, population, leader);
   if (!has_failed) {
-    Recut(leader, population, ledger, guidance, children);
+    Recut(leader, population, ledger, guidance, round, children);
     for (const Idea& idea : AdvisedIdeas(leader, guidance)) {
       if (std::ssize(children) < CeilDiv(options_.population, 3)) Admit(idea, population, children);
     }
@@ -121,7 +122,7 @@ std::vector<Draft> Manager::Recombine(const Population& population) {
 }
 
 void Manager::Recut(const Candidate& leader, const Population& population,
-                    const RegionLedger& ledger, const pb::Guidance& guidance,
+                    const RegionLedger& ledger, const pb::Guidance& guidance, Round round,
                     std::vector<Draft>& children) {
   if (leader.written || leader.genes().regions.size() < 2) return;
   const auto is_tried = [&](const Genes& partition) {
@@ -130,7 +131,8 @@ void Manager::Recut(const Candidate& leader, const Population& population,
     });
   };
   const Cut& cut = translator_.CutFor(leader.genes().partition);
-  for (const Genes& partition : NeighbouringPartitions(leader.genes().partition)) {
+  for (const Genes& partition :
+       NeighbouringPartitions(leader.genes().partition, round >= kRoundOfLongShots)) {
     if (std::ssize(children) >= CeilDiv(options_.population, 3)) break;
     if (is_tried(partition) || !StaysWithin(guidance, leader.genes().partition, partition))
       continue;

@@ -41,7 +41,7 @@ class Manager {
  private:
   // Adds cuts that are one step from the leader's and have not been tried.
   void Recut(const Candidate& leader, const Population& population, const RegionLedger& ledger,
-             const pb::Guidance& guidance, std::vector<Draft>& children);
+             const pb::Guidance& guidance, Round round, std::vector<Draft>& children);
   // Adds the leader's first untried neighbour in a team's direction, which mutation may miss.
   void StepInDirection(const Candidate& leader, const Population& population,
                        const pb::Guidance& guidance, std::vector<Draft>& children);

@@ -1,6 +1,7 @@
 #include "agents/region_breeder.h"
 
 #include <algorithm>
+#include <functional>
 #include <limits>
 #include <numeric>
 #include <set>
@@ -132,8 +133,37 @@ std::deque<RegionProfile> RegionBreeder::TrialsFor(const Cut& cut, size_t region
       offer(Cross(own, rival, cut.catalogues[region], random));
   }
   for (size_t i = trials.size(); i > 1; --i) std::swap(trials[i - 1], trials[random.Below(i)]);
-  if (options_.roofline) Rank(trials, random);
+  if (!options_.roofline) return trials;
+  Rank(trials, random);
+  PutRemediesFirst(cut, region, own, trials);
   return trials;
+}
+
+// No tile helps a region whose operands leave float16's range, and no count of work shows that.
+void RegionBreeder::PutRemediesFirst(const Cut& cut, size_t region, const Genes& own,
+                                     std::deque<RegionProfile>& trials) const {
+  const ScheduleContext context = translator_.ContextOf(cut, region);
+  const auto arithmetic = [&](const Genes& genes) {
+    return GenesOfGroup(genes, GeneGroup::kMathUnit, cut.catalogues[region]);
+  };
+  std::set<Genes> too_narrow;
+  for (const RegionLedger::Entry& entry : ledger_->Of(cut.keys[region])) {
+    if (entry.went_wide) too_narrow.insert(arithmetic(entry.genes.genes));
+  }
+  const auto is_too_narrow = [&](const RegionProfile& trial) {
+    return too_narrow.contains(arithmetic(trial.genes));
+  };
+  std::ranges::stable_partition(trials, std::not_fn(is_too_narrow));
+  const auto remedies_for = SchedulerFor(context.region).value().with_more_range;
+  if (remedies_for == nullptr || !too_narrow.contains(arithmetic(own))) return;
+  const std::vector<Genes> remedies = remedies_for(context, own);
+  for (auto remedy = remedies.rbegin(); remedy != remedies.rend(); ++remedy) {
+    std::optional<RegionProfile> profile = translator_.PlanRegion(cut, region, *remedy);
+    if (profile && !is_too_narrow(*profile) && StaysWithin(*guidance_, own, profile->genes) &&
+        !ledger_->WasTried(cut.keys[region], {profile->kind, profile->genes})) {
+      trials.push_front(*std::move(profile));
+    }
+  }
 }
 
 // Some keep their place by chance, so that the model can be shown wrong.

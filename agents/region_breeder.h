@@ -40,6 +40,8 @@ class RegionBreeder {
  private:
   std::deque<RegionProfile> TrialsFor(const Cut& cut, size_t region, const Genes& own,
                                       const BoundWeights& weights, Random& random);
+  void PutRemediesFirst(const Cut& cut, size_t region, const Genes& own,
+                        std::deque<RegionProfile>& trials) const;
   void Rank(std::deque<RegionProfile>& trials, Random& random) const;
   const std::vector<Genes>& Seeds(const Cut& cut, size_t region);
 

@@ -8,6 +8,23 @@
 #include "strategy/schedule/strategy_proto.h"
 
 namespace sce {
+namespace {
+
+bool WentWide(const Candidate& candidate, size_t region) {
+  constexpr double kLeastShare = 0.3;
+  constexpr double kLongestIdleMs = 0.005;
+  const auto& reports = candidate.screening.kernels();
+  auto report = std::ranges::find(reports, static_cast<int>(region), &pb::KernelReport::region);
+  double wide_ms = 0;
+  for (const KernelPlan& kernel : candidate.plan->regions[region].kernels) {
+    if (kernel.prepares) continue;
+    const double time_ms = report++->latency_ms();
+    if (kernel.StandsBy() && time_ms > kLongestIdleMs) wide_ms += time_ms;
+  }
+  return wide_ms > kLeastShare * candidate.screening.region_ms(static_cast<int>(region));
+}
+
+}  // namespace
 
 RegionLedger::RegionLedger(const Task& task, Translator& translator, const Population& population,
                            const Candidate& leader)
@@ -47,7 +64,8 @@ void RegionLedger::Enter(std::span<const Candidate* const> candidates) {
       std::vector<double>& times = times_ms[{cut.keys[region], genes.regions[region]}];
       if (times.empty()) {
         entries_[cut.keys[region]].push_back({genes.regions[region], 0, candidate->id,
-                                              &candidate->profile.regions[region], &cut, region});
+                                              &candidate->profile.regions[region], &cut, region,
+                                              WentWide(*candidate, region)});
       }
       times.push_back(candidate->screening.region_ms(static_cast<int>(region)));
     }

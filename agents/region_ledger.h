@@ -32,6 +32,7 @@ class RegionLedger {
     const RegionProfile* profile;
     const Cut* cut;
     size_t region;
+    bool went_wide;  // Much of its time was in kernels that stand by.
   };
 
   RegionLedger(const Task& task, Translator& translator, const Population& population,

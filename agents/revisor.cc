@@ -192,11 +192,10 @@ std::optional<Draft> Revisor::RepairOne(const Candidate& candidate, const Popula
   const std::optional<FailureKind> kind = Diagnose(candidate);
   if (!kind) return std::nullopt;
   const Candidate* leader = population.Leader();
-  // Among many regions some nearly always spill, and the whole's time says little about them.
-  const bool is_large = translator_.CutFor(candidate.genes().partition).IsLarge();
+  // Regions' own times tell what their spills cost, and the breeder goes by those.
   if (kind == FailureKind::kSpills &&
-      (leader == nullptr ||
-       candidate.time_ms() > (is_large ? 1 : kWorthMendingRatio) * leader->time_ms())) {
+      (leader == nullptr || candidate.time_ms() > kWorthMendingRatio * leader->time_ms() ||
+       !candidate.screening.region_ms().empty())) {
     return std::nullopt;
   }
   const Candidate* elite = population.Elite();
@@ -205,7 +204,8 @@ std::optional<Draft> Revisor::RepairOne(const Candidate& candidate, const Popula
     return std::nullopt;
   }
 
-  if (is_large) return RepairLarge(*kind, candidate, population, is_new);
+  if (translator_.CutFor(candidate.genes().partition).IsLarge())
+    return RepairLarge(*kind, candidate, population, is_new);
 
   std::optional<Draft> best;
   std::pair<int, double> best_score;

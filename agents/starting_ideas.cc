@@ -50,6 +50,19 @@ std::vector<ProgramGenes> Recalled(const ProgramGenes& seed, size_t count, Trans
   return recalled;
 }
 
+// The techniques of `seed`'s cut, with those that the nearest program of several regions has won
+// with. Null if they add nothing.
+const Cut* CutOfNearest(const std::vector<RetrievedSeed>& wins, const ProgramGenes& seed,
+                        Translator& translator) {
+  const auto nearest = std::ranges::find_if(
+      wins, [](const RetrievedSeed& each) { return each.record.problem().regions_size() > 1; });
+  if (nearest == wins.end()) return nullptr;
+  Genes partition = seed.partition;
+  partition.merge(FromProto(nearest->record.strategy()).partition);
+  const Cut& cut = translator.CutFor(partition);
+  return cut.keys != translator.CutFor(seed.partition).keys ? &cut : nullptr;
+}
+
 // A region that the history knows nothing of starts from `seed`, and not from nothing.
 ProgramGenes Completed(ProgramGenes genes, const ProgramGenes& seed, const Cut& plain) {
   if (genes.regions.size() == seed.regions.size()) {
@@ -71,19 +84,24 @@ std::vector<Idea> StartingIdeas(const Task& task, int seeds, Translator& transla
   const std::vector<ProgramGenes> catalogue = SeedGenes(plain.program, target, task.precision);
   const std::vector<ProgramGenes> folded = FoldedSeeds(task, plain, translator);
 
+  std::vector<RetrievedSeed> wins;
+  if (retriever != nullptr) wins = retriever->Seeds(task.shape, target, std::max(1, seeds * 3 / 8));
   std::vector<ProgramGenes> recalled;
   if (retriever != nullptr && plain.keys.size() > 1) {
     const bool folding_saves = !folded.empty() && folded[0].regions.size() < plain.keys.size();
-    recalled = Recalled(folding_saves ? folded[0] : catalogue[0], std::max(1, seeds / 4),
-                        translator, regions);
+    const ProgramGenes& likeliest = folding_saves ? folded[0] : catalogue[0];
+    recalled = Recalled(likeliest, std::max(1, seeds / 4), translator, regions);
+    if (const Cut* cut = CutOfNearest(wins, likeliest, translator)) {
+      for (ProgramGenes& genes : Recalled(SeedGenes(cut->program, target, task.precision).front(),
+                                          1, translator, regions))
+        recalled.insert(recalled.begin(), std::move(genes));
+    }
   }
   std::vector<ProgramGenes> retrieved;
-  if (retriever != nullptr) {
-    for (const auto& each : retriever->Seeds(task.shape, target, std::max(1, seeds * 3 / 8))) {
-      // A whole strategy suits a program of several regions only if it is that very program.
-      if (recalled.empty() || each.record.problem().key() == task.shape.key())
-        retrieved.push_back(Completed(FromProto(each.strategy), catalogue[0], plain));
-    }
+  for (const RetrievedSeed& each : wins) {
+    // A whole strategy suits a program of several regions only if it is that very program.
+    if (recalled.empty() || each.record.problem().key() == task.shape.key())
+      retrieved.push_back(Completed(FromProto(each.strategy), catalogue[0], plain));
   }
   std::vector<Idea> ideas;
   for (size_t i = 0; i < std::max({catalogue.size(), retrieved.size(), recalled.size()}); ++i) {

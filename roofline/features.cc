@@ -10,6 +10,8 @@
 namespace sce {
 namespace {
 
+constexpr double kShortMs = 1e-3;
+
 // Each lies within a few units of zero, since one ridge penalty serves all.
 void AddLaunchFeatures(const std::string& kind, const LaunchProfile& launch,
                        const LaunchEstimate& estimate, double share, Features& features) {
@@ -27,6 +29,15 @@ void AddLaunchFeatures(const std::string& kind, const LaunchProfile& launch,
   add("issue", estimate.issue_ms / estimate.total_ms);
   add("tensor", estimate.tensor_ms / estimate.total_ms);
   add("waiting", estimate.waiting_ms / estimate.total_ms);
+  // How far the prior is to be believed where it says that more than DRAM holds a launch up.
+  const auto over_dram = [&](double time_ms) {
+    return std::log1p(time_ms / (estimate.dram_ms + kShortMs));
+  };
+  add("l2_over_dram", over_dram(estimate.l2_ms));
+  add("issue_over_dram", over_dram(estimate.issue_ms));
+  add("tensor_over_dram", over_dram(estimate.tensor_ms));
+  add("waiting_over_dram", over_dram(estimate.waiting_ms));
+  add("total_over_dram", 2 * over_dram(estimate.total_ms));
   add("occupancy", occupancy.fraction);
   add("lone_block", 1.0 / std::max(occupancy.blocks_per_sm, 1));
   add("waves", std::log2(1 + occupancy.waves) / 8);

@@ -113,12 +113,24 @@ int AnchorOf(const Graph& graph, const Stage& stage) {
   return anchors ? graph.operations[stage.operation].results.at(0) : -1;
 }
 
+// The stage in whose buffer this one's elements lie, or -1. A convolution with no epilogue is
+// stored in a shape of its own. Its rounding must be checked apart from a norm, which can magnify
+// it.
+int HolderOf(int stage, const Pipeline& pipeline, const BufferTable& table) {
+  if (stage < 0 || table.Has(stage)) return stage;
+  const int source = pipeline.stages[stage].reshapes;
+  const bool is_convolution = source >= 0 && table.Has(source) &&
+                              pipeline.stages[source].AnchorAs<ConvRegion>() != nullptr &&
+                              pipeline.stages[source].layout.type == DType::kF32;
+  return is_convolution ? source : -1;
+}
+
 std::vector<Checkpoint> CheckpointsOf(const Graph& graph, const Pipeline& pipeline,
                                       const PartitionOptions& cut, BufferTable& table) {
   std::vector<Checkpoint> checkpoints;
   for (const auto& [tensor, call] : graph.calls) {
-    const int id = pipeline.stage_of_tensor[tensor];
-    if (id < 0 || !table.Has(id)) continue;
+    const int id = HolderOf(pipeline.stage_of_tensor[tensor], pipeline, table);
+    if (id < 0) continue;
     const Stage& stage = pipeline.stages[id];
     // A sum that an epilogue takes may be stored as a mean.
     const bool may_be_folded = cut.fold_norms && stage.AnchorAs<RowRegion>() != nullptr;

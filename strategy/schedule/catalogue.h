@@ -23,8 +23,9 @@ Genes FirstSeedFor(const ScheduleContext& context);
 std::vector<TechniqueSpec> PartitionTechniques();
 PartitionOptions PartitionOptionsOf(const Genes& genes);
 Genes GenesOf(const PartitionOptions& options);
-// Those that are one step from `partition`, the likeliest gains first.
-std::vector<Genes> NeighbouringPartitions(const Genes& partition);
+// Those that are one step from `partition`, the likeliest gains first. The `long_shots` seldom
+// win, and change nearly every kernel.
+std::vector<Genes> NeighbouringPartitions(const Genes& partition, bool long_shots);
 // Leaves out the one that is always on, if it has its usual values.
 Genes WithoutUsualFusion(Genes partition);
 // Two of them leave the cut as it is, and are applied by Resolve.

@@ -129,7 +129,7 @@ PartitionOptions PartitionOptionsOf(const Genes& genes) {
   return options;
 }
 
-std::vector<Genes> NeighbouringPartitions(const Genes& partition) {
+std::vector<Genes> NeighbouringPartitions(const Genes& partition, bool long_shots) {
   std::vector<Genes> others;
   const auto toggle = [&](const char* name) {
     if (others.emplace_back(partition).erase(name) == 0) others.back()[name];
@@ -150,6 +150,7 @@ std::vector<Genes> NeighbouringPartitions(const Genes& partition) {
   others.push_back(With(
       partition, {kFuse.materialize(static_cast<int64_t>(usual ? kUnlessCheap : kWhenCheaper))}));
   toggle_cut(&PartitionOptions::separate_epilogues);
+  if (!long_shots) return others;
   toggle(kHalfIntermediates);
   toggle_cut(&PartitionOptions::channels_last);
   return others;

@@ -1,6 +1,7 @@
 // A plan is a strategy with every decision made: the emitter only spells it out.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -104,6 +105,13 @@ struct KernelPlan {
   bool prepares = false;  // It works on frozen weights alone, and runs once, before any call.
   std::optional<WrittenLaunch>
       written;  // With it, `skeleton` is the entry point, and there is no Config.
+
+  // Whether it returns at once unless an operand has left float16's range.
+  bool StandsBy() const {
+    return only_if || std::ranges::any_of(constants, [](const Constant& each) {
+             return each.name == "kOnlyIfOutOfRange" && each.value != 0;
+           });
+  }
 };
 
 struct RegionPlan {

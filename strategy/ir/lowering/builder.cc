@@ -115,6 +115,7 @@ Tensor Builder::Reshape(const Tensor& x, const Shape& shape) {
   });
   // Both are row-major, so the pieces lie in the same places.
   pipeline_->stages[reshaped.stage].pieces = pipeline_->stages[x.stage].pieces;
+  pipeline_->stages[reshaped.stage].reshapes = x.stage;
   return reshaped;
 }
 

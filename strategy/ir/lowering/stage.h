@@ -45,6 +45,7 @@ struct Stage {
   std::set<int> traced_operands;
   bool delegated = false;  // A fallback by choice. Its operator has an anchor, and is no view.
   int overwrites = -1;
+  int reshapes = -1;      // The stage whose elements this view has, in their order.
   bool constant = false;  // It is made from frozen weights alone.
 
   Extent Elements() const { return layout.Elements(); }

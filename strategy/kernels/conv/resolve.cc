@@ -102,11 +102,21 @@ Resolution ResolveConv(const ScheduleContext& context, const Genes& asked) {
   if (IsOn(asked, kRegroupInput) && RegroupingApplies(context))
     return ResolveRegrouped(context, asked);
   if (IsOn(asked, kSplitPhases) && PhasesApply(context)) return ResolvePhases(context, asked);
-  if (HaloApplies(context) && IsOn(asked, kHaloTile)) return ResolveHalo(context, asked);
+  if (HaloApplies(context) && IsOn(asked, kHaloTile) && !IsOn(asked, kSplitProducts))
+    return ResolveHalo(context, asked);
   const auto& conv = std::get<ConvRegion>(context.region);
   if (TwoSteps::AreNeeded(conv)) return TwoSteps(context).Resolve(asked);
   if (auto plan = ResolveMapped(context, AsPatchProduct(conv), asked)) return *std::move(plan);
   return ResolveContraction(context, AsContraction(conv), asked);
+}
+
+// Only the implicit product splits its operands.
+std::vector<Genes> ConvWithMoreRange(const ScheduleContext& context, const Genes& genes) {
+  std::vector<Genes> wider = {With(genes, {kRaisedInput.bits(12)})};
+  for (const Genes& seed : ImplicitSeeds(context))
+    wider.push_back(With(seed, {kSplitProducts.terms(3)}));
+  wider.insert(wider.begin() + 2, With(genes, {kRaisedInput.bits(8)}));
+  return wider;
 }
 
 }  // namespace
@@ -115,7 +125,8 @@ Resolution ResolveConv(const ScheduleContext& context, const Genes& asked) {
 namespace sce {
 
 Scheduler ConvScheduler() {
-  return {tensor::ConvTechniques, tensor::ConvSeeds, tensor::ResolveConv};
+  return {tensor::ConvTechniques, tensor::ConvSeeds, tensor::ResolveConv,
+          tensor::ConvWithMoreRange};
 }
 
 }  // namespace sce

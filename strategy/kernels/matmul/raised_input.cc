@@ -49,4 +49,9 @@ std::vector<Genes> WithSomeRaised(const ScheduleContext& context, std::vector<Ge
   return seeds;
 }
 
+std::vector<Genes> WithMoreRange(const ScheduleContext& /*context*/, const Genes& genes) {
+  return {With(genes, {kRaisedInput.bits(12)}), With(genes, {kTf32Operands.turned(0)}),
+          With(genes, {kSplitProducts.terms(3)}), With(genes, {kRaisedInput.bits(8)})};
+}
+
 }  // namespace sce::tensor

@@ -18,4 +18,7 @@ void Raise(int bits, Expr& input, Expr& value);
 // Gives it to every other seed, since only timing tells how small the activations are.
 std::vector<Genes> WithSomeRaised(const ScheduleContext& context, std::vector<Genes> seeds);
 
+// As Scheduler::with_more_range, for a product.
+std::vector<Genes> WithMoreRange(const ScheduleContext& context, const Genes& genes);
+
 }  // namespace sce::tensor

@@ -53,7 +53,8 @@ Resolution ResolveProduct(const ScheduleContext& context, const Genes& asked) {
 }  // namespace tensor
 
 Scheduler ContractScheduler() {
-  return {tensor::ProductTechniques, tensor::ProductSeeds, tensor::ResolveProduct};
+  return {tensor::ProductTechniques, tensor::ProductSeeds, tensor::ResolveProduct,
+          tensor::WithMoreRange};
 }
 
 }  // namespace sce

@@ -89,6 +89,7 @@ class ContractionSeeder {
     // A shallow product hides the three terms behind its memory traffic, and needs no wide kernel.
     if (terms_ == 1 && Applies(kSplitProducts) && HasComputedInput(context_) && product_.k <= 128)
       seeds.insert(seeds.begin() + 2, With(ranking_.Best(1).front(), {kSplitProducts.terms(3)}));
+    if (AreManyAndTiny()) seeds.insert(seeds.begin(), Scalar(64, 64));
     if (IsBrief()) seeds.insert(seeds.begin() + 1, {Brief(64), Brief(128)});
     if (Applies(kWeightsInRegisters) && !maps_.picked) {
       const bool first = !b_.copyable || (product_.m <= 32 && product_.k >= 1024);
@@ -134,6 +135,13 @@ class ContractionSeeder {
                                   blocks_per_sm * context_.target.multiprocessors);
     if (splits > 1) SwitchOn(genes, {kSplitK.ways(splits)});
     return genes;
+  }
+
+  // Each is a single step of one tile, which spends its time on the way through the pipeline.
+  bool AreManyAndTiny() const {
+    return product_.operand_type == DType::kF32 &&
+           product_.batch >= 8 * context_.target.multiprocessors &&
+           std::max({product_.m, product_.n, product_.k}) <= 64;
   }
 
   // Whether it ends so soon that the microsecond counts in which a block makes its tensor maps.

@@ -231,7 +231,8 @@ inline constexpr struct SplitProductsTechnique : Technique {
      .relieves = Bound::kCompute,
      .summary = "Splits each float32 into bfloat16 parts and sums products of the parts, which "
                 "keeps float32's range.",
-     .condition = "float32 on tensor cores; in the tf32 class, a matrix product",
+     .condition = "float32 on tensor cores; in the tf32 class, a matrix product, or a convolution "
+                  "of what the program computes",
      .ptx_evidence = R"(cvt\.rn\.bf16x2)"}};
 
 inline constexpr struct WarpSpecializationTechnique : Technique {
