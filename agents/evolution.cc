@@ -9,7 +9,8 @@
 namespace sce {
 namespace {
 
-// Verifying is dear, so a round gives up after this many challengers have not passed.
+// Verifying is dear, so a round gives up after this many challengers have not passed, or after
+// twice as many if only the plain kernel would be left.
 constexpr int kMostFailedChallengers = 4;
 
 }  // namespace
@@ -148,7 +149,7 @@ void Evolution::VerifyChallengers() {
       if (candidate.verification->outcome() == NameOf(Reason::kUndecided)) return;
       ++failed;
     }
-    if (failed >= kMostFailedChallengers) return;
+    if (failed >= kMostFailedChallengers * (population_.Elite() != nullptr ? 1 : 2)) return;
     examiner_.Verify(*challenger, round_);
   }
 }

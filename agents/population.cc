@@ -34,6 +34,21 @@ std::map<std::string, int64_t> Fineness(const Candidate& candidate) {
   return fineness;
 }
 
+// What it does that can change how a result rounds.
+std::set<std::string> Arithmetic(const Candidate& candidate) {
+  std::set<std::string> habits;
+  int region = 0;
+  for (const auto& genes : candidate.screening.genes().regions()) {
+    for (const pb::Technique& technique : genes.techniques()) {
+      if (technique.group() == pb::MATH_UNIT || technique.group() == pb::ALGORITHM ||
+          technique.group() == pb::WORK_DISTRIBUTION)
+        habits.insert(std::to_string(region) + technique.name());
+    }
+    ++region;
+  }
+  return habits;
+}
+
 }  // namespace
 
 void Population::Add(Candidate candidate) { candidates_.push_back(std::move(candidate)); }
@@ -96,12 +111,29 @@ const Candidate* Population::Elite() const {
 }
 
 const Candidate* Population::Challenger(double noise) const {
+  constexpr double kDoubtForEachRejection = 0.03;
+  std::map<std::string, int> rejections;
+  int rejected = 0;
+  for (const Candidate& candidate : candidates_) {
+    if (!candidate.verification || candidate.sound() || candidate.written) continue;
+    ++rejected;
+    for (const std::string& habit : Arithmetic(candidate)) ++rejections[habit];
+  }
+  const auto doubted_ms = [&](const Candidate* candidate) {
+    double time_ms = candidate->time_ms();
+    for (const std::string& habit : Arithmetic(*candidate)) {
+      if (rejections[habit] == rejected) time_ms *= 1 + kDoubtForEachRejection * rejected;
+    }
+    return time_ms;
+  };
   const Candidate* elite = Elite();
+  std::vector<const Candidate*> challengers;
   for (const Candidate* candidate : Ranked()) {
     if (elite != nullptr && candidate->time_ms() >= elite->time_ms() * (1 - noise)) break;
-    if (!candidate->verification) return candidate;
+    if (!candidate->verification) challengers.push_back(candidate);
   }
-  return nullptr;
+  if (challengers.empty()) return nullptr;
+  return rejected == 0 ? challengers.front() : std::ranges::min(challengers, {}, doubted_ms);
 }
 
 std::vector<const Candidate*> Population::Survivors(int epoch, int size) const {

@@ -40,6 +40,7 @@ class Population {
   const Candidate* Elite() const;
 
   // The fastest candidate that is yet to be verified, if it beats the elite by more than `noise`.
+  // After rejections, what all of those had in common counts against a candidate.
   const Candidate* Challenger(double noise) const;
 
   // The parents of a generation of `epoch`, the fastest first: at most `size`, out of that epoch's

@@ -42,7 +42,7 @@ const std::vector<Genes>& RegionBreeder::Seeds(const Cut& cut, size_t region) {
   return known->second;
 }
 
-const std::vector<RegionGenes>& RegionBreeder::Recalled(const Cut& cut, size_t region) {
+const std::vector<RecalledGenes>& RegionBreeder::Recalled(const Cut& cut, size_t region) {
   const auto [known, is_new] = recalled_.try_emplace(cut.keys[region]);
   if (!is_new || retriever_ == nullptr) return known->second;
   known->second =
@@ -55,8 +55,8 @@ const std::vector<RegionGenes>& RegionBreeder::Recalled(const Cut& cut, size_t r
                    : std::numeric_limits<double>::infinity();
   };
   const double most_ms = kMostRecalledOverSeed * estimate_ms(Seeds(cut, region).front());
-  std::erase_if(known->second, [&](const RegionGenes& each) {
-    return each.source.empty() && estimate_ms(each.genes) > most_ms;
+  std::erase_if(known->second, [&](const RecalledGenes& each) {
+    return !each.of_same_layer && estimate_ms(each.genes.genes) > most_ms;
   });
   return known->second;
 }
@@ -118,8 +118,8 @@ std::deque<RegionProfile> RegionBreeder::TrialsFor(const Cut& cut, size_t region
     if (offered.insert(profile->genes).second) trials.push_back(*std::move(profile));
   };
   for (const Genes& seed : Seeds(cut, region)) offer(seed);
-  for (const RegionGenes& each : Recalled(cut, region)) {
-    if (each.source.empty()) offer(each.genes);
+  for (const RecalledGenes& each : Recalled(cut, region)) {
+    if (each.genes.source.empty()) offer(each.genes.genes);
   }
   const std::vector<TechniqueSpec> allowed = Within(*guidance_, cut.catalogues[region]);
   for (int i = 0; i < kMutants; ++i) offer(MutateSomewhat(own, allowed, weights, random));

@@ -28,7 +28,7 @@ class RegionBreeder {
   }
 
   // What the history's nearest regions have won with, as far as it suits this one.
-  const std::vector<RegionGenes>& Recalled(const Cut& cut, size_t region);
+  const std::vector<RecalledGenes>& Recalled(const Cut& cut, size_t region);
 
   // Comes before a generation's children. `ledger` and `guidance` must last until the next.
   void BeginGeneration(const RegionLedger& ledger, const pb::Guidance& guidance);
@@ -53,7 +53,7 @@ class RegionBreeder {
   const Retriever* const retriever_;
   // By the region's key.
   std::map<uint64_t, std::vector<Genes>> seeds_;
-  std::map<uint64_t, std::vector<RegionGenes>> recalled_;
+  std::map<uint64_t, std::vector<RecalledGenes>> recalled_;
 
   // Of the generation at hand.
   const RegionLedger* ledger_ = nullptr;

@@ -1,6 +1,7 @@
 #include "agents/starting_ideas.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "strategy/schedule/catalogue.h"
@@ -42,12 +43,23 @@ std::vector<ProgramGenes> Recalled(const ProgramGenes& seed, size_t count, Trans
   std::vector<ProgramGenes> recalled;
   if (seed.regions.size() != cut.keys.size()) return recalled;
   for (size_t region = 0; region < cut.keys.size(); ++region) {
-    const std::vector<RegionGenes>& choices = regions.Recalled(cut, region);
+    const std::vector<RecalledGenes>& choices = regions.Recalled(cut, region);
     const size_t taken = std::min(count, choices.size());
     recalled.resize(std::max(recalled.size(), taken), seed);
-    for (size_t i = 0; i < taken; ++i) recalled[i].regions[region] = choices[i];
+    for (size_t i = 0; i < taken; ++i) recalled[i].regions[region] = choices[i].genes;
   }
   return recalled;
+}
+
+// `seed` with the history's genes for the very layers that it knows.
+ProgramGenes WithKnownLayers(ProgramGenes seed, Translator& translator, RegionBreeder& regions) {
+  const Cut& cut = translator.CutFor(seed.partition);
+  if (seed.regions.size() != cut.keys.size()) return seed;
+  for (size_t region = 0; region < cut.keys.size(); ++region) {
+    const std::vector<RecalledGenes>& choices = regions.Recalled(cut, region);
+    if (!choices.empty() && choices[0].of_same_layer) seed.regions[region] = choices[0].genes;
+  }
+  return seed;
 }
 
 // The techniques of `seed`'s cut, with those that the nearest program of several regions has won
@@ -87,9 +99,12 @@ std::vector<Idea> StartingIdeas(const Task& task, int seeds, Translator& transla
   std::vector<RetrievedSeed> wins;
   if (retriever != nullptr) wins = retriever->Seeds(task.shape, target, std::max(1, seeds * 3 / 8));
   std::vector<ProgramGenes> recalled;
+  std::optional<ProgramGenes> known;
   if (retriever != nullptr && plain.keys.size() > 1) {
     const bool folding_saves = !folded.empty() && folded[0].regions.size() < plain.keys.size();
     const ProgramGenes& likeliest = folding_saves ? folded[0] : catalogue[0];
+    if (ProgramGenes genes = WithKnownLayers(likeliest, translator, regions); genes != likeliest)
+      known = std::move(genes);
     recalled = Recalled(likeliest, std::max(1, seeds / 4), translator, regions);
     if (const Cut* cut = CutOfNearest(wins, likeliest, translator)) {
       for (ProgramGenes& genes : Recalled(SeedGenes(cut->program, target, task.precision).front(),
@@ -106,9 +121,12 @@ std::vector<Idea> StartingIdeas(const Task& task, int seeds, Translator& transla
   std::vector<Idea> ideas;
   for (size_t i = 0; i < std::max({catalogue.size(), retrieved.size(), recalled.size()}); ++i) {
     if (i < retrieved.size()) ideas.push_back({retrieved[i], "history"});
-    if (i < recalled.size()) ideas.push_back({recalled[i], "history"});
+    if (i == 0 && known) ideas.push_back({*known, "history"});
     if (i < catalogue.size()) ideas.push_back({catalogue[i], "catalogue"});
     if (i < folded.size()) ideas.push_back({folded[i], "catalogue"});
+    // Another size's genes beat a region's own seed about two times in five. That pays once the
+    // faster can be taken for each region, but not in a search that ends with its first candidate.
+    if (i < recalled.size()) ideas.push_back({recalled[i], "history"});
   }
   return ideas;
 }

@@ -18,6 +18,8 @@ namespace {
 constexpr double kRunnerUpDistance = 0.5;
 constexpr double kOtherArchitectureDistance = 0.5;
 constexpr double kUnmeasuredDistance = 2;
+// Nearer than this, two regions differ by no more than a few per cent in a size.
+constexpr double kSameLayerDistance = 0.02;
 // Only a problem's newest wins are read.
 constexpr size_t kMaxWinsOfProblem = 32;
 
@@ -227,10 +229,10 @@ std::vector<RetrievedSeed> Retriever::Seeds(const pb::ProblemShape& problem, con
   return seeds;
 }
 
-std::vector<RegionGenes> Retriever::ForRegion(const pb::RegionShape& region, uint64_t key,
-                                              const std::string& precision,
-                                              const std::string& project, const Target& target,
-                                              int count) const {
+std::vector<RecalledGenes> Retriever::ForRegion(const pb::RegionShape& region, uint64_t key,
+                                                const std::string& precision,
+                                                const std::string& project, const Target& target,
+                                                int count) const {
   // Further off, the catalogue's seeds, which go by the region's own sizes, are the better guess.
   constexpr double kFurthest = 1.5;
   const std::vector<float> query = Embed(region, precision);
@@ -258,10 +260,11 @@ std::vector<RegionGenes> Retriever::ForRegion(const pb::RegionShape& region, uin
       }
     }
   }
-  std::vector<RegionGenes> choices;
+  std::vector<RecalledGenes> choices;
   for (auto& [rank, genes] : found) {
-    if (std::ssize(choices) < count && std::ranges::count(choices, genes) == 0)
-      choices.push_back(std::move(genes));
+    if (std::ssize(choices) < count &&
+        std::ranges::count(choices, genes, &RecalledGenes::genes) == 0)
+      choices.push_back({std::move(genes), rank.first < kSameLayerDistance});
   }
   return choices;
 }

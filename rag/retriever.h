@@ -20,6 +20,11 @@ struct RetrievedSeed {
   pb::Record record;      // The win which that region's techniques come from.
 };
 
+struct RecalledGenes {
+  RegionGenes genes;
+  bool of_same_layer = false;
+};
+
 struct KernelMatch {
   double similarity = 0;  // From 0 to 1.
   pb::Record record;      // The problem's best win.
@@ -41,9 +46,9 @@ class Retriever {
   // Up to `count` different choices for one region, from the measured regions of any program that
   // are most like it. A kernel that a model wrote comes only for the region with its `key`, and
   // only from the records of `project`.
-  std::vector<RegionGenes> ForRegion(const pb::RegionShape& region, uint64_t key,
-                                     const std::string& precision, const std::string& project,
-                                     const Target& target, int count) const;
+  std::vector<RecalledGenes> ForRegion(const pb::RegionShape& region, uint64_t key,
+                                       const std::string& precision, const std::string& project,
+                                       const Target& target, int count) const;
 
   // The problems that compute most nearly what a kernel does, the nearest first. One family
   // gets a third of the places or two, whichever is more, since the traits may be misread.

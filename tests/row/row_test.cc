@@ -126,6 +126,23 @@ TEST(Row, ColumnTotalsKeepSmallVarianceBesideLargeMeanAndSpike) {
   }
 }
 
+// Most threads' last batch lies past the end.
+TEST(Row, ColumnTotalsAreNotCentredOnAnOutlierInTheLastLine) {
+  constexpr int kColumns = 8;
+  Genes genes = Tuned(64, 32,
+                      {{"column_form", {}},
+                       {"column_totals", {{"blocks", 1}}},
+                       {"single_pass_moments", {}},
+                       {"split_rows", {{"vectors_per_thread", 4}}}});
+  genes.erase("warp_shuffle");
+  ExpectCorrect(RowProgram(kLayerNorm, {.slabs = 66, .length = 1027, .columns = kColumns}), genes,
+                [](Memory& memory) {
+                  for (size_t end = memory[0].size(); end > 0; end -= size_t{1027} * kColumns)
+                    std::fill_n(&memory[0][end - kColumns], kColumns,
+                                RoundTo(DType::kF32, 12345.678));
+                });
+}
+
 TEST(Row, AdjacentRunsOfOddLengthUseVectors) {
   ExpectCorrect(RowProgram(kLayerNorm, {.length = 101, .runs = 7}),
                 Tuned(64, 64, {{"peel_rows", {}}}));

@@ -32,6 +32,24 @@ TEST(Matmul, RandomShapesAndGenesMatchTheInterpreter) {
   }
 }
 
+TEST(Matmul, Tf32FragmentsCoverRaggedTilesAndKeepFloatsRange) {
+  const Program program =
+      MatmulProgram({.m = 70, .n = 37, .k = 21, .batch = 2, .transpose_a = true});
+  test::CheckOptions options = kTf32;
+  options.adjust_inputs = [](test::Memory& memory) {
+    for (double& value : memory[0]) value *= 0x1p60;
+  };
+  for (const auto& [m, n] : {std::pair(16, 16), std::pair(32, 64)}) {
+    const Genes genes = {
+        {"block_tile", {{"m", m}, {"n", n}}}, {"padded_tiles", {}}, {"tf32_fragments", {}}};
+    const ProgramPlan plan = test::PlanFor(program, genes, options);
+    EXPECT_TRUE(test::EmulatesCorrectly(plan, options));
+    const std::vector<test::GpuKernel> kernels = test::CompileForGpu(plan);
+    ASSERT_EQ(kernels.size(), 1);
+    EXPECT_NE(kernels[0].ptx_text.find(".f32.tf32.tf32.f32"), std::string::npos);
+  }
+}
+
 TEST(Matmul, ClustersSharePackedAndConvertedPanelsOverManyTiles) {
   const Program program = MatmulProgram({.m = 130, .n = 132, .k = 70, .batch = 2});
   for (const char* packed : {"pack_a", "pack_b"}) {

@@ -49,6 +49,21 @@ SCE_DEVICE void mma(float* sum, const uint32_t (&a)[4], uint32_t b0, uint32_t b1
 #undef SCE_MMA
 }
 
+SCE_DEVICE float round_to_tf32(float value) {
+  uint32_t bits;
+  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(value));
+  return bit_cast<float>(bits);
+}
+
+// sum[0..3] += a (16x8) times b (8x8), whose values are rounded to TF32.
+SCE_DEVICE void mma_tf32(float* sum, const float (&a)[4], float b0, float b1) {
+  asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 "
+      "{%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+      : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
+      : "r"(bit_cast<uint32_t>(a[0])), "r"(bit_cast<uint32_t>(a[1])), "r"(bit_cast<uint32_t>(a[2])),
+        "r"(bit_cast<uint32_t>(a[3])), "r"(bit_cast<uint32_t>(b0)), "r"(bit_cast<uint32_t>(b1)));
+}
+
 // Clamps to [0, 1]; NaN gives 0. It folds into the instruction that makes `value`.
 SCE_DEVICE float saturate(float value) { return __saturatef(value); }
 

@@ -51,6 +51,27 @@ void mma(float* sum, const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
   }
 }
 
+inline float round_to_tf32(float value) {
+  const auto bits = bit_cast<uint32_t>(value);
+  return (bits & 0x7f800000) == 0x7f800000 ? value : bit_cast<float>((bits + 0x1000) & ~0x1fffu);
+}
+
+inline void mma_tf32(float* sum, const float (&a)[4], float b0, float b1) {
+  struct Fragments {
+    float a[4], b[2];
+  };
+  const Fragments* lanes = emulation::warp_exchange(Fragments{{a[0], a[1], a[2], a[3]}, {b0, b1}});
+  for (int i = 0; i < 4; ++i) {
+    const int column = lane_index() % 4 * 2 + i % 2;
+    double products = 0;
+    for (int k = 0; k < 8; ++k) {
+      products += double{lanes[lane_index() / 4 * 4 + k % 4].a[i / 2 + k / 4 * 2]} *
+                  lanes[column * 4 + k % 4].b[k / 4];
+    }
+    sum[i] = accumulate_truncating(sum[i], products);
+  }
+}
+
 inline float saturate(float value) { return value > 1 ? 1 : value > 0 ? value : 0; }
 inline float max_magnitude(float largest, float value) {
   return largest != largest || __builtin_fabsf(value) <= largest ? largest : __builtin_fabsf(value);

@@ -261,7 +261,7 @@ KernelPlan TensorMatmulKernel(const MatmulJob& job, const TensorMatmulChoices& c
 }
 
 KernelPlan ScalarMatmulKernel(const MatmulJob& job, int64_t tile_m, int64_t tile_n, bool padded,
-                              std::optional<int> only_if) {
+                              std::optional<int> only_if, bool tf32) {
   constexpr int64_t kDepth = 16;
   const ContractRegion& product = job.product;
   const MatmulOperand a(job.context, product, true);
@@ -276,7 +276,8 @@ KernelPlan ScalarMatmulKernel(const MatmulJob& job, int64_t tile_m, int64_t tile
   const int64_t most_blocks = only_if ? 2 * job.context.target.multiprocessors : INT32_MAX;
   kernel.blocks = Lesser(tiles * job.splits, most_blocks);
   kernel.min_blocks_per_sm = SizeOf(type) * tile_m * tile_n <= 4 * 128 * 64 ? 2 : 1;
-  const int64_t padding = padded ? 4 : 0;
+  if (tf32 && tile_m * tile_n <= 64 * 64) kernel.min_blocks_per_sm = 4;
+  const int64_t padding = !padded ? 0 : tf32 ? 8 : 4;
   kernel.shared_bytes = kDepth * (tile_m + tile_n + 2 * padding) * SizeOf(type);
   AddParameters(kernel, ScalarProductParameters{.kTileM = tile_m,
                                                 .kTileN = tile_n,
@@ -284,18 +285,20 @@ KernelPlan ScalarMatmulKernel(const MatmulJob& job, int64_t tile_m, int64_t tile
                                                 .kSplits = job.splits,
                                                 .kOnlyIfOutOfRange = only_if.has_value(),
                                                 .kGridBlocks = kernel.blocks,
-                                                .kSharedBytes = kernel.shared_bytes});
+                                                .kSharedBytes = kernel.shared_bytes,
+                                                .kTf32 = tf32});
   if (only_if) {
     kernel.bindings.push_back({"out_of_range", *only_if});
     return kernel;
   }
   const auto steps = static_cast<double>(tiles * RoundUp(product.k, kDepth));
   const auto [m, n] = std::pair<double, double>(tile_m, tile_n);
-  kernel.work = {
-      .dram_bytes = a.bytes + b.bytes + job.stored_bytes,
-      .l2_bytes = steps * (m + n) * SizeOf(product.operand_type) + job.stored_bytes,
-      .scalar_ops = steps * (m * n + m * (a.ops_per_value + 20) + n * (b.ops_per_value + 20)),
-      .bytes_in_flight_per_thread = (m + n) / 4};
+  kernel.work = {.dram_bytes = a.bytes + b.bytes + job.stored_bytes,
+                 .l2_bytes = steps * (m + n) * SizeOf(product.operand_type) + job.stored_bytes,
+                 .scalar_ops = steps * (m * n / (tf32 ? 8 : 1) + m * (a.ops_per_value + 20) +
+                                        n * (b.ops_per_value + 20)),
+                 .tensor_flops = tf32 ? 4 * steps * m * n : 0,
+                 .bytes_in_flight_per_thread = (m + n) / 4};
   return kernel;
 }
 

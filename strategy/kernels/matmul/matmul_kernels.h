@@ -70,7 +70,7 @@ KernelPlan PackKernel(const MatmulJob& job, const TensorMatmulChoices& choices);
 KernelPlan TensorMatmulKernel(const MatmulJob& job, const TensorMatmulChoices& choices);
 // With `only_if`, it runs only when that flag buffer is set.
 KernelPlan ScalarMatmulKernel(const MatmulJob& job, int64_t tile_m, int64_t tile_n, bool padded,
-                              std::optional<int> only_if);
+                              std::optional<int> only_if, bool tf32 = false);
 
 // Tiles in row-major numbering: first those whose stores use the product, then the others.
 struct TileOrder {

@@ -188,6 +188,7 @@ SCE_PARAMETERS(ScalarProductParameters) {
   SCE_PARAMETER(bool, kOnlyIfOutOfRange);
   SCE_EXTENT(kGridBlocks);
   SCE_PARAMETER(int, kSharedBytes);
+  SCE_PARAMETER_OR(bool, kTf32, false);  // See tf32_fragments.cuh.
 };
 
 // The reduction in a contraction's epilogue.

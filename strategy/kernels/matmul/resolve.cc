@@ -32,6 +32,7 @@ class ContractionResolver {
   Resolution Resolve() && {
     const std::optional<MapRegion> finish =
         job_.splits > 1 ? std::optional(SplitK()) : std::nullopt;
+    if (genes_.Has(kTensorCores)) genes_.Drop(kTf32Fragments, "tensor_cores takes its place");
     if (genes_.Has(kTensorCores) && genes_.Has(kResidentRows)) {
       kernels().push_back(ResidentRowsKernel(job_, genes_));
     } else if (genes_.Has(kTensorCores) && genes_.Has(kWeightsInRegisters)) {
@@ -76,13 +77,17 @@ class ContractionResolver {
   }
 
   void PlanScalar() {
-    genes_.DropAllBut({kBlockTile, kPaddedTiles, kSplitK}, "it needs tensor_cores");
+    genes_.DropAllBut({kBlockTile, kPaddedTiles, kSplitK, kTf32Fragments}, "it needs tensor_cores");
     const int widest = SizeOf(product_.a->type) > 4 ? 64 : 128;
     for (const TechniqueParameter& side : {kBlockTile.m, kBlockTile.n}) {
       genes_.Set(side, std::min(genes_.Get(side), widest), "registers run out");
     }
+    const bool tf32 = genes_.Has(kTf32Fragments);
+    const int fewest_rows = !tf32 ? 0 : genes_.Get(kBlockTile.n) >= 32 ? 32 : 64;
+    genes_.Set(kBlockTile.m, std::max(genes_.Get(kBlockTile.m), fewest_rows),
+               "each warp takes eight rows");
     kernels().push_back(ScalarMatmulKernel(job_, genes_.Get(kBlockTile.m), genes_.Get(kBlockTile.n),
-                                           genes_.Has(kPaddedTiles), std::nullopt));
+                                           genes_.Has(kPaddedTiles), std::nullopt, tf32));
   }
 
   // Whether the operands stay in 8 bits, or in 32.

@@ -1,9 +1,11 @@
 // Matrix product on the ordinary arithmetic units, in the operands' own type. It takes what tensor
 // cores cannot: integers, float64, older chips, and values that a 16-bit format would spoil.
+// With kTf32 tensor cores multiply the same tiles, of which a multiprocessor holds many.
 #pragma once
 
 #include "strategy/kernels/matmul/fold.cuh"
 #include "strategy/kernels/matmul/parameters.cuh"
+#include "strategy/kernels/matmul/tf32_fragments.cuh"
 
 namespace sce::tensor {
 
@@ -34,6 +36,7 @@ class ScalarMatmul {
  private:
   using Index = typename Config::Index;
   using Value = typename Config::Value;
+  static constexpr bool kTf32 = ScalarProductParameters<Config>::kTf32;
   static constexpr int kSide = 16;
   static constexpr int kThreads = kSide * kSide;
   static constexpr int kDepth = 16;
@@ -77,7 +80,13 @@ class ScalarMatmul {
 
     SCE_DEVICE void write(Value (&tile)[kDepth][kExtent + Config::kPadding]) const {
       SCE_UNROLL
-      for (int i = 0; i < kExtent / kSide; ++i) tile[depth_of(i)][row_of(i)] = values[i][0];
+      for (int i = 0; i < kExtent / kSide; ++i) {
+        if constexpr (kTf32) {
+          tile[depth_of(i)][row_of(i)] = ptx::round_to_tf32(values[i][0]);
+        } else {
+          tile[depth_of(i)][row_of(i)] = values[i][0];
+        }
+      }
     }
 
     Value values[kExtent / kSide][1];
@@ -99,6 +108,7 @@ class ScalarMatmul {
     const int x = thread_index() % kSide;
 
     Value sums[kRows][kColumns][1] = {};
+    Tf32Fragments<kTf32 ? Config::kTileM : 64, kTf32 ? Config::kTileN : 16> fragments;
     Fetch<true> a;
     Fetch<false> b;
     // The first round only fetches.
@@ -108,7 +118,9 @@ class ScalarMatmul {
         a.read(args, batch, top, k);
         b.read(args, batch, left, k);
       }
-      if (k > first) {
+      if constexpr (kTf32) {
+        if (k > first) fragments.multiply(shared.a, shared.b);
+      } else if (k > first) {
         SCE_UNROLL
         for (int step = 0; step < kDepth; ++step) {
           SCE_UNROLL
@@ -125,13 +137,17 @@ class ScalarMatmul {
         sync_block();
       }
     }
+    const auto write = [&](int down, int across, Value sum) {
+      const Index row = top + down, column = left + across;
+      const Value sums[1] = {sum};
+      if (row < value_of(args, Config::kM) && column < value_of(args, Config::kN))
+        Config::write(args, batch, row, column, split, sums);
+    };
+    if constexpr (kTf32) return fragments.for_each(write);
     SCE_UNROLL
     for (int i = 0; i < kRows * kColumns; ++i) {
-      const Index row = top + place<kRows>(y, i / kColumns);
-      const Index column = left + place<kColumns>(x, i % kColumns);
-      if (row < value_of(args, Config::kM) && column < value_of(args, Config::kN)) {
-        Config::write(args, batch, row, column, split, sums[i / kColumns][i % kColumns]);
-      }
+      write(place<kRows>(y, i / kColumns), place<kColumns>(x, i % kColumns),
+            sums[i / kColumns][i % kColumns][0]);
     }
     if constexpr (Config::kFold != kNoFold) {
       SCE_UNROLL

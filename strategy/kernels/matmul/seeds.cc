@@ -89,7 +89,11 @@ class ContractionSeeder {
     // A shallow product hides the three terms behind its memory traffic, and needs no wide kernel.
     if (terms_ == 1 && Applies(kSplitProducts) && HasComputedInput(context_) && product_.k <= 128)
       seeds.insert(seeds.begin() + 2, With(ranking_.Best(1).front(), {kSplitProducts.terms(3)}));
-    if (AreManyAndTiny()) seeds.insert(seeds.begin(), Scalar(64, 64));
+    if (AreManyAndTiny()) {
+      seeds.insert(seeds.begin(), Scalar(64, 64));
+      if (Applies(kTf32Fragments))
+        seeds.insert(seeds.begin(), With(Scalar(64, 64), {kTf32Fragments}));
+    }
     if (IsBrief()) seeds.insert(seeds.begin() + 1, {Brief(64), Brief(128)});
     if (Applies(kWeightsInRegisters) && !maps_.picked) {
       const bool first = !b_.copyable || (product_.m <= 32 && product_.k >= 1024);

@@ -86,6 +86,11 @@ std::vector<TechniqueSpec> ContractionTechniques(const ScheduleContext& context,
               {kResidentRows.warps.Among({8, 12, 16, 20, 24, 28, 32}),
                kResidentRows.blocks.Among({1, 2, 4}), kResidentRows.loads.Among({1, 2, 4})}),
       OfferIf(TakesTf32(context, product), kTf32Operands, {kTf32Operands.turned.Among({0, 1})}),
+      OfferIf(widens && product.operand_type == DType::kF32 &&
+                  context.precision == Precision::kTf32 &&
+                  std::holds_alternative<ContractRegion>(context.region) &&
+                  CombiningStore(product.stores) == nullptr,
+              kTf32Fragments),
       OfferIf(bytes, kByteOperands, {kByteOperands.promote.Among({0, 1, 2, 4, 8})}),
   };
   std::ranges::move(TensorCoreTechniques(context, bytes ? DType::kF16 : product.operand_type),

@@ -223,6 +223,16 @@ inline constexpr struct Tf32OperandsTechnique : Technique {
      .condition = "sm_90, the tf32 class, and operands that lie along k in aligned runs of four",
      .ptx_evidence = R"(\.tf32)"}};
 
+inline constexpr Technique kTf32Fragments = {
+    .name = "tf32_fragments",
+    .group = GeneGroup::kMathUnit,
+    .relieves = Bound::kCompute,
+    .summary =
+        "Multiplies the tiles of the plain kernel as TF32, with no pipeline and no wide "
+        "kernel. It suits many tiny products.",
+    .condition = "sm_80, the tf32 class, a float32 matrix product, and no tensor_cores",
+    .ptx_evidence = R"(m16n8k8\.row\.col\.f32\.tf32)"};
+
 inline constexpr struct SplitProductsTechnique : Technique {
   TechniqueParameter terms{this, "terms"};
 } kSplitProducts = {

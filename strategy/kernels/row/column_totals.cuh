@@ -116,7 +116,10 @@ SCE_DEVICE void total_columns(const typename Config::Args& args, Types<Pass<0, U
     for (int i = 0; i < kBatch; ++i) {
       const Position line = (first + i) * Config::kTeam + share.member;
       count += batch.valid[i] = is_whole || line < share.items;
-      batch.position[i] = batch.valid[i] ? line : share.items - 1;
+      // Past the end, its own first lines set the centre. With one line for all, an outlier there
+      // would be every thread's.
+      const Position own = (Position(share.part) * kBatch + i) * Config::kTeam + share.member;
+      batch.position[i] = batch.valid[i] ? line : min_of(own, Position(share.items - 1));
       call<Config::fetch_last>(args, share.point(batch.position[i]), NoValues{}, NoValues{},
                                items[i]);
     }
