@@ -64,6 +64,8 @@ struct Candidate : Draft {
   pb::Evaluation screening;
   std::optional<pb::Evaluation> verification;
   bool aligned = false;  // A written kernel's claims have been checked.
+  // What its draw spared it of the time that the same arithmetic has spent in wide kernels.
+  double luck_ms = 0;
 
   Round born() const { return RoundOf(screening); }
   // Measured where there is a GPU, and else estimated. A written kernel has no estimate.
@@ -71,6 +73,8 @@ struct Candidate : Draft {
     if (screening.latency_ms() > 0) return screening.latency_ms();
     return IsNative() ? screening.estimate_ms() : std::numeric_limits<double>::infinity();
   }
+  // What it is ranked by.
+  double expected_ms() const { return time_ms() + luck_ms; }
   bool passed_screening() const {
     return screening.outcome() == kAcceptedOutcome || screening.outcome() == kCompiledOutcome;
   }

@@ -66,6 +66,7 @@ bool Evolution::Breed(Round round) {
   const size_t wanted = children_.size();
   const size_t recalled = examiner_.Recall(round);
   if (examiner_.WasPassed(round)) {
+    DiscountLuck();
     children_.clear();
     return false;
   }
@@ -100,9 +101,18 @@ bool Evolution::Repair(int /*attempt*/) {
 }
 
 void Evolution::Select() {
+  DiscountLuck();
   if (native_ && !(hooks_.past_limit && hooks_.past_limit()))
     examiner_.Screen(manager_.Recombine(population_), round_);
   if (models_) models_->Finish();
+  DiscountLuck();
+}
+
+void Evolution::DiscountLuck() {
+  const Candidate* leader = population_.Leader();
+  if (leader == nullptr || !RegionBreeder::CanBreed(*leader)) return;
+  const RegionLedger ledger(task_, translator_, population_, *leader);
+  population_.DiscountLuck([&](const Candidate& each) { return ledger.LuckMs(each); });
 }
 
 // Emulating is too slow to do each epoch, so without a GPU only Conclude selects an elite. The

@@ -97,6 +97,7 @@ class Evolution : private Search {
 
   void RunIslands(int epoch, const pb::Guidance& guidance);
   void Work(const Assignment& assignment);
+  void DiscountLuck();
   void SelectElite();
   void VerifyChallengers();
   void Conclude();

@@ -72,6 +72,10 @@ void Population::Amend(const pb::Evaluation& later) {
   found->screening.set_strategy(later.strategy());
 }
 
+void Population::DiscountLuck(const std::function<double(const Candidate&)>& luck_ms) {
+  for (Candidate& candidate : candidates_) candidate.luck_ms = luck_ms(candidate);
+}
+
 const Candidate* Population::Find(std::string_view id) const {
   const auto found = std::ranges::find(candidates_, id, &Candidate::id);
   if (found != candidates_.end()) return &*found;
@@ -94,7 +98,7 @@ std::vector<const Candidate*> Population::Ranked() const {
     }
   }
   std::ranges::stable_sort(ranked, {}, [&](const Candidate* each) {
-    return std::pair(each->id != pinned_, each->time_ms());
+    return std::pair(each->id != pinned_, each->expected_ms());
   });
   return ranked;
 }
@@ -120,7 +124,7 @@ const Candidate* Population::Challenger(double noise) const {
     for (const std::string& habit : Arithmetic(candidate)) ++rejections[habit];
   }
   const auto doubted_ms = [&](const Candidate* candidate) {
-    double time_ms = candidate->time_ms();
+    double time_ms = candidate->expected_ms();
     for (const std::string& habit : Arithmetic(*candidate)) {
       if (rejections[habit] == rejected) time_ms *= 1 + kDoubtForEachRejection * rejected;
     }
@@ -129,7 +133,7 @@ const Candidate* Population::Challenger(double noise) const {
   const Candidate* elite = Elite();
   std::vector<const Candidate*> challengers;
   for (const Candidate* candidate : Ranked()) {
-    if (elite != nullptr && candidate->time_ms() >= elite->time_ms() * (1 - noise)) break;
+    if (elite != nullptr && candidate->expected_ms() >= elite->expected_ms() * (1 - noise)) break;
     if (!candidate->verification) challengers.push_back(candidate);
   }
   if (challengers.empty()) return nullptr;
@@ -148,7 +152,7 @@ std::vector<const Candidate*> Population::Survivors(int epoch, int size) const {
   if (elite != nullptr && std::ranges::count(survivors, elite) == 0) {
     if (std::cmp_equal(survivors.size(), size)) survivors.pop_back();
     survivors.push_back(elite);
-    std::ranges::stable_sort(survivors, {}, &Candidate::time_ms);
+    std::ranges::stable_sort(survivors, {}, &Candidate::expected_ms);
   }
   return survivors;
 }

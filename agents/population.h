@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -24,6 +25,7 @@ class Population {
   void Add(Candidate candidate);
   // Attaches a later verdict or an alignment to the candidate that it names, if that is here.
   void Amend(const pb::Evaluation& later);
+  void DiscountLuck(const std::function<double(const Candidate&)>& luck_ms);
   // Ranks this candidate first for as long as it is sound: it has won side by side with its
   // rivals, which says more than their screening times.
   void PinFirst(const std::string& id) { pinned_ = id; }

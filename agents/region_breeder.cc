@@ -23,6 +23,7 @@ constexpr int kMutants = 24;
 constexpr int kMutantsForEachRival = 3;
 // A region that gets slower does no harm where only the others are taken from the child.
 constexpr double kBreadthWithCrossover = 4;
+constexpr double kLeastWideShare = 0.3;
 constexpr size_t kUnrankedEvery = 4;
 
 }  // namespace
@@ -143,19 +144,17 @@ std::deque<RegionProfile> RegionBreeder::TrialsFor(const Cut& cut, size_t region
 void RegionBreeder::PutRemediesFirst(const Cut& cut, size_t region, const Genes& own,
                                      std::deque<RegionProfile>& trials) const {
   const ScheduleContext context = translator_.ContextOf(cut, region);
-  const auto arithmetic = [&](const Genes& genes) {
-    return GenesOfGroup(genes, GeneGroup::kMathUnit, cut.catalogues[region]);
-  };
   std::set<Genes> too_narrow;
   for (const RegionLedger::Entry& entry : ledger_->Of(cut.keys[region])) {
-    if (entry.went_wide) too_narrow.insert(arithmetic(entry.genes.genes));
+    if (entry.wide_ms > kLeastWideShare * entry.time_ms)
+      too_narrow.insert(cut.ArithmeticOf(region, entry.genes.genes));
   }
   const auto is_too_narrow = [&](const RegionProfile& trial) {
-    return too_narrow.contains(arithmetic(trial.genes));
+    return too_narrow.contains(cut.ArithmeticOf(region, trial.genes));
   };
   std::ranges::stable_partition(trials, std::not_fn(is_too_narrow));
   const auto remedies_for = SchedulerFor(context.region).value().with_more_range;
-  if (remedies_for == nullptr || !too_narrow.contains(arithmetic(own))) return;
+  if (remedies_for == nullptr || !too_narrow.contains(cut.ArithmeticOf(region, own))) return;
   const std::vector<Genes> remedies = remedies_for(context, own);
   for (auto remedy = remedies.rbegin(); remedy != remedies.rend(); ++remedy) {
     std::optional<RegionProfile> profile = translator_.PlanRegion(cut, region, *remedy);

@@ -10,8 +10,8 @@
 namespace sce {
 namespace {
 
-bool WentWide(const Candidate& candidate, size_t region) {
-  constexpr double kLeastShare = 0.3;
+// Of kernels that stand by, and did not return at once.
+double WideMs(const Candidate& candidate, size_t region) {
   constexpr double kLongestIdleMs = 0.005;
   const auto& reports = candidate.screening.kernels();
   auto report = std::ranges::find(reports, static_cast<int>(region), &pb::KernelReport::region);
@@ -21,7 +21,12 @@ bool WentWide(const Candidate& candidate, size_t region) {
     const double time_ms = report++->latency_ms();
     if (kernel.StandsBy() && time_ms > kLongestIdleMs) wide_ms += time_ms;
   }
-  return wide_ms > kLeastShare * candidate.screening.region_ms(static_cast<int>(region));
+  return wide_ms;
+}
+
+double Median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return std::midpoint(values[(values.size() - 1) / 2], values[values.size() / 2]);
 }
 
 }  // namespace
@@ -53,28 +58,34 @@ RegionLedger::RegionLedger(const Task& task, Translator& translator, const Popul
   Enter(timed);
 }
 
+// Whether operands leave float16's range can turn on the draw, but not on the tiles. So genes that
+// compute alike share the mean time of their wide kernels, and none is chosen for its luck.
 void RegionLedger::Enter(std::span<const Candidate* const> candidates) {
   std::map<std::pair<uint64_t, RegionGenes>, std::vector<double>> times_ms;
+  std::map<std::pair<uint64_t, Genes>, std::vector<double>> wide_ms;
   for (const Candidate* candidate : candidates) {
     const ProgramGenes& genes = candidate->genes();
     if (std::ranges::count(partitions_, genes.partition) == 0)
       partitions_.push_back(genes.partition);
     const Cut& cut = translator_.CutFor(genes.partition);
     for (size_t region = 0; region < cut.keys.size(); ++region) {
-      std::vector<double>& times = times_ms[{cut.keys[region], genes.regions[region]}];
+      const RegionGenes& own = genes.regions[region];
+      std::vector<double>& times = times_ms[{cut.keys[region], own}];
       if (times.empty()) {
-        entries_[cut.keys[region]].push_back({genes.regions[region], 0, candidate->id,
-                                              &candidate->profile.regions[region], &cut, region,
-                                              WentWide(*candidate, region)});
+        entries_[cut.keys[region]].push_back(
+            {own, candidate->id, &candidate->profile.regions[region], &cut, region});
       }
-      times.push_back(candidate->screening.region_ms(static_cast<int>(region)));
+      const double wide = WideMs(*candidate, region);
+      wide_ms[{cut.keys[region], cut.ArithmeticOf(region, own.genes)}].push_back(wide);
+      times.push_back(candidate->screening.region_ms(static_cast<int>(region)) - wide);
     }
   }
   for (auto& [key, entries] : entries_) {
     for (Entry& entry : entries) {
-      std::vector<double>& times = times_ms.at({key, entry.genes});
-      std::ranges::sort(times);
-      entry.time_ms = std::midpoint(times[(times.size() - 1) / 2], times[times.size() / 2]);
+      const std::vector<double>& wide =
+          wide_ms.at({key, entry.cut->ArithmeticOf(entry.region, entry.genes.genes)});
+      entry.wide_ms = std::reduce(wide.begin(), wide.end()) / static_cast<double>(wide.size());
+      entry.time_ms = Median(times_ms.at({key, entry.genes})) + entry.wide_ms;
     }
     std::ranges::stable_sort(entries, {}, &Entry::time_ms);
   }
@@ -85,6 +96,19 @@ std::span<const RegionLedger::Entry> RegionLedger::Of(uint64_t key) const {
   return known != entries_.end() ? std::span(known->second) : std::span<const Entry>();
 }
 
+double RegionLedger::LuckMs(const Candidate& candidate) const {
+  if (candidate.screening.region_ms().empty()) return 0;
+  const Cut& cut = translator_.CutFor(candidate.genes().partition);
+  double luck_ms = 0;
+  for (size_t region = 0; region < cut.keys.size(); ++region) {
+    const std::span<const Entry> entries = Of(cut.keys[region]);
+    const auto own = std::ranges::find(entries, candidate.genes().regions[region], &Entry::genes);
+    if (own != entries.end() && own->wide_ms > 0)
+      luck_ms += own->wide_ms - WideMs(candidate, region);
+  }
+  return std::max(luck_ms, 0.0);
+}
+
 std::vector<CostSample> RegionLedger::Samples() const {
   std::vector<CostSample> samples;
   for (const auto& [key, entries] : entries_) {
@@ -92,7 +116,7 @@ std::vector<CostSample> RegionLedger::Samples() const {
       if (!entry.genes.source.empty() || entries.size() < 2) continue;
       samples.push_back({.hardware = task_.hardware,
                          .profile = {{*entry.profile}},
-                         .latency_ms = entry.time_ms,
+                         .latency_ms = entry.time_ms - entry.wide_ms,
                          .region = std::to_string(key)});
     }
   }
@@ -145,7 +169,7 @@ std::vector<pb::RegionResult> RegionLedger::Results() const {
 
 std::optional<Assembly> RegionLedger::Improvement(double margin) const {
   const auto& region_ms = leader_.screening.region_ms();
-  double least_ms = (1 - margin) * std::reduce(region_ms.begin(), region_ms.end());
+  double least_ms = (1 - margin) * std::reduce(region_ms.begin(), region_ms.end(), leader_.luck_ms);
   std::optional<Assembly> best;
   for (const Genes& partition : partitions_) {
     Assembly assembly = Under(partition);

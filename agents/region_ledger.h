@@ -27,12 +27,12 @@ class RegionLedger {
  public:
   struct Entry {
     RegionGenes genes;
-    double time_ms;  // The median, since the least would favour what was tried most often.
     std::string donor;
     const RegionProfile* profile;
     const Cut* cut;
     size_t region;
-    bool went_wide;  // Much of its time was in kernels that stand by.
+    double time_ms = 0;  // The median, since the least would favour what was tried most often.
+    double wide_ms = 0;  // Its part that goes to kernels that stand by.
   };
 
   RegionLedger(const Task& task, Translator& translator, const Population& population,
@@ -54,6 +54,9 @@ class RegionLedger {
   bool WasTried(uint64_t key, const RegionGenes& genes) const {
     return tried_.contains({key, genes});
   }
+
+  // As Candidate::luck_ms.
+  double LuckMs(const Candidate& candidate) const;
 
   // For the cost model: every entry with native kernels.
   std::vector<CostSample> Samples() const;

@@ -16,6 +16,7 @@
 #include "base/thread_pool.h"
 #include "strategy/codegen/compiler.h"
 #include "strategy/ir/partition.h"
+#include "strategy/schedule/crossover.h"
 #include "strategy/schedule/scheduler.h"
 
 namespace sce {
@@ -35,6 +36,10 @@ struct Cut {
     return std::ranges::find(keys, keys[region]) - keys.begin();
   }
   pb::RegionShape ShapeOf(size_t region) const;
+  // Those of `genes` that choose the math unit and the operands' format.
+  Genes ArithmeticOf(size_t region, const Genes& genes) const {
+    return GenesOfGroup(genes, GeneGroup::kMathUnit, catalogues[region]);
+  }
   // Whether it has too many regions to plan every neighbour of a strategy.
   bool IsLarge() const { return keys.size() > 12; }
 };

@@ -185,9 +185,10 @@ std::string ReportValidation(std::span<const HeldOutProblem> problems,
                        {"model_correlation", model},
                        {"problems", list}});
   }
-  return Printable(text + fmt::format("Mean rank correlation (Spearman) within {} problems, each "
-                                      "left out of the fit: {:.2f}; the prior alone: {:.2f}.\n",
-                                      problems.size(), model, prior));
+  return Printable(
+      text + fmt::format("Mean rank correlation (Spearman) within {} problems and regions, each "
+                         "left out of the fit: {:.2f}; the prior alone: {:.2f}.\n",
+                         problems.size(), model, prior));
 }
 
 }  // namespace sce

@@ -119,7 +119,8 @@ const Candidate* MeasureWinner(const Task& task, const RunContext& run, Evolutio
       result.notes.emplace_back(
           "the time limit came before PyTorch's baselines; `sce verify` times them");
     }
-    if (elite->time_ms() > kDataDependentRatio * result.latency_ms + kTimerJitterMs) {
+    const auto [less_ms, more_ms] = std::minmax({elite->time_ms(), result.latency_ms});
+    if (more_ms > kDataDependentRatio * less_ms + kTimerJitterMs) {
       result.notes.push_back(fmt::format(
           "its time depends on the data: {:.4g} ms on the screening draw", elite->time_ms()));
     }

@@ -37,7 +37,7 @@ Expr Peel(const Expr& score, AttentionMask& mask, int depth = 12) {
   if (depth == 0) return score;
   const std::vector<Expr>& args = score->args;
   const auto peel = [&](size_t arg) { return Peel(args[arg], mask, depth - 1); };
-  if (score->op == Op::kSelect && Collect(args[0], Op::kInput).empty()) {
+  if (score->op == Op::kSelect && !UsesInput(args[0])) {
     for (const bool outcome : {true, false}) {
       if (!Scalar(args[outcome ? 2 : 1]).Is(kHidden)) continue;
       Require(outcome ? args[0] : Not(args[0]), mask);

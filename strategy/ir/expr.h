@@ -98,6 +98,9 @@ Expr Rewrite(const Expr& expr, const std::function<Expr(const Expr&)>& rule);
 Expr RewriteUpwards(const Expr& expr, const std::function<Expr(const Expr&)>& rule);
 // Replaces coordinate i by values[i].
 Expr SubstituteVars(const Expr& expr, std::span<const Expr> values);
+// Replaces every input by `value`.
+Expr SubstituteInput(const Expr& expr, const Expr& value);
+bool UsesInput(const Expr& expr);
 // The distinct nodes with operator `op`, operands before their users.
 std::vector<Expr> Collect(const Expr& expr, Op op);
 bool UsesVar(const Expr& expr, int id);

@@ -126,6 +126,12 @@ Expr RewriteUpwards(const Expr& expr, const std::function<Expr(const Expr&)>& ru
   return expr ? visit(expr) : nullptr;
 }
 
+Expr SubstituteInput(const Expr& expr, const Expr& value) {
+  return Rewrite(expr, [&](const Expr& node) { return node->op == Op::kInput ? value : nullptr; });
+}
+
+bool UsesInput(const Expr& expr) { return !Collect(expr, Op::kInput).empty(); }
+
 Expr SubstituteVars(const Expr& expr, std::span<const Expr> values) {
   return Rewrite(expr, [&](const Expr& node) -> Expr {
     if (node->op != Op::kVar) return nullptr;

@@ -33,7 +33,7 @@ struct Scheduler {
   // are legal are kept even where the region is smaller than they are, so that a small shape
   // checks the code that a large one runs.
   Resolution (*resolve)(const ScheduleContext&, const Genes&);
-  // Genes that may keep the region off the wide kernel, where the given ones do not, the cheapest
+  // Genes that may keep the region off the wide kernel, where the given ones do not, the likeliest
   // first. Null if it has no such choice.
   std::vector<Genes> (*with_more_range)(const ScheduleContext&, const Genes&) = nullptr;
 };

@@ -8,6 +8,7 @@
 #include "agents/random_search.h"
 #include "base/error.h"
 #include "experiments/ablate/shared_judge.h"
+#include "experiments/ablate/statistics.h"
 #include "run/history_records.h"
 #include "tests/agents/fake_resources.h"
 
@@ -95,6 +96,24 @@ TEST(Trials, EveryArmSpendsTheBudgetAndNoKernelIsJudgedTwice) {
   EXPECT_THAT(ablation.Origins("no_crossover"), testing::Not(testing::Contains("crossover")));
   EXPECT_THAT(ablation.Origins("random"), testing::ElementsAre("random"));
   EXPECT_EQ(StepsOf(ReadRecord(ablation.folder.path() / kRecordFile)), StepsOf(ablation.record));
+}
+
+TEST(Trials, TheLongSearchSetsTheBestKnownAndIsNoArm) {
+  FakeAblation ablation;
+  ablation.record.arms = {"full"};
+  ablation.record.long_evaluations = 60;
+  ablation.Run();
+  const Record record = ReadRecord(ablation.folder.path() / kRecordFile);
+  EXPECT_TRUE(record.Unfinished().empty());
+  const Trace& longer = record.searches.at({7, "long", 0});
+  EXPECT_EQ(longer.evaluations, 60);
+  const Figures figures = Analyse(record);
+  ASSERT_EQ(figures.arms.size(), 1);
+  EXPECT_EQ(figures.arms[0].searches, 2);
+  EXPECT_LE(figures.problems.at(0).best_ms, longer.improvements.back().time_ms);
+  EXPECT_THAT(Doublings(record), testing::ElementsAre(1, 2, 4, 8, 16));
+  EXPECT_EQ(figures.arms[0].doublings.back().time_over_best.value,
+            figures.arms[0].generations.back().time_over_best.value);
 }
 
 TEST(Trials, AKernelThatFailsVerificationIsNobodysBest) {

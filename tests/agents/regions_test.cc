@@ -1,21 +1,23 @@
 // The search of a program with several regions.
 #include <gtest/gtest.h>
 
+#include <array>
 #include <map>
 #include <set>
 
 #include "strategy/ir/work.h"
+#include "strategy/schedule/catalogue.h"
 #include "strategy/schedule/strategy_proto.h"
 #include "tests/agents/fake_resources.h"
 
 namespace sce::regions_test {
 namespace {
 
-Problem SoftmaxesSideBySide(const std::vector<int>& dims) {
+Problem SoftmaxesSideBySide(const std::vector<int>& dims, int64_t rows = 2048) {
   Graph graph;
   for (const int dim : dims) {
     const auto input = static_cast<int>(graph.tensors.size());
-    graph.tensors.insert(graph.tensors.end(), 2, test::Matrix(2048, 4096));
+    graph.tensors.insert(graph.tensors.end(), 2, test::Matrix(rows, 4096));
     graph.inputs.push_back({"x", InputKind::kUser, input, ""});
     graph.operations.push_back(test::Softmax(input, dim, input + 1));
     graph.outputs.push_back({input + 1});
@@ -68,9 +70,8 @@ TEST(RegionSearch, OutOfTimeOnlyALargeProgramDropsTheSeedsThatItHasNotBegun) {
 TEST(RegionSearch, OutOfTimeALargeProgramStopsRepairing) {
   const Task task = test::FakeTask(SoftmaxesSideBySide(std::vector(13, 1)));
   test::FakeResources resources;
-  resources.spill_bytes = [](const std::string&) { return 400; };
-  resources.judge.step_ms = [&](const std::string&) {
-    return resources.judge.screened.size() == 1 ? 1.0 : 1.1;
+  resources.judge.screen = [&](const std::string&) {
+    return Verdict{resources.judge.screened.size() == 1 ? Reason::kAccepted : Reason::kFault};
   };
   int asked = 0;
   const auto late = [&] {
@@ -121,6 +122,129 @@ TEST(RegionSearch, WhatIsAtStakeIsTheTimeAboveTheFloor) {
     const auto advice = Prophet(task, options, translator).Diagnose(draft, region_ms);
     EXPECT_NEAR(advice[1].stake_ms / advice[0].stake_ms, roofline ? 10 : 2 / 1.1, 0.01);
   }
+}
+
+TEST(RegionSearch, NoRegionTriesTheSameGenesTwiceWhileOthersAreLeft) {
+  const Task task = test::FakeTask(SoftmaxesSideBySide({1, 0}));
+  test::FakeResources resources;
+  SearchOptions options = test::SmallSearch();
+  Evolution evolution(task, options, resources.Get());
+  evolution.Run();
+  std::array<std::set<RegionGenes>, 2> tried;
+  int children = 0;
+  for (const Candidate& each : evolution.population().all()) {
+    if (each.genes().regions.size() != 2) continue;
+    const bool first_is_new = tried[0].insert(each.genes().regions[0]).second;
+    const bool second_is_new = tried[1].insert(each.genes().regions[1]).second;
+    if (each.born().epoch == 0 || each.origin == "recombination" || each.origin == "recut")
+      continue;
+    EXPECT_TRUE(first_is_new && second_is_new) << each.screening.strategy();
+    ++children;
+  }
+  EXPECT_GT(children, 6);
+}
+
+// The second takes the first's result.
+Problem ProductOfAProduct() {
+  Graph graph{.tensors = std::vector(3, test::Matrix(2048, 2048))};
+  graph.inputs.push_back({"x", InputKind::kUser, 0, ""});
+  for (const int left : {0, 1}) {
+    graph.operations.push_back(
+        {"aten.mm.default",
+         {{"self", test::TensorArgument(left)}, {"mat2", test::TensorArgument(0)}},
+         {left + 1}});
+  }
+  graph.outputs.push_back({2});
+  return {.id = 1, .graph = std::make_shared<const Graph>(std::move(graph))};
+}
+
+// As if the second product's operands left float16's range on some draws, and on all if raised.
+class WideningJudge : public test::FakeJudge {
+ public:
+  std::vector<Screening> Screen(const JudgeTask& task, std::span<const Executable> batch,
+                                double best_ms) override {
+    std::vector<Screening> screenings = FakeJudge::Screen(task, batch, best_ms);
+    for (size_t i = 0; i < batch.size(); ++i) {
+      const std::string& last = std::get<Launch>(batch[i].steps.back()).entry;
+      const bool is_lucky = !test::Has(last, "raised_input") && ++draws_ % 2 == 0;
+      if (!test::Has(last, "half_operands") || is_lucky) continue;
+      screenings[i].step_ms.back() += 50;
+      screenings[i].latency_ms += 50;
+    }
+    return screenings;
+  }
+
+ private:
+  int draws_ = 0;
+};
+
+TEST(RegionSearch, ARegionThatSometimesGoesWideGetsAFormatWithMoreRange) {
+  const Task task = test::FakeTask(ProductOfAProduct());
+  test::FakeResources resources;
+  WideningJudge judge;
+  judge.step_ms = [](const std::string& strategy) {
+    if (!test::Has(strategy, "tensor_cores")) return 0.1;
+    return test::Has(strategy, "half_operands") ? 0.001 : 0.004;
+  };
+  SearchOptions options = test::SmallSearch();
+  options.epochs = options.generations = 1;
+  options.population = 6;
+  SearchResources given = resources.Get();
+  Evolution evolution(task, options,
+                      {given.compile, given.pool, judge, given.journal, given.model, nullptr});
+  evolution.Run();
+  const Candidate& winner = *evolution.Winner();
+  EXPECT_TRUE(std::ranges::any_of(evolution.population().all(), [&](const Candidate& lucky) {
+    return lucky.time_ms() < winner.time_ms();
+  }));
+  const Genes& best = winner.genes().regions.back().genes;
+  EXPECT_TRUE(best.contains("tf32_operands") || best.contains("split_products")) << ToString(best);
+}
+
+TEST(RegionSearch, TheProphetRulesOutACutWhoseFloorsAreAboveTheLeadersTime) {
+  const Task task = test::FakeTask(SoftmaxesSideBySide({1, 0}));
+  for (const double over_floor : {1.1, 20.0}) {
+    test::FakeResources resources;
+    SearchOptions options = test::SmallSearch();
+    options.epochs = 0;
+    options.seeds = 1;
+    Translator translator(task, {}, resources.pool);
+    const Cut& fused = translator.CutFor({});
+    const double floor_ms = task.Place(*CountWork(fused.program, 0), 1).floor_ms;
+    resources.judge.step_ms = [&](const std::string&) { return over_floor * floor_ms; };
+    Evolution evolution(task, options, resources.Get());
+    evolution.Run();
+    const RegionLedger ledger(task, translator, evolution.population(), *evolution.Winner());
+    const Cut& apart =
+        translator.CutFor(GenesOf({.fuse_pointwise = false, .fuse_reductions = false}));
+    EXPECT_EQ(Prophet(task, options, translator).MayBeat(apart, fused, ledger), over_floor > 2);
+  }
+}
+
+TEST(RegionSearch, AfterARejectionTheNextChallengerRoundsDifferently) {
+  const Task task = test::FakeTask(test::SoftmaxProblem());
+  test::FakeResources resources;
+  resources.judge.step_ms = [](const std::string& strategy) {
+    return test::Has(strategy, "online_softmax") ? 1 : 1.05;
+  };
+  resources.judge.verify = [](const std::string& strategy) {
+    return Verdict{test::Has(strategy, "online_softmax") ? Reason::kFault : Reason::kAccepted};
+  };
+  std::vector<ProgramGenes> given;
+  for (const int threads : {32, 64, 128, 256, 512}) {
+    for (const int count : {1, 2}) {
+      const Genes genes = {{"row_tile", {{"threads", threads}, {"threads_per_row", 32}}},
+                           {"loads_in_flight", {{"count", count}}},
+                           {"online_softmax", {}}};
+      given.push_back({.regions = {{"row", genes}}});
+    }
+  }
+  given.back().regions[0].genes.erase("online_softmax");
+  SearchOptions options = test::SmallSearch();
+  options.seeds = options.epochs = options.repair_tries = 0;
+  Evolution evolution(task, options, resources.Get());
+  evolution.Run(given);
+  EXPECT_NE(evolution.population().Elite(), nullptr);
 }
 
 TEST(RegionSearch, ALargeProgramIsRepairedWhereItsGenesHaveNeverWorked) {
@@ -174,13 +298,23 @@ TEST(RegionSearch, TheHistoryGivesAnotherProgramEachRegionsBest) {
   Evolution seeded(second, options, others.Get(&retriever));
   seeded.Run();
   const auto& all = seeded.population().all();
-  const auto recalled = std::ranges::find(all, "history", &Candidate::origin);
-  ASSERT_NE(recalled, all.end());
+  const auto recalled = all.begin();
+  ASSERT_EQ(recalled->origin, "history");
   for (const Candidate& each : evolution.population().all()) {
     if (each.genes().regions.size() != 2) continue;
     EXPECT_LE(recalled->screening.region_ms(2), each.screening.region_ms(0));
     EXPECT_LE(recalled->screening.region_ms(0), each.screening.region_ms(1));
   }
+
+  // Other sizes' genes are tried too, but only after the catalogue's own.
+  problem = SoftmaxesSideBySide({0, 0, 1}, 3072);
+  problem.digest = "resized";
+  const Task third = test::FakeTask(problem);
+  test::FakeResources last;
+  Evolution resized(third, options, last.Get(&retriever));
+  resized.Run();
+  EXPECT_EQ(resized.population().all().at(0).origin, "catalogue");
+  EXPECT_EQ(resized.population().all().at(1).origin, "history");
 }
 
 }  // namespace

@@ -249,6 +249,12 @@ def test_the_floor_counts_even_and_odd_elements_both():
     assert lower(export_graph(problem)).read_bytes == 4 * 60
 
 
+def test_a_convolution_is_checked_apart_from_the_norm_that_magnifies_its_rounding():
+    forward = "F.batch_norm(F.conv2d(x, y), None, None, training=True)"
+    problem = problem_of(forward, "randn(2, 8, 3, 3), randn(16, 8, 3, 3)")
+    assert "conv2d" in lower(export_graph(problem)).checkpoints
+
+
 @pytest.mark.parametrize(("experts", "is_listed"), [(4, False), (32, True)])
 def test_a_checkpoint_is_not_bypassed_by_a_wider_use_of_its_value(experts, is_listed):
     normed = "(h := F.rms_norm(x, [32]).tanh())"

@@ -91,6 +91,26 @@ TEST_F(Histories, GivesTheCostModelWhatWasMeasured) {
   EXPECT_THAT(history.CostSamples({.excluded_problems = {"8"}}), IsEmpty());
 }
 
+TEST_F(Histories, EachRegionThatWasTimedApartIsOneSample) {
+  pb::Record record = RowWin(8, 7, 0.5F);
+  for (int twin = 0; twin < 2; ++twin)
+    *record.mutable_strategy()->add_regions() = pb::RegionStrategy(record.strategy().regions(0));
+  const auto reading = [](double bytes) {
+    return RegionProfile{"row", {}, {{"rows", {.dram_bytes = bytes}, 12, 64}}};
+  };
+  SetProfile({{reading(4096), reading(4096), reading(8192)}}, record);
+  for (const float region_ms : {0.125F, 0.125F, 0.25F}) record.add_region_ms(region_ms);
+  History history = Open();
+  history.Add({&record, 1});
+  const std::vector<CostSample> samples = history.CostSamples();
+  ASSERT_EQ(samples.size(), 2);
+  EXPECT_EQ(samples[1].latency_ms, 0.25);
+  EXPECT_EQ(samples[1].profile.regions.at(0).launches.at(0).work.dram_bytes, 8192);
+  EXPECT_NE(samples[0].region, samples[1].region);
+  record.set_region_ms(0, -1);
+  EXPECT_THROW(history.Add({&record, 1}), InputError);
+}
+
 TEST_F(Histories, AProductTakesNoSeedFromOperandsOfAnotherWidth) {
   const auto product = [&](int64_t element_bytes) {
     pb::ProblemShape shape = ShapeOf(std::to_string(element_bytes), RowSum(64, 1024));

@@ -200,7 +200,7 @@ def test_the_papers_figures_count_failures_and_only_confirmed_techniques(sce, tm
     seen = look_at(tmp_path / "run/plots.html")
     assert MARKUP in seen["text"]
     points = {chart["label"]: chart["points"] for chart in seen["charts"]}
-    assert math.isclose(points["Latency by generation"][3][0], 4 / 3)
+    assert math.isclose(points["Latency by evaluations"][3][0], 4 / 3)
 
     shutil.rmtree(tmp_path / "run")
     save(tmp_path / "run/ablation.json", ablation)

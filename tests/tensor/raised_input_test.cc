@@ -43,6 +43,30 @@ TEST(RaisedInput, KeepsTinyActivationsOffTheWideKernel) {
   }
 }
 
+TEST(Tf32Halo, TakesTinyActivationsInAnyLayout) {
+  const test::CheckOptions options = {.precision = Precision::kTf32};
+  const WindowAxis strided = {.input = 11, .output = 6, .kernel = 3, .stride = 2, .padding = 1};
+  const WindowAxis doubled = {.input = 5, .output = 10, .kernel = 2, .stride = 2};
+  for (const ConvShape& shape : {ConvShape{2, 21, 20, {WindowAxis(), strided, strided}},
+                                 ConvShape{.batch = 1,
+                                 .in_channels = 18,
+                                 .out_channels = 12,
+                                 .axes = {WindowAxis(), doubled, doubled},
+                                 .transposed = true,
+                                 .groups = 2}}) {
+    const Program program = WithTinyInput(ConvProgram(shape));
+    const Target target = FindTarget(options.target);
+    const ScheduleContext context{program.regions.back(), program.buffers, target,
+                                  options.precision};
+    const Genes genes = ConvScheduler().with_more_range(context, {}).front();
+    const ProgramPlan plan = test::PlanFor(program, genes, options);
+    ASSERT_TRUE(plan.realised.regions.back().genes.contains("tf32_halo"));
+    EXPECT_FALSE(NeedsItsWideKernel(plan));
+    EXPECT_TRUE(test::EmulatesCorrectly(plan, options));
+    if (!shape.transposed) EXPECT_NO_THROW(test::CompileForGpu(plan));
+  }
+}
+
 TEST(SplitProducts, TakeTinyActivationsInOneKernel) {
   const test::CheckOptions options = {.precision = Precision::kTf32};
   const Program plain = MatmulProgram({50, 16, 64});

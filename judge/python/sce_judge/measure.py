@@ -14,6 +14,7 @@ from sce_judge.draws import STOCK
 from sce_judge.generated import Generated
 from sce_judge.timing import is_faster, loop_wall_ms, summarize
 from sce_judge.verdict import Verdict
+from sce_runtime.calls import sce_write
 
 _BUDGET_MS, _FEWEST_ROUNDS, _MOST_ROUNDS = 10.0, 5, 15
 # After so many rounds, a baseline that is this much slower than another is not timed further.
@@ -102,8 +103,8 @@ def _time_loops(bench: Bench, baselines: list[Baseline], device_ms: float) -> fl
 
     def call() -> None:
         outputs = program.run(tensors)
-        for tensor, output in written:
-            tensor.copy_(outputs[output])
+        if written:
+            sce_write([(tensor, outputs[output]) for tensor, output in written])
 
     with bench.session.phase("wall_clock"):
         with task.tf32.applied(), torch.no_grad():

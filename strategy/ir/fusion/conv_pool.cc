@@ -31,13 +31,11 @@ bool FitsAWarp(const ConvRegion& conv, const WindowRegion& window) {
          std::max(positions[0] * positions[1], positions[2]) <= kMostPositions;
 }
 
-bool UsesTheSum(const Expr& expr) { return !Collect(expr, Op::kInput).empty(); }
-
 // The one operand of `node` that the sum goes into, if `node` never falls as that rises.
 Expr RisingOperand(const Expr& node) {
   static const std::set<std::string_view> kRising = {"tanh", "sigmoid", "exp", "softplus"};
-  if (std::ranges::count_if(node->args, UsesTheSum) != 1) return nullptr;
-  const bool first = UsesTheSum(node->args[0]);
+  if (std::ranges::count_if(node->args, UsesInput) != 1) return nullptr;
+  const bool first = UsesInput(node->args[0]);
   const Expr& operand = first ? node->args[0] : node->args.back();
   const Expr& other = first ? node->args.back() : node->args[0];
   const bool rises = node->op == Op::kAdd || node->op == Op::kMin || node->op == Op::kMax ||
@@ -55,8 +53,7 @@ void ApplyRisingPartLast(ConvPool& pool, std::vector<Store>& stores) {
     return Equal(node, pool.value) ? Input(0, DType::kF32) : nullptr;
   });
   for (Store& store : stores) {
-    store.value = Rewrite(
-        store.value, [&](const Expr& node) { return node->op == Op::kInput ? rising : nullptr; });
+    store.value = SubstituteInput(store.value, rising);
   }
 }
 

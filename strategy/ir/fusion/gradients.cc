@@ -36,8 +36,7 @@ std::optional<Region> JoinedAttention(const Region& first, const Region& second)
 const RowRegion* AsPlainSums(const Region& region) {
   const auto* row = std::get_if<RowRegion>(&region);
   const auto is_plain = [](const Reduction& each) {
-    return each.op == ReduceOp::kSum && each.value->type == DType::kF32 &&
-           Collect(each.value, Op::kInput).empty();
+    return each.op == ReduceOp::kSum && each.value->type == DType::kF32 && !UsesInput(each.value);
   };
   const bool fits = row != nullptr && row->outer.size() == 1 && row->reduced.size() == 1 &&
                     !(row->outer[0] * row->reduced[0]).varies() &&

@@ -86,9 +86,8 @@ void KeepPartlyReadLookups(const Pipeline& pipeline, std::vector<Placement>& pla
 }
 
 bool ChecksAResult(const Expr& expr) {
-  return std::ranges::any_of(IndexChecksOf(expr), [](const Expr& check) {
-    return !Collect(check->args[0], Op::kInput).empty();
-  });
+  return std::ranges::any_of(IndexChecksOf(expr),
+                             [](const Expr& check) { return UsesInput(check->args[0]); });
 }
 
 }  // namespace sce::lowering

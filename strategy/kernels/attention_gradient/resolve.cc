@@ -127,10 +127,8 @@ struct QuerySums {
         buffer, DType::kF32,
         ((warp * 8 + column % kPanelSide / 8) * 32 + lane) * 4 + query % 16 / 8 * 2 + column % 2);
     Region map = MapRegion{own.ShapeOf(Of::kQueries), StoresOf(own, Of::kQueries)};
-    lowering::TransformExpressions(map, [&](const Expr& expr) {
-      return Rewrite(expr,
-                     [&](const Expr& node) { return node->op == Op::kInput ? sum : nullptr; });
-    });
+    lowering::TransformExpressions(map,
+                                   [&](const Expr& expr) { return SubstituteInput(expr, sum); });
     return map;
   }
 

@@ -6,11 +6,11 @@
 #pragma once
 
 #include "strategy/kernels/conv/conv_fold.cuh"
+#include "strategy/kernels/conv/conv_operands.cuh"
 #include "strategy/kernels/conv/conv_pool.cuh"
 #include "strategy/kernels/conv/conv_rows.cuh"
 #include "strategy/kernels/conv/parameters.cuh"
 #include "strategy/kernels/matmul/job_queue.cuh"
-#include "strategy/kernels/matmul/operand_format.cuh"
 #include "strategy/kernels/matmul/parameters.cuh"
 
 namespace sce::tensor {
@@ -55,7 +55,10 @@ class Conv {
   static constexpr int kWeightSlotBytes =
       kResident ? Config::kBundles * Config::kRowTiles * kRowTileBytes : kBatchBytes;
 
-  using Sums = Accumulator<Config, Config::kRuns, Config::kRunLength>;
+  static constexpr int kPlaces = kPlacesOfAValue<Config>;
+  static constexpr ByteType kType = kPlaces > 1 ? kTf32 : kNotBytes;
+
+  using Sums = Accumulator<Config, Config::kRuns, Config::kRunLength, kType, kType>;
   using Planes = Operand<Layout::kPlanes>;
   using Store = Conditional<kPools, StorePooled<Config>,
                             Conditional<kHasRows, StoreChannelRows<Config>, ConvStore<Config>>>;
@@ -150,13 +153,14 @@ class Conv {
       for (int i = 0; i < 8 * kPlanes; ++i) {
         const int value = 8 * first_plane + i;
         const int residue = value / Config::kStageChannels;
-        const int channel = stage * Config::kStageChannels + value % Config::kStageChannels;
+        const int channel =
+            stage * (Config::kStageChannels / kPlaces) + value % Config::kStageChannels / kPlaces;
+        constexpr int kChannels = Config::kBundleInputs / kPlaces;
         float loaded[1] = {};
-        if (residue < Config::kWidthResidues && in_plane &&
+        if (i % kPlaces == 0 && residue < Config::kWidthResidues && in_plane &&
             within(w + Config::width_residue(residue), Config::kInputW) &&
-            (Config::kBundleInputs % Config::kStageChannels == 0 ||
-             channel < Config::kBundleInputs)) {
-          Config::read_input(args, job.image, job.bundle * Config::kBundleInputs + channel, d, h,
+            (Config::kBundleInputs % Config::kStageChannels == 0 || channel < kChannels)) {
+          Config::read_input(args, job.image, job.bundle * kChannels + channel, d, h,
                              w + Config::width_residue(residue), loaded);
         }
         values[i / 8][i % 8] = loaded[0];
@@ -167,7 +171,7 @@ class Conv {
       SCE_UNROLL
       for (int i = 0; i < kPlanes && first_plane + i < Config::kSitePlanes; ++i) {
         watch.observe(values[i]);
-        const auto packed = pack<Config::kBFloat16, false>(values[i]);
+        const auto packed = pack_plane<Config>(values[i]);
         if (exists) ptx::store_shared(&shared.input[slot][site][first_plane + i][unit], packed);
       }
     }

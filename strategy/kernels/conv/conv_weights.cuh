@@ -3,8 +3,7 @@
 // tap connects, or that belong to different groups, meet in a zero.
 #pragma once
 
-#include "strategy/kernels/conv/parameters.cuh"
-#include "strategy/kernels/matmul/operand_format.cuh"
+#include "strategy/kernels/conv/conv_operands.cuh"
 
 namespace sce::tensor {
 
@@ -37,7 +36,7 @@ SCE_DEVICE void read_weights(const typename Config::Args& args, int bundle, int 
       tap_of<Config, 1>(Config::chunk_height_offset(chunk), phase % Config::phases(1));
   if (tap_d < 0 || tap_h < 0) return;
   SCE_UNROLL
-  for (int i = 0; i < 8; ++i) {
+  for (int i = 0; i < 8; i += kPlacesOfAValue<Config>) {
     const int value = Config::chunk_plane(chunk) * 8 + i;
     const int residue = value / Config::kStageChannels;
     const int input = stage * Config::kStageChannels + value % Config::kStageChannels;
@@ -51,7 +50,8 @@ SCE_DEVICE void read_weights(const typename Config::Args& args, int bundle, int 
     if (tap_w < 0) continue;
     float weight[1];
     Config::read_weight(args, bundle * Config::kBundleOutputs + output,
-                        input % Config::kGroupInputs, tap_d, tap_h, tap_w, weight);
+                        input % Config::kGroupInputs / kPlacesOfAValue<Config>, tap_d, tap_h, tap_w,
+                        weight);
     values[i] = weight[0];
   }
 }
@@ -80,7 +80,7 @@ SCE_DEVICE void pack_conv_weights(const typename Config::Args& args) {
   watch.conclude(args.out_of_range);
   auto* packed = reinterpret_cast<tensor::Packed<8>*>(args.packed_weights);
   ptx::store_global(packed + int64_t{unit} * 128 + thread_index(),
-                    tensor::pack<Config::kBFloat16, false>(values));
+                    tensor::pack_plane<Config>(values));
 }
 
 }  // namespace sce

@@ -60,4 +60,7 @@ void AddHaloKernels(const ScheduleContext& context, const ConvRegion& conv, cons
                     const OperandFormat& format, const std::optional<JobCounter>& counter,
                     PlanBuilder& builder);
 
+// What a halo kernel is fitted to. In TF32 each input channel has the place of two.
+ConvRegion AsLaidOut(ConvRegion conv, const OperandFormat& format);
+
 }  // namespace sce::tensor

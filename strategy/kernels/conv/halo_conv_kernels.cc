@@ -47,15 +47,18 @@ KernelPlan LayoutKernel(const char* header, const char* skeleton, const HaloConv
                                              .kStageChannels = layout.stage_channels,
                                              .kStageSteps = fit.stage_steps,
                                              .kWidthResidues = std::ssize(layout.axes[2].residues),
-                                             .kPools = layout.pool.has_value()});
+                                             .kPools = layout.pool.has_value(),
+                                             .kInTf32 = format.bytes});
   return kernel;
 }
 
-KernelPlan WeightKernel(const ConvRegion& conv, const HaloConv& fit, KernelPlan kernel) {
+KernelPlan WeightKernel(const ConvRegion& conv, const HaloConv& fit, const OperandFormat& format,
+                        KernelPlan kernel) {
   const ConvLayout& layout = fit.layout;
-  AddParameters(kernel, ConvWeightParameters{.kGroupInputs = conv.in_channels / conv.groups,
-                                             .kGroupOutputs = conv.out_channels / conv.groups,
-                                             .kChunks = std::ssize(layout.chunks)});
+  AddParameters(kernel, ConvWeightParameters{
+                            .kGroupInputs = AsLaidOut(conv, format).in_channels / conv.groups,
+                            .kGroupOutputs = conv.out_channels / conv.groups,
+                            .kChunks = std::ssize(layout.chunks)});
   const auto offset_along = [&](int axis) {
     return [&layout, axis](const Chunk& chunk) {
       const int64_t shift = chunk.shift[axis] * layout.axes[axis].input_step;
@@ -248,6 +251,11 @@ KernelPlan ConvKernel(const ScheduleContext& context, ConvRegion conv, const Hal
 
 }  // namespace
 
+ConvRegion AsLaidOut(ConvRegion conv, const OperandFormat& format) {
+  if (format.bytes) conv.in_channels *= 2;
+  return conv;
+}
+
 void AddHaloKernels(const ScheduleContext& context, const ConvRegion& conv, const HaloConv& fit,
                     const OperandFormat& format, const std::optional<JobCounter>& counter,
                     PlanBuilder& builder) {
@@ -256,7 +264,8 @@ void AddHaloKernels(const ScheduleContext& context, const ConvRegion& conv, cons
       {"packed_weights", builder.AddBuffer("packed_weights", BufferRole::kScratch, DType::kI16,
                                            fit.WeightBytes() / 2)}};
   KernelPlan packing = WeightKernel(
-      conv, fit, LayoutKernel("conv/conv_weights.cuh", "pack_conv_weights", fit, format, bindings));
+      conv, fit, format,
+      LayoutKernel("conv/conv_weights.cuh", "pack_conv_weights", fit, format, bindings));
   packing.runs_ahead = true;
   packing.prepares = builder.CanPrepare(conv.weight);
   if (packing.prepares) packing.bindings[0].buffer = builder.PreparedFlags();

@@ -22,6 +22,8 @@ SCE_PARAMETERS(ConvLayoutParameters) {
   SCE_PARAMETER(int, kStageSteps);
   SCE_PARAMETER(int, kWidthResidues);
   SCE_PARAMETER_OR(bool, kPools, false);
+  // A TF32 value has the place of two 16-bit ones, so the layout counts each input channel twice.
+  SCE_PARAMETER_OR(bool, kInTf32, false);
 };
 
 SCE_PARAMETERS(ConvWeightParameters) {

@@ -69,14 +69,24 @@ void AddStandby(const ScheduleContext& context, PlanBuilder& builder) {
                                                     tile_m, 64, true, builder.Flags()));
 }
 
+OperandFormat ResolveHaloFormat(const ScheduleContext& context, GeneReader& genes) {
+  if (!genes.Has(kTf32Halo))
+    return ResolveFormat(context, std::get<ConvRegion>(context.region).operand_type, genes);
+  genes.Add(kWgmma, "tf32_halo needs it");
+  for (const Technique& idle : {kHalfOperands, Technique(kRaisedInput)})
+    genes.Drop(idle, "tf32_halo takes its place");
+  return {.bytes = true};
+}
+
 Resolution ResolveHalo(const ScheduleContext& context, const Genes& asked) {
   const auto& given = std::get<ConvRegion>(context.region);
   const ConvRegion conv = WithMergedAxes(given);
   PlanBuilder builder(context);
   GeneReader genes(asked, HaloTechniques(context));
   genes.Add(kTensorCores);
-  const OperandFormat format = ResolveFormat(context, conv.operand_type, genes);
-  const std::optional<HaloConv> fit = FitHaloConv(context, conv, ResolveHaloChoices(conv, genes));
+  const OperandFormat format = ResolveHaloFormat(context, genes);
+  const std::optional<HaloConv> fit =
+      FitHaloConv(context, AsLaidOut(conv, format), ResolveHaloChoices(conv, genes));
   if (!fit)
     return Refusal{RefusalReason::kSharedMemory, "no tile with its halo fits in shared memory"};
   if (!fit->choices.resident_weights) genes.Drop(kResidentWeights, "they do not fit");
@@ -110,12 +120,15 @@ Resolution ResolveConv(const ScheduleContext& context, const Genes& asked) {
   return ResolveContraction(context, AsContraction(conv), asked);
 }
 
-// Only the implicit product splits its operands.
 std::vector<Genes> ConvWithMoreRange(const ScheduleContext& context, const Genes& genes) {
-  std::vector<Genes> wider = {With(genes, {kRaisedInput.bits(12)})};
-  for (const Genes& seed : ImplicitSeeds(context))
-    wider.push_back(With(seed, {kSplitProducts.terms(3)}));
-  wider.insert(wider.begin() + 2, With(genes, {kRaisedInput.bits(8)}));
+  std::vector<Genes> halos = ConvSeeds(context);
+  halos.insert(halos.begin(), genes);
+  std::erase_if(halos, [](const Genes& each) { return !IsOn(each, kHaloTile); });
+  std::vector<Genes> wider;
+  if (!halos.empty())
+    wider = {With(halos[0], {kTf32Halo}), With(halos[0], {kRaisedInput.bits(12)})};
+  wider.push_back(With(ImplicitSeeds(context).front(), {kSplitProducts.terms(3)}));
+  if (!halos.empty()) wider.push_back(With(halos[0], {kRaisedInput.bits(8)}));
   return wider;
 }
 

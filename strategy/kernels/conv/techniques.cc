@@ -8,6 +8,7 @@
 #include "strategy/kernels/conv/regrouped_input.h"
 #include "strategy/kernels/conv/stride_phases.h"
 #include "strategy/kernels/conv/two_steps.h"
+#include "strategy/kernels/matmul/raised_input.h"
 #include "strategy/kernels/matmul/tensor_cores.h"
 
 namespace sce::tensor {
@@ -63,6 +64,9 @@ std::vector<TechniqueSpec> OwnTechniques(const ScheduleContext& context) {
       OfferIf(halo && conv.transposed, kSkipEmptyPhases),
       OfferIf(halo && HasPhasesOutOfStep(conv), kAlignPhases, {kAlignPhases.width.Among({0, 1})}),
       OfferIf(halo && HasEarlyValue(context), kEarlyEpilogue),
+      OfferIf(halo && context.target.HasWgmma() && conv.operand_type == DType::kF32 &&
+                  conv.in_channels >= 8 && HasComputedInput(context),
+              kTf32Halo),
       OfferIf(RegroupingApplies(context), kRegroupInput),
       OfferIf(PhasesApply(context), kSplitPhases),
   };

@@ -82,6 +82,16 @@ inline constexpr struct AlignPhasesTechnique : Technique {
                 "along the depth and the height, and with width=1 along the width too.",
      .condition = "halo_tile, no pool, and a padding that puts the phases out of step"}};
 
+inline constexpr Technique kTf32Halo = {
+    .name = "tf32_halo",
+    .group = GeneGroup::kMathUnit,
+    .relieves = Bound::kCompute,
+    .summary =
+        "Keeps the halo tile and the weights as TF32, at half the rate of 16 bits. Only "
+        "infinities and NaN then need the wide kernel.",
+    .condition = "halo_tile, sm_90, and 8 or more float32 channels that the program computes",
+    .ptx_evidence = R"(\.tf32\.tf32)"};
+
 inline constexpr Technique kEarlyEpilogue = {
     .name = "early_epilogue",
     .group = GeneGroup::kAlgorithm,

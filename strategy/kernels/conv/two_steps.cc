@@ -31,10 +31,8 @@ void TwoSteps::SplitPool(ConvRegion conv) {
   second_ = MapRegion{
       {Volume(windows)},
       SubstituteVarsInStores(conv.stores, lowering::ExprsOf(lowering::Unflatten(number, windows)))};
-  lowering::TransformExpressions(second_, [&](const Expr& expr) {
-    return Rewrite(expr,
-                   [&](const Expr& node) { return node->op == Op::kInput ? total : nullptr; });
-  });
+  lowering::TransformExpressions(second_,
+                                 [&](const Expr& expr) { return SubstituteInput(expr, total); });
 
   lowering::Coords window = lowering::CoordsOf(conv.Written());
   for (size_t i = 0; i < pool.window.size(); ++i) window[2 + i] = window[2 + i] / pool.window[i];

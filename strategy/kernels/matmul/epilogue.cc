@@ -34,7 +34,7 @@ bool IsOfColumn(const ScheduleContext& context, const Expr& value, bool guarded)
            LiesBelow(load->args[0], context.buffers[load->id].elements);
   };
   return value->uses_data && value->type == DType::kF32 && UsesVar(value, kColumnVar) &&
-         !UsesVar(value, 1) && Collect(value, Op::kInput).empty() && IndexChecksOf(value).empty() &&
+         !UsesVar(value, 1) && !UsesInput(value) && IndexChecksOf(value).empty() &&
          (guarded || std::ranges::all_of(Collect(value, Op::kLoad), is_safe));
 }
 

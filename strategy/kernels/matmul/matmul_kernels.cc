@@ -320,7 +320,7 @@ std::optional<TileOrder> MaskedTileOrder(const ContractRegion& product, int64_t 
     const Expr within[] = {Var(0, product.batch), Var(1, tile_m) + tile / tiles_n * tile_m,
                            Var(2, tile_n) + tile % tiles_n * tile_n};
     const auto uses_product = [&](const Store& store) {
-      return !Collect(SubstituteVars(store.value, within), Op::kInput).empty();
+      return UsesInput(SubstituteVars(store.value, within));
     };
     (std::ranges::any_of(product.stores, uses_product) ? order.tiles : masked).push_back(tile);
   }

@@ -68,10 +68,9 @@ class ContractionResolver {
       total = total + Load(partial, type, place + split * sums);
     }
     MapRegion finish{{product_.batch, product_.m, product_.n}, product_.stores};
-    const auto summed = [&](const Expr& node) { return node->op == Op::kInput ? total : nullptr; };
     for (Store& store : finish.stores) {
-      store.value = Rewrite(store.value, summed);
-      if (store.guard) store.guard = Rewrite(store.guard, summed);
+      store.value = SubstituteInput(store.value, total);
+      if (store.guard) store.guard = SubstituteInput(store.guard, total);
     }
     return finish;
   }

@@ -46,8 +46,6 @@ void AppendNew(std::vector<Expr>& list, const Expr& expr) {
   if (Find(list, expr) < 0) list.push_back(expr);
 }
 
-bool UsesInput(const Expr& expr) { return !Collect(expr, Op::kInput).empty(); }
-
 bool UsesVars(const Expr& expr, int first, int last) {
   return std::ranges::any_of(Collect(expr, Op::kVar),
                              [&](const Expr& var) { return var->id >= first && var->id <= last; });

@@ -16,7 +16,6 @@ std::vector<Expr> Unflatten(const Expr& flat, std::span<const Extent> extents);
 // Where `list` has an expression equal to `expr`, or -1.
 int Find(std::span<const Expr> list, const Expr& expr);
 void AppendNew(std::vector<Expr>& list, const Expr& expr);
-bool UsesInput(const Expr& expr);
 // Whether it uses one of the coordinates `first` to `last`, inclusive.
 bool UsesVars(const Expr& expr, int first, int last);
 

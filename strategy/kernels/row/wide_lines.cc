@@ -115,8 +115,7 @@ std::vector<int64_t> LineCountsOf(const RowRegion& region) {
   };
   for (const Reduction& reduction : region.reductions) {
     const std::vector<Expr> loads = Collect(reduction.value, Op::kLoad);
-    if (!Collect(reduction.value, Op::kInput).empty() || loads.empty() ||
-        !std::ranges::all_of(loads, is_dense)) {
+    if (UsesInput(reduction.value) || loads.empty() || !std::ranges::all_of(loads, is_dense)) {
       return {};
     }
   }

@@ -52,8 +52,7 @@ std::optional<Refusal> AddAtomicKernels(const SegmentRegion& sums, tensor::PlanB
   MapRegion finish{shape, sums.stores};
   const Expr total = Load(totals, DType::kF32, Flatten(CoordsOf(shape), shape).expr());
   for (Store& store : finish.stores) {
-    store.value = Rewrite(
-        store.value, [&](const Expr& node) { return node->op == Op::kInput ? total : nullptr; });
+    store.value = SubstituteInput(store.value, total);
   }
   return builder.AddRegion(finish);
 }
