@@ -26,6 +26,17 @@ constexpr double kPartitionMutationChance = 0.05;
 constexpr Round kRoundOfLongShots{2, 2};
 constexpr const char* kRecutOrigin = "recut";
 
+BoundWeights WeightsOf(const pb::Guidance& guidance) {
+  if (guidance.bound().empty()) return {};
+  return {guidance.memory_weight(), guidance.compute_weight(), guidance.latency_weight()};
+}
+
+ProgramGenes WithMutatedCut(ProgramGenes genes, const pb::Guidance& guidance, Random& random) {
+  genes.partition =
+      Mutate(genes.partition, Within(guidance, PartitionTechniques()), WeightsOf(guidance), random);
+  return genes;
+}
+
 // Gives twins the same genes, so that they are searched and compiled once.
 ProgramGenes WithTwinsAlike(ProgramGenes genes, const Cut& cut) {
   if (!std::ranges::equal(genes.regions, cut.program.regions, {}, &RegionGenes::kind, KindOf)) {
@@ -190,6 +201,8 @@ Idea Manager::ProposeChild(std::span<const Candidate* const> parents, const pb::
                            Random& random) {
   const Candidate& first = Tournament(parents, random);
   if (RegionBreeder::CanBreed(first)) {
+    if (MutatesItsCut(first, guidance, random))
+      return {WithMutatedCut(first.genes(), guidance, random), "mutation", {first.id}};
     if (std::optional<Idea> child = regions_.Child(first, random)) return *std::move(child);
   }
   if (random.Chance(options_.crossover_rate)) {
@@ -227,11 +240,12 @@ const Candidate& Manager::Tournament(std::span<const Candidate* const> parents,
   return *parents[TournamentWinner(parents.size(), options_.tournament, random)];
 }
 
+bool Manager::MutatesItsCut(const Draft& parent, const pb::Guidance& guidance, Random& random) {
+  return !translator_.CutFor(parent.genes().partition).IsLarge() &&
+         MayChange(guidance, PartitionTechniques()) && random.Chance(kPartitionMutationChance);
+}
+
 ProgramGenes Manager::Mutant(const Draft& parent, const pb::Guidance& guidance, Random& random) {
-  BoundWeights weights;
-  if (!guidance.bound().empty()) {
-    weights = {guidance.memory_weight(), guidance.compute_weight(), guidance.latency_weight()};
-  }
   ProgramGenes genes = parent.genes();
   const Cut& cut = translator_.CutFor(genes.partition);
   const std::vector<RegionAdvice> advice = prophet_.Diagnose(parent, RegionTimes(parent));
@@ -241,15 +255,12 @@ ProgramGenes Manager::Mutant(const Draft& parent, const pb::Guidance& guidance, 
         MayChange(guidance, cut.catalogues[region]) && genes.regions[region].source.empty();
     chances.push_back(may_change ? advice[region].stake_ms : 0);
   }
-  const std::vector<TechniqueSpec> of_partition = Within(guidance, PartitionTechniques());
-  if (std::reduce(chances.begin(), chances.end()) <= 0 ||
-      (!cut.IsLarge() && !of_partition.empty() && random.Chance(kPartitionMutationChance))) {
-    genes.partition = Mutate(genes.partition, of_partition, weights, random);
-    return genes;
-  }
+  if (std::reduce(chances.begin(), chances.end()) <= 0 || MutatesItsCut(parent, guidance, random))
+    return WithMutatedCut(std::move(genes), guidance, random);
   for (const size_t region : RegionsToChange(chances, cut, 1, random)) {
     // The guidance is the diagnosis of a program of one region, and may have a profile behind it.
-    const BoundWeights& own_weights = advice.size() > 1 ? advice[region].weights : weights;
+    const BoundWeights own_weights =
+        advice.size() > 1 ? advice[region].weights : WeightsOf(guidance);
     const std::vector<TechniqueSpec> allowed = Within(guidance, cut.catalogues[region]);
     Genes& own = genes.regions[region].genes;
     own = MutateSomewhat(std::move(own), allowed, own_weights, random);

@@ -53,6 +53,7 @@ class Manager {
   std::optional<ProgramGenes> Crossed(const Candidate& first, const Candidate& second,
                                       Random& random);
   const Candidate& Tournament(std::span<const Candidate* const> parents, Random& random) const;
+  bool MutatesItsCut(const Draft& parent, const pb::Guidance& guidance, Random& random);
   ProgramGenes Mutant(const Draft& parent, const pb::Guidance& guidance, Random& random);
   std::vector<double> RegionTimes(const Draft& draft) const;
 

@@ -57,7 +57,8 @@ const std::vector<RecalledGenes>& RegionBreeder::Recalled(const Cut& cut, size_t
   };
   const double most_ms = kMostRecalledOverSeed * estimate_ms(Seeds(cut, region).front());
   std::erase_if(known->second, [&](const RecalledGenes& each) {
-    return !each.of_same_layer && estimate_ms(each.genes.genes) > most_ms;
+    return !each.of_same_layer && each.genes.source.empty() &&
+           estimate_ms(each.genes.genes) > most_ms;
   });
   return known->second;
 }

@@ -136,7 +136,9 @@ TEST(RegionSearch, NoRegionTriesTheSameGenesTwiceWhileOthersAreLeft) {
     if (each.genes().regions.size() != 2) continue;
     const bool first_is_new = tried[0].insert(each.genes().regions[0]).second;
     const bool second_is_new = tried[1].insert(each.genes().regions[1]).second;
-    if (each.born().epoch == 0 || each.origin == "recombination" || each.origin == "recut")
+    if (each.born().epoch == 0 || each.origin == "recombination" ||
+        each.genes().partition !=
+            evolution.population().Find(each.parents.front())->genes().partition)
       continue;
     EXPECT_TRUE(first_is_new && second_is_new) << each.screening.strategy();
     ++children;

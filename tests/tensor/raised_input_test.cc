@@ -67,6 +67,20 @@ TEST(Tf32Halo, TakesTinyActivationsInAnyLayout) {
   }
 }
 
+TEST(Tf32Halo, Pools) {
+  const test::CheckOptions options = {.precision = Precision::kTf32};
+  const WindowAxis side = {.input = 10, .output = 8, .kernel = 3};
+  Program program = WithTinyInput(ConvProgram({1, 8, 16, {WindowAxis(), side, side}}));
+  auto& conv = std::get<ConvRegion>(program.regions.back());
+  conv.pool = ConvPool{.window = {1, 2, 2}, .op = ReduceOp::kMax, .value = Input(0, DType::kF32)};
+  const std::vector<Expr> at = test::Vars({1, 16, 1, 4, 4});
+  conv.stores = {
+      {conv.stores[0].buffer, test::Offset(at, {256, 16, 16, 4, 1}), Input(0, DType::kF32)}};
+  const ProgramPlan plan = test::PlanFor(program, {{"halo_tile", {}}, {"tf32_halo", {}}}, options);
+  ASSERT_TRUE(plan.realised.regions.back().genes.contains("tf32_halo"));
+  EXPECT_TRUE(test::EmulatesCorrectly(plan, options));
+}
+
 TEST(SplitProducts, TakeTinyActivationsInOneKernel) {
   const test::CheckOptions options = {.precision = Precision::kTf32};
   const Program plain = MatmulProgram({50, 16, 64});

@@ -54,11 +54,9 @@ class Conv {
   static constexpr int kRowTileBytes = Config::kStages * Config::kStageSteps * kStepBytes;
   static constexpr int kWeightSlotBytes =
       kResident ? Config::kBundles * Config::kRowTiles * kRowTileBytes : kBatchBytes;
-
   static constexpr int kPlaces = kPlacesOfAValue<Config>;
-  static constexpr ByteType kType = kPlaces > 1 ? kTf32 : kNotBytes;
 
-  using Sums = Accumulator<Config, Config::kRuns, Config::kRunLength, kType, kType>;
+  using Sums = ConvSums<Config>;
   using Planes = Operand<Layout::kPlanes>;
   using Store = Conditional<kPools, StorePooled<Config>,
                             Conditional<kHasRows, StoreChannelRows<Config>, ConvStore<Config>>>;

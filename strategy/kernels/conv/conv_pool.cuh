@@ -18,7 +18,7 @@ class alignas(16) StorePooled {
 
  public:
   using Args = typename Config::Args;
-  using Sums = Accumulator<Config, Config::kRuns, Config::kRunLength>;
+  using Sums = ConvSums<Config>;
 
   // `part` says which of the tile's parts these sums are.
   SCE_DEVICE void write(const Args& args, const ConvJob& job, int slab, int part, Sums& sums) {

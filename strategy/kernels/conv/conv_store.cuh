@@ -8,6 +8,9 @@
 
 namespace sce::tensor {
 
+template <class Config, ByteType kType = ConvLayoutParameters<Config>::kInTf32 ? kTf32 : kNotBytes>
+using ConvSums = Accumulator<Config, Config::kRuns, Config::kRunLength, kType, kType>;
+
 struct Position {
   int d, h, w;
 };
