@@ -153,7 +153,7 @@ void RegionBreeder::PutRemediesFirst(const Cut& cut, size_t region, const Genes&
   const auto is_too_narrow = [&](const RegionProfile& trial) {
     return too_narrow.contains(cut.ArithmeticOf(region, trial.genes));
   };
-  std::ranges::stable_partition(trials, std::not_fn(is_too_narrow));
+  std::stable_partition(trials.begin(), trials.end(), std::not_fn(is_too_narrow));
   const auto remedies_for = SchedulerFor(context.region).value().with_more_range;
   if (remedies_for == nullptr || !too_narrow.contains(cut.ArithmeticOf(region, own))) return;
   const std::vector<Genes> remedies = remedies_for(context, own);

@@ -63,7 +63,8 @@ TEST(Tf32Halo, TakesTinyActivationsInAnyLayout) {
     ASSERT_TRUE(plan.realised.regions.back().genes.contains("tf32_halo"));
     EXPECT_FALSE(NeedsItsWideKernel(plan));
     EXPECT_TRUE(test::EmulatesCorrectly(plan, options));
-    if (!shape.transposed) EXPECT_NO_THROW(test::CompileForGpu(plan));
+    if (shape.transposed) continue;
+    EXPECT_NO_THROW(test::CompileForGpu(plan));
   }
 }
 
