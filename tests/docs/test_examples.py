@@ -38,7 +38,7 @@ NOT_RUN = {
     "a GPU or a cluster": r"^(verify|sanitize)|cuda:|--executor|--profile|^workload \w+ \S*\.cu",
     "a benchmark's own files": r"KernelBench|rmsnorm|CHECKOUT",
     "minutes; tests/ablate and tests/optimize run smaller cases": r"^(ablate|optimize)",
-    "a whole suite": r"^run --suite (?!.*--problems)",
+    "a whole suite": r"^run --suite (starter|(?!.*--problems))",
     "a test of its own": r"row_softmax|--backward|runs/training",
     "only the launcher has it": r"^setup",
     "abridged": r"\.\.\.",
