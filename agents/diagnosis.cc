@@ -96,14 +96,18 @@ std::optional<FailureKind> Diagnose(const Candidate& candidate) {
   }
 }
 
+bool CanChangeRounding(GeneGroup group) {
+  return group == GeneGroup::kMathUnit || group == GeneGroup::kAlgorithm ||
+         group == GeneGroup::kWorkDistribution;
+}
+
 bool MayEase(FailureKind kind, const RepairStep& repair) {
   const GeneGroup group = repair.step.technique->group;
   switch (kind) {
     case FailureKind::kSpills:
       return Spills(repair.candidate.profile.regions[repair.region]);
     case FailureKind::kPrecisionMiss:
-      return group == GeneGroup::kMathUnit || group == GeneGroup::kAlgorithm ||
-             group == GeneGroup::kWorkDistribution;
+      return CanChangeRounding(group);
     case FailureKind::kBroken:
       return repair.step.move != Move::kSwitchOn;
     default:

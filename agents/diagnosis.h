@@ -37,4 +37,6 @@ bool MayEase(FailureKind kind, const RepairStep& repair);
 std::optional<int> RankRepair(FailureKind kind, const RepairStep& repair, const Draft& result,
                               const Population& population);
 
+bool CanChangeRounding(GeneGroup group);
+
 }  // namespace sce

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <utility>
 
 #include "agents/alignment.h"
@@ -249,15 +248,10 @@ ProgramGenes Manager::Mutant(const Draft& parent, const pb::Guidance& guidance, 
   ProgramGenes genes = parent.genes();
   const Cut& cut = translator_.CutFor(genes.partition);
   const std::vector<RegionAdvice> advice = prophet_.Diagnose(parent, RegionTimes(parent));
-  std::vector<double> chances;
-  for (size_t region = 0; region < advice.size(); ++region) {
-    const bool may_change =
-        MayChange(guidance, cut.catalogues[region]) && genes.regions[region].source.empty();
-    chances.push_back(may_change ? advice[region].stake_ms : 0);
-  }
-  if (std::reduce(chances.begin(), chances.end()) <= 0 || MutatesItsCut(parent, guidance, random))
+  const std::vector<double> stakes_ms = OpenStakes(advice, genes, cut, guidance);
+  if (stakes_ms.empty() || MutatesItsCut(parent, guidance, random))
     return WithMutatedCut(std::move(genes), guidance, random);
-  for (const size_t region : RegionsToChange(chances, cut, 1, random)) {
+  for (const size_t region : RegionsToChange(stakes_ms, cut, 1, random)) {
     // The guidance is the diagnosis of a program of one region, and may have a profile behind it.
     const BoundWeights own_weights =
         advice.size() > 1 ? advice[region].weights : WeightsOf(guidance);

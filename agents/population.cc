@@ -35,13 +35,12 @@ std::map<std::string, int64_t> Fineness(const Candidate& candidate) {
 }
 
 // What it does that can change how a result rounds.
-std::set<std::string> Arithmetic(const Candidate& candidate) {
+std::set<std::string> RoundingHabits(const Candidate& candidate) {
   std::set<std::string> habits;
   int region = 0;
   for (const auto& genes : candidate.screening.genes().regions()) {
     for (const pb::Technique& technique : genes.techniques()) {
-      if (technique.group() == pb::MATH_UNIT || technique.group() == pb::ALGORITHM ||
-          technique.group() == pb::WORK_DISTRIBUTION)
+      if (CanChangeRounding(static_cast<GeneGroup>(technique.group())))
         habits.insert(std::to_string(region) + technique.name());
     }
     ++region;
@@ -121,11 +120,11 @@ const Candidate* Population::Challenger(double noise) const {
   for (const Candidate& candidate : candidates_) {
     if (!candidate.verification || candidate.sound() || candidate.written) continue;
     ++rejected;
-    for (const std::string& habit : Arithmetic(candidate)) ++rejections[habit];
+    for (const std::string& habit : RoundingHabits(candidate)) ++rejections[habit];
   }
   const auto doubted_ms = [&](const Candidate* candidate) {
     double time_ms = candidate->expected_ms();
-    for (const std::string& habit : Arithmetic(*candidate)) {
+    for (const std::string& habit : RoundingHabits(*candidate)) {
       if (rejections[habit] == rejected) time_ms *= 1 + kDoubtForEachRejection * rejected;
     }
     return time_ms;

@@ -87,13 +87,8 @@ std::optional<Idea> RegionBreeder::Child(const Candidate& parent, Random& random
   }
 
   const std::vector<RegionAdvice> advice = prophet_.Diagnose(parent, region_ms);
-  std::vector<double> stakes_ms;
-  for (size_t region = 0; region < advice.size(); ++region) {
-    const bool may_change =
-        MayChange(*guidance_, cut.catalogues[region]) && child.genes.regions[region].source.empty();
-    stakes_ms.push_back(may_change ? advice[region].stake_ms : 0);
-  }
-  if (std::reduce(stakes_ms.begin(), stakes_ms.end()) <= 0) return std::nullopt;
+  const std::vector<double> stakes_ms = OpenStakes(advice, child.genes, cut, *guidance_);
+  if (stakes_ms.empty()) return std::nullopt;
   bool has_changed = false;
   for (const size_t region :
        RegionsToChange(stakes_ms, cut, crosses ? kBreadthWithCrossover : 1, random)) {
@@ -108,16 +103,22 @@ std::optional<Idea> RegionBreeder::Child(const Candidate& parent, Random& random
   return has_changed ? std::optional(std::move(child)) : std::nullopt;
 }
 
+std::optional<RegionProfile> RegionBreeder::NewTrial(const Cut& cut, size_t region,
+                                                     const Genes& genes) const {
+  std::optional<RegionProfile> trial = translator_.PlanRegion(cut, region, genes);
+  if (trial && ledger_->WasTried(cut.keys[region], {trial->kind, trial->genes}))
+    return std::nullopt;
+  return trial;
+}
+
 std::deque<RegionProfile> RegionBreeder::TrialsFor(const Cut& cut, size_t region, const Genes& own,
                                                    const BoundWeights& weights, Random& random) {
-  const uint64_t key = cut.keys[region];
   std::deque<RegionProfile> trials;
   std::set<Genes> offered = {own};
   const auto offer = [&](const Genes& genes) {
     if (!StaysWithin(*guidance_, own, genes)) return;
-    std::optional<RegionProfile> profile = translator_.PlanRegion(cut, region, genes);
-    if (!profile || ledger_->WasTried(key, {profile->kind, profile->genes})) return;
-    if (offered.insert(profile->genes).second) trials.push_back(*std::move(profile));
+    std::optional<RegionProfile> trial = NewTrial(cut, region, genes);
+    if (trial && offered.insert(trial->genes).second) trials.push_back(*std::move(trial));
   };
   for (const Genes& seed : Seeds(cut, region)) offer(seed);
   for (const RecalledGenes& each : Recalled(cut, region)) {
@@ -126,7 +127,7 @@ std::deque<RegionProfile> RegionBreeder::TrialsFor(const Cut& cut, size_t region
   const std::vector<TechniqueSpec> allowed = Within(*guidance_, cut.catalogues[region]);
   for (int i = 0; i < kMutants; ++i) offer(MutateSomewhat(own, allowed, weights, random));
   size_t rivals = 0;
-  for (const RegionLedger::Entry& entry : ledger_->Of(key)) {
+  for (const RegionLedger::Entry& entry : ledger_->Of(cut.keys[region])) {
     const Genes& rival = entry.genes.genes;
     if (rival == own || !entry.genes.source.empty() || ++rivals > kRivals) continue;
     for (int i = 0; i < kMutantsForEachRival; ++i)
@@ -158,11 +159,9 @@ void RegionBreeder::PutRemediesFirst(const Cut& cut, size_t region, const Genes&
   if (remedies_for == nullptr || !too_narrow.contains(cut.ArithmeticOf(region, own))) return;
   const std::vector<Genes> remedies = remedies_for(context, own);
   for (auto remedy = remedies.rbegin(); remedy != remedies.rend(); ++remedy) {
-    std::optional<RegionProfile> profile = translator_.PlanRegion(cut, region, *remedy);
-    if (profile && !is_too_narrow(*profile) && StaysWithin(*guidance_, own, profile->genes) &&
-        !ledger_->WasTried(cut.keys[region], {profile->kind, profile->genes})) {
-      trials.push_front(*std::move(profile));
-    }
+    std::optional<RegionProfile> trial = NewTrial(cut, region, *remedy);
+    if (trial && !is_too_narrow(*trial) && StaysWithin(*guidance_, own, trial->genes))
+      trials.push_front(*std::move(trial));
   }
 }
 
@@ -179,6 +178,18 @@ void RegionBreeder::Rank(std::deque<RegionProfile>& trials, Random& random) cons
         std::next(ranked.begin(), by_chance ? static_cast<int>(random.Below(ranked.size())) : 0);
     trials.push_back(std::move(ranked.extract(next).mapped()));
   }
+}
+
+std::vector<double> OpenStakes(std::span<const RegionAdvice> advice, const ProgramGenes& genes,
+                               const Cut& cut, const pb::Guidance& guidance) {
+  std::vector<double> stakes_ms;
+  for (size_t region = 0; region < advice.size(); ++region) {
+    const bool may_change =
+        MayChange(guidance, cut.catalogues[region]) && genes.regions[region].source.empty();
+    stakes_ms.push_back(may_change ? advice[region].stake_ms : 0);
+  }
+  if (std::reduce(stakes_ms.begin(), stakes_ms.end()) <= 0) stakes_ms.clear();
+  return stakes_ms;
 }
 
 std::vector<size_t> RegionsToChange(const std::vector<double>& stakes_ms, const Cut& cut,

@@ -5,6 +5,7 @@
 #include <deque>
 #include <map>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "agents/idea.h"
@@ -38,6 +39,8 @@ class RegionBreeder {
   std::optional<Idea> Child(const Candidate& parent, Random& random);
 
  private:
+  // Empty if `genes` are refused or have been tried.
+  std::optional<RegionProfile> NewTrial(const Cut& cut, size_t region, const Genes& genes) const;
   std::deque<RegionProfile> TrialsFor(const Cut& cut, size_t region, const Genes& own,
                                       const BoundWeights& weights, Random& random);
   void PutRemediesFirst(const Cut& cut, size_t region, const Genes& own,
@@ -66,5 +69,8 @@ class RegionBreeder {
 // greatest. Twins count as their first.
 std::vector<size_t> RegionsToChange(const std::vector<double>& stakes_ms, const Cut& cut,
                                     double breadth, Random& random);
+// Zero for a region that a model wrote, or that the guidance leaves nothing of. Empty if all are.
+std::vector<double> OpenStakes(std::span<const RegionAdvice> advice, const ProgramGenes& genes,
+                               const Cut& cut, const pb::Guidance& guidance);
 
 }  // namespace sce

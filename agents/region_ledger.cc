@@ -14,7 +14,8 @@ namespace {
 double WideMs(const Candidate& candidate, size_t region) {
   constexpr double kLongestIdleMs = 0.005;
   const auto& reports = candidate.screening.kernels();
-  auto report = std::ranges::find(reports, static_cast<int>(region), &pb::KernelReport::region);
+  auto report =
+      std::ranges::lower_bound(reports, static_cast<int>(region), {}, &pb::KernelReport::region);
   double wide_ms = 0;
   for (const KernelPlan& kernel : candidate.plan->regions[region].kernels) {
     if (kernel.prepares) continue;

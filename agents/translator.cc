@@ -48,10 +48,8 @@ const Cut& Translator::CutFor(const Genes& partition) {
   }
   Cut cut{options, Partition(graph, options), {}};
   cut.keys = RegionKeys(cut.program);
-  for (const Region& region : cut.program.regions) {
-    cut.catalogues.push_back(
-        TechniquesFor({region, cut.program.buffers, task_.hardware.target, task_.precision}));
-  }
+  for (size_t region = 0; region < cut.keys.size(); ++region)
+    cut.catalogues.push_back(TechniquesFor(ContextOf(cut, region)));
   return cuts_.emplace_back(std::move(cut));
 }
 

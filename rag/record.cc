@@ -92,16 +92,15 @@ void SetProfile(const CostProfile& profile, pb::Record& record) {
 }
 
 std::vector<CostSample> ToCostSamples(const pb::Record& record) {
+  if (record.metrics().latency_ms() <= 0 || record.launches().empty()) return {};
+  ProgramGenes genes = FromProto(record.strategy());
   // A language model's kernel does more than the counts of its plan say.
-  if (record.metrics().latency_ms() <= 0 || record.launches().empty() ||
-      !record.strategy().free_text().empty() || FromProto(record.strategy()).HasWrittenRegion()) {
-    return {};
-  }
+  if (!record.strategy().free_text().empty() || genes.HasWrittenRegion()) return {};
   CostSample sample{.problem = record.problem().key(),
                     .device = record.device().name(),
                     .hardware = HardwareOf(record.device()),
                     .latency_ms = record.metrics().latency_ms()};
-  for (RegionGenes& region : FromProto(record.strategy()).regions) {
+  for (RegionGenes& region : genes.regions) {
     sample.profile.regions.push_back({std::move(region.kind), std::move(region.genes)});
   }
   for (const pb::LaunchCounts& counts : record.launches()) {
@@ -114,7 +113,7 @@ std::vector<CostSample> ToCostSamples(const pb::Record& record) {
   }
   if (record.region_ms_size() != std::ssize(sample.profile.regions)) return {sample};
   const CostProfile whole = std::exchange(sample.profile, {});
-  const std::string cut = ToString(FromProto(record.strategy()).partition);
+  const std::string cut = ToString(genes.partition);
   std::vector<CostSample> samples;
   for (int region = 0; region < record.region_ms_size(); ++region) {
     if (record.region_ms(region) <= 0 || whole.regions[region].launches.empty()) continue;

@@ -47,10 +47,11 @@ Record Decode(const RunJson& json) {
 
 std::vector<TrialKey> Record::Unfinished() const {
   std::vector<TrialKey> keys;
-  for (const Subject& problem : problems) {
-    if (long_evaluations == 0 || seeds.empty()) break;
-    const TrialKey key{problem.id, std::string(kLongSearch), seeds.front()};
-    if (!searches.contains(key)) keys.push_back(key);
+  if (long_evaluations != 0 && !seeds.empty()) {
+    for (const Subject& problem : problems) {
+      const TrialKey key{problem.id, std::string(kLongSearch), seeds.front()};
+      if (!searches.contains(key)) keys.push_back(key);
+    }
   }
   for (const uint64_t seed : seeds) {
     for (const Subject& problem : problems) {

@@ -1,4 +1,4 @@
-// Warp-wide matrix instructions on 16-bit operands (sm_80).
+// Warp-wide matrix instructions on 16-bit and TF32 operands (sm_80).
 #pragma once
 
 #include "strategy/device/common.cuh"

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "strategy/device/ptx/barrier.cuh"
+#include "strategy/device/ptx/mma.cuh"
 #include "strategy/device/ptx/warp.cuh"
 
 namespace sce::ptx {
@@ -97,7 +98,7 @@ void copy_tile(void* shared, const TensorMap* map, const TensorPlace& at, Barrie
       emulation::check_global(from, bytes, bytes, false);
       uint32_t bits = 0;
       __builtin_memcpy(&bits, from, bytes);
-      if (shape.tf32 && (bits & 0x7f800000) != 0x7f800000) bits = (bits + 0x1000) & ~0x1fffu;
+      if (shape.tf32) bits = bit_cast<uint32_t>(round_to_tf32(bit_cast<float>(bits)));
       __builtin_memcpy(&tile[line][i * bytes / 2 ^ line % 8 * 8], &bits, bytes);
     }
   }

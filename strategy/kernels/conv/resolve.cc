@@ -121,15 +121,13 @@ Resolution ResolveConv(const ScheduleContext& context, const Genes& asked) {
 }
 
 std::vector<Genes> ConvWithMoreRange(const ScheduleContext& context, const Genes& genes) {
-  std::vector<Genes> halos = ConvSeeds(context);
-  halos.insert(halos.begin(), genes);
-  std::erase_if(halos, [](const Genes& each) { return !IsOn(each, kHaloTile); });
-  std::vector<Genes> wider;
-  if (!halos.empty())
-    wider = {With(halos[0], {kTf32Halo}), With(halos[0], {kRaisedInput.bits(12)})};
-  wider.push_back(With(ImplicitSeeds(context).front(), {kSplitProducts.terms(3)}));
-  if (!halos.empty()) wider.push_back(With(halos[0], {kRaisedInput.bits(8)}));
-  return wider;
+  const Genes split = With(ImplicitSeeds(context).front(), {kSplitProducts.terms(3)});
+  const auto has_halo = [](const Genes& each) { return IsOn(each, kHaloTile); };
+  const std::vector<Genes> bases = has_halo(genes) ? std::vector{genes} : ConvSeeds(context);
+  const auto halo = std::ranges::find_if(bases, has_halo);
+  if (halo == bases.end()) return {split};
+  return {With(*halo, {kTf32Halo}), With(*halo, {kRaisedInput.bits(12)}), split,
+          With(*halo, {kRaisedInput.bits(8)})};
 }
 
 }  // namespace
