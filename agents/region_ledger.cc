@@ -62,7 +62,10 @@ RegionLedger::RegionLedger(const Task& task, Translator& translator, const Popul
 // Whether operands leave float16's range can turn on the draw, but not on the tiles. So genes that
 // compute alike share the mean time of their wide kernels, and none is chosen for its luck.
 void RegionLedger::Enter(std::span<const Candidate* const> candidates) {
-  std::map<std::pair<uint64_t, RegionGenes>, std::vector<double>> times_ms;
+  struct Times {
+    std::vector<double> whole_ms, narrow_ms;
+  };
+  std::map<std::pair<uint64_t, RegionGenes>, Times> times_of;
   std::map<std::pair<uint64_t, Genes>, std::vector<double>> wide_ms;
   for (const Candidate* candidate : candidates) {
     const ProgramGenes& genes = candidate->genes();
@@ -71,14 +74,15 @@ void RegionLedger::Enter(std::span<const Candidate* const> candidates) {
     const Cut& cut = translator_.CutFor(genes.partition);
     for (size_t region = 0; region < cut.keys.size(); ++region) {
       const RegionGenes& own = genes.regions[region];
-      std::vector<double>& times = times_ms[{cut.keys[region], own}];
-      if (times.empty()) {
+      Times& times = times_of[{cut.keys[region], own}];
+      if (times.whole_ms.empty()) {
         entries_[cut.keys[region]].push_back(
             {own, candidate->id, &candidate->profile.regions[region], &cut, region});
       }
       const double wide = WideMs(*candidate, region);
       wide_ms[{cut.keys[region], cut.ArithmeticOf(region, own.genes)}].push_back(wide);
-      times.push_back(candidate->screening.region_ms(static_cast<int>(region)) - wide);
+      times.whole_ms.push_back(candidate->screening.region_ms(static_cast<int>(region)));
+      times.narrow_ms.push_back(times.whole_ms.back() - wide);
     }
   }
   for (auto& [key, entries] : entries_) {
@@ -86,7 +90,9 @@ void RegionLedger::Enter(std::span<const Candidate* const> candidates) {
       const std::vector<double>& wide =
           wide_ms.at({key, entry.cut->ArithmeticOf(entry.region, entry.genes.genes)});
       entry.wide_ms = std::reduce(wide.begin(), wide.end()) / static_cast<double>(wide.size());
-      entry.time_ms = Median(times_ms.at({key, entry.genes})) + entry.wide_ms;
+      const Times& times = times_of.at({key, entry.genes});
+      entry.measured_ms = Median(times.whole_ms);
+      entry.time_ms = Median(times.narrow_ms) + entry.wide_ms;
     }
     std::ranges::stable_sort(entries, {}, &Entry::time_ms);
   }
@@ -161,7 +167,7 @@ std::vector<pb::RegionResult> RegionLedger::Results() const {
     pb::RegionResult& result = results.emplace_back();
     *result.mutable_shape() = entry.cut->ShapeOf(entry.region);
     *result.mutable_strategy() = ToProto(entry.genes);
-    result.set_latency_ms(static_cast<float>(entry.time_ms));
+    result.set_latency_ms(static_cast<float>(entry.measured_ms));
   }
   std::ranges::stable_sort(results, std::greater(), &pb::RegionResult::latency_ms);
   results.resize(std::min(results.size(), kMost));

@@ -31,8 +31,9 @@ class RegionLedger {
     const RegionProfile* profile;
     const Cut* cut;
     size_t region;
-    double time_ms = 0;  // The median, since the least would favour what was tried most often.
-    double wide_ms = 0;  // Its part that goes to kernels that stand by.
+    double measured_ms = 0;  // The median, since the least would favour what was tried most often.
+    double time_ms = 0;      // The same, with `wide_ms` in place of its own draws' wide kernels.
+    double wide_ms = 0;
   };
 
   RegionLedger(const Task& task, Translator& translator, const Population& population,

@@ -203,6 +203,35 @@ TEST(RegionSearch, ARegionThatSometimesGoesWideGetsAFormatWithMoreRange) {
   EXPECT_TRUE(best.contains("tf32_operands") || best.contains("split_products")) << ToString(best);
 }
 
+TEST(RegionSearch, TheHistoryGetsARegionsOwnTimeAndNotItsShareOfOthersWideKernels) {
+  const Task task = test::FakeTask(ProductOfAProduct());
+  test::FakeResources resources;
+  WideningJudge judge;
+  judge.step_ms = [](const std::string&) { return 0.001; };
+  std::vector<ProgramGenes> given;
+  for (const int stages : {2, 3}) {
+    const Genes genes = {{"tensor_cores", {}}, {"multi_stage", {{"stages", stages}}}};
+    given.push_back({.regions = std::vector(2, RegionGenes{"contract", genes})});
+  }
+  SearchOptions options = test::SmallSearch();
+  options.seeds = options.epochs = 0;
+  options.crossover_rate = 0;
+  const SearchResources fake = resources.Get();
+  Evolution evolution(task, options,
+                      {fake.compile, fake.pool, judge, fake.journal, fake.model, nullptr});
+  evolution.Run(given);
+  std::set<float> measured_ms;
+  for (const Candidate& each : evolution.population().all()) {
+    for (const double time_ms : each.screening.region_ms())
+      measured_ms.insert(static_cast<float>(time_ms));
+  }
+  ASSERT_GT(*measured_ms.rbegin(), 50);
+  const std::vector<pb::RegionResult> results = evolution.RegionResults();
+  ASSERT_EQ(results.size(), 2);
+  for (const pb::RegionResult& each : results)
+    EXPECT_TRUE(measured_ms.contains(each.latency_ms())) << each.latency_ms();
+}
+
 TEST(RegionSearch, TheProphetRulesOutACutWhoseFloorsAreAboveTheLeadersTime) {
   const Task task = test::FakeTask(SoftmaxesSideBySide({1, 0}));
   for (const double over_floor : {1.1, 20.0}) {
