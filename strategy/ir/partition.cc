@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/hash.h"
+#include "strategy/ir/exponentials.h"
 #include "strategy/ir/frozen/constants.h"
 #include "strategy/ir/frozen/freeze.h"
 #include "strategy/ir/fusion/attention.h"
@@ -234,6 +235,7 @@ Program Partition(const Graph& given, const PartitionOptions& asked) {
   program.cut.channels_last_results = std::ranges::any_of(
       program.buffers, [](const Buffer& buffer) { return !buffer.strides.empty(); });
   lowering::MarkConstantBuffers(graph, program);
+  MarkExponentialInputs(program);
   for (size_t i = 0; i < program.regions.size(); ++i) {
     if (IsConstant(program.regions[i], program.buffers)) program.anchors[i] = -1;
   }

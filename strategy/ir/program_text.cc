@@ -94,9 +94,10 @@ std::string Text(const ConvRegion& conv) {
   return fmt::format("{}batch {}, channels {} to {}, groups {}\n",
                      conv.transposed ? "transposed, " : "", conv.batch, conv.in_channels,
                      conv.out_channels, conv.groups) +
-         Lines(conv.axes) + Line("input", conv.input) + Line("weight", conv.weight) +
-         (conv.pool ? Text(*conv.pool) : "") + (conv.rows ? Text(*conv.rows) : "") +
-         Lines("store", conv.stores);
+         Lines(conv.axes) +
+         Line(conv.input_is_exponential ? "exponential input" : "input", conv.input) +
+         Line("weight", conv.weight) + (conv.pool ? Text(*conv.pool) : "") +
+         (conv.rows ? Text(*conv.rows) : "") + Lines("store", conv.stores);
 }
 
 std::string Text(const AttentionRegion& attention) {

@@ -182,6 +182,8 @@ struct ConvRegion {
   std::vector<Store> stores;
   std::optional<ConvPool> pool;
   std::optional<ChannelRows> rows;
+  // Such values can lie any number of octaves apart, however tame the exponents are.
+  bool input_is_exponential = false;
 
   // What the stores are over.
   Shape Written() const;

@@ -151,7 +151,7 @@ void AddChannelRows(const ConvRegion& conv, KernelPlan& kernel) {
 }
 
 KernelPlan ConvKernel(const ScheduleContext& context, ConvRegion conv, const HaloConv& fit,
-                      KernelPlan kernel) {
+                      const OperandFormat& format, KernelPlan kernel) {
   const ConvLayout& layout = fit.layout;
   const HaloChoices& choices = fit.choices;
   Expr early_value = conv.pool ? conv.pool->value : conv.rows ? conv.rows->value : nullptr;
@@ -159,7 +159,7 @@ KernelPlan ConvKernel(const ScheduleContext& context, ConvRegion conv, const Hal
   choices.roles.ApplyTo(kernel);
   kernel.blocks = Lesser(fit.jobs, context.target.multiprocessors * choices.roles.BlocksPerSm());
   kernel.shared_bytes = fit.shared_bytes;
-  const int64_t most_planes = choices.roles.ValuesInFlight() / 8;
+  const int64_t most_planes = choices.roles.ValuesInFlight() / (format.bytes ? 4 : 8);
   const int64_t planes = CeilDiv(layout.site_planes, CeilDiv(layout.site_planes, most_planes));
   const int64_t loader_warps = 4 * choices.roles.producers - (choices.resident_weights ? 0 : 1);
   const int64_t stripes = CeilDiv(layout.sites * fit.tile.HaloPositions(), 32 * loader_warps);
@@ -270,8 +270,9 @@ void AddHaloKernels(const ScheduleContext& context, const ConvRegion& conv, cons
   packing.prepares = builder.CanPrepare(conv.weight);
   if (packing.prepares) packing.bindings[0].buffer = builder.PreparedFlags();
   builder.plan.kernels.push_back(std::move(packing));
-  builder.plan.kernels.push_back(ConvKernel(
-      context, conv, fit, LayoutKernel("conv/conv.cuh", "tensor_conv", fit, format, bindings)));
+  builder.plan.kernels.push_back(
+      ConvKernel(context, conv, fit, format,
+                 LayoutKernel("conv/conv.cuh", "tensor_conv", fit, format, bindings)));
   AddJobQueue(counter, builder.plan.kernels.back());
 }
 

@@ -70,6 +70,7 @@ void AddStandby(const ScheduleContext& context, PlanBuilder& builder) {
 }
 
 OperandFormat ResolveHaloFormat(const ScheduleContext& context, GeneReader& genes) {
+  if (AvoidsHalf(context)) genes.Add(kTf32Halo, "the input is an exponential");
   if (!genes.Has(kTf32Halo))
     return ResolveFormat(context, std::get<ConvRegion>(context.region).operand_type, genes);
   genes.Add(kWgmma, "tf32_halo needs it");
@@ -116,6 +117,8 @@ Resolution ResolveConv(const ScheduleContext& context, const Genes& asked) {
     return ResolveHalo(context, asked);
   const auto& conv = std::get<ConvRegion>(context.region);
   if (TwoSteps::AreNeeded(conv)) return TwoSteps(context).Resolve(asked);
+  if (AvoidsHalf(context) && IsOn(asked, kTensorCores))
+    return ResolveContraction(context, AsContraction(conv), With(asked, {kSplitProducts.terms(3)}));
   if (auto plan = ResolveMapped(context, AsPatchProduct(conv), asked)) return *std::move(plan);
   return ResolveContraction(context, AsContraction(conv), asked);
 }

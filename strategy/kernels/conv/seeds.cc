@@ -52,10 +52,11 @@ std::vector<Genes> ConvSeeds(const ScheduleContext& context) {
                                {128, 2, 128}, {64, 2, 128}, {64, 1, 128}};
   const ConvRegion conv = WithMergedAxes(std::get<ConvRegion>(context.region));
   const std::vector<TechniqueSpec> catalogue = HaloTechniques(context);
+  const ConvRegion laid_out = AsLaidOut(conv, {.bytes = AvoidsHalf(context)});
   SeedRanking ranking;
   const auto offer = [&](const Shape& shape, Genes asked) {
     GeneReader genes(std::move(asked), catalogue);
-    const auto fit = FitHaloConv(context, conv, ResolveHaloChoices(conv, genes));
+    const auto fit = FitHaloConv(context, laid_out, ResolveHaloChoices(conv, genes));
     if (!fit) return;
     if (!TwoSteps::AreNeeded(conv) && WritesLongRows(*fit))
       genes.Set(kStoreRows.align, conv.axes[2].output % 32 != 0);

@@ -19,6 +19,16 @@ bool HaloApplies(const ScheduleContext& context) {
          (type != DType::kF32 || context.precision == Precision::kTf32);
 }
 
+bool Tf32HaloApplies(const ScheduleContext& context) {
+  const ConvRegion& conv = std::get<ConvRegion>(context.region);
+  return HaloApplies(context) && context.target.HasWgmma() && conv.operand_type == DType::kF32 &&
+         conv.in_channels >= 8 && HasComputedInput(context);
+}
+
+bool AvoidsHalf(const ScheduleContext& context) {
+  return std::get<ConvRegion>(context.region).input_is_exponential && Tf32HaloApplies(context);
+}
+
 std::vector<int64_t> StageChannels(const ConvRegion& conv) {
   if (conv.in_channels < 8) return {conv.in_channels};
   std::vector<int64_t> channels = {8};
@@ -64,9 +74,7 @@ std::vector<TechniqueSpec> OwnTechniques(const ScheduleContext& context) {
       OfferIf(halo && conv.transposed, kSkipEmptyPhases),
       OfferIf(halo && HasPhasesOutOfStep(conv), kAlignPhases, {kAlignPhases.width.Among({0, 1})}),
       OfferIf(halo && HasEarlyValue(context), kEarlyEpilogue),
-      OfferIf(halo && context.target.HasWgmma() && conv.operand_type == DType::kF32 &&
-                  conv.in_channels >= 8 && HasComputedInput(context),
-              kTf32Halo),
+      OfferIf(Tf32HaloApplies(context), kTf32Halo),
       OfferIf(RegroupingApplies(context), kRegroupInput),
       OfferIf(PhasesApply(context), kSplitPhases),
   };
