@@ -40,6 +40,9 @@ class Manager {
 
  private:
   // Adds cuts that are one step from the leader's and have not been tried.
+  // The leader's cut crossed with each other that has been timed, the greatest gain first.
+  std::vector<Genes> CrossedCuts(const Candidate& leader, const Population& population,
+                                 const RegionLedger& ledger);
   void Recut(const Candidate& leader, const Population& population, const RegionLedger& ledger,
              const pb::Guidance& guidance, Round round, std::vector<Draft>& children);
   // Adds the leader's first untried neighbour in a team's direction, which mutation may miss.

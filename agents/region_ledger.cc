@@ -35,9 +35,6 @@ double Median(std::vector<double> values) {
 RegionLedger::RegionLedger(const Task& task, Translator& translator, const Population& population,
                            const Candidate& leader)
     : task_(task), translator_(translator), leader_(leader) {
-  const auto halves = [](const Candidate& each) {
-    return each.genes().partition.contains(kHalfIntermediates);
-  };
   const auto note = [&](const Candidate& candidate, auto& set) {
     const Cut& cut = translator_.CutFor(candidate.genes().partition);
     for (size_t region = 0; region < cut.keys.size(); ++region)
@@ -51,7 +48,8 @@ RegionLedger::RegionLedger(const Task& task, Translator& translator, const Popul
     if (candidate->written) continue;
     note(*candidate, worked_);
     // Leaving recombinations out makes a second one from the same candidates equal the first.
-    if (candidate->origin != kRecombinationOrigin && halves(*candidate) == halves(leader) &&
+    if (candidate->origin != kRecombinationOrigin &&
+        HalvesAlike(candidate->genes().partition, leader.genes().partition) &&
         !candidate->screening.region_ms().empty()) {
       timed.push_back(candidate);
     }

@@ -19,6 +19,7 @@ std::vector<ProgramGenes> FoldedSeeds(const Task& task, const Cut& plain, Transl
                                               .fold_reductions = true,
                                               .fold_channel_rows = true,
                                               .recompute_convolutions = !plain.IsLarge(),
+                                              .fold_depthwise = !plain.IsLarge(),
                                               .reorder_sums = true,
                                               .channels_last_results = true,
                                               .join_projections = true,
@@ -70,7 +71,7 @@ const Cut* CutOfNearest(const std::vector<RetrievedSeed>& wins, const ProgramGen
       wins, [](const RetrievedSeed& each) { return each.record.problem().regions_size() > 1; });
   if (nearest == wins.end()) return nullptr;
   Genes partition = seed.partition;
-  partition.merge(FromProto(nearest->record.strategy()).partition);
+  partition.merge(WithoutAnchors(FromProto(nearest->record.strategy()).partition));
   const Cut& cut = translator.CutFor(partition);
   return cut.keys != translator.CutFor(seed.partition).keys ? &cut : nullptr;
 }

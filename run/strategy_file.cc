@@ -87,8 +87,7 @@ const Item& FindByName(const std::vector<Item>& items, std::string Item::*name_o
 void CheckNames(const ProgramGenes& genes, const std::vector<CatalogueSection>& catalogue) {
   std::vector<RegionGenes> parts = genes.regions;
   if (parts.empty()) throw InputError("the strategy has no regions");
-  parts.push_back({"partition", genes.partition});
-  parts.back().genes.erase(kInPyTorch);
+  parts.push_back({"partition", WithoutAnchors(genes.partition)});
   for (const RegionGenes& part : parts) {
     if (part.kind == "fallback") continue;
     const auto& section = FindByName(catalogue, &CatalogueSection::kind, "kind", part.kind);

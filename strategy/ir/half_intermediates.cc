@@ -23,11 +23,13 @@ std::vector<Expr*> PlainOperands(Region& region) {
   return operands;
 }
 
-std::set<int> OnlyOperands(const Program& program) {
+std::set<int> OnlyOperands(const Program& program, const std::set<int>& left_out) {
   std::set<int> operands;
   std::set<int> others;
-  for (Region region : program.regions) {
-    for (Expr* operand : PlainOperands(region)) {
+  for (size_t i = 0; i < program.regions.size(); ++i) {
+    Region region = program.regions[i];
+    const bool stays = !left_out.empty() && left_out.contains(program.anchors.at(i));
+    for (Expr* operand : stays ? std::vector<Expr*>() : PlainOperands(region)) {
       operands.insert((*operand)->id);
       *operand = nullptr;
     }
@@ -55,9 +57,9 @@ Store TwinOf(Store& wide, int twin) {
 }  // namespace
 }  // namespace half_intermediates
 
-bool HalveIntermediates(Program& program) {
+bool HalveIntermediates(Program& program, const std::set<int>& left_out) {
   std::map<int, int> twins;
-  for (const int id : half_intermediates::OnlyOperands(program)) {
+  for (const int id : half_intermediates::OnlyOperands(program, left_out)) {
     twins[id] = static_cast<int>(program.buffers.size());
     const Buffer wide = program.buffers[id];
     program.buffers.push_back(

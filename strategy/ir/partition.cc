@@ -13,6 +13,7 @@
 #include "strategy/ir/fusion/attention.h"
 #include "strategy/ir/fusion/channel_rows.h"
 #include "strategy/ir/fusion/coordinates.h"
+#include "strategy/ir/fusion/depthwise.h"
 #include "strategy/ir/fusion/gradients.h"
 #include "strategy/ir/fusion/grouping.h"
 #include "strategy/ir/fusion/layout.h"
@@ -108,12 +109,6 @@ FallbackRegion DescribeFallback(const Graph& graph, const Stage& call, const Pip
   return region;
 }
 
-// As in Program::anchors, whether it is constant or not.
-int AnchorOf(const Graph& graph, const Stage& stage) {
-  const bool anchors = stage.kind == StageKind::kAnchor || stage.kind == StageKind::kFallback;
-  return anchors ? graph.operations[stage.operation].results.at(0) : -1;
-}
-
 // The stage in whose buffer this one's elements lie, or -1. A convolution with no epilogue is
 // stored in a shape of its own. Its rounding must be checked apart from a norm, which can magnify
 // it.
@@ -176,6 +171,10 @@ std::vector<Group> CanonicalGroups(Pipeline& pipeline, const std::vector<Placeme
   if (options.fuse_attention) FuseAttention(groups, kept);
   options.chain_products = options.chain_products && ChainProducts(groups, kept);
   options.fold_channel_rows = options.fold_channel_rows && FuseChannelRows(groups, kept);
+  options.fold_depthwise =
+      options.fold_depthwise && FuseDepthwise(groups, kept, [&](int stage) {
+        return options.At(&PartitionOptions::fold_depthwise, pipeline.AnchorOf(stage));
+      });
   const bool is_frozen = std::ranges::any_of(pipeline.stages, &Stage::constant);
   if (options.fuse_reductions && !is_frozen) JoinGradients(groups);
   for (Group& group : groups) MergeBatchesIntoRows(group.region);
@@ -209,7 +208,8 @@ Program Partition(const Graph& given, const PartitionOptions& asked) {
     program.cut.reorder_sums = false;
     return Partition(given, program.cut);
   }
-  program.cut.channels_last = options.channels_last && PutChannelsLast(pipeline, placements);
+  program.cut.channels_last =
+      options.channels_last && PutChannelsLast(pipeline, placements, options);
   KeepChannelsLast(graph, pipeline, placements);
   InlineStages(pipeline, placements);
   lowering::BufferTable table(graph, pipeline);
@@ -217,7 +217,7 @@ Program Partition(const Graph& given, const PartitionOptions& asked) {
   for (lowering::Group& group : lowering::CanonicalGroups(pipeline, placements, program.cut)) {
     const lowering::Stage& first = pipeline.stages[group.stage];
     program.lines.push_back(first.operation < 0 ? 0 : graph.operations[first.operation].line);
-    const int anchor = program.anchors.emplace_back(lowering::AnchorOf(graph, first));
+    const int anchor = program.anchors.emplace_back(pipeline.AnchorOf(group.stage));
     if (std::holds_alternative<FallbackRegion>(group.region)) {
       if (first.delegated) in_pytorch.insert(anchor);
       group.region = DescribeFallback(graph, first, pipeline, table);

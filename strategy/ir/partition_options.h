@@ -1,8 +1,11 @@
 // The choices of where a graph is cut.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <set>
+#include <utility>
+#include <vector>
 
 namespace sce {
 
@@ -35,6 +38,8 @@ struct PartitionOptions {
   bool recompute_convolutions = false;
   // A window or a float32 convolution applies the norm before it to the values that it loads.
   bool norms_in_loaders = false;
+  // A pointwise convolution computes the depthwise one before it as it loads.
+  bool fold_depthwise = false;
   // A sum of a product's or convolution's results is taken of its operands first.
   bool reorder_sums = false;
   // The second dimension of an intermediate, or the first of two, is the contiguous one.
@@ -49,6 +54,13 @@ struct PartitionOptions {
   bool chain_products = false;
   // The anchors that PyTorch runs, numbered as in Program::anchors.
   std::set<int> in_pytorch;
+  // Options that single layers go without, by their anchors.
+  using Switch = bool PartitionOptions::*;
+  std::vector<std::pair<Switch, int>> left_out;
+
+  bool At(Switch option, int anchor) const {
+    return this->*option && std::ranges::count(left_out, std::pair(option, anchor)) == 0;
+  }
 
   bool operator==(const PartitionOptions&) const = default;
 };

@@ -90,12 +90,17 @@ std::string Text(const ChannelRows& rows) {
   return text;
 }
 
+std::string Text(const ConvDepthwise& own) {
+  return Lines(own.axes) + Line("depthwise input", own.input) +
+         Line("depthwise weight", own.weight) + Line("input, of the depthwise sum", own.value);
+}
+
 std::string Text(const ConvRegion& conv) {
   return fmt::format("{}batch {}, channels {} to {}, groups {}\n",
                      conv.transposed ? "transposed, " : "", conv.batch, conv.in_channels,
                      conv.out_channels, conv.groups) +
-         Lines(conv.axes) +
-         Line(conv.input_is_exponential ? "exponential input" : "input", conv.input) +
+         Lines(conv.axes) + (conv.input_is_exponential ? "  the input is an exponential\n" : "") +
+         (conv.depthwise ? Text(*conv.depthwise) : Line("input", conv.input)) +
          Line("weight", conv.weight) + (conv.pool ? Text(*conv.pool) : "") +
          (conv.rows ? Text(*conv.rows) : "") + Lines("store", conv.stores);
 }

@@ -29,6 +29,8 @@ RegionParts PartsOf(const ContractRegion& product) {
 }
 RegionParts PartsOf(const ConvRegion& conv) {
   RegionParts parts{{conv.input, conv.weight}, conv.stores};
+  if (const auto& own = conv.depthwise)
+    parts.values.insert(parts.values.end(), {own->input, own->weight, own->value});
   if (conv.pool) parts.values.push_back(conv.pool->value);
   if (conv.rows) {
     parts.values.push_back(conv.rows->value);

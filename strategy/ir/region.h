@@ -97,6 +97,8 @@ struct WindowAxis {
   int64_t stride = 1;
   int64_t dilation = 1;
   int64_t padding = 0;
+
+  bool IsPointwise() const { return kernel == 1 && stride == 1 && padding == 0 && input == output; }
 };
 // Depth, height, width. Fewer dimensions leave the first axes at their defaults.
 using WindowAxes = std::array<WindowAxis, 3>;
@@ -165,6 +167,17 @@ struct ChannelRows {
   std::vector<Reduction> reductions;  // kSum or kMax, over (n, output channel).
 };
 
+// The parts of a pointwise convolution's input, where that is a depthwise convolution with a stride
+// of one. They are as in a WindowRegion, and `value` is what it would store.
+struct ConvDepthwise {
+  static constexpr int64_t kMostTaps = 3;  // Along the height, and along the width.
+
+  WindowAxes axes;
+  Expr input;
+  Expr weight;
+  Expr value;
+};
+
 // `input` is over (n, channel, d, h, w), `weight` over (output channel, channel within its group,
 // tap d, h, w) whether transposed or not, and `stores` over (n, output channel, d, h, w), with the
 // sum as Input(0). A bias is part of the stores. With a pool, d, h and w count its windows, and
@@ -182,6 +195,7 @@ struct ConvRegion {
   std::vector<Store> stores;
   std::optional<ConvPool> pool;
   std::optional<ChannelRows> rows;
+  std::optional<ConvDepthwise> depthwise;  // `input` spells the same out, tap by tap.
   // Such values can lie any number of octaves apart, however tame the exponents are.
   bool input_is_exponential = false;
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -35,6 +36,17 @@ inline constexpr const char* kOverlapLaunches = "overlap_launches";
 // Not in the catalogue, since no mutation makes it. It has a parameter such as anchor_13 for each
 // anchor that PyTorch runs.
 inline constexpr const char* kInPyTorch = "in_pytorch";
+
+// Single layers can go without some of them, which then have a parameter such as not_at_13 for the
+// anchor of each. Such a technique acts on what a layer reads, or on what it gives.
+enum class Edge : uint8_t { kNone, kOperand, kResult };
+Edge EdgeOf(std::string_view technique);
+std::set<int> LayersWithout(const Genes& partition, std::string_view technique);
+Parameters ExceptingLayers(const std::set<int>& anchors);
+// Whether both store the same intermediates as float16, as far as their regions are the same.
+bool HalvesAlike(const Genes& a, const Genes& b);
+// Less all that names an anchor.
+Genes WithoutAnchors(Genes partition);
 
 struct CatalogueSection {
   std::string kind;  // "partition", or a kind of region.

@@ -25,26 +25,48 @@ constexpr struct FuseTechnique : Technique {
      .required = true}};
 
 constexpr std::string_view kAnchorPrefix = "anchor_";
+constexpr std::string_view kExceptionPrefix = "not_at_";
+
+std::set<int> AnchorsNamed(const Genes& genes, std::string_view technique,
+                           std::string_view prefix) {
+  std::set<int> anchors;
+  const auto own = genes.find(technique);
+  if (own == genes.end()) return anchors;
+  for (const auto& [name, on] : own->second) {
+    int anchor = -1;
+    if (on == 0 || !name.starts_with(prefix)) continue;
+    std::from_chars(name.data() + prefix.size(), name.data() + name.size(), anchor);
+    if (anchor >= 0) anchors.insert(anchor);
+  }
+  return anchors;
+}
+
+Parameters Naming(const std::set<int>& anchors, std::string_view prefix) {
+  Parameters parameters;
+  for (const int anchor : anchors) parameters[std::string(prefix) + std::to_string(anchor)] = 1;
+  return parameters;
+}
 
 struct CutSwitch {
   const char* name;
-  bool PartitionOptions::*option;
+  PartitionOptions::Switch option;
   const char* summary;
   const char* condition;
+  Edge edge = Edge::kNone;
 };
 
 constexpr CutSwitch kCutSwitches[] = {
     {"fold_norms", &PartitionOptions::fold_norms,
      "A product or convolution sums its results and their squares for the norm that follows, which "
      "then only scales.",
-     "a mean and a variance of its results"},
+     "a mean and a variance of its results", Edge::kResult},
     {"fold_pools", &PartitionOptions::fold_pools,
      "A convolution pools its results itself, and never stores them.",
-     "windows that neither overlap nor pad"},
+     "windows that neither overlap nor pad", Edge::kResult},
     {"fold_reductions", &PartitionOptions::fold_reductions,
      "A product or convolution takes the sum, maximum or minimum of its results itself, and never "
      "stores them.",
-     "results that nothing else reads"},
+     "results that nothing else reads", Edge::kResult},
     {"fold_channel_rows", &PartitionOptions::fold_channel_rows,
      "A convolution takes the softmax, log-sum-exp or norm over its channels itself, and never "
      "stores its plain results.",
@@ -52,11 +74,17 @@ constexpr CutSwitch kCutSwitches[] = {
     {"recompute_convolutions", &PartitionOptions::recompute_convolutions,
      "A convolution runs once for the statistics of the norm that follows, and again to apply "
      "them, so its plain results are never stored.",
-     "fold_norms, and sums of at most 256 terms"},
+     "fold_norms, and sums of at most 256 terms", Edge::kResult},
     {"norms_in_loaders", &PartitionOptions::norms_in_loaders,
      "A convolution or pool applies the norm before it as it loads, so the normalized values are "
      "never stored.",
-     "a norm with little other work before a window, or before a convolution in float32"},
+     "a norm with little other work before a window, or before a convolution in float32",
+     Edge::kOperand},
+    {"fold_depthwise", &PartitionOptions::fold_depthwise,
+     "A pointwise convolution computes the depthwise one before it as it loads, so the results of "
+     "that are never stored.",
+     "a window of at most 3 by 3 with a stride of one, whose results nothing else reads",
+     Edge::kOperand},
     {"reorder_sums", &PartitionOptions::reorder_sums,
      "Rewrites a sum of a product's or convolution's results as a small contraction of sums of its "
      "operands, which is the same by linearity.",
@@ -66,7 +94,7 @@ constexpr CutSwitch kCutSwitches[] = {
      "a product or convolution"},
     {"channels_last", &PartitionOptions::channels_last,
      "Stores intermediates with their channels contiguous, and matrices transposed.",
-     "an intermediate of several dimensions"},
+     "an intermediate of several dimensions", Edge::kResult},
     {kChannelsLastResults, &PartitionOptions::channels_last_results,
      "Writes a result with its channels contiguous, as PyTorch does, and not row-major.",
      "a 16-bit result that has its channels last"},
@@ -111,22 +139,48 @@ std::vector<TechniqueSpec> PartitionTechniques() {
 }
 
 PartitionOptions PartitionOptionsOf(const Genes& genes) {
-  const GeneReader reader(genes, PartitionTechniques(), GenesOf({}));
+  const GeneReader reader(WithoutAnchors(genes), PartitionTechniques(), GenesOf({}));
   PartitionOptions options{
       .fuse_pointwise = reader.Get(kFuse.pointwise) != 0,
       .fuse_reductions = reader.Get(kFuse.reductions) != 0,
       .fuse_attention = reader.Get(kFuse.attention) != 0,
       .materialize_prologue = static_cast<MaterializePrologue>(reader.Get(kFuse.materialize))};
-  for (const CutSwitch& each : kCutSwitches) options.*each.option = genes.contains(each.name);
-  if (const auto delegated = genes.find(kInPyTorch); delegated != genes.end()) {
-    for (const auto& [name, on] : delegated->second) {
-      int anchor = -1;
-      if (on == 0 || !name.starts_with(kAnchorPrefix)) continue;
-      std::from_chars(name.data() + kAnchorPrefix.size(), name.data() + name.size(), anchor);
-      if (anchor >= 0) options.in_pytorch.insert(anchor);
-    }
+  for (const CutSwitch& each : kCutSwitches) {
+    options.*each.option = genes.contains(each.name);
+    for (const int anchor : LayersWithout(genes, each.name))
+      options.left_out.emplace_back(each.option, anchor);
   }
+  options.in_pytorch = AnchorsNamed(genes, kInPyTorch, kAnchorPrefix);
   return options;
+}
+
+Edge EdgeOf(std::string_view technique) {
+  if (technique == kHalfIntermediates) return Edge::kOperand;
+  const auto* own = std::ranges::find(kCutSwitches, technique, &CutSwitch::name);
+  return own != std::end(kCutSwitches) ? own->edge : Edge::kNone;
+}
+
+std::set<int> LayersWithout(const Genes& partition, std::string_view technique) {
+  if (EdgeOf(technique) == Edge::kNone) return {};
+  return AnchorsNamed(partition, technique, kExceptionPrefix);
+}
+
+Parameters ExceptingLayers(const std::set<int>& anchors) {
+  return Naming(anchors, kExceptionPrefix);
+}
+
+bool HalvesAlike(const Genes& a, const Genes& b) {
+  return a.contains(kHalfIntermediates) == b.contains(kHalfIntermediates) &&
+         LayersWithout(a, kHalfIntermediates) == LayersWithout(b, kHalfIntermediates);
+}
+
+Genes WithoutAnchors(Genes partition) {
+  partition.erase(kInPyTorch);
+  for (auto& [name, parameters] : partition) {
+    for (const auto& exception : ExceptingLayers(LayersWithout(partition, name)))
+      parameters.erase(exception.first);
+  }
+  return partition;
 }
 
 std::vector<Genes> NeighbouringPartitions(const Genes& partition, bool long_shots) {
@@ -134,7 +188,7 @@ std::vector<Genes> NeighbouringPartitions(const Genes& partition, bool long_shot
   const auto toggle = [&](const char* name) {
     if (others.emplace_back(partition).erase(name) == 0) others.back()[name];
   };
-  const auto toggle_cut = [&](bool PartitionOptions::*option) {
+  const auto toggle_cut = [&](PartitionOptions::Switch option) {
     toggle(std::ranges::find(kCutSwitches, option, &CutSwitch::option)->name);
   };
   for (const auto option :
@@ -142,7 +196,8 @@ std::vector<Genes> NeighbouringPartitions(const Genes& partition, bool long_shot
         &PartitionOptions::chain_products, &PartitionOptions::reorder_sums,
         &PartitionOptions::fold_reductions, &PartitionOptions::fold_pools,
         &PartitionOptions::fold_norms, &PartitionOptions::fold_channel_rows,
-        &PartitionOptions::recompute_convolutions, &PartitionOptions::norms_in_loaders}) {
+        &PartitionOptions::recompute_convolutions, &PartitionOptions::fold_depthwise,
+        &PartitionOptions::norms_in_loaders}) {
     toggle_cut(option);
   }
   using enum MaterializePrologue;
@@ -168,11 +223,14 @@ Genes GenesOf(const PartitionOptions& options) {
                  kFuse.attention(options.fuse_attention),
                  kFuse.materialize(static_cast<int64_t>(options.materialize_prologue))});
   for (const CutSwitch& each : kCutSwitches) {
-    if (options.*each.option) genes[each.name];
+    if (!(options.*each.option)) continue;
+    std::set<int> without;
+    for (const auto& [option, anchor] : options.left_out) {
+      if (option == each.option) without.insert(anchor);
+    }
+    genes[each.name] = ExceptingLayers(without);
   }
-  for (const int anchor : options.in_pytorch) {
-    genes[kInPyTorch][std::string(kAnchorPrefix) + std::to_string(anchor)] = 1;
-  }
+  if (!options.in_pytorch.empty()) genes[kInPyTorch] = Naming(options.in_pytorch, kAnchorPrefix);
   return genes;
 }
 

@@ -132,17 +132,16 @@ Resolution ResolveRegion(const ScheduleContext& context, const Genes& genes) {
 ProgramResolution Resolve(const Program& program, const ProgramGenes& genes, const Target& target,
                           Precision precision) {
   ProgramPlan plan{.target = target, .program = program};
-  Genes of_catalogue = genes.partition;
-  of_catalogue.erase(kInPyTorch);
-  const GeneReader partition(of_catalogue, PartitionTechniques(), GenesOf({}));
+  const GeneReader partition(WithoutAnchors(genes.partition), PartitionTechniques(), GenesOf({}));
   const Genes& asked = partition.genes();
   plan.repairs = partition.Repairs();
   plan.realised.partition = GenesOf(program.cut);
   const std::vector<uint64_t> keys =
       genes.HasWrittenRegion() ? RegionKeys(program) : std::vector<uint64_t>();
+  const std::set<int> unhalved = LayersWithout(genes.partition, kHalfIntermediates);
   if (asked.contains(kHalfIntermediates) && keys.empty() && precision == Precision::kTf32 &&
-      HalveIntermediates(plan.program)) {
-    plan.realised.partition[kHalfIntermediates];
+      HalveIntermediates(plan.program, unhalved)) {
+    plan.realised.partition[kHalfIntermediates] = ExceptingLayers(unhalved);
   }
   std::map<std::string_view, int> seen;
   for (size_t i = 0; i < program.regions.size(); ++i) {

@@ -157,6 +157,7 @@ struct FakeResources {
 
   Compilation Compile(const ProgramPlan& plan) const {
     CompiledProgram program;
+    program.executable.buffers = plan.program.buffers;
     for (const RegionPlan& region : plan.regions) {
       const std::string strategy = ToString(region.realised);
       const Region& own = plan.program.regions[program.kernels.size()];

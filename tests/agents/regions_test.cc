@@ -5,8 +5,10 @@
 #include <map>
 #include <set>
 
+#include "strategy/ir/partition.h"
 #include "strategy/ir/work.h"
 #include "strategy/schedule/catalogue.h"
+#include "strategy/schedule/resolve.h"
 #include "strategy/schedule/strategy_proto.h"
 #include "tests/agents/fake_resources.h"
 
@@ -230,6 +232,60 @@ TEST(RegionSearch, TheHistoryGetsARegionsOwnTimeAndNotItsShareOfOthersWideKernel
   ASSERT_EQ(results.size(), 2);
   for (const pb::RegionResult& each : results)
     EXPECT_TRUE(measured_ms.contains(each.latency_ms())) << each.latency_ms();
+}
+
+// Twice over, a softmax down the columns and a product of that.
+Problem SoftmaxesAndProducts() {
+  Graph graph{.tensors = std::vector(5, test::Matrix(2048, 2048))};
+  graph.inputs.push_back({"x", InputKind::kUser, 0, ""});
+  for (const int input : {0, 2}) {
+    graph.operations.push_back(test::Softmax(input, 0, input + 1));
+    graph.operations.push_back(
+        {"aten.mm.default",
+         {{"self", test::TensorArgument(input + 1)}, {"mat2", test::TensorArgument(0)}},
+         {input + 2}});
+  }
+  graph.outputs.push_back({4});
+  return {.id = 1, .graph = std::make_shared<const Graph>(std::move(graph))};
+}
+
+// As if an operand in float16 helped the first product, and hindered the second by more.
+class TypeSensitiveJudge : public test::FakeJudge {
+ public:
+  std::vector<Screening> Screen(const JudgeTask& task, std::span<const Executable> batch,
+                                double best_ms) override {
+    std::vector<Screening> screenings = FakeJudge::Screen(task, batch, best_ms);
+    for (size_t i = 0; i < batch.size(); ++i) {
+      const auto has = [&](std::string_view name) {
+        return std::ranges::count(batch[i].buffers, name, &Buffer::name) > 0;
+      };
+      std::vector<double>& times_ms = screenings[i].step_ms;
+      times_ms.front() += has("half_temporary0") ? 1 : 2;
+      times_ms.back() += has("half_temporary2") ? 3 : 1;
+      screenings[i].latency_ms = std::reduce(times_ms.begin(), times_ms.end());
+    }
+    return screenings;
+  }
+};
+
+TEST(RegionSearch, CrossoverKeepsATechniqueOnlyAtTheEdgesWhereItPays) {
+  const Task task = test::FakeTask(SoftmaxesAndProducts());
+  test::FakeResources resources;
+  TypeSensitiveJudge judge;
+  judge.step_ms = [](const std::string& /*strategy*/) { return 0.001; };
+  SearchOptions options = test::SmallSearch();
+  options.epochs = options.generations = 1;
+  const SearchResources given = resources.Get();
+  Evolution evolution(task, options,
+                      {given.compile, given.pool, judge, given.journal, given.model, nullptr});
+  const Program program = Partition(*task.problem.graph, {});
+  ProgramGenes halved = SeedGenes(program, task.hardware.target, task.precision).front();
+  halved.partition[kHalfIntermediates];
+  evolution.Run({&halved, 1});
+  const Genes& partition = evolution.Winner()->genes().partition;
+  EXPECT_EQ(ToString(Genes{{kHalfIntermediates, partition.at(kHalfIntermediates)}}),
+            "half_intermediates(not_at_4=1)");
+  EXPECT_NEAR(evolution.Winner()->time_ms(), 2, 0.1);
 }
 
 TEST(RegionSearch, TheProphetRulesOutACutWhoseFloorsAreAboveTheLeadersTime) {

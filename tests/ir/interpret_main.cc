@@ -1,7 +1,8 @@
 // Lowers graphs and runs them, for the Python tests to compare with PyTorch.
 //
 // Each line of standard input is "FUSE_POINTWISE FUSE_REDUCTIONS PROLOGUE TECHNIQUES HOW FOLDER".
-// TECHNIQUES are the whole program's others, between commas, with "tf32" for that class. HOW is 0
+// TECHNIQUES are the whole program's others, between commas, with "tf32" for that class; a
+// parameter that is 1 follows its technique after a colon. HOW is 0
 // for the interpreter. Otherwise it seeds a random strategy whose kernels are emulated, with a
 // planted indexing fault if it is negative. The folder has graph.json and, to run it, the buffers
 // input0, input1, ... as float64. The outputs are written likewise, and the regions as program.txt.
@@ -134,7 +135,12 @@ int main() {
     options.fuse_attention = options.fuse_reductions;
     options.materialize_prologue = static_cast<sce::MaterializePrologue>(prologue);
     sce::Genes partition = sce::GenesOf(options);
-    for (const std::string_view name : sce::Split(techniques, ',')) partition[std::string(name)];
+    for (const std::string_view technique : sce::Split(techniques, ',')) {
+      const std::vector<std::string_view> words = sce::Split(technique, ':');
+      sce::Parameters& parameters = partition[std::string(words[0])];
+      for (const std::string_view word : std::span(words).subspan(1))
+        parameters[std::string(word)] = 1;
+    }
     try {
       std::cout << sce::Answer(partition, how, folder) << '\n' << std::flush;
     } catch (const std::exception& error) {

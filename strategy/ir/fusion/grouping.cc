@@ -123,6 +123,10 @@ class Grouper {
   }
 
  private:
+  bool Allows(PartitionOptions::Switch option, int host) const {
+    return options_.At(option, pipeline_.AnchorOf(groups_[host].stage));
+  }
+
   std::set<int> WritersFor(const Region& region) const {
     std::set<int> writers;
     for (int buffer : BuffersRead(region))
@@ -134,6 +138,7 @@ class Grouper {
     if (!planner_ || !options_.fold_pools) return false;
     std::set<int> needs = WritersFor(region);
     for (const int host : std::set(needs)) {
+      if (!Allows(&PartitionOptions::fold_pools, host)) continue;
       std::optional<ConvRegion> pooled = planner_->PlanPool(groups_[host].region, stage, region);
       if (!pooled || WaitsFor(needs, host)) continue;
       used_.fold_pools = true;
@@ -162,9 +167,9 @@ class Grouper {
     std::set<int> needs = WritersFor(region);
     for (const int host : std::set(needs)) {
       std::optional<EpilogueReduction> plan = planner_->Plan(groups_[host].region, stage);
-      if (!plan || !(options_.*plan->option) || WaitsFor(needs, host)) continue;
+      if (!plan || !Allows(plan->option, host) || WaitsFor(needs, host)) continue;
       used_.*plan->option = true;
-      if (options_.recompute_convolutions &&
+      if (Allows(&PartitionOptions::recompute_convolutions, host) &&
           planner_->PlanRecomputation(groups_[host].region, *plan)) {
         Recompute(host);
       }

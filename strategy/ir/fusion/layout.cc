@@ -73,8 +73,16 @@ bool FollowsConvolution(int id, const std::vector<Stage>& stages,
 
 }  // namespace
 
-bool PutChannelsLast(Pipeline& pipeline, const std::vector<Placement>& placements) {
-  return MoveChannels(pipeline, placements, std::vector<bool>(pipeline.stages.size(), true));
+bool PutChannelsLast(Pipeline& pipeline, const std::vector<Placement>& placements,
+                     const PartitionOptions& options) {
+  std::vector<bool> chosen;
+  int layer = -1;
+  for (int id = 0; id < std::ssize(pipeline.stages); ++id) {
+    const std::optional<Region>& anchor = pipeline.stages[id].anchor;
+    if (anchor && IsLayer(*anchor)) layer = pipeline.AnchorOf(id);
+    chosen.push_back(options.At(&PartitionOptions::channels_last, layer));
+  }
+  return MoveChannels(pipeline, placements, chosen);
 }
 
 void KeepChannelsLast(const Graph& graph, Pipeline& pipeline,

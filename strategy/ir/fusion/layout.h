@@ -9,7 +9,8 @@ namespace sce::lowering {
 
 // Makes the second dimension of each stored intermediate, or the first of two, the contiguous one.
 // Call it before inlining. Returns whether any changed.
-bool PutChannelsLast(Pipeline& pipeline, const std::vector<Placement>& placements);
+bool PutChannelsLast(Pipeline& pipeline, const std::vector<Placement>& placements,
+                     const PartitionOptions& options);
 // The same for only those 16-bit images that PyTorch itself has with their channels last.
 void KeepChannelsLast(const Graph& graph, Pipeline& pipeline,
                       const std::vector<Placement>& placements);

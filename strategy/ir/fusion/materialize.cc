@@ -72,7 +72,8 @@ bool IsBroadcastOver(const Stage& stage, int64_t elements) {
 class Placer {
  public:
   Placer(const Pipeline& pipeline, const PartitionOptions& options)
-      : stages_(pipeline.stages),
+      : pipeline_(pipeline),
+        stages_(pipeline.stages),
         options_(options),
         placements_(stages_.size(), Placement::kUnused),
         producers_(stages_.size()),
@@ -109,7 +110,7 @@ class Placer {
         for (int operand : producers_[id]) Keep(operand);
       }
       for (int operand : ComputedOperands(id)) {
-        if (MustKeepFor(stage, operand) && !LeaveNormToLoader(stage, operand)) Keep(operand);
+        if (MustKeepFor(stage, operand) && !LeaveNormToLoader(id, operand)) Keep(operand);
       }
       if (const auto* product = stage.AnchorAs<ContractRegion>()) KeepIfScrambled(*product);
       if (stage.AnchorAs<RowRegion>() != nullptr ||
@@ -244,11 +245,12 @@ class Placer {
   }
 
   // Whether it is cheap once its costly factors, one for many elements, are stored. Then they are.
-  bool LeaveNormToLoader(const Stage& reader, int operand) {
+  bool LeaveNormToLoader(int layer, int operand) {
+    const Stage& reader = stages_[layer];
     const auto* conv = reader.AnchorAs<ConvRegion>();
     const bool converts = conv != nullptr && conv->operand_type == DType::kF32;
-    if (!options_.norms_in_loaders || !options_.fuse_pointwise ||
-        !(converts || reader.AnchorAs<WindowRegion>() != nullptr))
+    if (!options_.At(&PartitionOptions::norms_in_loaders, pipeline_.AnchorOf(layer)) ||
+        !options_.fuse_pointwise || !(converts || reader.AnchorAs<WindowRegion>() != nullptr))
       return false;
     std::vector<int> factors;
     int cost = costs_[operand];
@@ -368,6 +370,7 @@ class Placer {
     });
   }
 
+  const Pipeline& pipeline_;
   const std::vector<Stage>& stages_;
   PartitionOptions options_;
   std::vector<Placement> placements_;

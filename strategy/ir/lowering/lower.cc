@@ -73,6 +73,8 @@ bool AllResultsAreEmpty(const Graph& graph, const Operation& operation) {
 Pipeline Lower(const Graph& graph, const PartitionOptions& options) {
   Pipeline pipeline{.may_reorder_sums = options.reorder_sums};
   pipeline.stage_of_tensor.assign(graph.tensors.size(), -1);
+  for (const Operation& operation : graph.operations)
+    pipeline.first_results.push_back(operation.results.empty() ? -1 : operation.results[0]);
   Builder outside(pipeline, -1);
   for (const GraphInput& input : graph.inputs) {
     pipeline.stage_of_tensor[input.tensor] =

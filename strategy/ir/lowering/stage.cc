@@ -48,6 +48,9 @@ void TransformExpressions(Region& region, const std::function<Expr(const Expr&)>
           apply(kind.input);
           apply(kind.weight);
           if constexpr (requires { kind.pool; }) {
+            if (auto& own = kind.depthwise) {
+              for (Expr* part : {&own->input, &own->weight, &own->value}) apply(*part);
+            }
             if (kind.pool) apply(kind.pool->value);
             if (!kind.rows) return;
             apply(kind.rows->value);
@@ -94,6 +97,10 @@ void RenumberBuffers(Region& region, const std::function<int(int)>& number) {
 bool IsContraction(const Region& region) {
   return std::holds_alternative<ContractRegion>(region) ||
          std::holds_alternative<ConvRegion>(region);
+}
+
+bool IsLayer(const Region& region) {
+  return IsContraction(region) || std::holds_alternative<WindowRegion>(region);
 }
 
 std::vector<std::vector<Store>*> StoreListsOf(Region& region) {

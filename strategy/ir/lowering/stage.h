@@ -64,7 +64,15 @@ struct Pipeline {
   // Those of many parts, by their dimension and then their parts.
   std::map<std::vector<int>, int> concatenations;
   bool may_reorder_sums = false;
-  std::vector<int> bypassed;  // The contractions whose sums have been reordered.
+  std::vector<int> bypassed;       // The contractions whose sums have been reordered.
+  std::vector<int> first_results;  // Of each operation, in Graph::tensors.
+
+  // As in Program::anchors, whether the stage is constant or not.
+  int AnchorOf(int stage) const {
+    const StageKind kind = stages[stage].kind;
+    const bool anchors = kind == StageKind::kAnchor || kind == StageKind::kFallback;
+    return anchors ? first_results.at(stages[stage].operation) : -1;
+  }
 };
 
 // Stages read each other through calls that no kernel ever sees.
@@ -80,6 +88,8 @@ void TransformExpressions(Stage& stage, const std::function<Expr(const Expr&)>& 
 void RenumberBuffers(Region& region, const std::function<int(int)>& number);
 // Whether it is a product or a convolution.
 bool IsContraction(const Region& region);
+// Whether it is one of those, or a window: what a technique of the whole program can leave out.
+bool IsLayer(const Region& region);
 // The region's lists of stores. A RowRegion's row stores come first.
 std::vector<std::vector<Store>*> StoreListsOf(Region& region);
 

@@ -5,6 +5,7 @@
 // write it to shared memory as 16-bit planes. A tap is then only an offset into those planes.
 #pragma once
 
+#include "strategy/kernels/conv/conv_depthwise.cuh"
 #include "strategy/kernels/conv/conv_fold.cuh"
 #include "strategy/kernels/conv/conv_operands.cuh"
 #include "strategy/kernels/conv/conv_pool.cuh"
@@ -43,6 +44,7 @@ class Conv {
   static constexpr bool kPools = ConvLayoutParameters<Config>::kPools;
   static constexpr bool kHasRows = ConvParameters<Config>::kRowReductions > 0;
   static constexpr bool kSkipBatches = ConvParameters<Config>::kSkipBatches;
+  static constexpr bool kDepthwise = ConvParameters<Config>::kDepthwise;
   static constexpr bool kResident = Config::kWeightSlots == 1;
   static constexpr int kConsumerWarps = 4 * Config::kConsumerGroups;
   static constexpr int kProducerWarps = 4 * Config::kProducerGroups;
@@ -179,10 +181,44 @@ class Conv {
     bool exists;
   };
 
+  static SCE_DEVICE constexpr int stripes_in_a_stage() {
+    if constexpr (kDepthwise) {
+      return DepthwiseStrip<Config>::kInAStage;
+    } else {
+      return (Config::kSites * kHalo + 31) / 32;
+    }
+  }
+
+  // This stripe, and the warp's next kItemsInFlight - 1. It asks for the slot only after its first
+  // loads, so that they are under way while the slot is still being read.
+  static SCE_DEVICE void load_stripes(const Args& args, Shared& shared, const Job& job, int stage,
+                                      int stripe, RingWriter<Config::kInputSlots>& ring,
+                                      Watch& watch) {
+    if constexpr (kDepthwise) {
+      const DepthwiseStrip<Config> strip(args, job, stage, stripe);
+      ring.acquire();
+      strip.write(args, job, shared.input[ring.slot][0], watch);
+    } else {
+      constexpr int kItems = Config::kItemsInFlight;
+      SCE_UNROLL
+      for (int plane = 0; plane < Config::kSitePlanes; plane += Config::kPlanesInFlight) {
+        Item<Config::kPlanesInFlight> items[kItems];
+        SCE_UNROLL
+        for (int i = 0; i < kItems; ++i) {
+          items[i].read(args, job, stage, (stripe + i * kLoaderWarps) * 32 + lane_index(), plane);
+        }
+        if (plane == 0) ring.acquire();
+        SCE_UNROLL
+        for (int i = 0; i < kItems; ++i) {
+          if (i == 0 || stripe + i * kLoaderWarps < stripes_in_a_stage())
+            items[i].write(shared, ring.slot, plane, watch);
+        }
+      }
+    }
+  }
+
   static SCE_DEVICE void load_input(const Args& args, Shared& shared, int warp) {
-    constexpr int kStripes = (Config::kSites * kHalo + 31) / 32;
-    constexpr int kItems = Config::kItemsInFlight;
-    const int lane = lane_index();
+    constexpr int kStripes = stripes_in_a_stage();
     RingWriter<Config::kInputSlots> ring{{&shared.input_ring}};
     Watch watch;
     // Stripes of 32 positions are dealt round the warps without regard to stages, so that the
@@ -193,24 +229,10 @@ class Conv {
       for (int stage = 0; stage < job.stages; ++stage) {
         SCE_NO_UNROLL
         while (stripe < kStripes) {
+          load_stripes(args, shared, job, stage, stripe, ring, watch);
           SCE_UNROLL
-          for (int plane = 0; plane < Config::kSitePlanes; plane += Config::kPlanesInFlight) {
-            Item<Config::kPlanesInFlight> items[kItems];
-            SCE_UNROLL
-            for (int i = 0; i < kItems; ++i) {
-              items[i].read(args, job, stage, (stripe + i * kLoaderWarps) * 32 + lane, plane);
-            }
-            // Only now, so that the loads are under way while the slot is still being read.
-            if (plane == 0) ring.acquire();
-            SCE_UNROLL
-            for (int i = 0; i < kItems; ++i) {
-              if (i == 0 || stripe + i * kLoaderWarps < kStripes) {
-                items[i].write(shared, ring.slot, plane, watch);
-              }
-            }
-          }
-          SCE_UNROLL
-          for (int i = 0; i < kItems; ++i) stripe += stripe < kStripes ? kLoaderWarps : 0;
+          for (int i = 0; i < Config::kItemsInFlight; ++i)
+            stripe += stripe < kStripes ? kLoaderWarps : 0;
           watch.checkpoint(args.out_of_range);
         }
         stripe -= kStripes;

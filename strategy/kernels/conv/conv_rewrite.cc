@@ -39,10 +39,6 @@ struct Substitution {
   std::vector<Expr> output;
 };
 
-bool IsPointwise(const WindowAxis& axis) {
-  return axis.kernel == 1 && axis.stride == 1 && axis.padding == 0 && axis.input == axis.output;
-}
-
 // Merges the width into the height; the depth becomes the height.
 void MergeWidth(ConvRegion& conv) {
   const int64_t width = conv.axes[2].input;
@@ -123,7 +119,7 @@ std::optional<Patches> ImagesOf(const ConvRegion& conv) {
         patches.strides[i] % 8 != 0)
       return std::nullopt;
   }
-  if (offset->uses_data || patches.offset % 8 != 0 || !IsPointwise(depth) || depth.input != 1 ||
+  if (offset->uses_data || patches.offset % 8 != 0 || !depth.IsPointwise() || depth.input != 1 ||
       std::ranges::max(patches.steps) > kLongestStep) {
     return std::nullopt;
   }
@@ -138,7 +134,7 @@ std::optional<MappedProduct> AsPatchProduct(const ConvRegion& conv) {
   const auto& [depth, height, width] = conv.axes;
   if (!HasChannelsLast(conv) || conv.transposed || group_inputs % kSide != 0 ||
       StrideAlong(conv.stores[0].offset, 1) != 1 || CombiningStore(conv.stores) != nullptr ||
-      std::ranges::all_of(conv.axes, IsPointwise)) {
+      std::ranges::all_of(conv.axes, &WindowAxis::IsPointwise)) {
     return std::nullopt;
   }
   std::optional<Patches> patches = ImagesOf(conv);
@@ -192,15 +188,16 @@ std::optional<MappedProduct> AsPatchProduct(const ConvRegion& conv) {
 }
 
 ConvRegion WithMergedAxes(ConvRegion conv) {
+  if (conv.depthwise) return conv;
   // A merged window reaches across whole rows, so long rows would make its halo huge.
   constexpr int64_t kShortRow = 32;
   for (int merges = 0; merges < 2 && !conv.pool; ++merges) {
     const auto& [depth, height, width] = conv.axes;
-    if (!IsPointwise(width) || height.stride != 1) break;
+    if (!width.IsPointwise() || height.stride != 1) break;
     if (height.kernel > 1 && width.input > kShortRow) break;
     MergeWidth(conv);
   }
-  if (IsPointwise(conv.axes[0]) && conv.axes[0].input == 1 && !GoesByImage(conv) &&
+  if (conv.axes[0].IsPointwise() && conv.axes[0].input == 1 && !GoesByImage(conv) &&
       !conv.batch.varies())
     MoveImagesToDepth(conv);
   return conv;

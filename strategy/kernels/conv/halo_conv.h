@@ -42,6 +42,7 @@ struct HaloConv {
   double cycles;  // A rough count, only for comparing layouts and tiles.
 
   int64_t PlaneUnits() const;
+  int64_t StripRows() const;  // As in conv_depthwise.cuh.
   int64_t StepBytes() const { return 2048 * choices.row_blocks; }
   int64_t WeightBytes() const;
   double LiveJobs() const;

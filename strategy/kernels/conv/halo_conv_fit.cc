@@ -52,7 +52,16 @@ int64_t SlotBytes(const HaloConv& fit) {
   return fit.layout.sites * fit.layout.site_planes * fit.PlaneUnits() * kUnitBytes;
 }
 
-double CountCycles(const ScheduleContext& context, const HaloConv& fit, double dram_cycles) {
+// What a depthwise convolution's strips load, for each position of the tile.
+double StripWaste(const HaloConv& fit, const ConvDepthwise& depthwise) {
+  const int64_t lines =
+      CeilDiv(fit.tile.halo[1], fit.StripRows()) * (fit.StripRows() + depthwise.axes[1].kernel);
+  return static_cast<double>(lines * RoundUp(fit.tile.halo[2], 32)) /
+         static_cast<double>(fit.tile.HaloPositions());
+}
+
+double CountCycles(const ScheduleContext& context, const ConvRegion& conv, const HaloConv& fit,
+                   double dram_cycles) {
   const HaloChoices& choices = fit.choices;
   const ConvLayout& layout = fit.layout;
   const auto real = [](int64_t count) { return static_cast<double>(count); };
@@ -86,13 +95,20 @@ double CountCycles(const ScheduleContext& context, const HaloConv& fit, double d
   const int64_t in_flight = int64_t{128} * choices.roles.producers * choices.roles.ValuesInFlight();
   const double waits = stages * real(CeilDiv(SlotBytes(fit) / 2, in_flight)) * kBusyLatencyCycles /
                        choices.roles.BlocksPerSm();
-  const double fetch = std::max(convert, waits) + weights / 2;
+  const double fetch =
+      std::max(convert, waits) * (conv.depthwise ? StripWaste(fit, *conv.depthwise) : 1) +
+      weights / 2;
   return Overlapped({consume, fetch, weights, dram_cycles * write_waste});
 }
 
 }  // namespace
 
 int64_t HaloConv::PlaneUnits() const { return RoundUp(tile.HaloPositions(), 8); }
+
+// Four rows would spill where the loaders have given their registers away.
+int64_t HaloConv::StripRows() const {
+  return std::min<int64_t>(tile.halo[1], choices.roles.ValuesInFlight() < 64 ? 2 : 4);
+}
 
 int64_t HaloConv::WeightBytes() const {
   return layout.bundles * row_tiles * layout.stages * stage_steps * StepBytes();
@@ -173,7 +189,7 @@ std::optional<HaloConv> FitHaloConv(const ScheduleContext& context, const ConvRe
     if (tile.extent[2] < min_width) continue;
     fit.tile = std::move(tile);
     fit.jobs = CountTiles(fit.layout, fit.tile) * fit.row_tiles * fit.layout.bundles * conv.batch;
-    fit.cycles = CountCycles(context, fit, dram_cycles);
+    fit.cycles = CountCycles(context, conv, fit, dram_cycles);
     if (fit.jobs.most() <= INT32_MAX && (!best || fit.cycles < best->cycles)) best = fit;
   }
   if (!best) return std::nullopt;

@@ -119,7 +119,7 @@ WorkEstimate ConvWork(const ScheduleContext& context, const ConvRegion& conv, co
   return {.dram_bytes = BytesLoaded(context, conv.input, values) + stored,
           .l2_bytes = values * SizeOf(conv.operand_type) + stored +
                       (choices.resident_weights ? 0 : steps * static_cast<double>(fit.StepBytes())),
-          .scalar_ops = 8 * values + 1.5 * stored,
+          .scalar_ops = (conv.depthwise ? 24 : 8) * values + 1.5 * stored,
           .tensor_flops =
               (slow_instructions ? 2 : 1) * steps * 2 * 64 * 16 *
               static_cast<double>(choices.roles.consumers * choices.runs * choices.run_length),
@@ -150,6 +150,30 @@ void AddChannelRows(const ConvRegion& conv, KernelPlan& kernel) {
   }));
 }
 
+void AddDepthwise(const ConvRegion& conv, const HaloConv& fit, KernelPlan& kernel) {
+  const ConvDepthwise& own = conv.depthwise.value();
+  const auto& [depth, height, width] = own.axes;
+  AddParameters(kernel, ConvDepthwiseParameters{.kTapsH = height.kernel,
+                                                .kTapsW = width.kernel,
+                                                .kPaddingH = height.padding,
+                                                .kPaddingW = width.padding,
+                                                .kSourceH = height.input,
+                                                .kSourceW = width.input,
+                                                .kStripRows = fit.StripRows()});
+  *std::ranges::find(kernel.functors, "read_input", &Functor::name) = {
+      .name = "read_input",
+      .extents = Extents(conv.batch, conv.in_channels, own.axes, &WindowAxis::input),
+      .results = {own.input}};
+  kernel.functors.push_back({.name = "read_tap",
+                             .extents = {conv.in_channels, 1, height.kernel, width.kernel},
+                             .results = {own.weight}});
+  kernel.functors.push_back(
+      {.name = "finish_input",
+       .extents = Extents(conv.batch, conv.in_channels, own.axes, &WindowAxis::output),
+       .inputs = {DType::kF32},
+       .results = {own.value}});
+}
+
 KernelPlan ConvKernel(const ScheduleContext& context, ConvRegion conv, const HaloConv& fit,
                       const OperandFormat& format, KernelPlan kernel) {
   const ConvLayout& layout = fit.layout;
@@ -176,11 +200,12 @@ KernelPlan ConvKernel(const ScheduleContext& context, ConvRegion conv, const Hal
                                .kInputSlots = choices.input_slots,
                                .kWeightSlots = fit.weight_slots,
                                .kPlanesInFlight = planes,
-                               .kItemsInFlight = items,
+                               .kItemsInFlight = conv.depthwise ? 1 : items,
                                .kSkipEmptyRows = choices.skip_empty_rows,
                                .kSkipBatches = !fit.live_batches.empty(),
                                .kEarlyValue = early_value != nullptr,
                                .kRowReductions = conv.rows ? std::ssize(conv.rows->reductions) : 0,
+                               .kDepthwise = conv.depthwise.has_value(),
                                .kStoreRows = choices.store_rows,
                                .kAlignLines = choices.align_lines,
                                .kJobs = fit.jobs,
@@ -237,6 +262,7 @@ KernelPlan ConvKernel(const ScheduleContext& context, ConvRegion conv, const Hal
   }
   AddEpilogue(context, conv.stores, written, kernel);
   if (conv.pool) AddPool(conv, fit, kernel);
+  if (conv.depthwise) AddDepthwise(conv, fit, kernel);
   if (conv.rows) AddChannelRows(conv, kernel);
   if (early_value) {
     kernel.functors.push_back({.name = "early_value",

@@ -48,6 +48,7 @@ SCE_PARAMETERS(ConvParameters) {
   SCE_PARAMETER_OR(bool, kSkipBatches, false);
   SCE_PARAMETER_OR(bool, kEarlyValue, false);
   SCE_PARAMETER_OR(int, kRowReductions, 0);  // Over the channels of each position.
+  SCE_PARAMETER_OR(bool, kDepthwise, false);
   SCE_PARAMETER(bool, kStoreRows);
   SCE_PARAMETER(bool, kAlignLines);
   SCE_EXTENT(kJobs);
@@ -75,6 +76,17 @@ SCE_PARAMETERS(ConvAxisParameters) {
   SCE_PARAMETER_OR(int, kLeadD, 0);  // See GridAxis.
   SCE_PARAMETER_OR(int, kLeadH, 0);
   SCE_PARAMETER_OR(int, kLeadW, 0);
+};
+
+// With kDepthwise: the window that makes the input, and the size of what it reads.
+SCE_PARAMETERS(ConvDepthwiseParameters) {
+  SCE_PARAMETER(int, kTapsH);
+  SCE_PARAMETER(int, kTapsW);
+  SCE_PARAMETER(int, kPaddingH);
+  SCE_PARAMETER(int, kPaddingW);
+  SCE_PARAMETER(int, kSourceH);
+  SCE_PARAMETER(int, kSourceW);
+  SCE_PARAMETER(int, kStripRows);
 };
 
 // With kPools. The output's extents then count windows.

@@ -158,7 +158,7 @@ bool RegroupingApplies(const ScheduleContext& context) {
          std::ranges::all_of(conv.axes, is_plain) &&
          !(HasChannelsLast(conv) && conv.in_channels % 8 == 0) &&
          StrideAlong(conv.stores[0].offset, 1) == 1 && CombiningStore(conv.stores) == nullptr &&
-         !TwoSteps::AreNeeded(conv);
+         !TwoSteps::AreNeeded(conv) && !conv.depthwise;
 }
 
 std::vector<TechniqueSpec> RegroupedTechniques(const ScheduleContext& context) {

@@ -22,7 +22,8 @@ HaloChoices ResolveHaloChoices(const ConvRegion& conv, GeneReader& genes) {
   if (genes.Get(kHaloTile.rows) == 128)
     genes.Set(kWarpSpecialization.consumers, 2, "each takes 64 rows");
   Triple fold = {1, genes.Get(kFoldOutputs.height, 1), genes.Get(kFoldOutputs.width, 1)};
-  if (conv.pool && !MakeConvLayout(conv, {.fold = fold, .stage_channels = 1})) fold = {1, 1, 1};
+  if (conv.depthwise || (conv.pool && !MakeConvLayout(conv, {.fold = fold, .stage_channels = 1})))
+    fold = {1, 1, 1};
   genes.KeepIf(kFoldOutputs, fold != Triple{1, 1, 1});
   const int channels =
       genes.Get(kChannelStage.channels, static_cast<int>(StageChannels(conv).front()));
@@ -94,13 +95,14 @@ Resolution ResolveHalo(const ScheduleContext& context, const Genes& asked) {
   genes.Set(kMultiStage.stages, fit->choices.input_slots, "shared memory runs out");
 
   ConvRegion raised = conv;
+  Expr& input = raised.depthwise ? raised.depthwise->value : raised.input;
   const int bits = genes.Get(kRaisedInput.bits, 0);
   std::optional<TwoSteps> steps;
   if (TwoSteps::AreNeeded(conv)) {
     steps.emplace(context).AddStandbyBuffer(builder);
-    Raise(bits, raised.input, raised.pool ? raised.pool->value : raised.rows.value().value);
+    Raise(bits, input, raised.pool ? raised.pool->value : raised.rows.value().value);
   } else {
-    Raise(bits, raised.input, raised.stores);
+    Raise(bits, input, raised.stores);
   }
   AddHaloKernels(context, raised, *fit, format, builder.AddJobCounter(genes), builder);
   AddStandby(steps ? steps->First() : context, builder);
