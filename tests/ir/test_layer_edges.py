@@ -30,7 +30,7 @@ def test_a_pointwise_convolution_computes_the_depthwise_one(seed):
     inner = channels * times
     layer = layers(
         f"nn.Conv2d({channels}, {inner}, {kernel}, 1, {padding}, groups={channels})",
-        draw.choice(["nn.Identity()", "nn.ReLU6()", "nn.Sigmoid()"]),
+        draw.choice(["nn.Identity()", "nn.ReLU6()", f"nn.PReLU({inner})"]),
         f"nn.Conv2d({inner}, {draw.choice([5, 24, 70])}, 1)",
     )
     sides = f"{draw.randint(3, 11)}, {draw.randint(4, 70)}"

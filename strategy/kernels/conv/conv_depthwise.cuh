@@ -7,7 +7,8 @@
 namespace sce::tensor {
 
 // A warp's share of one plane: a few rows of 32 positions. It loads each input once, and lanes pass
-// theirs to their neighbours.
+// theirs to their neighbours. What belongs to a channel is loaded by one lane, together with the
+// inputs, so that the strip waits for memory once.
 template <class Config>
 class DepthwiseStrip {
   static_assert(kHasParameters<Config, ConvDepthwiseParameters>);
@@ -43,6 +44,12 @@ class DepthwiseStrip {
             load(lane < kLines * kBeyond, h + lane / kBeyond, w - lane + 32 + lane % kBeyond);
       }
     }
+    const int channel = channel_of(lane % kChannels);
+    SCE_UNROLL
+    for (int i = 0; i < kTaps; ++i)
+      Config::read_tap(args, channel, 0, i / Config::kTapsW, i % Config::kTapsW, taps_[i]);
+    Config::read_channel_terms(args, job.image, channel, terms_[0], terms_[1], terms_[2], terms_[3],
+                               terms_[4]);
   }
 
   template <class Watch>
@@ -53,16 +60,18 @@ class DepthwiseStrip {
     float values[kRows][8] = {};
     SCE_UNROLL
     for (int c = 0; c < kChannels; ++c) {
-      const int channel = has(c) ? first_channel_ + c : 0;
       float sums[kRows][1] = {};
-      convolve(args, c, channel, sums);
+      convolve(c, sums);
+      float terms[kMostChannelTerms][1] = {};
+      SCE_UNROLL
+      for (int i = 0; i < Config::kChannelTerms; ++i) terms[i][0] = ptx::shuffle(terms_[i][0], c);
       SCE_UNROLL
       for (int row = 0; row < kRows; ++row) {
-        // Without a branch, the rows share what depends on the channel alone.
         const bool exists = has(c) && h + row < Config::kInputH && w < Config::kInputW;
         float value[1];
-        Config::finish_input(args, job.image, channel, 0, exists ? h + row : 0, exists ? w : 0,
-                             sums[row], value);
+        Config::finish_input(args, job.image, channel_of(c), 0, exists ? h + row : 0,
+                             exists ? w : 0, sums[row], terms[0], terms[1], terms[2], terms[3],
+                             terms[4], value);
         values[row][c * kPlacesOfAValue<Config>] = exists ? value[0] : 0;
       }
     }
@@ -78,6 +87,7 @@ class DepthwiseStrip {
 
  private:
   static constexpr int kChannels = 8 / kPlacesOfAValue<Config>;
+  static constexpr int kTaps = Config::kTapsH * Config::kTapsW;
   static constexpr int kLines = kRows + Config::kTapsH - 1;
   static constexpr int kBeyond = Config::kTapsW - 1;  // Columns that are read past the 32.
   static_assert(kLines * kBeyond <= 32);
@@ -87,14 +97,13 @@ class DepthwiseStrip {
            first_channel_ + c < Config::kBundleInputs / kPlacesOfAValue<Config>;
   }
 
-  SCE_DEVICE void convolve(const Args& args, int c, int channel, float (&sums)[kRows][1]) const {
+  SCE_DEVICE int channel_of(int c) const { return has(c) ? first_channel_ + c : 0; }
+
+  SCE_DEVICE void convolve(int c, float (&sums)[kRows][1]) const {
     const int lane = lane_index();
-    float taps[Config::kTapsH][Config::kTapsW][1];
+    float taps[kTaps];
     SCE_UNROLL
-    for (int i = 0; i < Config::kTapsH * Config::kTapsW; ++i) {
-      const int down = i / Config::kTapsW, across = i % Config::kTapsW;
-      Config::read_tap(args, channel, 0, down, across, taps[down][across]);
-    }
+    for (int i = 0; i < kTaps; ++i) taps[i] = ptx::shuffle(taps_[i][0], c);
     SCE_UNROLL
     for (int line = 0; line < kLines; ++line) {
       const float own = lines_[c][line];
@@ -105,7 +114,8 @@ class DepthwiseStrip {
             across == 0 ? own : ptx::shuffle(lane < across ? beyond : own, (lane + across) % 32);
         SCE_UNROLL
         for (int down = 0; down < Config::kTapsH; ++down) {
-          if (within(line - down, kRows)) sums[line - down][0] += input * taps[down][across][0];
+          if (within(line - down, kRows))
+            sums[line - down][0] += input * taps[down * Config::kTapsW + across];
         }
       }
     }
@@ -114,6 +124,8 @@ class DepthwiseStrip {
   const int plane_, top_, column_, first_channel_;
   float lines_[kChannels][kLines];
   float beyond_[kChannels];
+  float taps_[kTaps][1];
+  float terms_[kMostChannelTerms][1];
 };
 
 }  // namespace sce::tensor

@@ -16,14 +16,6 @@ bool UsesTheSum(const Expr& expr) {
   return expr && std::ranges::count(Collect(expr, Op::kInput), 0, &Node::id) > 0;
 }
 
-// Whether it can be worked out for any sum of a channel, wherever that lies.
-bool CanBeEarly(const ScheduleContext& context, const Expr& value) {
-  const auto is_safe = [&](const Expr& load) {
-    return LiesBelow(load->args[0], context.buffers[load->id].elements);
-  };
-  return IsOfChannel(value) && std::ranges::all_of(Collect(value, Op::kLoad), is_safe);
-}
-
 std::vector<Store> Replaced(std::vector<Store> stores, const Expr& part, const Expr& by) {
   for (Store& store : stores) {
     for (Expr* expr : {&store.value, &store.guard}) {
@@ -35,6 +27,13 @@ std::vector<Store> Replaced(std::vector<Store> stores, const Expr& part, const E
 }
 
 }  // namespace
+
+bool CanBeEarly(const ScheduleContext& context, const Expr& value) {
+  const auto is_safe = [&](const Expr& load) {
+    return LiesBelow(load->args[0], context.buffers[load->id].elements);
+  };
+  return IsOfChannel(value) && std::ranges::all_of(Collect(value, Op::kLoad), is_safe);
+}
 
 Expr TakeEarlyValue(const ScheduleContext& context, std::vector<Store>& stores) {
   const auto uses_the_sum = [](const Store& store) {

@@ -5,6 +5,8 @@
 
 namespace sce::tensor {
 
+// Whether it can be worked out for any sum of a channel, wherever that lies.
+bool CanBeEarly(const ScheduleContext& context, const Expr& value);
 // Whether a convolution can reduce straight from its registers.
 bool ReducesByChannel(const Store& fold);
 void AddConvReduction(const Store& fold, KernelPlan& kernel);

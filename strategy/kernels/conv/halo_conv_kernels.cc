@@ -2,6 +2,7 @@
 #include <functional>
 
 #include "base/arithmetic.h"
+#include "strategy/kernels/conv/conv_depthwise.h"
 #include "strategy/kernels/conv/conv_epilogue.h"
 #include "strategy/kernels/conv/halo_conv.h"
 #include "strategy/kernels/conv/parameters.cuh"
@@ -150,30 +151,6 @@ void AddChannelRows(const ConvRegion& conv, KernelPlan& kernel) {
   }));
 }
 
-void AddDepthwise(const ConvRegion& conv, const HaloConv& fit, KernelPlan& kernel) {
-  const ConvDepthwise& own = conv.depthwise.value();
-  const auto& [depth, height, width] = own.axes;
-  AddParameters(kernel, ConvDepthwiseParameters{.kTapsH = height.kernel,
-                                                .kTapsW = width.kernel,
-                                                .kPaddingH = height.padding,
-                                                .kPaddingW = width.padding,
-                                                .kSourceH = height.input,
-                                                .kSourceW = width.input,
-                                                .kStripRows = fit.StripRows()});
-  *std::ranges::find(kernel.functors, "read_input", &Functor::name) = {
-      .name = "read_input",
-      .extents = Extents(conv.batch, conv.in_channels, own.axes, &WindowAxis::input),
-      .results = {own.input}};
-  kernel.functors.push_back({.name = "read_tap",
-                             .extents = {conv.in_channels, 1, height.kernel, width.kernel},
-                             .results = {own.weight}});
-  kernel.functors.push_back(
-      {.name = "finish_input",
-       .extents = Extents(conv.batch, conv.in_channels, own.axes, &WindowAxis::output),
-       .inputs = {DType::kF32},
-       .results = {own.value}});
-}
-
 KernelPlan ConvKernel(const ScheduleContext& context, ConvRegion conv, const HaloConv& fit,
                       const OperandFormat& format, KernelPlan kernel) {
   const ConvLayout& layout = fit.layout;
@@ -262,7 +239,7 @@ KernelPlan ConvKernel(const ScheduleContext& context, ConvRegion conv, const Hal
   }
   AddEpilogue(context, conv.stores, written, kernel);
   if (conv.pool) AddPool(conv, fit, kernel);
-  if (conv.depthwise) AddDepthwise(conv, fit, kernel);
+  if (conv.depthwise) AddDepthwise(context, conv, fit, kernel);
   if (conv.rows) AddChannelRows(conv, kernel);
   if (early_value) {
     kernel.functors.push_back({.name = "early_value",

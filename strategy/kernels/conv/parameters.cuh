@@ -78,6 +78,9 @@ SCE_PARAMETERS(ConvAxisParameters) {
   SCE_PARAMETER_OR(int, kLeadW, 0);
 };
 
+// What follows a depthwise sum can have so many values of its channel ready: a bias and a norm.
+constexpr int kMostChannelTerms = 5;
+
 // With kDepthwise: the window that makes the input, and the size of what it reads.
 SCE_PARAMETERS(ConvDepthwiseParameters) {
   SCE_PARAMETER(int, kTapsH);
@@ -87,6 +90,7 @@ SCE_PARAMETERS(ConvDepthwiseParameters) {
   SCE_PARAMETER(int, kSourceH);
   SCE_PARAMETER(int, kSourceW);
   SCE_PARAMETER(int, kStripRows);
+  SCE_PARAMETER(int, kChannelTerms);
 };
 
 // With kPools. The output's extents then count windows.

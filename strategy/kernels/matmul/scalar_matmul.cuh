@@ -3,13 +3,12 @@
 // With kTf32 tensor cores multiply the same tiles, of which a multiprocessor holds many.
 #pragma once
 
-#include "strategy/kernels/matmul/fold.cuh"
 #include "strategy/kernels/matmul/parameters.cuh"
+#include "strategy/kernels/matmul/register_tile.cuh"
 #include "strategy/kernels/matmul/tf32_fragments.cuh"
 
 namespace sce::tensor {
 
-// 16x16 threads, each with a register tile of kTileM / 16 by kTileN / 16 sums.
 template <class Config>
 class ScalarMatmul {
   static_assert(
@@ -36,12 +35,11 @@ class ScalarMatmul {
  private:
   using Index = typename Config::Index;
   using Value = typename Config::Value;
-  static constexpr bool kTf32 = ScalarProductParameters<Config>::kTf32;
+  using Sums = Conditional<ScalarProductParameters<Config>::kTf32,
+                           Tf32Fragments<Config::kTileM, Config::kTileN>, RegisterTile<Config>>;
   static constexpr int kSide = 16;
   static constexpr int kThreads = kSide * kSide;
   static constexpr int kDepth = 16;
-  static constexpr int kRows = Config::kTileM / kSide;
-  static constexpr int kColumns = Config::kTileN / kSide;
 
   struct alignas(16) Shared {
     Value a[kDepth][Config::kTileM + Config::kPadding];
@@ -80,35 +78,20 @@ class ScalarMatmul {
 
     SCE_DEVICE void write(Value (&tile)[kDepth][kExtent + Config::kPadding]) const {
       SCE_UNROLL
-      for (int i = 0; i < kExtent / kSide; ++i) {
-        if constexpr (kTf32) {
-          tile[depth_of(i)][row_of(i)] = ptx::round_to_tf32(values[i][0]);
-        } else {
-          tile[depth_of(i)][row_of(i)] = values[i][0];
-        }
-      }
+      for (int i = 0; i < kExtent / kSide; ++i)
+        tile[depth_of(i)][row_of(i)] = Sums::operand(values[i][0]);
     }
 
     Value values[kExtent / kSide][1];
   };
-
-  // Place i of a thread's kCount along one side: in runs of four, which load as one vector.
-  template <int kCount>
-  static SCE_DEVICE int place(int thread, int i) {
-    constexpr int kRun = kCount < 4 ? kCount : 4;
-    return i / kRun * kRun * kSide + thread * kRun + i % kRun;
-  }
 
   static SCE_DEVICE void run_tile(const Args& args, Index batch, int split, Index top, Index left) {
     Shared& shared = *shared_memory<Shared>();
     const int64_t steps = (value_of(args, Config::kK) + kDepth - 1) / kDepth;
     const Index first = split * steps / Config::kSplits * kDepth;
     const Index end = (split + 1) * steps / Config::kSplits * kDepth;
-    const int y = thread_index() / kSide;
-    const int x = thread_index() % kSide;
 
-    Value sums[kRows][kColumns][1] = {};
-    Tf32Fragments<kTf32 ? Config::kTileM : 64, kTf32 ? Config::kTileN : 16> fragments;
+    Sums sums;
     Fetch<true> a;
     Fetch<false> b;
     // The first round only fetches.
@@ -118,18 +101,7 @@ class ScalarMatmul {
         a.read(args, batch, top, k);
         b.read(args, batch, left, k);
       }
-      if constexpr (kTf32) {
-        if (k > first) fragments.multiply(shared.a, shared.b);
-      } else if (k > first) {
-        SCE_UNROLL
-        for (int step = 0; step < kDepth; ++step) {
-          SCE_UNROLL
-          for (int i = 0; i < kRows * kColumns; ++i) {
-            sums[i / kColumns][i % kColumns][0] += shared.a[step][place<kRows>(y, i / kColumns)] *
-                                                   shared.b[step][place<kColumns>(x, i % kColumns)];
-          }
-        }
-      }
+      if (k > first) sums.multiply(shared.a, shared.b);
       sync_block();
       if (k < end) {
         a.write(shared.a);
@@ -137,27 +109,13 @@ class ScalarMatmul {
         sync_block();
       }
     }
-    const auto write = [&](int down, int across, Value sum) {
+    sums.for_each([&](int down, int across, Value sum) {
       const Index row = top + down, column = left + across;
-      const Value sums[1] = {sum};
+      const Value result[1] = {sum};
       if (row < value_of(args, Config::kM) && column < value_of(args, Config::kN))
-        Config::write(args, batch, row, column, split, sums);
-    };
-    if constexpr (kTf32) return fragments.for_each(write);
-    SCE_UNROLL
-    for (int i = 0; i < kRows * kColumns; ++i) {
-      write(place<kRows>(y, i / kColumns), place<kColumns>(x, i % kColumns),
-            sums[i / kColumns][i % kColumns][0]);
-    }
-    if constexpr (Config::kFold != kNoFold) {
-      SCE_UNROLL
-      for (int i = 0; i < kRows; ++i) {
-        fold_row<Config, kColumns, kSide>(
-            args, batch, top + place<kRows>(y, i),
-            [&](int j) { return left + place<kColumns>(x, j); },
-            [&](int j) { return sums[i][j][0]; });
-      }
-    }
+        Config::write(args, batch, row, column, split, result);
+    });
+    if constexpr (Config::kFold != kNoFold) sums.fold(args, batch, top, left);
   }
 };
 

@@ -10,7 +10,9 @@ namespace sce::tensor {
 template <int kTileM, int kTileN>
 class Tf32Fragments {
  public:
-  // `a` and `b` are rounded already, and lie depth by depth.
+  static SCE_DEVICE float operand(float value) { return ptx::round_to_tf32(value); }
+
+  // `a` and `b` have been through operand(), and lie depth by depth.
   template <int kDepth, int kLineOfA, int kLineOfB>
   SCE_DEVICE void multiply(const float (&a)[kDepth][kLineOfA], const float (&b)[kDepth][kLineOfB]) {
     SCE_UNROLL
