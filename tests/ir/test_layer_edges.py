@@ -5,7 +5,7 @@ import os
 import random
 
 import pytest
-from lowering_harness import FUSED, check, check_emulated, problem_of
+from lowering_harness import FOLDED, FUSED, check, check_emulated, problem_of
 
 from sce_torch.export_graph import export_graph
 
@@ -38,6 +38,16 @@ def test_a_pointwise_convolution_computes_the_depthwise_one(seed):
     assert check(problem, (SEPARABLE,)).regions == "conv"
     special = [0.5, 0.5, 0.5, math.nan, 7e6][seed % 5]  # The last two need the wide kernel.
     text = check_emulated(problem, SEPARABLE, seed, lambda x: x.view(-1)[7].fill_(special))
+    assert "depthwise weight" in text
+
+
+@pytest.mark.parametrize("seed", range(1, 1 + CASES))
+def test_it_keeps_its_own_epilogue(seed):
+    forward = ["F.max_pool2d(layer(x), 2)", "layer(x).softmax(1)", "layer(x.exp()).amax(3)"][
+        seed % 3
+    ]
+    problem = problem_of(forward, f"randn(2, 8, {4 + 2 * seed}, {2 * seed + 32})", separable())
+    text = check_emulated(problem, f"{FOLDED},fold_channel_rows,fold_depthwise", seed)
     assert "depthwise weight" in text
 
 

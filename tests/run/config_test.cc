@@ -62,7 +62,8 @@ TEST(Config, NamesThePlaceAndTheFix) {
 }
 
 TEST(StrategyFile, ReadsWhatARunWrites) {
-  const ProgramGenes genes{.regions = {{"row",
+  const ProgramGenes genes{.partition = {{"fold_norms", {{"not_at_77", 1}}}},
+                           .regions = {{"row",
                                         {{"row_tile", {{"threads", 128}, {"threads_per_row", 32}}},
                                          {"warp_shuffle", {}}}},
                                        {"map", {}}}};
@@ -77,6 +78,7 @@ TEST(StrategyFile, NamesThePlaceAndTheFix) {
        "tries.txt:2: unknown technique 'warp_shufle'; did you mean 'warp_shuffle'"},
       {"rows: plain", "did you mean 'row'"},
       {"row: row_tile(thread=4)", "did you mean 'threads'"},
+      {"partition: reorder_sums(not_at_3=1); row:", "unknown parameter 'not_at_3'"},
       {"row: row_tile(threads=many)", "name=number"},
       {"row: row_tile(threads=4", "lacks ')'"},
       {"row: (,,", "lacks ')'"},
