@@ -178,6 +178,8 @@ std::optional<HaloConv> FitHaloConv(const ScheduleContext& context, const ConvRe
       conv.pool
           ? CandidatePoolTiles(fit.layout, parts, choices.runs, choices.run_length, most_positions)
           : CandidateTiles(fit.layout, runs, choices.run_length, most_positions);
+  // A depthwise convolution has one plane, and its strips know of no other.
+  std::erase_if(tiles, [&](const HaloTile& tile) { return conv.depthwise && tile.halo[0] > 1; });
   if (tiles.empty()) return std::nullopt;
   // Candidates come narrowest first. Cutting a row evenly may fall a little short of the width.
   const int64_t min_width = std::min(choices.min_width, tiles.back().extent[2]) * 3 / 4;
