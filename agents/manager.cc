@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
-#include <set>
 #include <utility>
 
 #include "agents/alignment.h"
@@ -25,7 +23,6 @@ namespace {
 constexpr size_t kOversampling = 3;
 constexpr size_t kIdeasPerDraft = 4;
 constexpr double kPartitionMutationChance = 0.05;
-constexpr double kLeastCrossedGain = 0.01;
 constexpr Round kRoundOfLongShots{2, 2};
 constexpr const char* kRecutOrigin = "recut";
 
@@ -135,36 +132,6 @@ std::vector<Draft> Manager::Recombine(const Population& population) {
   return children;
 }
 
-std::vector<Genes> Manager::CrossedCuts(const Candidate& leader, const Population& population,
-                                        const RegionLedger& ledger) {
-  if (options_.crossover_rate == 0 || !RegionBreeder::CanBreed(leader)) return {};
-  const Genes& own = leader.genes().partition;
-  std::set<Genes> seen = {own};
-  std::multimap<double, Genes, std::greater<>> by_gain;
-  for (const Candidate* other : population.Ranked()) {
-    const Genes& theirs = other->genes().partition;
-    if (!RegionBreeder::CanBreed(*other) || !seen.insert(theirs).second) continue;
-    // The ledger has the best that each region has done, but only with the leader's types.
-    const bool same_types = HalvesAlike(own, theirs);
-    const auto times_ms = [&](const Candidate& each) {
-      std::vector<double> all(each.screening.region_ms().begin(), each.screening.region_ms().end());
-      const Cut& cut = translator_.CutFor(each.genes().partition);
-      for (size_t i = 0; same_types && i < all.size(); ++i) {
-        if (const auto known = ledger.Of(cut.keys[i]); !known.empty()) all[i] = known[0].time_ms;
-      }
-      return all;
-    };
-    const std::optional<CrossedCut> crossed =
-        CrossCuts({own, translator_.CutFor(own), times_ms(leader)},
-                  {theirs, translator_.CutFor(theirs), times_ms(*other)});
-    if (crossed && crossed->gain_ms > kLeastCrossedGain * leader.time_ms())
-      by_gain.emplace(crossed->gain_ms, crossed->partition);
-  }
-  std::vector<Genes> partitions;
-  for (auto& [gain_ms, partition] : by_gain) partitions.push_back(std::move(partition));
-  return partitions;
-}
-
 void Manager::Recut(const Candidate& leader, const Population& population,
                     const RegionLedger& ledger, const pb::Guidance& guidance, Round round,
                     std::vector<Draft>& children) {
@@ -175,7 +142,9 @@ void Manager::Recut(const Candidate& leader, const Population& population,
     });
   };
   const Cut& cut = translator_.CutFor(leader.genes().partition);
-  std::vector<Genes> partitions = CrossedCuts(leader, population, ledger);
+  std::vector<Genes> partitions;
+  if (options_.crossover_rate > 0)
+    partitions = CrossedCuts(leader, population, ledger, translator_);
   std::ranges::move(NeighbouringPartitions(leader.genes().partition, round >= kRoundOfLongShots),
                     std::back_inserter(partitions));
   for (const Genes& partition : partitions) {

@@ -39,10 +39,7 @@ class Manager {
   std::vector<Draft> Recombine(const Population& population);
 
  private:
-  // Adds cuts that are one step from the leader's and have not been tried.
-  // The leader's cut crossed with each other that has been timed, the greatest gain first.
-  std::vector<Genes> CrossedCuts(const Candidate& leader, const Population& population,
-                                 const RegionLedger& ledger);
+  // Adds untried cuts: crosses of the leader's with others, and those one step from it.
   void Recut(const Candidate& leader, const Population& population, const RegionLedger& ledger,
              const pb::Guidance& guidance, Round round, std::vector<Draft>& children);
   // Adds the leader's first untried neighbour in a team's direction, which mutation may miss.

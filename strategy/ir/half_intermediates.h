@@ -15,6 +15,6 @@ inline constexpr std::string_view kIsEscape = "is_escape";
 // float16 twin. A value outside float16's normal range is NaN there, and goes to the float32
 // buffer, so no range is lost. Only for the tf32 class. The operands of the anchors in `left_out`
 // stay as they are. Returns whether there was such an intermediate.
-bool HalveIntermediates(Program& program, const std::set<int>& left_out = {});
+bool HalveIntermediates(Program& program, const std::set<int>& left_out);
 
 }  // namespace sce

@@ -30,6 +30,12 @@ inline Operation Softmax(int input, int dim, int result) {
           {result}};
 }
 
+inline Operation Product(int left, int right, int result) {
+  return {"aten.mm.default",
+          {{"self", TensorArgument(left)}, {"mat2", TensorArgument(right)}},
+          {result}};
+}
+
 // A softmax along each of `dims` in turn: one region for each.
 inline Problem SoftmaxProblem(const std::vector<int>& dims = {1}) {
   Graph graph;

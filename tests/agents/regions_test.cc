@@ -152,12 +152,7 @@ TEST(RegionSearch, NoRegionTriesTheSameGenesTwiceWhileOthersAreLeft) {
 Problem ProductOfAProduct() {
   Graph graph{.tensors = std::vector(3, test::Matrix(2048, 2048))};
   graph.inputs.push_back({"x", InputKind::kUser, 0, ""});
-  for (const int left : {0, 1}) {
-    graph.operations.push_back(
-        {"aten.mm.default",
-         {{"self", test::TensorArgument(left)}, {"mat2", test::TensorArgument(0)}},
-         {left + 1}});
-  }
+  graph.operations = {test::Product(0, 0, 1), test::Product(1, 0, 2)};
   graph.outputs.push_back({2});
   return {.id = 1, .graph = std::make_shared<const Graph>(std::move(graph))};
 }
@@ -238,13 +233,8 @@ TEST(RegionSearch, TheHistoryGetsARegionsOwnTimeAndNotItsShareOfOthersWideKernel
 Problem SoftmaxesAndProducts() {
   Graph graph{.tensors = std::vector(5, test::Matrix(2048, 2048))};
   graph.inputs.push_back({"x", InputKind::kUser, 0, ""});
-  for (const int input : {0, 2}) {
-    graph.operations.push_back(test::Softmax(input, 0, input + 1));
-    graph.operations.push_back(
-        {"aten.mm.default",
-         {{"self", test::TensorArgument(input + 1)}, {"mat2", test::TensorArgument(0)}},
-         {input + 2}});
-  }
+  graph.operations = {test::Softmax(0, 0, 1), test::Product(1, 0, 2), test::Softmax(2, 0, 3),
+                      test::Product(3, 0, 4)};
   graph.outputs.push_back({4});
   return {.id = 1, .graph = std::make_shared<const Graph>(std::move(graph))};
 }

@@ -60,8 +60,7 @@ TEST_F(RevisorTest, DropsTheAlgorithmThatMissesThePrecision) {
 TEST(Revisor, TrustsNoLuckyPassOfAMathUnitThatHasMissed) {
   Graph graph{.tensors = {Matrix(2048, 2048), Matrix(2048, 2048)}};
   graph.inputs.push_back({"x", InputKind::kUser, 0, ""});
-  graph.operations.push_back(
-      {"aten.mm.default", {{"self", TensorArgument(0)}, {"mat2", TensorArgument(0)}}, {1}});
+  graph.operations.push_back(test::Product(0, 0, 1));
   graph.outputs.push_back({1});
   Task task = FakeTask({.id = 1, .graph = std::make_shared<const Graph>(std::move(graph))});
   task.precision = Precision::kStrict;

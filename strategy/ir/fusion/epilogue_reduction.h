@@ -15,7 +15,7 @@ struct EpilogueReduction {
   int source = -1;                  // The stage that it reduces.
   Stage buffer;                     // The one that it writes.
   std::map<int, MapRegion> finish;  // For each stage that it stands for.
-  bool PartitionOptions::*option;   // The one that allows it.
+  PartitionOptions::Switch option;  // The one that allows it.
   // If not zero, the guest's buffer gets its sum over this many terms: the mean. That is exact for
   // a constant row, where a norm would magnify the rounding of a float32 sum.
   int64_t mean_terms = 0;

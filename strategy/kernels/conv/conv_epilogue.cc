@@ -29,10 +29,7 @@ std::vector<Store> Replaced(std::vector<Store> stores, const Expr& part, const E
 }  // namespace
 
 bool CanBeEarly(const ScheduleContext& context, const Expr& value) {
-  const auto is_safe = [&](const Expr& load) {
-    return LiesBelow(load->args[0], context.buffers[load->id].elements);
-  };
-  return IsOfChannel(value) && std::ranges::all_of(Collect(value, Op::kLoad), is_safe);
+  return IsOfChannel(value) && LoadsInBounds(context, value);
 }
 
 Expr TakeEarlyValue(const ScheduleContext& context, std::vector<Store>& stores) {

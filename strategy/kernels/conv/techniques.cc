@@ -19,16 +19,6 @@ bool HaloApplies(const ScheduleContext& context) {
          (type != DType::kF32 || context.precision == Precision::kTf32);
 }
 
-bool Tf32HaloApplies(const ScheduleContext& context) {
-  const ConvRegion& conv = std::get<ConvRegion>(context.region);
-  return HaloApplies(context) && context.target.HasWgmma() && conv.operand_type == DType::kF32 &&
-         conv.in_channels >= 8 && HasComputedInput(context);
-}
-
-bool AvoidsHalf(const ScheduleContext& context) {
-  return std::get<ConvRegion>(context.region).input_is_exponential && Tf32HaloApplies(context);
-}
-
 std::vector<int64_t> StageChannels(const ConvRegion& conv) {
   if (conv.in_channels < 8) return {conv.in_channels};
   std::vector<int64_t> channels = {8};
@@ -38,6 +28,12 @@ std::vector<int64_t> StageChannels(const ConvRegion& conv) {
 }
 
 namespace {
+
+bool Tf32HaloApplies(const ScheduleContext& context) {
+  const ConvRegion& conv = std::get<ConvRegion>(context.region);
+  return HaloApplies(context) && context.target.HasWgmma() && conv.operand_type == DType::kF32 &&
+         conv.in_channels >= 8 && HasComputedInput(context);
+}
 
 bool HasPhasesOutOfStep(const ConvRegion& conv) {
   constexpr int64_t kLongestStride = 16;
@@ -81,6 +77,10 @@ std::vector<TechniqueSpec> OwnTechniques(const ScheduleContext& context) {
 }
 
 }  // namespace
+
+bool AvoidsHalf(const ScheduleContext& context) {
+  return std::get<ConvRegion>(context.region).input_is_exponential && Tf32HaloApplies(context);
+}
 
 std::vector<TechniqueSpec> HaloTechniques(const ScheduleContext& context) {
   std::vector<TechniqueSpec> specs = OwnTechniques(context);

@@ -120,7 +120,6 @@ inline constexpr Technique kRegroupInput = {
         "16 bits, a result with its channels last, and input channels that are few or apart"};
 
 bool HaloApplies(const ScheduleContext& context);
-bool Tf32HaloApplies(const ScheduleContext& context);
 // Whether float16 would hold the input only by luck, and so is never its format.
 bool AvoidsHalf(const ScheduleContext& context);
 // The values of channel_stage.

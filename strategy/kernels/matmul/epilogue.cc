@@ -29,16 +29,19 @@ Fold ReductionOf(const Store* store) {
 // Whether it can be worked out for any column, without a row or a sum. If `guarded`, for those that
 // its store writes.
 bool IsOfColumn(const ScheduleContext& context, const Expr& value, bool guarded) {
-  const auto is_safe = [&](const Expr& load) {
-    return load->id < std::ssize(context.buffers) &&
-           LiesBelow(load->args[0], context.buffers[load->id].elements);
-  };
   return value->uses_data && value->type == DType::kF32 && UsesVar(value, kColumnVar) &&
          !UsesVar(value, 1) && !UsesInput(value) && IndexChecksOf(value).empty() &&
-         (guarded || std::ranges::all_of(Collect(value, Op::kLoad), is_safe));
+         (guarded || LoadsInBounds(context, value));
 }
 
 }  // namespace
+
+bool LoadsInBounds(const ScheduleContext& context, const Expr& value) {
+  return std::ranges::all_of(Collect(value, Op::kLoad), [&](const Expr& load) {
+    return load->id < std::ssize(context.buffers) &&
+           LiesBelow(load->args[0], context.buffers[load->id].elements);
+  });
+}
 
 Expr SlotOf(const Store& fold) {
   return fold.guard ? Select(fold.guard, fold.offset, IndexConst(-1)) : fold.offset;

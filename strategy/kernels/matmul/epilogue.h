@@ -7,6 +7,8 @@
 
 namespace sce::tensor {
 
+// Whether each load stays in its buffer at all coordinates, and so needs no guard.
+bool LoadsInBounds(const ScheduleContext& context, const Expr& value);
 // The slot that a value goes to. Below zero where the guard fails.
 Expr SlotOf(const Store& fold);
 // The stores that have no combiner.
